@@ -1,0 +1,1 @@
+"""Hierarchical elastic quota for Kubernetes."""

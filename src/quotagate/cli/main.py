@@ -1,0 +1,43 @@
+"""The `quotagate` command."""
+
+from importlib import import_module
+
+import click
+
+# The summaries stand here so that --help imports no command.
+COMMANDS = {
+    "plan": "Work out shares, and which pods would start, wait or go.",
+    "validate": "Check a quota tree, or a change to one.",
+    "tree": "Show the quota tree with its shares and use.",
+    "explain": "Say why a pod, Job, gang or quota waits.",
+    "usage": "Report resource-hours by quota and day.",
+    "dashboard": "Open the read-only dashboard.",
+    "simulate": "Replay a trace under elastic and fixed quotas.",
+    "import": "Convert another quota system's objects or settings.",
+    "serve": "Run the webhook and the controller.",
+    "uninstall": "Remove the admission configuration and every gate.",
+    "sandbox": "Start a real local cluster with quotagate in it.",
+    "demo": "Watch teams borrow and reclaim on a real local cluster.",
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = "import_" if cmd_name == "import" else cmd_name
+        command: click.Command = import_module(f"quotagate.cli.{module}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="quotagate")
+def main() -> None:
+    """Hierarchical elastic quota for Kubernetes."""

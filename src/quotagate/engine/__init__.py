@@ -1,0 +1,1 @@
+"""The pure core: facts and a time go in, decisions come out."""

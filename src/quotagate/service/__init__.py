@@ -1,0 +1,1 @@
+"""The running service: webhook, controller and HTTP routes."""

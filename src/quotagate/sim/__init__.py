@@ -1,0 +1,1 @@
+"""Trace replay through the engine, and its report."""
