@@ -1,1 +1,1 @@
-"""A thin Kubernetes client."""
+"""A thin Kubernetes client: requests, list and watch, and leader election."""

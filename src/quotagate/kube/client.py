@@ -1,0 +1,285 @@
+"""Requests to the API server, with timeouts and bounded retries."""
+
+import asyncio
+import random
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+
+import msgspec
+
+from quotagate.kube.credentials import CredentialSource, find_credentials
+from quotagate.kube.errors import ApiError, KubeError, NotLeading, Unreachable
+from quotagate.kube.objects import DECODE_ERRORS, Batch, Json, T, decode_batch
+from quotagate.kube.resources import PODS, Resource
+from quotagate.kube.transport import Transport
+
+FIELD_MANAGER = "quotagate"
+_BATCH_SIZE = 50
+_LONGEST_PAUSE = 10
+_TRANSIENT = frozenset({429, 500, 502, 503, 504})
+
+
+class Patch(StrEnum):
+    STRATEGIC = "application/strategic-merge-patch+json"
+    MERGE = "application/merge-patch+json"
+    JSON = "application/json-patch+json"
+    APPLY = "application/apply-patch+yaml"
+
+
+class _PageMetadata(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    next: str = msgspec.field(default="", name="continue")
+
+
+class _Page(msgspec.Struct):
+    metadata: _PageMetadata
+    items: list[msgspec.Raw] | None = None
+
+
+def backoff(failures: int, error: KubeError) -> float:
+    """Seconds to wait after so many failures in a row: growing, jittered, and never too soon."""
+    own = min(0.1 * 2.0 ** min(failures - 1, 5), 2) * random.uniform(0.75, 1.25)
+    asked = error.retry_after if isinstance(error, ApiError) else 0
+    return max(own, min(asked, _LONGEST_PAUSE))
+
+
+@dataclass(frozen=True, slots=True)
+class Client:
+    """Objects go in as anything that msgspec encodes, and come back as dicts."""
+
+    transport: Transport
+    timeout: float = 40  # Longer than the API server itself allows a write.
+    attempts: int = 5
+    may_write: Callable[[], bool] | None = None
+
+    @property
+    def server(self) -> str:
+        return self.transport.credentials.server
+
+    @property
+    def namespace(self) -> str:
+        """The namespace of the kubeconfig's context, or the pod's own."""
+        return self.transport.credentials.namespace
+
+    def fenced(self, is_leading: Callable[[], bool]) -> "Client":
+        """A client that asks `is_leading` before it sends any write, retries included."""
+        return replace(self, may_write=is_leading)
+
+    async def get(self, resource: Resource, name: str, namespace: str = "") -> Json:
+        return self._decode(await self.request("GET", resource.path(name, namespace)), Json)
+
+    async def find(self, resource: Resource, name: str, namespace: str = "") -> Json | None:
+        try:
+            return await self.get(resource, name, namespace)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def create(self, resource: Resource, body: Json, *, dry_run: bool = False) -> Json:
+        """Create `body`. If a reply is lost, the retry of a named object gets AlreadyExists."""
+        metadata = body["metadata"]
+        reply = await self.request(
+            "POST",
+            resource.path(namespace=metadata.get("namespace", "")),
+            _typed(resource, body),
+            query=_dry_run(dry_run),
+            # A second try under generateName could make a second object.
+            retry_on=_is_transient if metadata.get("name") else _is_throttled,
+        )
+        return self._decode(reply, Json)
+
+    async def replace(self, resource: Resource, body: Json, *, subresource: str = "") -> Json:
+        metadata = body["metadata"]
+        path = resource.path(metadata["name"], metadata.get("namespace", ""), subresource)
+        return self._decode(await self.request("PUT", path, _typed(resource, body)), Json)
+
+    async def patch(
+        self,
+        resource: Resource,
+        name: str,
+        namespace: str,
+        body: object,
+        kind: Patch = Patch.MERGE,
+        *,
+        subresource: str = "",
+    ) -> Json:
+        query = {"fieldManager": FIELD_MANAGER, "force": "true"} if kind is Patch.APPLY else None
+        path = resource.path(name, namespace, subresource)
+        reply = await self.request("PATCH", path, body, query=query, content_type=kind.value)
+        return self._decode(reply, Json)
+
+    async def apply(self, resource: Resource, body: Json) -> Json:
+        """Create or update by server-side apply, taking over any field that `body` sets."""
+        name, namespace = body["metadata"]["name"], body["metadata"].get("namespace", "")
+        return await self.patch(resource, name, namespace, _typed(resource, body), Patch.APPLY)
+
+    async def delete(
+        self,
+        resource: Resource,
+        name: str,
+        namespace: str = "",
+        *,
+        uid: str = "",
+        grace_seconds: int | None = None,
+    ) -> bool:
+        """Delete an object, and its dependents after it. False if it was not there."""
+        if not name:
+            raise ValueError("a delete with no name would take the whole collection")
+        options = _delete_options(uid, grace_seconds) | {"propagationPolicy": "Background"}
+        try:
+            await self.request("DELETE", resource.path(name, namespace), options)
+        except ApiError as error:
+            if error.status == 404:
+                return False
+            raise
+        return True
+
+    async def evict(self, name: str, namespace: str, uid: str, *, dry_run: bool = False) -> None:
+        """Evict exactly this pod.
+
+        ApiError 429 means that a disruption budget forbids it (`causes` names the budget),
+        404 that the pod is gone, and 409 that the name now belongs to another pod.
+        """
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": name, "namespace": namespace},
+            "deleteOptions": _delete_options(uid, None),
+        }
+        await self.request(
+            "POST",
+            PODS.path(name, namespace, "eviction"),
+            eviction,
+            query=_dry_run(dry_run),
+            retry_on=lambda error: _is_transient(error) and not _is_throttled(error),
+        )
+
+    async def batches(
+        self,
+        resource: Resource,
+        into: type[T],
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        page_size: int = 500,
+    ) -> AsyncGenerator[Batch[T]]:
+        """List in pages, giving way to other tasks after each batch. There is at least one."""
+        decoder = msgspec.json.Decoder(into)
+        path = resource.path(namespace=namespace)
+        query = selectors(labels, fields) | {"limit": str(page_size)}
+        while True:
+            page = self._decode(await self.request("GET", path, query=query), _Page)
+            raws, metadata = page.items or [], page.metadata
+            for start in range(0, len(raws) or 1, _BATCH_SIZE):
+                batch = raws[start : start + _BATCH_SIZE]
+                yield decode_batch(batch, decoder, metadata.resource_version)
+                await asyncio.sleep(0)
+            if not metadata.next:
+                return
+            query["continue"] = metadata.next
+
+    async def items(
+        self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
+    ) -> AsyncGenerator[Json]:
+        """Every object of a kind as a dict, one page in memory at a time."""
+        async for batch in self.batches(resource, Json, namespace, labels=labels, fields=fields):
+            for item in batch.items:
+                yield item
+
+    async def stream(
+        self, path: str, query: Mapping[str, str], timeout: float
+    ) -> AsyncGenerator[list[bytes]]:
+        """The whole lines of a long response as they arrive, after an empty list once it opens."""
+        await self.transport.refresh()
+        async with self.transport.exchange("GET", path, query, timeout) as response:
+            yield []
+            partial = b""
+            async for chunk in response.content.iter_any():
+                lines = (partial + chunk).split(b"\n")
+                partial = lines.pop()
+                yield lines
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        content_type: str = "application/json",
+        retry_on: Callable[[KubeError], bool] | None = None,
+    ) -> bytes:
+        """Any request, with its reply left undecoded."""
+        data = None if body is None else msgspec.json.encode(body)
+        failures = 0
+        while True:
+            await self.transport.refresh()
+            if method != "GET" and self.may_write and not self.may_write():
+                raise NotLeading(f"{method} {path} was not sent: this replica does not lead")
+            try:
+                async with self.transport.exchange(
+                    method, path, query, self.timeout, data, content_type
+                ) as response:
+                    return await response.read()
+            except (ApiError, Unreachable) as error:
+                failures += 1
+                # One more try after a 401 goes out under reloaded credentials.
+                expired = failures == 1 and isinstance(error, ApiError) and error.status == 401
+                if failures >= self.attempts or not (expired or (retry_on or _is_transient)(error)):
+                    raise
+                await asyncio.sleep(backoff(failures, error))
+
+    def _decode(self, reply: bytes, into: type[T]) -> T:
+        try:
+            return msgspec.json.decode(reply, type=into)
+        except DECODE_ERRORS as error:
+            raise Unreachable(f"{self.server} did not answer as an API server: {error}") from error
+
+
+@asynccontextmanager
+async def connect(
+    kubeconfig: str | Path | None = None,
+    context: str | None = None,
+    *,
+    source: CredentialSource | None = None,
+) -> AsyncIterator[Client]:
+    """A client for the cluster that kubectl would use. Nothing is sent until it is asked to."""
+    source = source or find_credentials(kubeconfig, context)
+    transport = Transport(source, await source.load())
+    try:
+        yield Client(transport)
+    finally:
+        await transport.close()
+
+
+def selectors(labels: str, fields: str) -> dict[str, str]:
+    given = {"labelSelector": labels, "fieldSelector": fields}
+    return {key: value for key, value in given.items() if value}
+
+
+def _is_transient(error: KubeError) -> bool:
+    return not isinstance(error, ApiError) or error.status in _TRANSIENT
+
+
+def _is_throttled(error: KubeError) -> bool:
+    return isinstance(error, ApiError) and error.status == 429
+
+
+def _typed(resource: Resource, body: Json) -> Json:
+    return {"apiVersion": resource.api_version, "kind": resource.kind} | body
+
+
+def _dry_run(wanted: bool) -> dict[str, str] | None:
+    return {"dryRun": "All"} if wanted else None
+
+
+def _delete_options(uid: str, grace_seconds: int | None) -> Json:
+    options: Json = {"preconditions": {"uid": uid}} if uid else {}
+    if grace_seconds is not None:
+        options["gracePeriodSeconds"] = grace_seconds
+    return options

@@ -1,0 +1,130 @@
+"""Where the API server is and who we are to it, from a kubeconfig or the pod's ServiceAccount."""
+
+import os
+import ssl
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Protocol
+
+from quotagate.kube.errors import ConfigError
+
+_SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    server: str
+    tls: ssl.SSLContext
+    authorization: str = field(default="", repr=False)
+    namespace: str = "default"
+    server_name: str | None = None
+    proxy: str | None = None
+
+    async def load(self, *, rejected: bool = False) -> "Credentials":
+        """Fixed credentials are their own source."""
+        return self
+
+
+class CredentialSource(Protocol):
+    async def load(self, *, rejected: bool = False) -> Credentials:
+        """The credentials as of now. `rejected` says that the last ones got a 401."""
+
+
+def find_credentials(
+    kubeconfig: str | Path | None = None, context: str | None = None
+) -> CredentialSource:
+    """Look where kubectl does: the given file, KUBECONFIG, ~/.kube/config, then the pod."""
+    named = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
+    paths = named or str(Path("~/.kube/config").expanduser())
+    if any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
+        return _Kubeconfig(paths, context)
+    if named:
+        raise ConfigError(f"kubeconfig {named}: no such file")
+    if os.environ.get("KUBERNETES_SERVICE_HOST") and not context:
+        return _InCluster()
+    raise ConfigError(f"no cluster to talk to: give --kubeconfig, set KUBECONFIG or create {paths}")
+
+
+# kubernetes_asyncio takes half a second to import, so each source does that on first use.
+class _Kubeconfig:
+    def __init__(self, paths: str, context: str | None) -> None:
+        self._paths = paths
+        self._context = context
+        self._loader: Any = None
+
+    async def load(self, *, rejected: bool = False) -> Credentials:
+        from kubernetes_asyncio.client import Configuration
+
+        try:
+            # A loader that is kept runs an exec plug-in again only when its token expires.
+            if rejected or self._loader is None:
+                self._loader = self._read()
+            settings = Configuration()
+            await self._loader.load_and_set(settings)
+            namespace = self._loader.current_context["context"].get("namespace")
+            return _credentials(settings, namespace or "default")
+        except Exception as error:  # The loader raises whatever a bad file makes it trip over.
+            raise ConfigError(f"kubeconfig {self._paths}: {error}") from error
+
+    def _read(self) -> Any:
+        from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
+
+        try:
+            merged = KubeConfigMerger(self._paths)
+        except (TypeError, AttributeError, KeyError) as error:
+            raise ValueError("expected named clusters, contexts and users") from error
+        return KubeConfigLoader(
+            merged.config,
+            active_context=self._context,
+            config_base_path=None,
+            # An OIDC refresh token works once, so its successor has to be saved.
+            config_persister=lambda _: merged.save_changes(),
+        )
+
+
+class _InCluster:
+    async def load(self, *, rejected: bool = False) -> Credentials:
+        from kubernetes_asyncio.client import Configuration
+        from kubernetes_asyncio.config.config_exception import ConfigException
+        from kubernetes_asyncio.config.incluster_config import load_incluster_config
+
+        try:
+            settings = Configuration()
+            load_incluster_config(
+                settings,
+                token_filename=str(_SERVICE_ACCOUNT / "token"),
+                cert_filename=str(_SERVICE_ACCOUNT / "ca.crt"),
+            )
+            return _credentials(settings, (_SERVICE_ACCOUNT / "namespace").read_text().strip())
+        except (ConfigException, OSError) as error:
+            raise ConfigError(f"ServiceAccount at {_SERVICE_ACCOUNT}: {error}") from error
+
+
+def _credentials(settings: Any, namespace: str) -> Credentials:
+    files = (settings.ssl_ca_cert, settings.cert_file, settings.key_file)
+    changed = tuple(Path(file).stat().st_mtime_ns for file in files if file)
+    return Credentials(
+        server=settings.host,
+        tls=_tls(*files, settings.verify_ssl, changed),
+        authorization=settings.api_key.get("BearerToken", "").strip(),
+        namespace=namespace,
+        server_name=settings.tls_server_name,
+        proxy=settings.proxy,
+    )
+
+
+# Connections are pooled by TLS context, so the same one serves until one of its files changes.
+@lru_cache(maxsize=8)
+def _tls(
+    authority: str | None, cert: str | None, key: str | None, verify: bool, _changed: object
+) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=authority)
+    # Python 3.13 turns this on, and the authorities of many older clusters fail it.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if cert:
+        context.load_cert_chain(cert, key)
+    if not verify:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    return context
