@@ -1,0 +1,139 @@
+"""What the engine answers."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from quotagate.engine.amounts import Amounts
+from quotagate.engine.values import Pod, QuotaSpec
+
+
+class Release(NamedTuple):
+    """Remove the pod's gate. It is charged already, so retry until it is done or refused."""
+
+    pod: Pod
+    quota: str
+    # Nodes that the same patch must exclude by affinity.
+    avoid: tuple[str, ...] = ()
+
+
+class Cause(StrEnum):
+    RECLAIMED = "Reclaimed"
+    DISPLACED = "Displaced"
+    GANG_TIMEOUT = "GangTimeout"
+    OVER_RUNTIME = "OverRuntime"
+    OVER_MAX = "OverMax"
+
+
+class Evict(NamedTuple):
+    pod: Pod
+    quota: str
+    cause: Cause
+    message: str
+    # The waiting pod that gets the room.
+    for_pod: Pod | None = None
+
+
+Action = Release | Evict
+
+
+class Reason(StrEnum):
+    QUEUED = "Queued"
+    UNKNOWN_QUOTA = "UnknownQuota"
+    BROKEN_QUOTA = "BrokenQuota"
+    PARENT_QUOTA = "ParentQuota"
+    NAMESPACE_NOT_ALLOWED = "NamespaceNotAllowed"
+    VETOED = "Vetoed"
+    RELEASE_REFUSED = "ReleaseRefused"
+    NEVER_FITS = "NeverFits"
+    AT_MAX = "AtMax"
+    ROLLOUT_STALLED = "RolloutStalled"
+    NON_PREEMPTIBLE_OVER_MIN = "NonPreemptibleOverMin"
+    OVER_SHARE = "OverShare"
+    NO_ROOM = "NoRoom"
+    NO_NODE = "NoNode"
+    ROOM_HELD = "RoomHeld"
+    GANG_INCOMPLETE = "GangIncomplete"
+    RECLAIM_OFF = "ReclaimOff"
+    RECLAIM_PLANNED = "ReclaimPlanned"
+    MIN_RUN_TIME = "MinRunTime"
+    EVICTION_LIMIT = "EvictionLimit"
+    RECLAIMING = "Reclaiming"
+    DISRUPTION_BUDGET = "DisruptionBudget"
+    STANDOFF = "Standoff"
+    UNSCHEDULABLE = "Unschedulable"
+
+
+class Limit(NamedTuple):
+    """A limit that binds: `taken` + `asked` exceeds `limit`."""
+
+    # "max", "min" (for non-preemptible pods), "runtime" or "capacity".
+    kind: str
+    # None for a tree's capacity.
+    quota: str | None
+    resource: str
+    limit: int
+    taken: int
+    asked: int
+
+
+class Wait(NamedTuple):
+    """Why a pod waits."""
+
+    reason: Reason
+    message: str
+    limits: tuple[Limit, ...] = ()
+    # The pods that are to go for it, and when.
+    victims: tuple[Pod, ...] = ()
+    due: float | None = None
+
+
+class Figures(NamedTuple):
+    """A quota's numbers, for each key of its `max`."""
+
+    spec: QuotaSpec
+    request: Amounts
+    used: Amounts
+    runtime: Amounts
+    # `request` before it is raised to `min`.
+    child_request: Amounts
+    # `min` after scaling.
+    floor: Amounts
+    weight: Amounts
+    allocated: Amounts
+    guaranteed: Amounts
+    non_preemptible_request: Amounts
+    non_preemptible_used: Amounts
+    # The same four for the quota's own pods, without its children's.
+    own_request: Amounts
+    own_used: Amounts
+    own_non_preemptible_request: Amounts
+    own_non_preemptible_used: Amounts
+    # Its own pods that wait.
+    waiting: int
+
+
+class Division(NamedTuple):
+    """The arithmetic behind one quota's runtime of one resource."""
+
+    quota: str
+    # What it and its siblings divide, and their sums.
+    total: int
+    siblings: int
+    siblings_min: int
+    siblings_want: int
+    min: int
+    floor: int
+    want: int
+    weight: int
+    runtime: int
+
+
+class GangFigures(NamedTuple):
+    # None until its PodGroup exists.
+    min_members: int | None
+    members: int
+    admitted: int
+    scheduled: int
+    running: int
+    succeeded: int
+    failed: int

@@ -1,0 +1,43 @@
+"""The settings that change the engine's decisions. Durations are in seconds."""
+
+from typing import Literal, NamedTuple
+
+from quotagate.engine.amounts import NOTHING, Amounts
+
+
+class Policy(NamedTuple):
+    # Replaces the nodes' total for the resources that it names.
+    capacity: Amounts = NOTHING
+    scale_min: bool = True
+    guarantee_usage: bool = False
+    # False checks `max` alone: nothing is guaranteed and nothing is reclaimed.
+    enforce_runtime: bool = True
+    lend_leftovers: bool = True
+    # False where no nodes are known, as in a trace.
+    check_nodes: bool = True
+
+    # False binds pods by their label alone.
+    bind_namespaces: bool = True
+    unknown_quota: Literal["wait", "default"] = "wait"
+    pods_in_parents: bool = False
+    # Whether pods of the default quota are gated against its `max`.
+    cap_default_quota: bool = False
+
+    reclaim: Literal["share", "min", "off"] = "share"
+    displace: bool = True
+    reclaim_delay: float = 30
+    min_run_time: float = 0
+    evictions_per_minute: int = 600
+    # Evict down to runtime after this long over it. Leftovers are then not lent: the same
+    # pods would be let in and thrown out for ever.
+    revoke_after: float | None = None
+
+    hold_after: float = 300
+    unschedulable_timeout: float = 300
+    terminating_timeout: float = 120
+    # The API server gives a create 34 seconds.
+    reservation_timeout: float = 40
+
+    @property
+    def lends_leftovers(self) -> bool:
+        return self.lend_leftovers and self.revoke_after is None

@@ -1,0 +1,133 @@
+"""The facts that the engine is told. Times are seconds since the epoch."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from types import MappingProxyType
+from typing import NamedTuple
+
+from quotagate.engine.amounts import NOTHING, Amounts
+from quotagate.engine.selectors import ANYWHERE, Placement, Selector, Taint
+
+ROOT_QUOTA = "koordinator-root-quota"
+SYSTEM_QUOTA = "koordinator-system-quota"
+DEFAULT_QUOTA = "koordinator-default-quota"
+RESERVED_QUOTAS = (ROOT_QUOTA, SYSTEM_QUOTA, DEFAULT_QUOTA)
+
+MAX_DEPTH = 100
+
+NO_LABELS: Mapping[str, str] = MappingProxyType({})
+
+
+class QuotaSpec(NamedTuple):
+    name: str
+    min: Amounts = NOTHING
+    max: Amounts = NOTHING
+    # None at the top of the tree.
+    parent: str | None = None
+    is_parent: bool = False
+    # Empty or all zero stands for `max`, as does a missing key.
+    weight: Amounts = NOTHING
+    lend: bool = True
+    namespace: str = ""
+    # Namespaces whose unlabelled pods bind to this quota.
+    namespaces: tuple[str, ...] = ()
+    # The only namespaces whose pods may name this quota; None lets any.
+    open_to: frozenset[str] | None = None
+    tree: str = ""
+    # Set on the root of a node pool: the capacity of `tree`.
+    pool_capacity: Amounts | None = None
+    # Whether the default tree keeps the pool's capacity too.
+    pool_is_shared: bool = False
+    # Why the stored object cannot be used. Its pods wait, and say so.
+    fault: str | None = None
+
+
+class Node(NamedTuple):
+    name: str
+    # What the scheduler can place here, the `pods` count included.
+    allocatable: Amounts
+    # What the node adds to the quotas' capacity, where decorators made that differ.
+    capacity: Amounts | None = None
+    labels: Mapping[str, str] = NO_LABELS
+    taints: tuple[Taint, ...] = ()
+    # False when cordoned or not ready.
+    usable: bool = True
+
+
+class GangSpec(NamedTuple):
+    min_members: int
+    timeout: float = 600
+    # The `namespace/name` of each gang that starts together with this one.
+    group: tuple[str, ...] = ()
+    # Whether a gang that has started takes members one by one even below its minimum.
+    once_satisfied: bool = True
+
+
+class Stage(Enum):
+    GATED = auto()
+    # No gate, no node and never seen by our webhook: it counts only in `request`.
+    UNMANAGED = auto()
+    RELEASED = auto()
+    # Released, and the scheduler has found no node.
+    UNSCHEDULABLE = auto()
+    # On a node, in phase Pending.
+    BOUND = auto()
+    RUNNING = auto()
+    SUCCEEDED = auto()
+    FAILED = auto()
+
+
+class Pod(NamedTuple):
+    uid: str
+    namespace: str
+    name: str
+    # What the scheduler must find on a node.
+    requests: Amounts
+    # What its quota pays: the requests, after decorators.
+    charge: Amounts
+    stage: Stage = Stage.GATED
+    node: str | None = None
+    # The quota that its label names.
+    quota: str | None = None
+    priority: int = 0
+    created: float = 0
+    # When it got its node, or was found unschedulable.
+    since: float | None = None
+    # Set while Terminating: when its grace period ends.
+    grace_ends: float | None = None
+    preemptible: bool = True
+    # False under `preemptionPolicy: Never`.
+    may_displace: bool = True
+    # DaemonSet and mirror pods: counted, never gated or evicted.
+    exempt: bool = False
+    # System-critical: never evicted.
+    critical: bool = False
+    # Another gate, or a scheduler that is not there, would stop it anyway: nobody goes for it.
+    blocked_elsewhere: bool = False
+    # Why an admission check, or a fault in reading the pod, keeps it gated.
+    veto: str | None = None
+    placement: Placement = ANYWHERE
+    labels: Mapping[str, str] = NO_LABELS
+    # Its controller as `Kind/name`, and the Deployment behind that, if any.
+    owner: str | None = None
+    deployment: str | None = None
+    # Its gang's name. Without `gang_spec`, the settings come from the PodGroup of that name.
+    gang: str | None = None
+    gang_spec: GangSpec | None = None
+    # The reservations made for it inside the webhook, newest last.
+    tickets: tuple[str, ...] = ()
+    # Whether it was admitted inside the webhook and never gated.
+    fast: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Budget(NamedTuple):
+    """A PodDisruptionBudget."""
+
+    namespace: str
+    name: str
+    selector: Selector
+    allowed: int
