@@ -74,9 +74,11 @@ class _Kubeconfig:
             merged = KubeConfigMerger(self._paths)
         except (TypeError, AttributeError, KeyError) as error:
             raise ValueError("expected named clusters, contexts and users") from error
+        # The library would take the last file's current context, and kubectl takes the first's.
+        current = (config.get("current-context") for config in merged.config_files.values())
         return KubeConfigLoader(
             merged.config,
-            active_context=self._context,
+            active_context=self._context or next(filter(None, current), None),
             config_base_path=None,
             # An OIDC refresh token works once, so its successor has to be saved.
             config_persister=lambda _: merged.save_changes(),

@@ -1,1 +1,1 @@
-"""A real control plane on loopback, with simulated nodes."""
+"""A real Kubernetes control plane on loopback, with simulated nodes and a stand-in kubelet."""

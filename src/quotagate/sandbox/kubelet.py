@@ -1,0 +1,212 @@
+"""Stands in for the kubelet of every node: it runs, finishes and terminates pods, on paper.
+
+Each write carries the version that it was decided on. A stale one is refused, and the event that
+made it stale brings the next decision.
+"""
+
+import asyncio
+import logging
+import math
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import uvloop
+
+from quotagate.kube.client import Client, Patch, connect
+from quotagate.kube.errors import ApiError, KubeError
+from quotagate.kube.objects import Json
+from quotagate.kube.resources import NODES, PODS
+from quotagate.kube.watcher import Applied, Deleted, Event, RelistDone, RelistStarted, Watcher
+from quotagate.sandbox import pod_status
+
+log = logging.getLogger("kubelet")
+
+RUN_FOR = "sandbox.quotagate.io/run-for"
+EXIT_CODE = "sandbox.quotagate.io/exit-code"
+TERMINATE_AFTER = "sandbox.quotagate.io/terminate-after"
+NOT_READY_TAINT = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
+_KILLED_BY_SIGTERM = 143
+_RETRY_SECONDS = 0.5
+
+Write = Callable[[], Awaitable[object]]
+
+
+@dataclass(slots=True)
+class _Tracked:
+    object: Json
+    listed: bool = True
+    timer: asyncio.TimerHandle | None = None
+    stages: dict[str, float] = field(default_factory=dict)
+
+    def seconds_in(self, stage: str) -> float:
+        now = time.monotonic()
+        return now - self.stages.setdefault(stage, now)
+
+
+class Kubelet:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._pods: dict[str, _Tracked] = {}
+        self._nodes: dict[str, _Tracked] = {}
+        self._alive: set[str] = set()
+        self._writes: asyncio.Queue[Write] = asyncio.Queue()
+
+    async def run(self) -> None:
+        pods = Watcher(self._client, PODS, Json, self._on_pod, fields="spec.nodeName!=")
+        nodes = Watcher(self._client, NODES, Json, self._on_node)
+        await asyncio.gather(pods.run(), nodes.run(), *(self._write() for _ in range(16)))
+
+    def _on_pod(self, event: Event[Json]) -> None:
+        if tracked := _track(self._pods, "uid", event):
+            self._tend(tracked)
+
+    def _on_node(self, event: Event[Json]) -> None:
+        tracked = _track(self._nodes, "name", event)
+        if tracked is None:
+            self._alive.intersection_update(self._nodes)
+            return
+        name, ready = tracked.object["metadata"]["name"], _is_ready(tracked.object)
+        self._taint(tracked.object, ready)
+        if not ready:
+            self._alive.discard(name)
+        elif name not in self._alive:
+            self._alive.add(name)
+            for pod in self._pods.values():
+                if pod.object["spec"]["nodeName"] == name:
+                    self._tend(pod)
+
+    def _taint(self, node: Json, ready: bool) -> None:
+        """Keep the scheduler off a dead node, as the node-lifecycle controller would."""
+        taints = node.get("spec", {}).get("taints", [])
+        others = [taint for taint in taints if not NOT_READY_TAINT.items() <= taint.items()]
+        wanted = others if ready else [*others, NOT_READY_TAINT]
+        if len(wanted) != len(taints):
+            patch = {"metadata": _version(node), "spec": {"taints": wanted}}
+            name = node["metadata"]["name"]
+            self._writes.put_nowait(partial(self._client.patch, NODES, name, "", patch))
+
+    def _tend(self, tracked: _Tracked) -> None:
+        if tracked.timer:
+            tracked.timer.cancel()
+        pod = tracked.object
+        if pod["spec"]["nodeName"] not in self._alive:
+            return
+        if pod["status"].get("phase") in ("Succeeded", "Failed"):
+            if pod["metadata"].get("deletionGracePeriodSeconds"):
+                self._remove(pod)
+        elif "deletionTimestamp" in pod["metadata"]:
+            self._finish(tracked, "terminating", _time_to_stop(pod), _KILLED_BY_SIGTERM)
+        elif pod["status"].get("phase") != "Running":
+            self._report(pod, pod_status.running(pod))
+        elif status := pod_status.resized(pod):
+            self._report(pod, status)
+        else:
+            run_for = _annotation(pod, RUN_FOR, _seconds, math.inf)
+            exit_code = int(_annotation(pod, EXIT_CODE, _exit_code, 0))
+            self._finish(tracked, "running", run_for, exit_code)
+
+    def _finish(self, tracked: _Tracked, stage: str, after: float, exit_code: int) -> None:
+        remaining = after - tracked.seconds_in(stage)
+        if remaining <= 0:
+            self._report(tracked.object, pod_status.finished(tracked.object, exit_code))
+        elif remaining < math.inf:
+            tracked.timer = asyncio.get_running_loop().call_later(remaining, self._tend, tracked)
+
+    def _report(self, pod: Json, status: Json) -> None:
+        name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+        patch = {"metadata": _version(pod), "status": status}
+        send = partial(self._client.patch, kind=Patch.STRATEGIC, subresource="status")
+        self._writes.put_nowait(partial(send, PODS, name, namespace, patch))
+
+    def _remove(self, pod: Json) -> None:
+        name, namespace, uid = (pod["metadata"][key] for key in ("name", "namespace", "uid"))
+        self._writes.put_nowait(
+            partial(self._client.delete, PODS, name, namespace, uid=uid, grace_seconds=0)
+        )
+
+    async def _write(self) -> None:
+        while True:
+            write = await self._writes.get()
+            try:
+                await write()
+            except KubeError as error:
+                status = error.status if isinstance(error, ApiError) else 0
+                if status not in (404, 409):
+                    log.warning("%s", error)
+                if status not in (400, 404, 409, 422):
+                    loop = asyncio.get_running_loop()
+                    loop.call_later(_RETRY_SECONDS, self._writes.put_nowait, write)
+
+
+def _track(known: dict[str, _Tracked], key: str, event: Event[Json]) -> _Tracked | None:
+    """Bring `known` up to date, and return the entry that was added or changed."""
+    gone: list[str] = []
+    match event:
+        case Applied(object=seen):
+            tracked = known.setdefault(seen["metadata"][key], _Tracked(seen))
+            tracked.object, tracked.listed = seen, True
+            return tracked
+        case Deleted(object=seen):
+            gone = [seen["metadata"][key]]
+        case RelistStarted():
+            for tracked in known.values():
+                tracked.listed = False
+        case RelistDone():
+            gone = [name for name, tracked in known.items() if not tracked.listed]
+    for name in gone:
+        if (dropped := known.pop(name, None)) and dropped.timer:
+            dropped.timer.cancel()
+    return None
+
+
+def _version(seen: Json) -> Json:
+    return {"resourceVersion": seen["metadata"]["resourceVersion"]}
+
+
+def _is_ready(node: Json) -> bool:
+    conditions = node.get("status", {}).get("conditions", [])
+    return all(each["status"] == "True" for each in conditions if each["type"] == "Ready")
+
+
+def _time_to_stop(pod: Json) -> float:
+    wanted = _annotation(pod, TERMINATE_AFTER, _seconds, 0)
+    grace: int = pod["metadata"].get("deletionGracePeriodSeconds", 0)
+    return wanted if wanted == math.inf else min(wanted, grace)
+
+
+def _annotation(pod: Json, key: str, parse: Callable[[str], float], default: float) -> float:
+    metadata = pod["metadata"]
+    text = metadata.get("annotations", {}).get(key)
+    try:
+        return default if text is None else parse(text)
+    except ValueError as error:
+        log.warning(
+            "pod %s/%s: ignoring %s: %s", metadata["namespace"], metadata["name"], key, error
+        )
+        return default
+
+
+def _seconds(text: str) -> float:
+    for unit, seconds in (("ms", 0.001), ("s", 1), ("m", 60), ("h", 3600)):
+        if text.endswith(unit):
+            return float(text.removesuffix(unit)) * seconds
+    return math.inf if text == "never" else float(text)
+
+
+def _exit_code(text: str) -> int:
+    if not 0 <= int(text) <= 255:
+        raise ValueError(f"{text} is not from 0 to 255")
+    return int(text)
+
+
+async def _main(kubeconfig: str) -> None:
+    async with connect(kubeconfig) as client:
+        await Kubelet(client).run()
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    uvloop.run(_main(sys.argv[1]))

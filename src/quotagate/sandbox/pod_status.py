@@ -1,0 +1,87 @@
+"""The status that a real kubelet would report for a pod."""
+
+from datetime import UTC, datetime
+
+from quotagate.kube.objects import Json
+
+_READINESS = ("PodReadyToStartContainers", "ContainersReady", "Ready")
+
+
+def running(pod: Json) -> Json:
+    now = _now()
+    return {
+        "phase": "Running",
+        "startTime": now,
+        "conditions": [_condition(kind, "True", now) for kind in ("Initialized", *_READINESS)],
+        **_containers(pod, {"running": {"startedAt": now}}, now),
+    }
+
+
+def resized(pod: Json) -> Json | None:
+    """The new status if the pod's containers were resized in place, else None."""
+    status = pod["status"]
+    wanted = {container["name"]: container.get("resources", {}) for container in _all(pod["spec"])}
+    reported = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
+    # A cluster without in-place resize drops the field.
+    if all(c.get("resources", wanted[c["name"]]) == wanted[c["name"]] for c in reported):
+        return None
+    started = status.get("startTime", _now())
+    return _containers(pod, {"running": {"startedAt": started}}, started)
+
+
+def finished(pod: Json, exit_code: int) -> Json:
+    """Conditions merge by type, so an eviction's DisruptionTarget stays."""
+    now = _now()
+    started = pod["status"].get("startTime", now)
+    phase, reason = ("Failed", "PodFailed") if exit_code else ("Succeeded", "PodCompleted")
+    return {
+        "phase": phase,
+        "conditions": [_condition(kind, "False", now) | {"reason": reason} for kind in _READINESS],
+        **_containers(pod, _terminated(exit_code, started, now), started),
+    }
+
+
+def _all(spec: Json) -> list[Json]:
+    return [*spec.get("initContainers", []), *spec["containers"]]
+
+
+def _containers(pod: Json, state: Json, started: str) -> Json:
+    spec = pod["spec"]
+    done = _terminated(0, started, started)
+    return {
+        "containerStatuses": [_container(each, state) for each in spec["containers"]],
+        "initContainerStatuses": [
+            _container(each, state if each.get("restartPolicy") == "Always" else done)
+            for each in spec.get("initContainers", [])
+        ],
+    }
+
+
+def _container(container: Json, state: Json) -> Json:
+    resources = container.get("resources", {})
+    return {
+        "name": container["name"],
+        "image": container.get("image", ""),
+        "imageID": "",
+        "restartCount": 0,
+        "ready": "running" in state,
+        "started": "running" in state,
+        "state": state,
+        # The API server refuses to resize a pod whose kubelet does not report these.
+        "resources": resources,
+        "allocatedResources": resources.get("requests", {}),
+    }
+
+
+def _terminated(exit_code: int, started: str, ended: str) -> Json:
+    reason = "Error" if exit_code else "Completed"
+    times = {"startedAt": started, "finishedAt": ended}
+    return {"terminated": {"exitCode": exit_code, "reason": reason, **times}}
+
+
+def _condition(kind: str, status: str, now: str) -> Json:
+    return {"type": kind, "status": status, "lastTransitionTime": now}
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

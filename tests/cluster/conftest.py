@@ -1,0 +1,63 @@
+"""One real control plane for the session, emptied after each test."""
+
+from contextlib import closing
+
+import pytest
+
+from quotagate.kube.client import connect
+from quotagate.sandbox.errors import SandboxError
+from quotagate.sandbox.plane import Options, control_plane
+from tests.cluster.api import Api
+from tests.cluster.audit import Audit
+from tests.cluster.harness import Cluster
+from tests.cluster.proxy import Proxy
+from tests.cluster.reset import Cleaner
+
+
+@pytest.fixture(scope="session")
+def shared_plane(tmp_path_factory):
+    audit = Audit(tmp_path_factory.mktemp("audit"))
+    with (
+        control_plane(Options(apiserver_flags=audit.flags)) as plane,
+        closing(Api(plane.credentials)) as api,
+    ):
+        yield plane, api, audit, Cleaner(plane, api)
+
+
+@pytest.fixture
+def cluster(shared_plane):
+    """An empty cluster: no nodes, no pods, no quotas and no quotagate."""
+    with closing(Cluster(*shared_plane)) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def proxy(cluster):
+    """Faults between a client and the API server: `cluster.serve(kubeconfig=proxy.kubeconfig)`."""
+    proxy = Proxy(cluster.plane)
+    cluster.api.run(proxy.start())
+    yield proxy
+    cluster.api.run(proxy.close())
+
+
+@pytest.fixture
+async def client(proxy):
+    """An asyncio client that goes through the proxy."""
+    async with connect(proxy.kubeconfig) as client:
+        yield client
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    cluster = getattr(item, "funcargs", {}).get("cluster")
+    if report.failed and call.when == "call" and cluster:
+        for replica in cluster.replicas:
+            tail = "\n".join(replica.logs().splitlines()[-60:])
+            report.sections.append((f"log of {replica.process.name}", tail))
+        try:
+            cluster.plane.api.request("GET", "/livez")
+            report.sections.append(("pods", cluster.describe()))
+        except SandboxError as error:
+            report.sections.append(("pods", str(error)))
+    return report
