@@ -1,4 +1,4 @@
-"""One real control plane for the session, emptied after each test."""
+"""One real control plane for all tests, emptied after each."""
 
 from contextlib import closing
 

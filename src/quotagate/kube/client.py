@@ -142,7 +142,8 @@ class Client:
         """Evict exactly this pod.
 
         ApiError 429 means that a disruption budget forbids it (`causes` names the budget),
-        404 that the pod is gone, and 409 that the name now belongs to another pod.
+        404 that the pod is gone, and 409 that the name now belongs to another pod. If that pod is
+        Pending, the API server takes ten seconds to say so.
         """
         eviction = {
             "apiVersion": "policy/v1",
