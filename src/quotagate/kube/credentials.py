@@ -46,7 +46,7 @@ def find_credentials(
     raise ConfigError(f"no cluster to talk to: give --kubeconfig, set KUBECONFIG or create {paths}")
 
 
-# kubernetes_asyncio takes half a second to import, so each source does that on first use.
+# Importing kubernetes_asyncio costs 40 MiB and a third of a second, so only a kubeconfig does.
 class _Kubeconfig:
     def __init__(self, paths: str, context: str | None) -> None:
         self._paths = paths
@@ -87,28 +87,23 @@ class _Kubeconfig:
 
 class _InCluster:
     async def load(self, *, rejected: bool = False) -> Credentials:
-        from kubernetes_asyncio.client import Configuration
-        from kubernetes_asyncio.config.config_exception import ConfigException
-        from kubernetes_asyncio.config.incluster_config import load_incluster_config
-
+        host = os.environ["KUBERNETES_SERVICE_HOST"]
+        port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
         try:
-            settings = Configuration()
-            load_incluster_config(
-                settings,
-                token_filename=str(_SERVICE_ACCOUNT / "token"),
-                cert_filename=str(_SERVICE_ACCOUNT / "ca.crt"),
+            return Credentials(
+                server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
+                tls=_tls(str(_SERVICE_ACCOUNT / "ca.crt")),
+                authorization=f"Bearer {(_SERVICE_ACCOUNT / 'token').read_text().strip()}",
+                namespace=(_SERVICE_ACCOUNT / "namespace").read_text().strip(),
             )
-            return _credentials(settings, (_SERVICE_ACCOUNT / "namespace").read_text().strip())
-        except (ConfigException, OSError) as error:
+        except OSError as error:
             raise ConfigError(f"ServiceAccount at {_SERVICE_ACCOUNT}: {error}") from error
 
 
 def _credentials(settings: Any, namespace: str) -> Credentials:
-    files = (settings.ssl_ca_cert, settings.cert_file, settings.key_file)
-    changed = tuple(Path(file).stat().st_mtime_ns for file in files if file)
     return Credentials(
         server=settings.host,
-        tls=_tls(*files, settings.verify_ssl, changed),
+        tls=_tls(settings.ssl_ca_cert, settings.cert_file, settings.key_file, settings.verify_ssl),
         authorization=settings.api_key.get("BearerToken", "").strip(),
         namespace=namespace,
         server_name=settings.tls_server_name,
@@ -116,9 +111,16 @@ def _credentials(settings: Any, namespace: str) -> Credentials:
     )
 
 
+def _tls(
+    authority: str | None, cert: str | None = None, key: str | None = None, verify: bool = True
+) -> ssl.SSLContext:
+    changed = tuple(Path(file).stat().st_mtime_ns for file in (authority, cert, key) if file)
+    return _cached_tls(authority, cert, key, verify, changed)
+
+
 # Connections are pooled by TLS context, so the same one serves until one of its files changes.
 @lru_cache(maxsize=8)
-def _tls(
+def _cached_tls(
     authority: str | None, cert: str | None, key: str | None, verify: bool, _changed: object
 ) -> ssl.SSLContext:
     context = ssl.create_default_context(cafile=authority)
