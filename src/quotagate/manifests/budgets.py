@@ -1,0 +1,58 @@
+"""PodDisruptionBudgets."""
+
+import re
+from collections.abc import Iterable
+
+import msgspec
+
+from quotagate.engine.selectors import Requirement, Selector, selects
+from quotagate.engine.values import Budget, Pod, Stage
+from quotagate.manifests.errors import InputError, quoted, within
+from quotagate.manifests.objects import Fields, Json, Metadata, typed
+from quotagate.manifests.placement import LabelSelector
+
+_NO_POD: Selector = (Requirement("", "In"),)
+
+
+class _Spec(Fields):
+    selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+
+
+class _Status(Fields):
+    disruptions_allowed: int | None = None
+
+
+class _Budget(Fields):
+    metadata: Metadata
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+    status: _Status = msgspec.field(default_factory=_Status)
+
+
+def read_budget(manifest: Json, pods: Iterable[Pod] = ()) -> Budget:
+    """A budget with no status, as in a file, allows what it would among its namespace's `pods`."""
+    budget = typed(manifest, _Budget)
+    with within("spec.selector"):
+        selector = budget.spec.selector.selector() if budget.spec.selector else _NO_POD
+    allowed = budget.status.disruptions_allowed
+    if allowed is None:
+        allowed = _allowed(budget.spec, [pod for pod in pods if selects(selector, pod.labels)])
+    return Budget(budget.metadata.namespace, budget.metadata.name, selector, max(allowed, 0))
+
+
+def _allowed(spec: _Spec, pods: list[Pod]) -> int:
+    healthy = sum(pod.stage is Stage.RUNNING and pod.grace_ends is None for pod in pods)
+    if spec.max_unavailable is not None:
+        with within("spec.maxUnavailable"):
+            return healthy - len(pods) + _count(spec.max_unavailable, len(pods))
+    with within("spec.minAvailable"):
+        return healthy - _count(spec.min_available or 0, len(pods))
+
+
+def _count(value: int | str, pods: int) -> int:
+    if isinstance(value, int):
+        return value
+    if not re.fullmatch(r"[0-9]{1,3}%", value):
+        raise InputError(f"{quoted(value)} is neither a number nor a percentage")
+    return -(-int(value[:-1]) * pods // 100)

@@ -1,0 +1,91 @@
+"""The quotas, indexed so that checking one never walks them all."""
+
+from collections.abc import Iterator
+
+from quotagate.engine.amounts import add_to
+from quotagate.manifests.quantities import Nanos
+from quotagate.manifests.quotas import Quota
+
+
+def guarantee(quota: Quota) -> Nanos:
+    """What the quota is guaranteed under guaranteed usage: never less than its min."""
+    names = {**quota.min, **quota.guaranteed}
+    return {name: max(quota.min.get(name, 0), quota.guaranteed.get(name, 0)) for name in names}
+
+
+class _Family:
+    def __init__(self) -> None:
+        self.children: dict[str, Quota] = {}
+        self.min: dict[str, int] = {}
+        self.guarantee: dict[str, int] = {}
+
+    def count(self, quota: Quota, times: int) -> None:
+        add_to(self.min, quota.min, times)
+        add_to(self.guarantee, guarantee(quota), times)
+
+
+class QuotaIndex:
+    """Keyed by name. To overlay a pending write, `put` it; to take it back, put what it replaced."""
+
+    def __init__(self) -> None:
+        self._quotas: dict[str, Quota] = {}
+        self._families: dict[str, _Family] = {}
+        self._listers: dict[str, set[str]] = {}
+
+    def __len__(self) -> int:
+        return len(self._quotas)
+
+    def __iter__(self) -> Iterator[Quota]:
+        return iter(self._quotas.values())
+
+    def get(self, name: str) -> Quota | None:
+        return self._quotas.get(name)
+
+    def put(self, quota: Quota) -> None:
+        self.remove(quota.name)
+        self._quotas[quota.name] = quota
+        if parent := quota.spec.parent:
+            family = self._families.setdefault(parent, _Family())
+            family.children[quota.name] = quota
+            family.count(quota, 1)
+        for namespace in quota.spec.namespaces:
+            self._listers.setdefault(namespace, set()).add(quota.name)
+
+    def remove(self, name: str) -> None:
+        quota = self._quotas.pop(name, None)
+        if quota is None:
+            return
+        if parent := quota.spec.parent:
+            family = self._families[parent]
+            del family.children[name]
+            family.count(quota, -1)
+            if not family.children:
+                del self._families[parent]
+        for namespace in quota.spec.namespaces:
+            self._listers[namespace].remove(name)
+            if not self._listers[namespace]:
+                del self._listers[namespace]
+
+    def children(self, name: str) -> Iterator[Quota]:
+        return iter(self._family(name).children.values())
+
+    def children_min(self, name: str, without: str = "") -> dict[str, int]:
+        family = self._family(name)
+        total = dict(family.min)
+        if child := family.children.get(without):
+            add_to(total, child.min, -1)
+        return total
+
+    def children_guarantee(self, name: str, without: str) -> dict[str, int]:
+        family = self._family(name)
+        total = dict(family.guarantee)
+        if child := family.children.get(without):
+            add_to(total, guarantee(child), -1)
+        return total
+
+    def listers(self, namespace: str) -> frozenset[str]:
+        """The quotas whose `namespaces` annotation has this namespace."""
+        return frozenset(self._listers.get(namespace, ()))
+
+    def _family(self, name: str) -> _Family:
+        return self._families.get(name) or _Family()

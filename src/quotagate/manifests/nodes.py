@@ -1,0 +1,39 @@
+"""Nodes."""
+
+from functools import lru_cache
+from types import MappingProxyType
+
+from quotagate.engine.amounts import Amounts
+from quotagate.engine.selectors import Taint
+from quotagate.engine.values import Node
+from quotagate.manifests.chain import Chain
+from quotagate.manifests.errors import within
+from quotagate.manifests.objects import CACHE_SIZE, Json, NodeObject, decode
+from quotagate.manifests.quantities import parse_non_negative, to_amounts
+from quotagate.manifests.sharing import shared_labels, shared_text
+from quotagate.plugins import NodeInfo
+
+
+def read_node(node: NodeObject, chain: Chain) -> tuple[Node, str | None]:
+    """The node, and the failure of a plug-in that was passed over for it, if any."""
+    metadata, status = node.metadata, node.status
+    name = shared_text(metadata.name)
+    labels = shared_labels(*metadata.labels, *metadata.labels.values())
+    # The API server fills an absent allocatable from the capacity.
+    with within("status.allocatable" if status.allocatable else "status.capacity"):
+        allocatable = _allocatable(bytes(status.allocatable or status.capacity))
+    capacity, fault = chain.node(NodeInfo(name, labels, metadata.annotations, allocatable))
+    ready = all(each.status == "True" for each in status.conditions if each.type == "Ready")
+    return Node(
+        name,
+        allocatable,
+        None if capacity == allocatable else capacity,
+        labels,
+        tuple(Taint(each.key, each.value, each.effect) for each in node.spec.taints),
+        usable=ready and not node.spec.unschedulable,
+    ), fault
+
+
+@lru_cache(CACHE_SIZE)
+def _allocatable(data: bytes) -> Amounts:
+    return MappingProxyType(to_amounts(parse_non_negative(decode(data, Json))))

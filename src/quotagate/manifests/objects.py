@@ -1,0 +1,165 @@
+"""The fields that we decode of Kubernetes objects. The decoder skips all others.
+
+A `Raw` field is decoded only when its bytes have not been seen before: pods of one workload repeat
+them, and so share one value.
+"""
+
+import re
+from datetime import datetime
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from quotagate.manifests.errors import InputError
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+# How many distinct values each cache of shared values keeps.
+CACHE_SIZE = 8192
+
+_ABSENT = Raw(b"")
+
+
+class Fields(msgspec.Struct, rename="camel", gc=False):
+    pass
+
+
+class Owner(Fields):
+    kind: str = ""
+    name: str = ""
+    controller: bool | None = None
+
+
+class Metadata(Fields):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[Owner, ...] = ()
+
+
+class Named(Fields):
+    name: str = ""
+
+
+class Port(Fields):
+    host_port: int = 0
+
+
+class Container(Fields):
+    name: str = ""
+    resources: Raw = _ABSENT
+    restart_policy: str | None = None
+    ports: tuple[Port, ...] = ()
+
+
+class Volume(Fields):
+    persistent_volume_claim: Raw = _ABSENT
+    ephemeral: Raw = _ABSENT
+
+
+class PodSpec(Fields):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Raw = _ABSENT
+    overhead: Raw = _ABSENT
+    node_name: str | None = None
+    scheduler_name: str | None = None
+    scheduling_gates: tuple[Named, ...] = ()
+    priority: int | None = None
+    priority_class_name: str | None = None
+    preemption_policy: str | None = None
+    runtime_class_name: str | None = None
+    node_selector: Raw = _ABSENT
+    affinity: Raw = _ABSENT
+    tolerations: Raw = _ABSENT
+    topology_spread_constraints: Raw = _ABSENT
+    volumes: tuple[Volume, ...] = ()
+    # Claims of Dynamic Resource Allocation, whose devices are not charged.
+    resource_claims: tuple[Named, ...] = ()
+
+
+class Condition(Fields):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
+
+
+class ContainerStatus(Fields):
+    name: str = ""
+    allocated_resources: Raw = _ABSENT
+    resources: Raw = _ABSENT
+
+
+class PodStatus(Fields):
+    phase: str = ""
+    start_time: datetime | None = None
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class PodObject(Fields):
+    metadata: Metadata = msgspec.field(default_factory=Metadata)
+    spec: PodSpec = msgspec.field(default_factory=PodSpec)
+    status: PodStatus = msgspec.field(default_factory=PodStatus)
+
+    def condition(self, kind: str) -> Condition | None:
+        for condition in self.status.conditions:
+            if condition.type == kind:
+                return condition
+        return None
+
+
+class NodeTaint(Fields):
+    key: str = ""
+    value: str = ""
+    effect: str = "NoSchedule"
+
+
+class NodeSpec(Fields):
+    unschedulable: bool = False
+    taints: tuple[NodeTaint, ...] = ()
+
+
+class NodeStatus(Fields):
+    allocatable: Raw = _ABSENT
+    capacity: Raw = _ABSENT
+    conditions: tuple[Condition, ...] = ()
+
+
+class NodeObject(Fields):
+    metadata: Metadata = msgspec.field(default_factory=Metadata)
+    spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
+    status: NodeStatus = msgspec.field(default_factory=NodeStatus)
+
+
+def decode(data: bytes | Raw, kind: type[T]) -> T:
+    """No bytes stand for an empty object."""
+    try:
+        return msgspec.json.decode(data or b"{}", type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(_field_first(str(error))) from None
+
+
+def typed(value: object, kind: type[T]) -> T:
+    """Parsed JSON as one of our types, such as `typed(review["object"], PodObject)`."""
+    try:
+        return decode(msgspec.json.encode(value), kind)
+    except (UnicodeError, RecursionError) as error:
+        raise InputError(str(error)) from None
+
+
+def _field_first(problem: str) -> str:
+    cause, _, path = problem.replace("`", "").partition(" - at $")
+    cause = re.sub(r"\bstr\b", "text", cause[:1].lower() + cause[1:]).replace(" | null", "")
+    return f"{path.removeprefix('.')}: {cause}" if path else cause

@@ -1,0 +1,126 @@
+"""Selectors, affinity and tolerations."""
+
+from functools import lru_cache
+
+import msgspec
+
+from quotagate.engine.selectors import NODE_NAME, Placement, Requirement, Selector, Toleration
+from quotagate.manifests.errors import InputError, quoted, within
+from quotagate.manifests.objects import CACHE_SIZE, Fields, PodSpec, decode
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+_LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+
+
+class _Expression(Fields):
+    key: str
+    operator: str
+    values: tuple[str, ...] | None = None
+
+    def requirement(self) -> Requirement:
+        return Requirement(self.key, self.operator, self.values or ())
+
+
+class LabelSelector(Fields, forbid_unknown_fields=True):
+    match_labels: dict[str, str] | None = None
+    match_expressions: tuple[_Expression, ...] | None = None
+
+    def selector(self) -> Selector:
+        expressions = tuple(each.requirement() for each in self.match_expressions or ())
+        for key, operator, values in expressions:
+            if operator not in _LABEL_OPERATORS:
+                raise InputError(f"{quoted(operator)} is not one of {', '.join(_LABEL_OPERATORS)}")
+            if bool(values) != (operator in ("In", "NotIn")):
+                raise InputError(f"{key} {operator} {'takes no' if values else 'needs'} values")
+        return _equalities(self.match_labels or {}) + expressions
+
+
+class _Term(Fields):
+    match_expressions: tuple[_Expression, ...] = ()
+    match_fields: tuple[_Expression, ...] = ()
+
+    def selector(self) -> Selector:
+        fields = [each.requirement()._replace(key=NODE_NAME) for each in self.match_fields]
+        return (*(each.requirement() for each in self.match_expressions), *fields)
+
+
+class _Terms(Fields):
+    node_selector_terms: tuple[_Term, ...] = ()
+
+
+class _NodeAffinity(Fields):
+    required: _Terms | None = msgspec.field(default=None, name=REQUIRED)
+
+
+class _PodAffinity(Fields):
+    required: tuple[Fields, ...] = msgspec.field(default=(), name=REQUIRED)
+
+
+class _Affinity(Fields):
+    node_affinity: _NodeAffinity = msgspec.field(default_factory=_NodeAffinity)
+    pod_affinity: _PodAffinity = msgspec.field(default_factory=_PodAffinity)
+    pod_anti_affinity: _PodAffinity = msgspec.field(default_factory=_PodAffinity)
+
+
+class _Toleration(Fields):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class _Spread(Fields):
+    when_unsatisfiable: str = "DoNotSchedule"
+
+
+def read_placement(spec: PodSpec) -> Placement:
+    unmodelled: tuple[str, ...] = ("resource claims",) if spec.resource_claims else ()
+    for volume in spec.volumes:
+        if volume.persistent_volume_claim or volume.ephemeral:
+            unmodelled += ("volumes",)
+            break
+    if [1 for each in spec.containers + spec.init_containers for p in each.ports if p.host_port]:
+        unmodelled += ("host ports",)
+    return _placement(
+        bytes(spec.node_selector),
+        bytes(spec.affinity),
+        bytes(spec.tolerations),
+        bytes(spec.topology_spread_constraints),
+        unmodelled,
+    )
+
+
+@lru_cache(CACHE_SIZE)
+def _placement(
+    node_selector: bytes, affinities: bytes, tolerations: bytes, spread: bytes, others: tuple[str]
+) -> Placement:
+    with within("spec.nodeSelector"):
+        selector = _equalities(decode(node_selector, dict[str, str]))
+    with within("spec.affinity"):
+        affinity = decode(affinities, _Affinity)
+    with within("spec.topologySpreadConstraints"):
+        spreads = decode(spread or b"[]", list[_Spread])
+    terms: tuple[Selector, ...] = ()
+    if required := affinity.node_affinity.required:
+        terms = tuple(term.selector() for term in required.node_selector_terms) or ((),)
+    unmodelled = {
+        "pod affinity": affinity.pod_affinity.required,
+        "pod anti-affinity": affinity.pod_anti_affinity.required,
+        "topology spread": any(each.when_unsatisfiable == "DoNotSchedule" for each in spreads),
+    }
+    present = (*(name for name, found in unmodelled.items() if found), *others)
+    return Placement(selector, terms, _tolerations(tolerations), present)
+
+
+@lru_cache(CACHE_SIZE)
+def _tolerations(data: bytes) -> tuple[Toleration, ...]:
+    with within("spec.tolerations"):
+        return tuple(
+            Toleration(each.key, each.operator or "Equal", each.value, each.effect)
+            for each in decode(data or b"[]", list[_Toleration])
+        )
+
+
+def _equalities(labels: dict[str, str]) -> Selector:
+    return tuple(Requirement(key, "In", (labels[key],)) for key in sorted(labels))

@@ -1,0 +1,136 @@
+"""Pods. Every event of every pod passes through here, so it is written for speed."""
+
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+
+from quotagate.engine.amounts import NOTHING
+from quotagate.engine.selectors import ANYWHERE
+from quotagate.engine.values import Pod, Stage
+from quotagate.manifests import keys
+from quotagate.manifests.chain import Chain
+from quotagate.manifests.errors import InputError
+from quotagate.manifests.gangs import gang_warnings, read_gang
+from quotagate.manifests.objects import Owner, PodObject
+from quotagate.manifests.placement import read_placement
+from quotagate.manifests.requests import Requests, effective_requests
+from quotagate.manifests.sharing import shared_labels, shared_text
+from quotagate.manifests.stamp import Stamp, read_stamp
+from quotagate.plugins import PodInfo, Standing
+
+SYSTEM_PRIORITIES = {
+    "system-cluster-critical": 2_000_000_000,
+    "system-node-critical": 2_000_001_000,
+}
+
+_CRITICAL = min(SYSTEM_PRIORITIES.values())
+_FINISHED = {"Succeeded": Stage.SUCCEEDED, "Failed": Stage.FAILED}
+_NO_REQUESTS = Requests(NOTHING, NOTHING)
+_NO_STAMP = Stamp()
+
+
+def read_pod(pod: PodObject, chain: Chain, koord_scheduler_absent: bool) -> Pod:
+    """Never raises: a part that cannot be read is left out, and becomes the pod's veto."""
+    metadata, spec = pod.metadata, pod.spec
+    labels = shared_labels(*metadata.labels, *metadata.labels.values())
+    annotations = metadata.annotations
+    namespace = shared_text(metadata.namespace)
+    requests, placement, gang, gang_spec, fault = _NO_REQUESTS, ANYWHERE, None, None, None
+    try:
+        requests = effective_requests(pod)
+        placement = read_placement(spec)
+        gang, gang_spec = read_gang(labels, annotations)
+    except InputError as error:
+        fault = str(error)
+    deleted, created = metadata.deletion_timestamp, metadata.creation_timestamp
+    info = PodInfo(
+        namespace,
+        labels,
+        MappingProxyType(annotations),
+        requests.total,
+        requests.overhead,
+        spec.runtime_class_name,
+        spec.priority_class_name,
+        deleted is not None,
+    )
+    priority = spec.priority or 0
+    charge, standing, veto = chain.pod(info, Standing(priority, spec.preemption_policy != "Never"))
+    stamp = read_stamp(annotations[keys.ADMISSION]) if keys.ADMISSION in annotations else None
+    gates = [gate.name for gate in spec.scheduling_gates] if spec.scheduling_gates else ()
+    gated = keys.GATE in gates
+    stage, since = _stage(pod, gated, stamp is not None)
+    owner, deployment = _owner(metadata.owner_references, labels)
+    fast, tickets = stamp or _NO_STAMP
+    exempt = keys.MIRROR in annotations or (owner is not None and owner.startswith("DaemonSet/"))
+    stranded = koord_scheduler_absent and spec.scheduler_name == keys.KOORD_SCHEDULER
+    # By position: keywords would double the cost of this call.
+    return Pod(
+        metadata.uid,
+        namespace,
+        metadata.name or metadata.generate_name,
+        requests.total,
+        charge,
+        stage,
+        shared_text(spec.node_name) if spec.node_name else None,
+        labels.get(keys.QUOTA_NAME) or None,
+        standing.priority,
+        created.timestamp() if created else 0,
+        since,
+        deleted.timestamp() if deleted else None,
+        labels.get(keys.PREEMPTIBLE) != "false",
+        standing.may_displace,
+        exempt,
+        priority >= _CRITICAL,
+        len(gates) > gated or (stranded and not spec.node_name),
+        fault or veto,
+        placement,
+        labels,
+        owner,
+        deployment,
+        gang,
+        gang_spec,
+        tickets,
+        fast,
+    )
+
+
+def _stage(pod: PodObject, gated: bool, stamped: bool) -> tuple[Stage, float | None]:
+    phase = pod.status.phase
+    if phase in _FINISHED:
+        return _FINISHED[phase], None
+    scheduled = pod.condition("PodScheduled")
+    if pod.spec.node_name or phase == "Running":
+        stage = Stage.BOUND if phase in ("Pending", "") else Stage.RUNNING
+        since = scheduled.last_transition_time if scheduled and scheduled.status == "True" else None
+        since = since or pod.status.start_time or pod.metadata.creation_timestamp
+    elif gated:
+        return Stage.GATED, None
+    elif not stamped:
+        return Stage.UNMANAGED, None
+    elif scheduled and scheduled.reason == "Unschedulable":
+        stage, since = Stage.UNSCHEDULABLE, scheduled.last_transition_time
+    else:
+        return Stage.RELEASED, None
+    return stage, since.timestamp() if since else None
+
+
+def _owner(owners: tuple[Owner, ...], labels: Mapping[str, str]) -> tuple[str | None, str | None]:
+    for owner in owners:
+        if owner.controller:
+            deployment = None
+            if owner.kind == "ReplicaSet":
+                stem, _, suffix = owner.name.rpartition("-")
+                if suffix == labels.get(keys.TEMPLATE_HASH):
+                    deployment = shared_text(stem)
+            return shared_text(f"{owner.kind}/{owner.name}"), deployment
+    return None, None
+
+
+def pod_warnings(pod: PodObject) -> Iterator[str]:
+    """What the pod's author should hear about."""
+    labels, annotations = pod.metadata.labels, pod.metadata.annotations
+    yield from keys.misspellings(labels, annotations)
+    yield from gang_warnings(annotations)
+    if labels.get(keys.PREEMPTIBLE, "true") not in ("true", "false"):
+        yield f'label {keys.PREEMPTIBLE} has no effect unless it is exactly "false"'
+    if pod.spec.resource_claims:
+        yield "devices claimed through spec.resourceClaims are not charged to any quota"

@@ -1,0 +1,246 @@
+"""ElasticQuotas."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from quotagate.engine.amounts import Amounts
+from quotagate.engine.values import ROOT_QUOTA, SYSTEM_QUOTA, QuotaSpec
+from quotagate.manifests import keys
+from quotagate.manifests.annotations import (
+    format_json,
+    parse_names,
+    parse_quantity_texts,
+    parse_resource_list,
+)
+from quotagate.manifests.decorators import renamed
+from quotagate.manifests.errors import InputError, did_you_mean, quoted, within
+from quotagate.manifests.objects import Fields, Json, Metadata, typed
+from quotagate.manifests.quantities import (
+    Nanos,
+    canonical,
+    format_nanos,
+    parse_resources,
+    to_amounts,
+    to_quantities,
+)
+
+API_VERSION = "scheduling.sigs.k8s.io/v1alpha1"
+
+T = TypeVar("T")
+
+
+class Problem(NamedTuple):
+    rule: str
+    quota: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.rule}: {self.message}"
+
+
+class Quota(NamedTuple):
+    """A stored quota: what the engine needs of it, and what the rules do."""
+
+    spec: QuotaSpec
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    # As written, in billionths: the rules compare these exactly.
+    min: Nanos
+    max: Nanos
+    used: Nanos
+    guaranteed: Nanos
+    strict_keys: tuple[str, ...]
+    # The most that its pods may ask for together, where they are refused at creation.
+    creation_limit: Amounts
+    # The values that cannot be parsed, or are negative.
+    flaws: tuple[Problem, ...]
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    def flag(self, label: str) -> bool:
+        return self.labels.get(label) == "true"
+
+
+class _Object(Fields):
+    metadata: Metadata
+    spec: Any = None
+    status: Any = None
+
+
+class _Lenient:
+    """Parses a quota's parts. One that is malformed counts as absent, and leaves a flaw."""
+
+    def __init__(self, metadata: Metadata) -> None:
+        self._metadata = metadata
+        self.flaws: list[Problem] = []
+
+    def note(self, rule: str, message: str) -> None:
+        name = self._metadata.name
+        self.flaws.append(Problem(rule, name, f"quota {name}: {message}"))
+
+    def parse(self, rule: str, field: str, parse: Callable[[Any], T], value: object) -> T | None:
+        try:
+            with within(field):
+                return parse(value)
+        except InputError as error:
+            self.note(rule, str(error))
+            return None
+
+    def annotation(self, rule: str, key: str, parse: Callable[[str], T]) -> T | None:
+        text = self._metadata.annotations.get(key)
+        return self.parse(rule, f"annotation {key}", parse, text) if text else None
+
+    def note_negatives(self, rule: str, field: str, nanos: Nanos) -> bool:
+        found = [f"{name}={format_nanos(name, n)}" for name, n in nanos.items() if n < 0]
+        if found:
+            self.note(rule, f"{field} is below zero: {', '.join(found)}")
+        return bool(found)
+
+    def bounds(self, spec: object, field: str) -> Nanos:
+        value = spec.get(field) if isinstance(spec, dict) else spec
+        nanos = self.parse("quantity-malformed", f"spec.{field}", parse_resources, value) or {}
+        self.note_negatives(f"{field}-negative", f"spec.{field}", nanos)
+        return nanos
+
+
+def read_quota(manifest: Json, renames: Mapping[str, str], restrict_namespaces: bool) -> Quota:
+    stored = typed(manifest, _Object)
+    metadata, labels = stored.metadata, stored.metadata.labels
+    read = _Lenient(metadata)
+    minimum, maximum = read.bounds(stored.spec, "min"), read.bounds(stored.spec, "max")
+    fault = read.flaws[0].message.partition(": ")[2] if read.flaws else None
+    weight = read.annotation("weight-malformed", keys.SHARED_WEIGHT, parse_resource_list) or {}
+    if read.note_negatives("weight-negative", f"annotation {keys.SHARED_WEIGHT}", weight):
+        weight = {}
+    strict_keys = read.annotation("strict-keys-malformed", keys.STRICT_KEYS, parse_names) or ()
+    namespaces = read.annotation("namespaces-malformed", keys.NAMESPACES, parse_names) or ()
+    allowed = read.annotation("annotation-malformed", keys.ALLOWED_NAMESPACES, parse_names) or ()
+    limit = read.annotation("annotation-malformed", keys.CREATION_LIMIT, parse_resource_list)
+    pool = read.annotation("annotation-malformed", keys.TOTAL_RESOURCE, parse_resource_list)
+    # A list that cannot be read closes the quota rather than opening it.
+    closed = restrict_namespaces or keys.ALLOWED_NAMESPACES in metadata.annotations
+    is_pool = labels.get(keys.IS_ROOT) == "true" and labels.get(keys.TREE_ID) and pool is not None
+
+    def amounts(nanos: Nanos) -> Amounts:
+        return renamed({name: max(n, 0) for name, n in to_amounts(nanos).items()}, renames)
+
+    spec = QuotaSpec(
+        name=metadata.name,
+        min=amounts(minimum),
+        max=amounts(maximum),
+        parent=_parent(labels),
+        is_parent=labels.get(keys.IS_PARENT) == "true",
+        weight=amounts(weight),
+        lend=labels.get(keys.ALLOW_LENT) != "false",
+        namespace=metadata.namespace,
+        namespaces=namespaces,
+        open_to=_open_to(metadata, allowed + namespaces) if closed else None,
+        tree=labels.get(keys.TREE_ID, ""),
+        pool_capacity=amounts(pool or {}) if is_pool else None,
+        pool_is_shared=labels.get(keys.IGNORE_DEFAULT_TREE) == "true",
+        fault=fault,
+    )
+    used = stored.status.get("used") if isinstance(stored.status, dict) else None
+    return Quota(
+        spec,
+        labels,
+        metadata.annotations,
+        minimum,
+        maximum,
+        used=_or_nothing(parse_resources, used),
+        guaranteed=_or_nothing(
+            parse_resource_list, metadata.annotations.get(keys.GUARANTEED, "{}")
+        ),
+        strict_keys=strict_keys,
+        creation_limit=amounts(limit) if limit else spec.max,
+        flaws=tuple(read.flaws),
+    )
+
+
+def _parent(labels: Mapping[str, str]) -> str | None:
+    parent = labels.get(keys.PARENT)
+    return None if parent in ("", ROOT_QUOTA) else parent
+
+
+def _open_to(metadata: Metadata, listed: tuple[str, ...]) -> frozenset[str]:
+    namesake = [metadata.name] if metadata.name == metadata.namespace else []
+    system = ["kube-system"] if metadata.name == SYSTEM_QUOTA else []
+    return frozenset((*listed, *namesake, *system))
+
+
+def _or_nothing(parse: Callable[[Any], Nanos], value: object) -> Nanos:
+    """For figures that we write ourselves, and will write again."""
+    try:
+        return parse(value)
+    except InputError:
+        return {}
+
+
+def with_defaults(manifest: Json, find: Callable[[str], Quota | None]) -> Json:
+    """The quota as it is stored at CREATE. Only its labels and annotations can differ."""
+    stored = typed(manifest, _Object)
+    if stored.metadata.name == ROOT_QUOTA:
+        return manifest
+    labels, annotations = stored.metadata.labels, stored.metadata.annotations
+    labels[keys.PARENT] = labels.get(keys.PARENT) or ROOT_QUOTA
+    parent = find(labels[keys.PARENT])
+    if parent and parent.spec.tree and not labels.get(keys.TREE_ID):
+        labels[keys.TREE_ID] = parent.spec.tree
+    maximum = stored.spec.get("max") if isinstance(stored.spec, dict) else None
+    if weight := _default_weight(annotations.get(keys.SHARED_WEIGHT) or "{}", maximum):
+        annotations[keys.SHARED_WEIGHT] = weight
+    filled = {"labels": labels} | ({"annotations": annotations} if annotations else {})
+    return manifest | {"metadata": manifest["metadata"] | filled}
+
+
+def _default_weight(text: str, maximum: Any) -> str | None:
+    """None leaves the annotation alone: it is complete, or the rules have something to say."""
+    try:
+        given = parse_quantity_texts(text)
+        parse_resources(given)
+        bounds = parse_resources(maximum)
+    except InputError:
+        return None
+    if given.keys() == bounds.keys() or any(nanos < 0 for nanos in bounds.values()):
+        return None
+    return format_json({name: canonical(given.get(name, maximum[name])) for name in bounds})
+
+
+def quota_warnings(manifest: Json) -> Iterator[str]:
+    """What breaks no rule but is unlikely to be meant."""
+    stored = typed(manifest, _Object)
+    labels = stored.metadata.labels
+    yield from keys.misspellings(labels, stored.metadata.annotations)
+    for key in (keys.ALLOW_LENT, keys.FORCE_UPDATE, keys.IS_ROOT, keys.IGNORE_DEFAULT_TREE):
+        if labels.get(key, "true") not in ("true", "false"):
+            yield f'label {key} has no effect: {quoted(labels[key])} is neither "true" nor "false"'
+    spec = stored.spec if isinstance(stored.spec, dict) else {}
+    for field in sorted(spec.keys() - {"min", "max"}):
+        yield f"spec.{field} has no effect{did_you_mean(field, ('min', 'max'))}"
+    if not spec.get("max") and stored.metadata.name != ROOT_QUOTA:
+        yield "spec.max names no resource, so the quota limits nothing"
+    for name in spec["max"] if isinstance(spec.get("max"), dict) else ():
+        if "/" not in name and not name.startswith("hugepages-") and name not in _NATIVE:
+            yield f"spec.max: no pod is charged for {quoted(name)}{did_you_mean(name, _NATIVE)}"
+
+
+_NATIVE = ("cpu", "memory", "ephemeral-storage")
+
+
+def quota_manifest(
+    name: str,
+    namespace: str,
+    bounds: Mapping[str, Amounts],
+    labels: Mapping[str, str],
+    annotations: Mapping[str, str] | None = None,
+) -> Json:
+    """An ElasticQuota. `bounds` holds its "min" and "max"."""
+    metadata = {"name": name, "namespace": namespace, "labels": labels, "annotations": annotations}
+    return {
+        "apiVersion": API_VERSION,
+        "kind": "ElasticQuota",
+        "metadata": {field: value for field, value in metadata.items() if value},
+        "spec": {field: to_quantities(amounts) for field, amounts in bounds.items() if amounts},
+    }

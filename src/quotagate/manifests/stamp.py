@@ -1,0 +1,33 @@
+"""The annotation `quotagate.io/admission`, which the webhook writes on a pod at its creation.
+
+Version 1 is `1;gated;TICKETS` or `1;fast;TICKETS`, with tickets joined by commas, newest last.
+Later versions may add fields at the end.
+"""
+
+from typing import NamedTuple
+
+MAX_TICKETS = 4
+
+_VERSION = "1"
+_MAX_LENGTH = 512
+
+
+class Stamp(NamedTuple):
+    fast: bool = False
+    tickets: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        path = "fast" if self.fast else "gated"
+        return f"{_VERSION};{path};{','.join(self.tickets[-MAX_TICKETS:])}"
+
+
+_BARE = Stamp()
+
+
+def read_stamp(text: str) -> Stamp:
+    """Never fails. Text that is not understood claims nothing: no ticket and no fast path."""
+    fields = text[:_MAX_LENGTH].split(";")
+    if len(fields) < 3 or fields[0] != _VERSION:
+        return _BARE
+    tickets = tuple(filter(None, fields[2].split(",")))[-MAX_TICKETS:]
+    return Stamp(fields[1] == "fast", tickets)

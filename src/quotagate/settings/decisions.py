@@ -1,0 +1,216 @@
+"""The settings that shape decisions. `serve`, `plan`, `validate` and `simulate` share them."""
+
+from typing import Any
+
+from quotagate.engine.amounts import NOTHING, format_amounts
+from quotagate.engine.policy import Policy
+from quotagate.manifests.decorators import Surcharge
+from quotagate.manifests.errors import InputError, did_you_mean, quoted, within
+from quotagate.manifests.objects import typed
+from quotagate.manifests.placement import LabelSelector
+from quotagate.manifests.reserved import UNLIMITED
+from quotagate.settings.kinds import (
+    DURATION,
+    NAMES,
+    PAIRS,
+    RESOURCES,
+    SWITCH,
+    Kind,
+    as_structure,
+    as_text,
+    choice,
+    integer,
+    optional,
+    text,
+)
+from quotagate.settings.model import Setting
+
+_POLICY = Policy()
+_SURCHARGE_FIELDS = ("add", "selector", "runtime-class")
+_QUOTA_MAX = RESOURCES._replace(show=lambda m: "no limit" if m == UNLIMITED else format_amounts(m))
+
+
+def _surcharges(value: object) -> tuple[Surcharge, ...]:
+    entries = as_structure(value) or []
+    if not isinstance(entries, list):
+        raise InputError("it must be a list, such as [{runtime-class: kata, add: {memory: 256Mi}}]")
+    surcharges = []
+    for number, entry in enumerate(entries, 1):
+        with within(f"entry {number}"):
+            surcharges.append(_surcharge(entry))
+    return tuple(surcharges)
+
+
+def _surcharge(entry: object) -> Surcharge:
+    if not isinstance(entry, dict) or "add" not in entry:
+        raise InputError("it needs `add`, the resources to add to a pod's charge")
+    for field in entry.keys() - _SURCHARGE_FIELDS:
+        raise InputError(f"{quoted(field)} is not a field{did_you_mean(field, _SURCHARGE_FIELDS)}")
+    with within("selector"):
+        selector = typed(entry.get("selector", {}), LabelSelector).selector()
+    runtime_class = as_text(entry["runtime-class"]) if "runtime-class" in entry else None
+    with within("add"):
+        return Surcharge(RESOURCES.parse(entry["add"]), selector, runtime_class)
+
+
+def _plugin_options(value: object) -> dict[str, dict[str, Any]]:
+    return typed(as_structure(value) or {}, dict[str, dict[str, Any]])
+
+
+def _switch(name: str, default: bool, meaning: str) -> Setting[bool]:
+    return Setting(name, SWITCH, default, meaning)
+
+
+def _duration(name: str, default: float, meaning: str) -> Setting[float]:
+    return Setting(name, DURATION, default, meaning)
+
+
+CAPACITY = Setting(
+    "capacity", RESOURCES, NOTHING, "Use this in place of the nodes' total, for what it names."
+)
+SCALE_MIN = _switch(
+    "scale-min", _POLICY.scale_min, "Shrink mins in proportion when they exceed the capacity."
+)
+GUARANTEE_USAGE = _switch(
+    "guarantee-usage", _POLICY.guarantee_usage, "Lend no min, and never take back what is in use."
+)
+ENFORCE_RUNTIME = _switch(
+    "enforce-runtime", _POLICY.enforce_runtime, "Hold quotas to their share. Off checks max alone."
+)
+LEND_LEFTOVERS = _switch(
+    "lend-leftovers", _POLICY.lend_leftovers, "Lend room that no quota can use within its share."
+)
+CHECK_NODES = _switch(
+    "check-nodes", _POLICY.check_nodes, "Take into account whether a node can fit a pod."
+)
+
+BIND_NAMESPACES = _switch(
+    "bind-namespaces", _POLICY.bind_namespaces, "Bind pods with no quota label by their namespace."
+)
+UNKNOWN_QUOTA = Setting(
+    "unknown-quota",
+    choice("wait", "default"),
+    _POLICY.unknown_quota,
+    "Whether a pod that names a missing quota waits for it, or goes to the default quota.",
+)
+PODS_IN_PARENTS = _switch(
+    "pods-in-parents", _POLICY.pods_in_parents, "Let pods bind to a parent quota."
+)
+CAP_DEFAULT_QUOTA = _switch(
+    "cap-default-quota", _POLICY.cap_default_quota, "Hold the default quota's pods to its max."
+)
+RESTRICT_NAMESPACES = _switch(
+    "restrict-namespaces",
+    False,
+    "Let a pod name a quota only if the quota binds or allows the pod's namespace.",
+)
+
+RECLAIM = Setting(
+    "reclaim",
+    choice("share", "min", "off"),
+    _POLICY.reclaim,
+    "How far a waiting pod may take room back from borrowers.",
+)
+DISPLACE = Setting(
+    "displace",
+    SWITCH._replace(show=lambda _: "on, unless --reclaim off"),
+    _POLICY.displace,
+    "Let a pod evict pods of lower priority in its own quota.",
+)
+RECLAIM_DELAY = _duration(
+    "reclaim-delay", _POLICY.reclaim_delay, "How long a reclaim waits before it evicts."
+)
+MIN_RUN_TIME = _duration(
+    "min-run-time", _POLICY.min_run_time, "How long a pod runs before it may be evicted."
+)
+EVICTIONS_PER_MINUTE = Setting(
+    "evictions-per-minute", integer(1), _POLICY.evictions_per_minute, "The most evictions a minute."
+)
+REVOKE_AFTER = Setting(
+    "revoke-after",
+    optional(DURATION),
+    _POLICY.revoke_after,
+    "Evict down to runtime after this long over it, even with nobody waiting. Off if not set.",
+)
+HOLD_AFTER = _duration(
+    "hold-after",
+    _POLICY.hold_after,
+    "How long smaller pods may pass one before room is held for it.",
+)
+UNSCHEDULABLE_TIMEOUT = _duration(
+    "unschedulable-timeout",
+    _POLICY.unschedulable_timeout,
+    "How long a released pod that finds no node keeps room from other quotas.",
+)
+TERMINATING_TIMEOUT = _duration(
+    "terminating-timeout",
+    _POLICY.terminating_timeout,
+    "How long past its grace period a Terminating pod is still charged.",
+)
+
+IGNORE_TERMINATING = _switch(
+    "ignore-terminating", False, "Stop charging a pod as soon as its deletion starts."
+)
+IGNORE_OVERHEAD = _switch("ignore-overhead", False, "Do not charge a pod's spec.overhead.")
+REPLACE_RESOURCES = _switch(
+    "replace-resources", False, "Honour the pod annotation pod.koordinator.sh/replace-resources."
+)
+RENAME_RESOURCES: Setting[dict[str, str]] = Setting(
+    "rename-resources", PAIRS, {}, "Count a resource under another name, besides Koordinator's own."
+)
+NODE_RESERVATIONS = _switch(
+    "node-reservations", True, "Take node.koordinator.sh/reservation off a node's capacity."
+)
+KOORDINATOR_PRIORITY = _switch(
+    "koordinator-priority",
+    False,
+    "Give a pod with no priority that of its koordinator.sh/priority-class label.",
+)
+PREEMPTION_POLICY_LABEL = _switch(
+    "preemption-policy-label",
+    False,
+    "Honour the pod label scheduling.koordinator.sh/preemption-policy.",
+)
+SURCHARGES: Setting[tuple[Surcharge, ...]] = Setting(
+    "surcharges",
+    Kind("YAML", _surcharges, lambda _: ""),
+    (),
+    "Add to the charge of some pods: a list of {add, selector, runtime-class}.",
+)
+PLUGINS: Setting[tuple[str, ...]] = Setting(
+    "plugins", NAMES, (), "The installed plug-ins to run, in order."
+)
+PLUGIN_OPTIONS: Setting[dict[str, dict[str, Any]]] = Setting(
+    "plugin-options",
+    Kind("YAML", _plugin_options, lambda _: ""),
+    {},
+    "A map from a plug-in's name to its options.",
+)
+
+CHANGE_RESOURCE_KEYS = _switch(
+    "change-resource-keys", False, "Let a child's max name fewer resources than its parent's."
+)
+REWRITE_KOORD_SCHEDULER = _switch(
+    "rewrite-koord-scheduler", True, "Send new pods that name koord-scheduler to the default one."
+)
+REFUSE_AT_CREATION = _switch(
+    "refuse-at-creation",
+    False,
+    "Refuse a new pod whose quota is missing or would be asked for more than its max.",
+)
+RESERVED_NAMESPACE = Setting(
+    "reserved-namespace",
+    text("NAMESPACE"),
+    "koordinator-system",
+    "Where the root, system and default quotas are created.",
+)
+DEFAULT_QUOTA_MAX = Setting(
+    "default-quota-max", _QUOTA_MAX, UNLIMITED, "The max that the default quota is created with."
+)
+SYSTEM_QUOTA_MAX = Setting(
+    "system-quota-max", _QUOTA_MAX, UNLIMITED, "The max that the system quota is created with."
+)
+
+SETTINGS: tuple[Setting[Any], ...] = tuple(
+    value for value in list(globals().values()) if isinstance(value, Setting)
+)
