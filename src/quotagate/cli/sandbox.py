@@ -7,21 +7,33 @@ from contextlib import suppress
 
 import click
 
+from quotagate.cli.errors import Failure
+from quotagate.cli.output import safe
 from quotagate.kube.resources import NODES
+from quotagate.manifests.quantities import parse_quantity
 from quotagate.sandbox.binaries import VERSION_VARIABLE
 from quotagate.sandbox.errors import SandboxError
 from quotagate.sandbox.nodes import GPU, node_manifest
 from quotagate.sandbox.plane import ControlPlane, Options, control_plane
 
+_OWN_FLAGS = ("--kubeconfig", "--webhook-url", "--listen")
 
-class _Failure(click.ClickException):
-    exit_code = 2
+
+def _quantity(_: click.Context, option: click.Parameter, text: str) -> str:
+    try:
+        if parse_quantity(text, str(option.name)) < 0:
+            raise ValueError(f"{text} is negative")
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
+    return text
 
 
 @click.command("sandbox", context_settings={"show_default": True})
 @click.option("--nodes", type=click.IntRange(0, 5000), default=3, help="Simulated nodes.")
-@click.option("--cpu", default="8", metavar="QUANTITY", help="For each node.")
-@click.option("--memory", default="32Gi", metavar="QUANTITY", help="For each node.")
+@click.option("--cpu", default="8", callback=_quantity, metavar="QUANTITY", help="For each node.")
+@click.option(
+    "--memory", default="32Gi", callback=_quantity, metavar="QUANTITY", help="For each node."
+)
 @click.option("--gpus", type=click.IntRange(0, 1024), default=0, help=f"{GPU} for each node.")
 @click.option(
     "--kubernetes-version",
@@ -51,6 +63,11 @@ def command(
     """
     if serve_flags and not serve:
         raise click.UsageError(f"--no-serve leaves nothing to take {shlex.join(serve_flags)}")
+    for flag in serve_flags:
+        if flag.partition("=")[0] in _OWN_FLAGS:
+            raise click.UsageError(
+                f"the sandbox sets {flag} itself: use --no-serve to run your own"
+            )
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     resources = {"cpu": cpu, "memory": memory} | ({GPU: str(gpus)} if gpus else {})
@@ -64,7 +81,10 @@ def command(
                 plane.supervisor.check()
                 time.sleep(0.5)
     except SandboxError as error:
-        raise _Failure(str(error)) from error
+        summary, *log = str(error).splitlines()
+        for line in log:
+            click.echo(safe(line), err=True)
+        raise Failure(summary) from error
 
 
 def _announce(plane: ControlPlane, dashboard: str | None) -> None:

@@ -2,4 +2,4 @@
 
 
 class SandboxError(Exception):
-    """The sandbox cannot start or go on. The message says why."""
+    """The sandbox cannot start or go on. The first line says why; any more are from a log."""

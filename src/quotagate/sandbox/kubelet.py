@@ -20,6 +20,7 @@ from quotagate.kube.errors import ApiError, KubeError
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import NODES, PODS
 from quotagate.kube.watcher import Applied, Deleted, Event, RelistDone, RelistStarted, Watcher
+from quotagate.manifests.durations import parse_duration
 from quotagate.sandbox import pod_status
 
 log = logging.getLogger("kubelet")
@@ -190,10 +191,7 @@ def _annotation(pod: Json, key: str, parse: Callable[[str], float], default: flo
 
 
 def _seconds(text: str) -> float:
-    for unit, seconds in (("ms", 0.001), ("s", 1), ("m", 60), ("h", 3600)):
-        if text.endswith(unit):
-            return float(text.removesuffix(unit)) * seconds
-    return math.inf if text == "never" else float(text)
+    return math.inf if text == "never" else parse_duration(text)
 
 
 def _exit_code(text: str) -> int:

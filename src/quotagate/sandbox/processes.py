@@ -89,8 +89,8 @@ class Process:
             time.sleep(0.05)
 
     def _failure(self, what: str) -> SandboxError:
-        tail = "\n".join(f"  {line[:300]}" for line in self.output().splitlines()[-15:])
-        return SandboxError(f"{self.name} {what}. Its log ends:\n{tail}")
+        tail = "\n".join(f"{self.name}: {line[:300]}" for line in self.output().splitlines()[-15:])
+        return SandboxError(f"{self.name} {what}\n{tail}")
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         try:
