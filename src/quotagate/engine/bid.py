@@ -1,0 +1,152 @@
+"""What a pod or gang asks for, weighed against the books as they stand."""
+
+from collections.abc import Iterable
+
+from quotagate.engine.accounts import Account
+from quotagate.engine.amounts import add_to
+from quotagate.engine.decisions import Limit
+from quotagate.engine.holds import Hold, Phase, Seating
+from quotagate.engine.levels import (
+    ByAccount,
+    add_own,
+    broken_limits,
+    broken_mins,
+    shortfalls,
+    summed_upward,
+)
+from quotagate.engine.queues import Unit
+from quotagate.engine.seating import could_ever_seat, exposed_nodes, seat
+from quotagate.engine.shares import runtime
+from quotagate.engine.state import State
+
+# Each avoided node is one more line in the pod's affinity.
+MOST_AVOIDED = 500
+
+
+class Bid:
+    """Valid until the books change. A firm hold of the unit's own must be lifted first."""
+
+    def __init__(self, state: State, unit: Unit, *, claiming: bool = False) -> None:
+        self.state = state
+        self.unit = unit
+        self.hold = state.holds.of.get(unit[0])
+        self.quotas = dict.fromkeys(entry.quota for entry in unit)
+        self.released = unit[0].is_admitted
+        self.needs: ByAccount = {}
+        self.pinned: ByAccount = {}
+        for entry in unit:
+            # A released pod is charged already: it needs nothing more, but of the same resources.
+            add_own(self.needs, entry.quota, entry.amounts, not self.released)
+            if not entry.pod.preemptible:
+                add_own(self.pinned, entry.quota, entry.amounts, not self.released)
+        self.asked = summed_upward(self.needs)
+
+        own_holds = self._own_holds()
+        self._own_held = _charges(own_holds)
+        self.beyond_share = {
+            account.resource for account in self.needs if self.over_runtime(account) > 0
+        }
+        # Room gathered by waiting is never a reason to evict more.
+        evicts = claiming or (self.hold is not None and self.hold.phase is not Phase.GATHERING)
+        self.yields_to = [
+            hold
+            for hold in (*own_holds, *(self._other_holds() if self.beyond_share else ()))
+            if not (evicts and hold.phase is Phase.GATHERING)
+        ]
+        self.held = summed_upward(_charges(self.yields_to))
+        self.overlay: dict[str, dict[str, int]] = {}
+        for hold in self.yields_to:
+            for node, need in hold.seats:
+                add_to(self.overlay.setdefault(node, {}), need)
+
+    @property
+    def priority(self) -> int:
+        return min(entry.pod.priority for entry in self.unit)
+
+    @property
+    def may_have_room(self) -> bool:
+        """Rule 1, or else that leftovers are lent."""
+        return not self.beyond_share or self.state.policy.lends_leftovers
+
+    def usage(self, account: Account) -> int:
+        """What its own quota would use with it."""
+        return account.staying + self._own_held.get(account, 0) + self.needs[account]
+
+    def over_runtime(self, account: Account) -> int:
+        enforced = self.state.policy.enforce_runtime
+        return self.usage(account) - (runtime(account) if enforced else account.max)
+
+    def beyond_min(self) -> set[str]:
+        above = {account.resource for account in self.needs if self.usage(account) > account.min}
+        return above | self.beyond_share
+
+    def limits(self) -> list[Limit]:
+        return broken_mins(self.pinned) + broken_limits(self.asked, self.held)
+
+    def is_own(self, limit: Limit) -> bool:
+        return any(limit.quota == quota.name for quota in self.quotas)
+
+    def short_later(self) -> ByAccount:
+        short = shortfalls(self.asked, self.held)
+        return {level: min(gap, 0) for level, gap in short.items()} if self.released else short
+
+    def seating(self, *, at_once: bool) -> Seating | None:
+        return seat(self.state, self.unit, self.overlay, at_once=at_once)
+
+    def nodes_to_avoid(self, seating: Seating) -> list[tuple[str, ...]] | None:
+        """For each pod, the nodes to shut it out of. None if they are too many."""
+        state = self.state
+        kept = state.holds.kept_nodes(self.unit, self.yields_to).difference(seating)
+        if None in seating and state.policy.check_nodes and self.beyond_min():
+            kept |= exposed_nodes(state, self.unit)
+        avoided = [
+            tuple(sorted(n for n in kept if state.fleet.allows(entry.pod.placement, n)))
+            for entry in self.unit
+        ]
+        return avoided if max(map(len, avoided)) <= MOST_AVOIDED else None
+
+    def outsized(self) -> list[Limit]:
+        """The limits that it would break even in an empty cluster."""
+        return [
+            Limit("min", account.quota, account.resource, account.min, 0, amount)
+            for account, amount in self.pinned.items()
+            if amount > account.min
+        ] + [
+            Limit(
+                "max" if level.quota else "capacity", level.quota, level.resource, level.max, 0, n
+            )
+            for level, n in self.asked.items()
+            if n > level.max
+        ]
+
+    def could_ever_start(self) -> bool:
+        return not self.outsized() and could_ever_seat(self.state, self.unit)
+
+    def _own_holds(self) -> list[Hold]:
+        holds = self.state.holds
+        own = [
+            hold
+            for hold in holds.yielding
+            if hold.quota in self.quotas and hold.phase is not Phase.GATHERING
+        ]
+        if self.hold is None:
+            gathering = filter(None, map(holds.gathering.get, self.quotas))
+            own += [hold for hold in gathering if hold.unit[0].order < self.unit[0].order]
+        return [hold for hold in own if hold is not self.hold]
+
+    def _other_holds(self) -> list[Hold]:
+        return [
+            hold
+            for hold in self.state.holds.yielding
+            if hold.quota not in self.quotas
+            and not (hold.phase is Phase.GATHERING and self.hold and self.hold.number < hold.number)
+        ]
+
+
+def _charges(holds: Iterable[Hold]) -> ByAccount:
+    totals: ByAccount = {}
+    for hold in holds:
+        for quota, tally, amounts in hold.charges:
+            if tally == "held":
+                add_own(totals, quota, amounts)
+    return totals

@@ -1,0 +1,72 @@
+"""A quota's numbers, read off the books."""
+
+from collections.abc import Callable
+
+from quotagate.engine.accounts import Account, Tally
+from quotagate.engine.amounts import NOTHING, Amounts
+from quotagate.engine.decisions import Division, Figures
+from quotagate.engine.shares import floor, runtime
+from quotagate.engine.tree import Quota, Tree
+
+
+def figures_of(quota: Quota, waiting: int) -> Figures:
+    spec, attached = quota.spec, quota.parent is not None
+
+    def own(tally: Tally) -> Amounts:
+        amounts = quota.own.get(tally, NOTHING)
+        beyond_max = {name: n for name, n in amounts.items() if n} if quota.outside else {}
+        return {resource: amounts.get(resource, 0) for resource in spec.max} | beyond_max
+
+    def each(read: Callable[[Account], int], otherwise: Amounts = NOTHING) -> Amounts:
+        return (
+            {r: read(account) for r, account in quota.accounts.items()} if attached else otherwise
+        )
+
+    request, used = own("demand"), own("used")
+    pinned_request, pinned_used = own("pinned_demand"), own("pinned_used")
+    return Figures(
+        spec,
+        request=each(lambda a: a.request, request),
+        used=each(lambda a: a.used, used),
+        runtime=each(runtime),
+        child_request=each(lambda a: a.demand, request),
+        floor=each(floor),
+        weight=each(lambda a: a.weight),
+        allocated=each(lambda a: a.allocated),
+        guaranteed=each(lambda a: a.guaranteed),
+        non_preemptible_request=each(lambda a: a.pinned_demand, pinned_request),
+        non_preemptible_used=each(lambda a: a.pinned_used, pinned_used),
+        own_request=request,
+        own_used=used,
+        own_non_preemptible_request=pinned_request,
+        own_non_preemptible_used=pinned_used,
+        waiting=waiting,
+    )
+
+
+def divisions_of(quota: Quota, resource: str) -> list[Division]:
+    account = quota.accounts.get(resource)
+    return [
+        Division(
+            level.quota,
+            total=runtime(level.parent),
+            siblings=len(level.parent.children) - 1,
+            siblings_min=level.parent.children_min,
+            siblings_want=level.parent.demand,
+            min=level.min,
+            floor=floor(level),
+            want=level.want,
+            weight=level.weight,
+            runtime=runtime(level),
+        )
+        for level in reversed(list(account.path() if account else ()))
+        if level.quota is not None and level.parent is not None
+    ]
+
+
+def squeezed_mins(tree: Tree) -> dict[str, tuple[int, int]]:
+    return {
+        resource: (root.children_min, root.limit)
+        for resource, root in tree.roots[""].accounts.items()
+        if root.outside and root.children_min > max(root.limit, 0)
+    }

@@ -1,0 +1,192 @@
+"""Every pod, the quota that it binds to, and what it was charged."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import count
+
+from quotagate.engine.accounts import Tally
+from quotagate.engine.binding import Binder, Binding
+from quotagate.engine.entry import Charge, Entry, Seat
+from quotagate.engine.fleet import Fleet
+from quotagate.engine.tree import Quota, Tree
+from quotagate.engine.values import Pod
+
+
+class _Tenancy:
+    """The pods of one namespace with one quota label. They all bind alike."""
+
+    __slots__ = ("binding", "entries", "label", "namespace")
+
+    def __init__(self, namespace: str, label: str | None, binding: Binding) -> None:
+        self.namespace = namespace
+        self.label = label
+        self.binding = binding
+        self.entries: dict[Entry, None] = {}
+
+    @property
+    def handles(self) -> tuple[tuple[str, str], ...]:
+        """Everything that it is looked up by."""
+        source = ("label", self.label) if self.label else ("namespace", self.namespace)
+        return (source, ("quota", self.binding.quota))
+
+
+class Ledger:
+    def __init__(self, tree: Tree, fleet: Fleet, binder: Binder) -> None:
+        self.entries: dict[str, Entry] = {}
+        self._tree = tree
+        self._fleet = fleet
+        self._binder = binder
+        self._numbers = count()
+        self._tenancies: dict[tuple[str, str | None], _Tenancy] = {}
+        self._index: dict[tuple[str, str], dict[_Tenancy, None]] = {}
+
+    def bind(self, namespace: str, label: str | None) -> Binding:
+        tenancy = self._tenancies.get((namespace, label))
+        return tenancy.binding if tenancy else self._binder.bind(namespace, label)
+
+    def of_quota(self, name: str) -> Iterator[Entry]:
+        for tenancy in self._index.get(("quota", name), ()):
+            yield from tenancy.entries
+
+    def add(self, pod: Pod) -> Entry:
+        binding = self.bind(pod.namespace, pod.quota)
+        entry = Entry(pod, next(self._numbers), binding, self._tree.quotas[binding.quota])
+        self.entries[pod.uid] = entry
+        self._join(entry)
+        return entry
+
+    def replace_pod(self, entry: Entry, pod: Pod) -> None:
+        if pod.quota == entry.pod.quota:
+            entry.pod = pod
+            return
+        self._part(entry)
+        entry.pod = pod
+        self._point(entry, self.bind(pod.namespace, pod.quota))
+        self._join(entry)
+
+    def remove(self, entry: Entry) -> None:
+        self._recharge(entry, None)
+        self._reseat(entry, None)
+        self._part(entry)
+        del self.entries[entry.pod.uid]
+
+    def rebind(self, quotas: Iterable[str], namespaces: Iterable[str]) -> list[Entry]:
+        """Bind again after these quotas or namespaces changed. Returns the pods that moved."""
+        handles = [(kind, name) for name in quotas for kind in ("label", "quota")]
+        handles += [("namespace", namespace) for namespace in namespaces]
+        moved: list[Entry] = []
+        for tenancy in [each for handle in handles for each in self._index.get(handle, ())]:
+            binding = self._binder.bind(tenancy.namespace, tenancy.label)
+            if binding != tenancy.binding:
+                self._unlist(tenancy)
+                tenancy.binding = binding
+                self._list(tenancy)
+                for entry in tenancy.entries:
+                    self._point(entry, binding)
+                moved += tenancy.entries
+        return moved
+
+    def book(self, entry: Entry) -> bool:
+        """Make the books say what the entry says. Returns whether they changed."""
+        charge, seat = _charge_of(entry), _seat_of(entry)
+        if charge == entry.charge and seat == entry.seat:
+            return False
+        self._recharge(entry, charge)
+        self._reseat(entry, seat)
+        return True
+
+    def _recharge(self, entry: Entry, new: Charge | None) -> None:
+        old, entry.charge = entry.charge, new
+        # Leaving `demand` alone where it is unchanged keeps the divided shares valid.
+        same = old and new and old.quota is new.quota and old.amounts == new.amounts
+        for charge, other, sign in ((old, new, -1), (new, old, 1)):
+            if charge is None:
+                continue
+            for tally in charge.tallies:
+                if not (same and other and tally in other.tallies):
+                    self._tree.post(charge.quota, tally, charge.amounts, sign)
+            if charge.priority is not None:
+                priorities = charge.quota.priorities
+                priorities[charge.priority] += sign
+                if not priorities[charge.priority]:
+                    del priorities[charge.priority]
+
+    def _reseat(self, entry: Entry, new: Seat | None) -> None:
+        old, entry.seat = entry.seat, new
+        if old != new:
+            if old is not None:
+                self._fleet.post(entry, old, -1)
+            if new is not None:
+                self._fleet.post(entry, new, 1)
+
+    def _point(self, entry: Entry, binding: Binding) -> None:
+        entry.binding = binding
+        entry.quota = self._tree.quotas[binding.quota]
+
+    def _join(self, entry: Entry) -> None:
+        key = (entry.pod.namespace, entry.pod.quota)
+        if key not in self._tenancies:
+            self._tenancies[key] = _Tenancy(*key, entry.binding)
+            self._list(self._tenancies[key])
+        self._tenancies[key].entries[entry] = None
+
+    def _part(self, entry: Entry) -> None:
+        key = (entry.pod.namespace, entry.pod.quota)
+        tenancy = self._tenancies[key]
+        del tenancy.entries[entry]
+        if not tenancy.entries:
+            self._unlist(self._tenancies.pop(key))
+
+    def _list(self, tenancy: _Tenancy) -> None:
+        for handle in tenancy.handles:
+            self._index.setdefault(handle, {})[tenancy] = None
+
+    def _unlist(self, tenancy: _Tenancy) -> None:
+        for handle in tenancy.handles:
+            del self._index[handle][tenancy]
+            if not self._index[handle]:
+                del self._index[handle]
+
+
+def charged_quota(entry: Entry) -> Quota:
+    return entry.charge.quota if entry.charge else entry.quota
+
+
+def _charge_of(entry: Entry) -> Charge | None:
+    pod = entry.pod
+    if entry.is_admitted:
+        tallies = _tallies(True, pod.preemptible, entry.doomed, entry.is_going, entry.lapsed)
+        return Charge(
+            entry.quota, entry.amounts, tallies, pod.priority if pod.preemptible else None
+        )
+    if entry.stuck or entry.is_over or not entry.binding.counts_while_waiting:
+        return None
+    return Charge(entry.quota, entry.amounts, _tallies(False, pod.preemptible), None)
+
+
+@cache
+def _tallies(
+    admitted: bool,
+    preemptible: bool,
+    doomed: bool = False,
+    going: bool = False,
+    lapsed: bool = False,
+) -> tuple[Tally, ...]:
+    applies: dict[Tally, bool] = {
+        "demand": True,
+        "used": admitted,
+        "pinned_demand": not preemptible,
+        "pinned_used": admitted and not preemptible,
+        "leaving": doomed or going,
+        "going": going,
+        "lapsed": lapsed and not (doomed or going),
+    }
+    return tuple(tally for tally, does in applies.items() if does)
+
+
+def _seat_of(entry: Entry) -> Seat | None:
+    node = entry.pod.node or entry.pencil
+    if node is None or entry.is_over:
+        return None
+    # The scheduler counts a stuck pod until it is gone, and nobody knows when that will be.
+    return Seat(node, entry.pod.requests, entry.is_leaving and not entry.stuck)

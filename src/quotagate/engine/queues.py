@@ -1,0 +1,170 @@
+"""Who waits in each quota, and which change is worth waking them for."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from operator import attrgetter
+
+from sortedcontainers import SortedKeyList
+
+from quotagate.engine.decisions import Wait
+from quotagate.engine.entry import Entry
+from quotagate.engine.timers import Timers
+from quotagate.engine.tree import Quota, Tree
+
+# Pods that start together or not at all: one pod, or the minimum of a gang.
+Unit = tuple[Entry, ...]
+
+_ORDER = attrgetter("order")
+
+
+class Line:
+    """Pods that are alike, so that the answer for the first holds for all; or one gang."""
+
+    def __init__(self, quota: Quota, shape: Hashable, now: float, *, together: bool) -> None:
+        self.quota = quota
+        self.shape = shape
+        self.together = together
+        # Its pods are released already, or complete a gang of which some are.
+        self.under_way = False
+        self.entries: SortedKeyList[Entry, tuple[int, float, int]] = SortedKeyList(key=_ORDER)
+        self.stalled_since = now
+        # The end of the pause after room was held for it in vain.
+        self.rests_until = now
+        # What stopped the last search for victims, and when and where the next may begin.
+        self.obstacle: Wait | None = None
+        self.search_after = now
+        self.search_from = 0
+
+    @property
+    def unit(self) -> Unit:
+        return tuple(self.entries) if self.together else (self.entries[0],)
+
+    @property
+    def order(self) -> tuple[bool, tuple[int, float, int]]:
+        return (not self.under_way, self.entries[0].order)
+
+    def __lt__(self, other: "Line") -> bool:
+        return bool(self.entries and other.entries) and self.order < other.order
+
+
+def shape_of(entry: Entry) -> Hashable:
+    pod = entry.pod
+    return (
+        entry.quota,
+        entry.is_admitted,
+        entry.lapsed,
+        entry.reclaims,
+        frozenset(entry.amounts.items()),
+        frozenset(pod.requests.items()),
+        pod.placement,
+        pod.priority,
+        pod.preemptible,
+        pod.may_displace,
+        pod.blocked_elsewhere,
+        pod.deployment and (pod.namespace, pod.owner),
+    )
+
+
+class Queues:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self.lines: dict[Quota, dict[Hashable, Line]] = {}
+        self.line_of: dict[Entry, Line] = {}
+        # Every gated or unschedulable pod, in a line or not.
+        self.waiting: dict[Quota, dict[Entry, None]] = {}
+        self.timers: Timers[Quota] = Timers()
+        self.woken: dict[Quota, None] = {}
+        # For those who write status and conditions.
+        self.changed: set[Quota] = set()
+        self.reshared: set[Quota] = set()
+        self.reconsidered: set[str] = set()
+        self._waits_in: dict[Entry, Quota] = {}
+        self._await_room: dict[Quota, dict[Quota, None]] = {}
+        self._await_shares: dict[Quota, dict[Quota, None]] = {}
+        self._await_nodes: dict[Quota, None] = {}
+        self._tight: set[Quota] = set()
+
+    def note_waiting(self, entry: Entry, waiting: bool) -> None:
+        old, new = self._waits_in.get(entry), entry.quota if waiting else None
+        if new is not None:
+            self.reconsidered.add(new.name)
+        if old is new:
+            return
+        if old is not None:
+            del self._waits_in[entry], self.waiting[old][entry]
+            self.changed.add(old)
+            if not self.waiting[old]:
+                del self.waiting[old]
+        if new is not None:
+            self._waits_in[entry] = new
+            self.waiting.setdefault(new, {})[entry] = None
+            self.changed.add(new)
+
+    def join(
+        self, entries: Sequence[Entry], shape: Hashable, now: float, *, together: bool
+    ) -> Line:
+        quota = entries[0].quota
+        lines = self.lines.setdefault(quota, {})
+        line = lines.get(shape) or lines.setdefault(
+            shape, Line(quota, shape, now, together=together)
+        )
+        line.entries.update(entries)
+        self.line_of.update(dict.fromkeys(entries, line))
+        self.woken[quota] = None
+        return line
+
+    def leave(self, entry: Entry) -> None:
+        """Take a pod out of its line. A gang's line does not outlast any of its members."""
+        line = self.line_of.get(entry)
+        if line is None:
+            return
+        for each in tuple(line.entries) if line.together else (entry,):
+            del self.line_of[each]
+            line.entries.remove(each)
+        if not line.entries:
+            del self.lines[line.quota][line.shape]
+            if not self.lines[line.quota]:
+                del self.lines[line.quota]
+
+    def await_room(self, quota: Quota, levels: Iterable[Quota]) -> None:
+        """Wake `quota` on any change under these levels, or when its share may have moved."""
+        for level in levels:
+            self._await_room.setdefault(level, {})[quota] = None
+        for level in quota.path():
+            self._await_shares.setdefault(level, {})[quota] = None
+
+    def await_nodes(self, quota: Quota) -> None:
+        self._await_nodes[quota] = None
+
+    def nodes_changed(self) -> None:
+        if self._await_nodes:
+            self.woken.update(self._await_nodes)
+            self._await_nodes = {}
+
+    def take_in_changes(self, *, wake: bool = True) -> None:
+        touched, self._tree.touched = self._tree.touched, {}
+        self.changed.update(touched)
+        for quota in touched:
+            reshared = self._may_have_reshared(quota)
+            if not wake:
+                continue
+            if quota in self.lines:
+                self.woken[quota] = None
+            self.woken.update(self._await_room.pop(quota, ()))
+            if reshared:
+                self.woken.update(self._await_shares.pop(quota, ()))
+
+    def forget(self, quota: Quota) -> None:
+        """The quota is gone: nothing waits for a change to it."""
+        self.woken.update(self._await_room.pop(quota, ()))
+        self.woken.update(self._await_shares.pop(quota, ()))
+        self._tight.discard(quota)
+
+    def _may_have_reshared(self, quota: Quota) -> bool:
+        if quota.children and any(account.is_tight for account in quota.accounts.values()):
+            self._tight.add(quota)
+        elif quota in self._tight:
+            self._tight.remove(quota)
+        else:
+            return False
+        self.reshared.add(quota)
+        return True

@@ -1,0 +1,67 @@
+"""On what grounds a waiting pod may have others evicted."""
+
+import math
+from typing import NamedTuple
+
+from quotagate.engine.bid import Bid
+from quotagate.engine.levels import broken_mins
+
+# The scheduler may give a cleared node to a pod that we do not gate, so allow a few tries.
+MOST_RECLAIMS = 3
+
+
+class Rights(NamedTuple):
+    # Resources that it takes back from quotas above their share.
+    by_share: frozenset[str] = frozenset()
+    # Resources for which it may clear a node of quotas above their min.
+    by_min: frozenset[str] = frozenset()
+    # Pods of its own quota go if their priority is below this.
+    displaces_below: float = -math.inf
+    # Whether enough of those must go to bring it within its share.
+    must_reach_share: bool = False
+
+
+def has_tried_enough(bid: Bid) -> bool:
+    """Whether earlier evictions failed to get it, or pods like it, placed."""
+    first = bid.unit[0]
+    tries = 1 if first.pod.placement.unmodelled else MOST_RECLAIMS
+    return (bid.released and first.reclaims >= tries) or bid.state.futile_until(first) is not None
+
+
+def rights_to_try(bid: Bid) -> list[Rights]:
+    """In order: its own quota's pods go only if it could not start otherwise."""
+    policy = bid.state.policy
+    if (
+        broken_mins(bid.pinned)
+        or has_tried_enough(bid)
+        or any(entry.pod.blocked_elsewhere or entry.quota.outside for entry in bid.unit)
+    ):
+        return []
+    reclaims = policy.reclaim != "off" and policy.enforce_runtime and not policy.guarantee_usage
+    resources = frozenset(account.resource for account in bid.needs)
+    rights = []
+    if reclaims and bid.may_have_room:
+        within_min = resources - bid.beyond_min()
+        by_share = within_min if policy.reclaim == "min" else resources - bid.beyond_share
+        if _could_help(bid, by_share):
+            rights.append(Rights(by_share, within_min))
+    if policy.displace and _outranks_its_own(bid):
+        must_reach_share = not policy.lends_leftovers
+        rights.append(Rights(displaces_below=bid.priority, must_reach_share=must_reach_share))
+        if reclaims and policy.reclaim == "share":
+            rights.append(Rights(resources, displaces_below=bid.priority, must_reach_share=True))
+    return rights
+
+
+def _could_help(bid: Bid, grounds: frozenset[str]) -> bool:
+    full = [level for level, short in bid.short_later().items() if short > 0]
+    if any(level in bid.needs and not level.children for level in full):
+        return False
+    return any(level.resource in grounds for level in full) if full else bool(grounds)
+
+
+def _outranks_its_own(bid: Bid) -> bool:
+    priority = bid.priority
+    return all(entry.pod.may_displace for entry in bid.unit) and any(
+        min(quota.priorities, default=priority) < priority for quota in bid.quotas
+    )

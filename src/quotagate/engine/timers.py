@@ -1,0 +1,42 @@
+"""Deadlines, at most one for each key."""
+
+import heapq
+from collections.abc import Hashable, Iterator
+from itertools import count
+from typing import Generic, TypeVar
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Timers(Generic[Key]):
+    def __init__(self) -> None:
+        self._times: dict[Key, float] = {}
+        # Also holds deadlines that have since been moved or cancelled.
+        self._heap: list[tuple[float, int, Key]] = []
+        self._numbers = count()
+
+    def set(self, key: Key, time: float | None) -> None:
+        if time is None:
+            self._times.pop(key, None)
+        elif self._times.get(key) != time:
+            self._times[key] = time
+            heapq.heappush(self._heap, (time, next(self._numbers), key))
+            if len(self._heap) > 2 * len(self._times) + 64:
+                self._heap = [item for item in self._heap if self._times.get(item[2]) == item[0]]
+                heapq.heapify(self._heap)
+
+    def no_later_than(self, key: Key, time: float) -> None:
+        self.set(key, min(time, self._times.get(key, time)))
+
+    @property
+    def next(self) -> float | None:
+        heap = self._heap
+        while heap and self._times.get(heap[0][2]) != heap[0][0]:
+            heapq.heappop(heap)
+        return heap[0][0] if heap else None
+
+    def due(self, now: float) -> Iterator[Key]:
+        while (time := self.next) is not None and time <= now:
+            key = heapq.heappop(self._heap)[2]
+            del self._times[key]
+            yield key

@@ -1,0 +1,174 @@
+from quotagate.engine.decisions import Cause, Reason
+from quotagate.engine.values import Budget, GangSpec, Stage
+from tests.engine.stage import Play
+
+OF_FOUR = {"gang": "g", "gang_spec": GangSpec(4)}
+
+
+def one_quota(*nodes, **policy):
+    play = Play(*nodes, **policy)
+    play.quota("a", sum(nodes))
+    return play
+
+
+def test_a_gang_waits_for_its_minimum_and_holds_nothing():
+    play = one_quota(4)
+    play.gang("g", 3, "a", minimum=4)
+    assert play.settle().why("g-0").message == "gang ns/g has 3 of the 4 pods that it needs"
+    assert play.used("a") == 0
+    play.add("g-3", "a", **OF_FOUR)
+    assert len(play.settle().running()) == 4
+
+
+def test_a_gang_waits_for_its_pod_group():
+    play = one_quota(4)
+    play.add_many("g", 2, "a", gang="g")
+    assert play.settle().why("g0").reason is Reason.GANG_INCOMPLETE
+    play.engine.set_pod_group("ns/g", GangSpec(2))
+    assert play.settle().running() == ["g0", "g1"]
+
+
+def test_a_gang_that_fits_the_quota_but_not_the_nodes_lets_a_single_pod_by():
+    play = one_quota(8, 8, 8)
+    play.add("x", None, on="n0")
+    play.add("y", None, on="n1")
+    play.gang("g", 2, "a", 8)
+    play.add("single", "a", 8)
+    assert play.settle().gated() == ["g-0", "g-1"]
+    assert play.used("a") == 8
+
+
+def test_members_beyond_the_minimum_start_as_room_allows():
+    play = one_quota(3)
+    play.gang("g", 5, "a", minimum=2)
+    assert len(play.settle().running()) == 3
+
+
+def test_a_group_starts_together_even_across_quotas():
+    play = one_quota(4)
+    play.quota("b")
+    play.gang("g", 2, "a", group=("ns/g", "ns/h"))
+    assert "ns/h" in play.settle().why("g-0").message
+    play.gang("h", 2, "b")
+    assert len(play.settle().running()) == 4
+
+
+def test_a_half_released_gang_is_finished_before_anybody_else():
+    play = one_quota(4)
+    play.add("eager", "a", created=1, priority=5, may_displace=False)
+    play.add_many("g-on", 2, "a", on="n0", **OF_FOUR)
+    play.add_many("g-off", 2, "a", **OF_FOUR)
+    assert play.settle().gated() == ["eager"]
+
+
+def test_a_replacement_rejoins_its_running_gang():
+    play = one_quota(4)
+    play.gang("g", 4, "a")
+    play.wait(60).delete("g-0", "g-1")
+    play.add("g-4", "a", **OF_FOUR)
+    assert play.settle().running() == ["g-2", "g-3", "g-4"]
+
+
+def test_the_last_pods_of_a_job_start_although_too_few_are_left():
+    play = one_quota(4)
+    play.gang("g", 4, "a", owner="Job/g")
+    for name in play.settle().running():
+        play.change(name, stage=Stage.SUCCEEDED, node=None)
+    play.add("g-4", "a", owner="Job/g", **OF_FOUR)
+    assert play.settle().running() == ["g-4"]
+
+
+def test_an_earlier_run_does_not_count_toward_the_minimum():
+    play = one_quota(4)
+    play.gang("g", 4, "a", owner="Job/monday", stage=Stage.SUCCEEDED)
+    play.add("new", "a", owner="Job/tuesday", **OF_FOUR)
+    assert play.settle().gated() == ["new"]
+
+
+def test_a_gang_that_is_not_placed_in_time_gives_its_room_back_and_pauses():
+    play = one_quota(4)
+    play.schedules = False
+    play.gang("g", 4, "a")
+    play.settle().change("g-0", stage=Stage.RUNNING, node="n0", since=play.now)
+    assert play.wait(599).evicted == []
+    assert [e.cause for e in play.wait(1).evictions] == [Cause.GANG_TIMEOUT] * 4
+    play.schedules = True
+    play.gang("g", 4, "a")
+    assert play.settle().why("g-0").due == play.now + 1200
+    assert len(play.wait(1200).running()) == 4
+
+
+def test_a_running_gang_does_not_pay_for_a_replacement_that_waits():
+    play = one_quota(4)
+    play.add_many("g", 3, "a", on="n0", **OF_FOUR)
+    play.add("x", None, on="n0")
+    play.now += 60
+    play.add("late", "a", **OF_FOUR)
+    assert play.wait(3600).evicted == []
+
+
+def lender(size, owner_min):
+    play = Play(size)
+    play.quota("a", owner_min)
+    play.quota("b")
+    return play
+
+
+def test_one_whole_gang_goes_and_the_other_is_untouched():
+    play = lender(8, owner_min=2)
+    play.gang("g", 4, "b", on="n0", since=1)
+    play.gang("h", 4, "b", on="n0", since=2)
+    play.add("a", "a", 2)
+    assert play.settle().evicted == ["h-0", "h-1", "h-2", "h-3"]
+
+
+def test_elastic_members_go_singly_and_then_the_gang_whole():
+    play = lender(6, owner_min=6)
+    play.gang("g", 6, "b", minimum=4, on="n0")
+    play.add("a0", "a", 2)
+    assert len(play.settle().evicted) == 2
+    play.add("a1", "a")
+    assert len(play.settle().evicted) == 6
+
+
+def test_a_gang_is_not_broken_up_to_suit_its_budget():
+    play = lender(4, owner_min=2)
+    play.gang("g", 4, "b", on="n0")
+    play.engine.set_budget(Budget("ns", "training", (), allowed=1))
+    play.add("a", "a")
+    assert "ns/training" in play.wait(600).why("a").message
+    assert play.evicted == []
+
+
+def test_a_member_whose_eviction_was_refused_follows_the_rest_of_its_gang():
+    play = lender(2, owner_min=2)
+    play.gang("g", 2, "b", on="n0")
+    play.add("a", "a")
+    list(play.engine.decide(play.now))
+    play.delete("g-0")
+    play.engine.eviction_refused("g-1", "429", play.now)
+    assert play.wait(30).running() == ["a"]
+
+
+def test_a_gang_within_its_share_reclaims_once_and_larger_ones_not_at_all():
+    play = Play(8)
+    play.quota("a", 4)
+    play.quota("b", 4)
+    for name in "wxyz":
+        play.gang(name, 2, "a", on="n0")
+    for size in (6, 5, 4, 3):
+        play.gang(f"of{size}", size, "b")
+    for name in {name[0] for name in play.settle().evicted}:
+        play.gang(name, 2, "a")
+    assert len(play.wait(7200).evicted) == 4
+    assert len(play.running("of4")) == 4
+
+
+def test_a_gang_reclaims_across_nodes_only_what_it_needs():
+    play = Play(4, 4, 4)
+    play.quota("a", 8)
+    play.quota("b")
+    for node in play.nodes:
+        play.add_many(f"b{node}-", 4, "b", on=node)
+    play.gang("g", 3, "a", 2)
+    assert (len(play.settle().running("g")), len(play.evicted)) == (3, 6)
