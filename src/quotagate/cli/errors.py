@@ -19,7 +19,8 @@ class Failure(click.ClickException):
 @contextmanager
 def reporting(*errors: type[Exception]) -> Iterator[None]:
     """Turns InputError, and the errors given, into a Failure. Works as a decorator too."""
+    expected: tuple[type[Exception], ...] = (InputError, *errors)
     try:
         yield
-    except (InputError, *errors) as error:
+    except expected as error:
         raise Failure(str(error)) from error

@@ -81,6 +81,9 @@ def parse_documents(text: str, warn: Warn = lambda _: None) -> list[Any]:
 
 def _yaml_problem(error: yaml.MarkedYAMLError, text: str) -> str:
     number = error.problem_mark.line if error.problem_mark else 0
+    # The scanner reads ahead, so it can reach a far higher limit of its own before we reach ours.
+    if "nesting depth" in str(error.problem):
+        return f"line {number + 1}: {_TOO_DEEP}"
     line = "".join(text.splitlines()[number : number + 1])
     hint = ""
     if "\t" in line[: len(line) - len(line.lstrip())]:

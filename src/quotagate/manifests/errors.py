@@ -25,7 +25,9 @@ def quoted(value: object) -> str:
 
 
 def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    return next(iter(get_close_matches(word[:256].lower(), sorted(known), 1, cutoff)), None)
+    spellings = {each.lower(): each for each in sorted(known)}
+    matches = get_close_matches(word[:256].lower(), spellings, 1, cutoff)
+    return spellings[matches[0]] if matches else None
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

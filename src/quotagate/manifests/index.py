@@ -25,7 +25,7 @@ class _Family:
 
 
 class QuotaIndex:
-    """Keyed by name. To overlay a pending write, `put` it; to take it back, put what it replaced."""
+    """Keyed by name. Overlay a pending write with `put`; to undo it, put what it replaced."""
 
     def __init__(self) -> None:
         self._quotas: dict[str, Quota] = {}

@@ -62,6 +62,7 @@ OLD_GANG_MATCH_POLICY = POD_GROUP + "/match-policy"
 REPLACE_RESOURCES = "pod.koordinator.sh/replace-resources"
 MIRROR = "kubernetes.io/config.mirror"
 
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 NODE_RESERVATION = "node.koordinator.sh/reservation"
 
 GANG_LABELS = (POD_GROUP, UPSTREAM_POD_GROUP, OLD_GANG_NAME, OLD_GANG_MIN)

@@ -17,7 +17,8 @@ from quotagate.manifests.placement import REQUIRED, LabelSelector
 from quotagate.manifests.quantities import parse_nanos, parse_quantity
 from quotagate.manifests.quotas import quota_manifest
 
-_ROOT_MAX = (2**63 - 1) // 2000
+# What Koordinator gives the root of a pool as its max, in cores or base units: in effect, none.
+ROOT_MAX = (2**63 - 1) // 2000
 _WHOLE = parse_nanos(1)
 
 
@@ -108,7 +109,7 @@ def root_quota(profile: Profile, nodes: Iterable[Node]) -> Json:
     whole = capacity(pool)
     bounds = {
         "min": {name: whole.get(name, 0) for name in profile.resource_keys},
-        "max": {name: parse_quantity(_ROOT_MAX, name) for name in profile.resource_keys},
+        "max": {name: parse_quantity(ROOT_MAX, name) for name in profile.resource_keys},
     }
     labels = {keys.PROFILE: profile.name, keys.TREE_ID: profile.tree, keys.IS_ROOT: "true"}
     annotations = {

@@ -26,7 +26,13 @@ from quotagate.manifests.quantities import (
 
 API_VERSION = "scheduling.sigs.k8s.io/v1alpha1"
 
+NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+
 T = TypeVar("T")
+
+
+def is_pod_resource(name: str) -> bool:
+    return "/" in name or name.startswith("hugepages-") or name in NATIVE_RESOURCES
 
 
 class Problem(NamedTuple):
@@ -222,11 +228,9 @@ def quota_warnings(manifest: Json) -> Iterator[str]:
     if not spec.get("max") and stored.metadata.name != ROOT_QUOTA:
         yield "spec.max names no resource, so the quota limits nothing"
     for name in spec["max"] if isinstance(spec.get("max"), dict) else ():
-        if "/" not in name and not name.startswith("hugepages-") and name not in _NATIVE:
-            yield f"spec.max: no pod is charged for {quoted(name)}{did_you_mean(name, _NATIVE)}"
-
-
-_NATIVE = ("cpu", "memory", "ephemeral-storage")
+        if not is_pod_resource(name):
+            hint = did_you_mean(name, NATIVE_RESOURCES)
+            yield f"spec.max: no pod is charged for {quoted(name)}{hint}"
 
 
 def quota_manifest(

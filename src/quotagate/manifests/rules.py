@@ -188,9 +188,11 @@ def _is_nested_root(quota: Quota) -> bool:
 
 
 def _ancestors(quota: Quota, index: QuotaIndex) -> Iterator[Quota]:
-    """Upwards, each one once, and no further than the quota itself if it is among them."""
+    """Upwards, stopping short of a repeat, and at the limit of depth."""
     seen = {quota.name}
     while (name := quota.spec.parent) and name not in seen and (parent := index.get(name)):
+        if len(seen) > MAX_DEPTH:
+            return
         seen.add(name)
         yield (quota := parent)
 
@@ -200,18 +202,23 @@ def _ancestry(quota: Quota, old: Quota | None, index: QuotaIndex) -> _Breaches:
         return
     line = [quota, *_ancestors(quota, index)]
     if line[-1].spec.parent == quota.name:
-        yield cycle([each.name for each in line])
+        yield _cycle([each.name for each in line])
         return
     depth, level = len(line), list(index.children(quota.name))
-    while level:
+    while level and depth <= MAX_DEPTH:
         depth += 1
-        level = [child for each in level for child in index.children(each.name)]
+        # The stored quota is among its own descendants if this change is what ends a cycle.
+        level = [c for each in level for c in index.children(each.name) if c.name != quota.name]
     if depth > MAX_DEPTH:
-        yield "too-deep", f"the tree would be {depth} levels deep, and the limit is {MAX_DEPTH}"
+        yield "too-deep", f"the tree would be deeper than the limit of {MAX_DEPTH} levels"
 
 
-def cycle(names: list[str]) -> tuple[str, str]:
-    """The breach by quotas that each have the next as parent, and the last the first."""
+def cycle_problem(names: list[str]) -> Problem:
+    """For quotas that each have the next as parent, and the last the first."""
+    return _problems(names[0], [_cycle(names)])[0]
+
+
+def _cycle(names: list[str]) -> tuple[str, str]:
     if len(names) == 1:
         return "own-parent", "it names itself as its parent, which makes a cycle"
     shown = names if len(names) <= 10 else [*names[:9], "..."]

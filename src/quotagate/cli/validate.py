@@ -1,0 +1,99 @@
+"""`quotagate validate`."""
+
+from collections.abc import Sequence
+
+import click
+
+from quotagate.cli.options import with_settings
+from quotagate.cli.output import output_option, print_data, safe, warn
+from quotagate.engine.policy import Policy
+from quotagate.manifests.files import read_sources
+from quotagate.manifests.index import QuotaIndex
+from quotagate.manifests.rules import Census
+from quotagate.planning.loading import load_engine
+from quotagate.planning.review import Finding, Review, pool_findings
+from quotagate.planning.snapshot import Snapshot, read_snapshot
+from quotagate.settings import decisions
+from quotagate.settings.build import build_policy, build_reader, build_rules
+from quotagate.settings.model import Values
+
+_RULE_SETTINGS = (
+    decisions.GUARANTEE_USAGE,
+    decisions.CHANGE_RESOURCE_KEYS,
+    decisions.PODS_IN_PARENTS,
+)
+
+
+@click.command("validate")
+@click.argument("files", nargs=-1, metavar="[FILE...]")
+@click.option(
+    "--against",
+    multiple=True,
+    metavar="FILE",
+    help="The quotas and pods that exist. A quota of the same namespace and name is an update.",
+)
+@click.option("--delete", multiple=True, metavar="NAME", help="Check deleting this quota.")
+@output_option
+@with_settings(decisions.SETTINGS, shown=_RULE_SETTINGS)
+def command(
+    files: Sequence[str],
+    against: Sequence[str],
+    delete: Sequence[str],
+    output: str,
+    settings: Values,
+) -> None:
+    """Check a quota tree, or a change to one. Exits 1 if a rule is broken.
+
+    \b
+      quotagate validate quotas/
+      kubectl get elasticquotas,pods -A -o yaml | quotagate validate team.yaml --against -
+      quotagate validate --against cluster.yaml --delete vision
+    """
+    if not files and not delete:
+        raise click.UsageError("give a FILE to check, or --delete NAME with --against FILE")
+    if delete and not files and not against:
+        raise click.UsageError("--delete needs the quotas that exist: give --against FILE")
+    if [*files, *against].count("-") > 1:
+        raise click.UsageError("standard input (-) can be read only once")
+    reader = build_reader(settings)
+    # What is wrong in the cluster already is not this change's doing.
+    stored = read_snapshot(read_sources(against, lambda _: None), reader, lambda _: None)
+    change = read_snapshot(read_sources(files, warn), reader, warn, other_nodes=stored.nodes)
+    if files and not change.quotas:
+        warn("no ElasticQuota was found")
+    review = Review(reader, build_rules(settings))
+    review.adopt(stored)
+    pods = Snapshot(pods=stored.pods + change.pods)
+    census = _census(pods, review.index, build_policy(settings))
+    findings = review.change(change, delete, census) + pool_findings(change, stored)
+    if review.order_matters and not findings:
+        warn("some changes pass only after others: apply again until none is refused")
+    _print(findings, len(change.quotas) + len(delete), output)
+    if findings:
+        raise SystemExit(1)
+
+
+def _census(snapshot: Snapshot, quotas: QuotaIndex, policy: Policy) -> Census:
+    labelled = {pod.quota for pod in snapshot.pods}
+    namespaces = {pod.namespace for pod in snapshot.pods}
+
+    def charged(name: str) -> bool:
+        specs = (quota.spec for quota in quotas)
+        return load_engine(snapshot, specs, policy, snapshot.time).has_pods(name)
+
+    return Census(labelled.__contains__, namespaces.__contains__, charged)
+
+
+def _print(findings: list[Finding], checked: int, output: str) -> None:
+    if output != "text":
+        problems = [each.problem._replace(message=each.message)._asdict() for each in findings]
+        print_data({"problems": problems}, output)
+        return
+    for finding in findings:
+        click.echo(f"{click.style(finding.problem.rule, fg='red')}: {safe(finding.message)}")
+    found = _count(len(findings), "problem") if findings else "No problems"
+    click.echo(f"{found} in {_count(checked, 'quota')}.")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Converting other quota systems' objects and settings."""

@@ -1,0 +1,223 @@
+"""Objects, sorted by kind and read into values."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from quotagate.engine.values import Budget, GangSpec, Node, Pod, Stage
+from quotagate.manifests import keys
+from quotagate.manifests.budgets import read_budget
+from quotagate.manifests.documents import Warn
+from quotagate.manifests.errors import InputError, closest, within
+from quotagate.manifests.files import Source
+from quotagate.manifests.gangs import read_pod_group
+from quotagate.manifests.objects import Fields, Named, NodeObject, PodObject, typed
+from quotagate.manifests.placement import read_placement
+from quotagate.manifests.pods import SYSTEM_PRIORITIES, pod_warnings
+from quotagate.manifests.profiles import Profile, read_profile, root_quota
+from quotagate.manifests.quotas import quota_warnings
+from quotagate.manifests.reader import Reader
+from quotagate.manifests.requests import effective_requests
+
+_UPSTREAM = "scheduling.x-k8s.io"
+# In the order in which they are read, with their API groups.
+_KINDS = {
+    "PriorityClass": ("scheduling.k8s.io",),
+    "Node": ("",),
+    "ElasticQuota": ("scheduling.sigs.k8s.io",),
+    "ElasticQuotaProfile": ("quota.koordinator.sh",),
+    "Pod": ("",),
+    "PodGroup": ("scheduling.sigs.k8s.io", _UPSTREAM),
+    "PodDisruptionBudget": ("policy",),
+}
+_WORKLOADS = ("Job", "CronJob", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")
+_OBJECT_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
+
+
+@dataclass
+class Snapshot:
+    # As written, with the roots that profiles generate.
+    quotas: list[Source] = field(default_factory=list)
+    profiles: list[Profile] = field(default_factory=list)
+    # The generated roots whose size is unknown, for want of nodes.
+    unsized: set[str] = field(default_factory=set)
+    nodes: list[Node] = field(default_factory=list)
+    pods: list[Pod] = field(default_factory=list)
+    pod_groups: dict[str, GangSpec] = field(default_factory=dict)
+    budgets: list[Budget] = field(default_factory=list)
+
+    @property
+    def time(self) -> float:
+        """The latest moment that a pod tells of, so that the same files give the same answer."""
+        return max((max(pod.created, pod.since or 0) for pod in self.pods), default=0)
+
+
+def read_snapshot(
+    sources: Iterable[Source],
+    reader: Reader,
+    warn: Warn,
+    *,
+    live: bool = False,
+    other_nodes: Sequence[Node] = (),
+) -> Snapshot:
+    """Raises InputError, naming the object, for one that cannot be read.
+
+    `live` objects come from a cluster: pods stay as they are, and a bad object is only warned of.
+    Otherwise a pod with no node waits at our gate, as it would once it was created.
+    """
+    loader = _Loader(reader, warn, live, other_nodes)
+    by_kind = _sort(sources, warn)
+    for kind, read in loader.readers().items():
+        for source in by_kind[kind]:
+            try:
+                with within(source.place):
+                    read(source)
+            except InputError as error:
+                if not live:
+                    raise
+                warn(str(error))
+    loader.snapshot.quotas = list(loader.quotas.values())
+    return loader.snapshot
+
+
+def _sort(sources: Iterable[Source], warn: Warn) -> dict[str, list[Source]]:
+    found: dict[tuple[str, str, str], Source] = {}
+    workloads: Counter[str] = Counter()
+    for number, source in enumerate(sources):
+        if source.group not in _KINDS.get(source.kind, ()):
+            workloads[source.kind] += source.kind in _WORKLOADS
+            _warn_of_near_miss(source, warn)
+            continue
+        if not source.name and not (source.kind == "Pod" and "generateName" in source.metadata):
+            raise InputError(f"{source.place}: metadata.name is missing")
+        key = (source.kind, source.namespace, source.name or f"#{number}")
+        if key in found and found[key].manifest != source.manifest:
+            warn(f"{source.place}: replaces the one of the same name in {found[key].origin}")
+        found[key] = source
+    if counts := ", ".join(f"{count} {kind}" for kind, count in workloads.items() if count):
+        warn(f"passed over {counts}: only Pod objects count, not their templates")
+    by_kind = defaultdict(list)
+    for source in found.values():
+        by_kind[source.kind].append(source)
+    return by_kind
+
+
+def _warn_of_near_miss(source: Source, warn: Warn) -> None:
+    if source.kind == "ElasticQuota" and source.group == _UPSTREAM:
+        warn(f"{source.place}: passed over; convert {_UPSTREAM} quotas with `quotagate import`")
+    elif source.kind in _KINDS:
+        warn(f"{source.place}: passed over; its API group should be {_KINDS[source.kind][0]!r}")
+    elif meant := _kind_meant(source.kind):
+        warn(f"{source.place}: passed over; did you mean the kind {meant}?")
+
+
+@lru_cache(256)
+def _kind_meant(kind: str) -> str | None:
+    return closest(kind, _KINDS, cutoff=0.85)
+
+
+class _PriorityClass(Fields):
+    value: int = 0
+    global_default: bool = False
+    preemption_policy: str | None = None
+
+
+class _Loader:
+    def __init__(self, reader: Reader, warn: Warn, live: bool, other_nodes: Sequence[Node]) -> None:
+        self._reader, self._warn, self._live, self._other_nodes = reader, warn, live, other_nodes
+        self._classes: dict[str | None, _PriorityClass] = {
+            name: _PriorityClass(value) for name, value in SYSTEM_PRIORITIES.items()
+        }
+        self._pods_by_namespace: dict[str, list[Pod]] = defaultdict(list)
+        self._said: set[str] = set()
+        self.quotas: dict[tuple[str, str], Source] = {}
+        self.snapshot = Snapshot()
+
+    def readers(self) -> dict[str, Callable[[Source], None]]:
+        methods = (self._class, self._node, self._quota, self._profile, self._pod, self._group)
+        return dict(zip(_KINDS, (*methods, self._budget), strict=True))
+
+    def _tell(self, source: Source, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            # The pods of one workload would each repeat it.
+            if source.kind != "Pod" or warning not in self._said:
+                self._said.add(warning)
+                self._warn(f"{source.place}: {warning}")
+
+    def _class(self, source: Source) -> None:
+        self._classes[source.name] = found = typed(source.manifest, _PriorityClass)
+        if found.global_default:
+            self._classes[None] = found
+
+    def _node(self, source: Source) -> None:
+        node, fault = self._reader.node(typed(source.manifest, NodeObject))
+        self._tell(source, [fault] if fault else [])
+        self.snapshot.nodes.append(node)
+
+    def _quota(self, source: Source) -> None:
+        source = source.with_metadata(namespace=source.namespace)
+        for flaw in self._reader.quota(source.manifest).flaws:
+            if flaw.rule == "quantity-malformed" and not self._live:
+                raise InputError(flaw.message.partition(": ")[2])
+        strays = [name for name in source.manifest if name not in _OBJECT_FIELDS]
+        self._tell(source, [f"{name} has no effect at the top of an object" for name in strays])
+        self._tell(source, quota_warnings(source.manifest))
+        self.quotas[source.namespace, source.name] = source
+
+    def _profile(self, source: Source) -> None:
+        profile = read_profile(source.with_metadata(namespace=source.namespace).manifest)
+        self._tell(source, profile.warnings)
+        self.snapshot.profiles.append(profile)
+        nodes = {node.name: node for node in (*self._other_nodes, *self.snapshot.nodes)}
+        key = (profile.namespace, profile.quota_name)
+        if not nodes and key in self.quotas:
+            return
+        if not nodes:
+            self._tell(source, ["no nodes are given, so the size of its pool is unknown"])
+            self.snapshot.unsized.add(profile.quota_name)
+        root = Source(source.origin, root_quota(profile, nodes.values()))
+        stored = self.quotas.get(key, root).metadata
+        maps = {
+            name: stored.get(name, {}) | root.metadata[name] for name in ("labels", "annotations")
+        }
+        self.quotas[key] = root.with_metadata(**maps)
+
+    def _pod(self, source: Source) -> None:
+        stored = typed(source.manifest, PodObject)
+        self._tell(source, pod_warnings(stored))
+        if not self._live:
+            self._complete(stored, source)
+        pod = self._reader.pod(stored)
+        self.snapshot.pods.append(pod)
+        self._pods_by_namespace[pod.namespace].append(pod)
+
+    def _complete(self, pod: PodObject, source: Source) -> None:
+        """Does what the API server and our webhook do to a new pod."""
+        metadata, spec = pod.metadata, pod.spec
+        # Where the reader would let these pass as a veto.
+        effective_requests(pod)
+        read_placement(spec)
+        metadata.namespace = source.namespace
+        metadata.name = metadata.name or f"{metadata.generate_name}{len(self.snapshot.pods)}"
+        # Copies of a saved pod share its UID, and pods written by hand have none.
+        metadata.uid = f"{metadata.namespace}/{metadata.name}"
+        if spec.priority is None:
+            if rank := self._classes.get(spec.priority_class_name or None):
+                spec.priority = rank.value
+                spec.preemption_policy = spec.preemption_policy or rank.preemption_policy
+            elif spec.priority_class_name:
+                self._tell(source, [f"PriorityClass {spec.priority_class_name} is not given"])
+        if self._reader.pod(pod).stage is Stage.UNMANAGED:
+            spec.scheduling_gates += (Named(keys.GATE),)
+            spec.scheduler_name = None
+
+    def _group(self, source: Source) -> None:
+        key, spec = read_pod_group(source.with_metadata(namespace=source.namespace).manifest)
+        self.snapshot.pod_groups[key] = spec
+
+    def _budget(self, source: Source) -> None:
+        manifest = source.with_metadata(namespace=source.namespace).manifest
+        self.snapshot.budgets.append(
+            read_budget(manifest, self._pods_by_namespace[source.namespace])
+        )

@@ -1,0 +1,206 @@
+import pytest
+
+from quotagate.engine.selectors import Taint
+from quotagate.engine.values import GangSpec, Stage
+from quotagate.manifests import keys
+from quotagate.manifests.budgets import read_budget
+from quotagate.manifests.gangs import read_pod_group
+from quotagate.manifests.objects import PodObject, typed
+from quotagate.manifests.placement import REQUIRED
+from quotagate.manifests.pods import pod_warnings
+from tests.manifests.written import Q, node, pod, read_node, read_pod
+
+GATE = [{"name": keys.GATE}]
+STAMPED = {"annotations": {keys.ADMISSION: "1;fast;t"}}
+NOON = "2026-01-01T12:00:00Z"
+NOON_SECONDS = 1767268800
+
+
+def container(cpu, **fields):
+    return {"resources": {"requests": {"cpu": cpu}}, **fields}
+
+
+@pytest.mark.parametrize(
+    ("spec", "millicores"),
+    [
+        ({"containers": [container("0.0004"), container("0.0004")]}, 1),
+        ({"containers": [{"resources": {"limits": {"cpu": 3}}}]}, 3000),
+        ({"initContainers": [container(5)]}, 5000),
+        ({"initContainers": [container(2, restartPolicy="Always"), container(5)]}, 7000),
+        ({"initContainers": [container(5), container(2, restartPolicy="Always")]}, 5000),
+        ({"resources": {"requests": {"cpu": 4}}, "overhead": {"cpu": "250m"}}, 4250),
+        ({"resources": {"limits": {"cpu": 4}}}, 1000),
+    ],
+)
+def test_a_pod_is_charged_its_effective_request(spec, millicores):
+    assert read_pod(pod(**spec)).charge == {"cpu": millicores}
+
+
+@pytest.mark.parametrize(
+    ("asked", "reason", "millicores"),
+    [(1, "", 2000), (8, "Deferred", 8000), (8, "Infeasible", 2000)],
+)
+def test_a_pod_being_resized_counts_as_the_scheduler_counts_it(asked, reason, millicores):
+    status = {
+        "containerStatuses": [container(2, name="main", allocatedResources={"cpu": 2})],
+        "conditions": [{"type": "PodResizePending", "reason": reason}],
+    }
+    assert read_pod(pod(requests=asked, status=status)).charge == {"cpu": millicores}
+
+
+def test_the_stage_follows_the_gate_the_node_and_our_annotation():
+    unschedulable = {"type": "PodScheduled", "reason": "Unschedulable", "lastTransitionTime": NOON}
+    refused = {"conditions": [unschedulable]}
+    pods = {
+        Stage.GATED: pod(schedulingGates=GATE, metadata=STAMPED),
+        Stage.UNMANAGED: pod(status=refused),
+        Stage.RELEASED: pod(metadata=STAMPED),
+        Stage.UNSCHEDULABLE: pod(metadata=STAMPED, status=refused),
+        Stage.BOUND: pod(node="n", status={"phase": "Pending"}),
+        Stage.RUNNING: pod(node="n"),
+        Stage.FAILED: pod(node="n", status={"phase": "Failed"}),
+    }
+    assert [read_pod(each).stage for each in pods.values()] == list(pods)
+    assert read_pod(pods[Stage.UNSCHEDULABLE]).since == NOON_SECONDS
+
+
+def test_every_field_lands_in_its_place():
+    labels = {Q + "name": "q", Q + "preemptible": "false", "pod-template-hash": "5d"}
+    metadata = {
+        "uid": "u",
+        "labels": labels,
+        "creationTimestamp": NOON,
+        "deletionTimestamp": "2026-01-01T12:00:30Z",
+        "ownerReferences": [{"kind": "ReplicaSet", "name": "web-ui-5d", "controller": True}],
+    }
+    read = read_pod(pod(node="n", priority=2 * 10**9, metadata=metadata | STAMPED))
+    assert (read.uid, read.key, read.node, read.quota, read.labels) == (
+        "u",
+        "a/p",
+        "n",
+        "q",
+        labels,
+    )
+    assert (read.created, read.grace_ends) == (NOON_SECONDS, NOON_SECONDS + 30)
+    assert (read.preemptible, read.may_displace) == (False, True)
+    assert (read.exempt, read.critical, read.blocked_elsewhere) == (False, True, False)
+    assert (read.owner, read.deployment) == ("ReplicaSet/web-ui-5d", "web-ui")
+    assert (read.tickets, read.fast, read.veto) == (("t",), True, None)
+
+
+def test_daemon_set_and_mirror_pods_are_exempt():
+    owner = {"kind": "DaemonSet", "name": "d"}
+    assert read_pod(pod(metadata={"ownerReferences": [owner | {"controller": True}]})).exempt
+    assert not read_pod(pod(metadata={"ownerReferences": [owner]})).exempt
+    assert read_pod(pod(metadata={"annotations": {keys.MIRROR: "x"}})).exempt
+
+
+def test_another_gate_or_an_absent_scheduler_blocks_a_pod():
+    koord = pod(schedulerName="koord-scheduler")
+    assert read_pod(koord).blocked_elsewhere
+    assert not read_pod(koord, rewrite_koord_scheduler=False).blocked_elsewhere
+    assert read_pod(pod(schedulingGates=[*GATE, {"name": "other"}])).blocked_elsewhere
+    assert not read_pod(pod(schedulingGates=GATE)).blocked_elsewhere
+
+
+def test_an_unreadable_pod_gets_a_veto_that_names_the_field():
+    assert "spec.containers[0].resources: requests: cpu" in read_pod(pod(requests="1e999")).veto
+    gang = read_pod(pod(metadata={"annotations": {keys.GANG_NAME: "g", keys.GANG_MIN: "many"}}))
+    assert keys.GANG_MIN in gang.veto
+    assert gang.charge == {"cpu": 1000}
+
+
+def test_equal_values_are_shared_between_pods():
+    one, two = (
+        read_pod(pod(n, metadata={"labels": {"a": "b"}}, nodeSelector={"x": "y"})) for n in "12"
+    )
+    assert one.charge is one.requests is two.charge
+    assert one.labels is two.labels
+    assert one.placement is two.placement
+
+
+def test_placement_follows_selector_affinity_and_tolerations():
+    terms = [
+        {"matchExpressions": [{"key": "gpus", "operator": "Gt", "values": ["4"]}]},
+        {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n"]}]},
+    ]
+    allows = read_pod(
+        pod(
+            nodeSelector={"zone": "a"},
+            affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}},
+            tolerations=[{"key": "gpu", "operator": "Exists"}],
+        )
+    ).placement.allows
+    assert allows("n", {"zone": "a"}, (Taint("gpu", "x"),))
+    assert allows("m", {"zone": "a", "gpus": "8"}, ())
+    assert not allows("m", {"zone": "a", "gpus": "2"}, ())
+    assert not allows("n", {"zone": "b"}, ())
+    assert not allows("n", {"zone": "a"}, (Taint("other"),))
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        ({"affinity": {"podAntiAffinity": {REQUIRED: [{}]}}}, ("pod anti-affinity",)),
+        (
+            {"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]},
+            ("topology spread",),
+        ),
+        ({"topologySpreadConstraints": [{"whenUnsatisfiable": "ScheduleAnyway"}]}, ()),
+        ({"volumes": [{"persistentVolumeClaim": {"claimName": "c"}}]}, ("volumes",)),
+        ({"volumes": [{"emptyDir": {}}]}, ()),
+        ({"containers": [{"ports": [{"hostPort": 80}]}]}, ("host ports",)),
+        ({"resourceClaims": [{"name": "gpu"}]}, ("resource claims",)),
+    ],
+)
+def test_constraints_that_are_not_modelled_are_named(spec, expected):
+    assert read_pod(pod(**spec)).placement.unmodelled == expected
+
+
+@pytest.mark.parametrize(
+    ("labels", "annotations", "spec"),
+    [
+        ({keys.POD_GROUP: "g"}, {keys.GANG_NAME: "other", keys.GANG_MIN: "9"}, None),
+        ({keys.UPSTREAM_POD_GROUP: "g"}, {}, None),
+        ({keys.OLD_GANG_NAME: "g", keys.OLD_GANG_MIN: "3"}, {keys.GANG_MIN: "9"}, GangSpec(3)),
+        ({}, {keys.GANG_NAME: "g", keys.GANG_MIN: "2", keys.GANG_WAIT: "2m"}, GangSpec(2, 120)),
+        ({}, {keys.GANG_NAME: "g", keys.GANG_MIN: "2", keys.GANG_WAIT: "soon"}, GangSpec(2)),
+    ],
+)
+def test_each_way_of_declaring_a_gang_is_read(labels, annotations, spec):
+    read = read_pod(pod(metadata={"labels": labels, "annotations": annotations}))
+    assert (read.gang, read.gang_spec) == ("g", spec)
+
+
+def test_a_pod_group_gives_its_settings():
+    annotations = {keys.GANG_GROUPS: '["a/h","a/g"]', keys.OLD_GANG_MATCH_POLICY: "only-waiting"}
+    metadata = {"name": "g", "namespace": "a", "annotations": annotations}
+    group = {"metadata": metadata, "spec": {"minMember": 4, "scheduleTimeoutSeconds": 30}}
+    assert read_pod_group(group) == ("a/g", GangSpec(4, 30, ("a/g", "a/h"), once_satisfied=False))
+
+
+def test_keys_with_no_effect_get_a_warning():
+    labels = {Q + "nmae": "q", "quota.scheduling.koordinator.io/name": "q", keys.GANG_NAME: "g"}
+    labels |= {"example.com/quota": "x", "app": "y"}
+    manifest = pod(metadata={"labels": labels}, resourceClaims=[{"name": "gpu"}])
+    first, second, third, claims = pod_warnings(typed(manifest, PodObject))
+    assert first.endswith(f"did you mean {Q}name?")
+    assert second.endswith(f"did you mean {Q}name?")
+    assert third.endswith("it must be an annotation")
+    assert "not charged" in claims
+
+
+def test_a_budget_follows_its_status_or_else_the_pods():
+    running = [read_pod(pod(node="n"))] * 4
+    budget = {"metadata": {"name": "b"}, "spec": {"selector": {}, "minAvailable": "60%"}}
+    assert read_budget(budget, running).allowed == 1
+    assert read_budget(budget | {"status": {"disruptionsAllowed": 3}}, running).allowed == 3
+    assert read_budget({"metadata": {}, "spec": {"maxUnavailable": 2}}, running).selector != ()
+
+
+def test_a_node_is_usable_unless_cordoned_or_not_ready():
+    assert read_node(node("n", 4))[0].usable
+    assert not read_node(node("n", 4, unschedulable=True))[0].usable
+    assert not read_node(node("n", 4, conditions=[{"type": "Ready", "status": "Unknown"}]))[
+        0
+    ].usable
