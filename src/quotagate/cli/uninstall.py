@@ -1,0 +1,57 @@
+"""`quotagate uninstall`."""
+
+import asyncio
+import sys
+
+import click
+
+from quotagate.cli.errors import Failure, reporting
+from quotagate.cli.options import with_settings
+from quotagate.kube.client import Client, connect
+from quotagate.kube.errors import KubeError
+from quotagate.kube.resources import MUTATING_WEBHOOKS
+from quotagate.service import settings as own
+from quotagate.service.install.names import HOME, WEBHOOK_CONFIGURATION
+from quotagate.service.install.switch import remove_everything, switch_off, switch_on_command
+from quotagate.settings.model import Values
+
+
+@click.command("uninstall")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@with_settings(own.CLUSTER_SETTINGS)
+def command(settings: Values, yes: bool) -> None:
+    """Remove the admission configuration and then every gate, so that all waiting pods start.
+
+    Quotas and their CRDs stay. A replica that is running, or starts later, stays switched off
+    until the ConfigMap quotagate-off is deleted from its namespace.
+    """
+    with reporting(KubeError):
+        asyncio.run(_uninstall(settings, yes))
+
+
+async def _uninstall(settings: Values, confirmed: bool) -> None:
+    async with connect(settings[own.KUBECONFIG] or None, settings[own.CONTEXT] or None) as client:
+        namespace = await _home(client, settings)
+        if not confirmed:
+            _confirm(client.server)
+        marked = await switch_off(client, namespace)
+        removed = await remove_everything(client)
+    for name in removed.objects:
+        click.echo(f"Removed {name}")
+    click.echo(f"Ungated {removed.gates} waiting {'pod' if removed.gates == 1 else 'pods'}")
+    if marked:
+        click.echo(f"Quotas are kept. To switch on again: {switch_on_command(namespace)}", err=True)
+
+
+async def _home(client: Client, settings: Values) -> str:
+    """The namespace that was given, or else the one that the installed service says it uses."""
+    stored = await client.find(MUTATING_WEBHOOKS, WEBHOOK_CONFIGURATION)
+    if own.NAMESPACE in settings or stored is None:
+        return settings[own.NAMESPACE]
+    return str(stored["metadata"].get("annotations", {}).get(HOME, settings[own.NAMESPACE]))
+
+
+def _confirm(server: str) -> None:
+    if not sys.stdin.isatty():
+        raise Failure(f"this stops enforcing quotas on {server}: add --yes to go ahead")
+    click.confirm(f"Stop enforcing quotas on {server}?", abort=True, err=True)

@@ -1,0 +1,85 @@
+"""The composition root of `quotagate serve`: what exists, and in what order it starts and stops."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Callable
+
+from aiohttp import web
+
+from quotagate.kube.client import Client, connect
+from quotagate.kube.resources import NODES
+from quotagate.service import settings as own
+from quotagate.service.addresses import Address
+from quotagate.service.enforcer import Enforcer
+from quotagate.service.http import application, serve_http
+from quotagate.service.memory import tame_collector
+from quotagate.service.metrics import Metrics
+from quotagate.service.shadow import Shadow
+from quotagate.service.tasks import Job, cancel, first_failure, run_together
+from quotagate.service.view.cluster import ClusterView
+from quotagate.settings.build import build_policy, build_reader
+from quotagate.settings.model import Values
+
+log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self, client: Client, settings: Values) -> None:
+        self._listener = Address.parse(settings[own.LISTEN], own.LISTEN.name)
+        self.metrics = Metrics()
+        policy = build_policy(settings)
+        policy = policy._replace(reservation_timeout=settings[own.RESERVATION_TIMEOUT])
+        self.view = view = ClusterView(client, policy, build_reader(settings), self.metrics)
+        self.mode = (
+            Shadow(view) if settings[own.SHADOW] else Enforcer(client, view, self.metrics, settings)
+        )
+        self.routes: web.Application = application(
+            self.metrics.registry, ready=self.mode.unready, serving=self.mode.not_serving
+        )
+        # These run on every replica, in shadow mode too.
+        self.jobs: list[Job] = [
+            lambda: view.run(settings[own.RECOUNT_INTERVAL]),
+            tame_collector,
+            self.mode.run,
+        ]
+        view.quotas.listeners.append(self._forget_if_deleted)
+
+    async def run(self, stop: asyncio.Event) -> None:
+        async with serve_http(self.routes, self._listener), asyncio.TaskGroup() as group:
+            running = group.create_task(run_together(*self.jobs))
+            await stop.wait()
+            log.info("stopping")
+            await self.mode.wind_down()
+            await cancel(running)
+
+    def _forget_if_deleted(self, quota: str) -> None:
+        if self.view.quotas.index.get(quota) is None:
+            self.metrics.forget_quota(quota)
+
+
+async def serve(settings: Values) -> None:
+    """Until SIGTERM or SIGINT. Raises KubeError or InputError if it cannot start."""
+    stop = asyncio.Event()
+    _on_first_signal(stop.set)
+    async with connect(settings[own.KUBECONFIG] or None, settings[own.CONTEXT] or None) as client:
+        service = Service(client, settings)
+        # Wrong credentials or a wrong address are a message now, not a warning for ever.
+        await client.request("GET", NODES.path(), query={"limit": "1"})
+        with first_failure():
+            await service.run(stop)
+
+
+def _on_first_signal(handle: Callable[[], None]) -> None:
+    """A second one ends the process at once."""
+    loop = asyncio.get_running_loop()
+    numbers = (signal.SIGTERM, signal.SIGINT)
+
+    def once() -> None:
+        for number in numbers:
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
+        handle()
+
+    for number in numbers:
+        loop.add_signal_handler(number, once)

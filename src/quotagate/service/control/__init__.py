@@ -1,0 +1,1 @@
+"""What only the leader does: decide, release, evict and report."""

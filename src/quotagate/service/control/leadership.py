@@ -1,0 +1,125 @@
+"""Starts and ends terms as the lease, the off switch and the books allow."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from quotagate.kube.client import Client
+from quotagate.kube.lease import Elector, Succession
+from quotagate.service.control.term import LeaderJob, Term
+from quotagate.service.install.names import LEASE
+from quotagate.service.install.switch import Switch, remove_everything
+from quotagate.service.tasks import Job, Signal, cancel, persist, run_together, wait_until
+from quotagate.service.view.cluster import ClusterView
+
+log = logging.getLogger(__name__)
+
+_FORGET_CHANGES_SECONDS = 60
+
+
+class Leadership:
+    def __init__(
+        self,
+        client: Client,
+        view: ClusterView,
+        switch: Switch,
+        identity: str,
+        lease_duration: float,
+        new_term: Callable[[Client], Term],
+    ) -> None:
+        self.elector = Elector(
+            client, LEASE, switch.namespace, identity, self._notice, duration=lease_duration
+        )
+        self.client = client.fenced(self.elector.is_leading)
+        # These need no engine, so they run from the moment that we hold the lease.
+        self.upkeep: list[Job] = []
+        self.jobs: list[LeaderJob] = []
+        self._view = view
+        self._switch = switch
+        self._new_term = new_term
+        self._term: Term | None = None
+        self._closing = False
+        self._changed = Signal()
+        view.books.on_upset = self._interrupt
+        switch.listeners.append(self._interrupt)
+
+    @property
+    def deciding(self) -> bool:
+        return self._term is not None
+
+    def may_admit(self) -> bool:
+        """Whether the webhook may charge the engine now."""
+        return (
+            self._term is not None
+            and not self._closing
+            and self.elector.is_leading()
+            and self._view.current
+        )
+
+    def other_leader(self) -> str | None:
+        holder = self.elector.holder
+        return holder if holder and holder != self.elector.identity else None
+
+    async def run(self) -> None:
+        await run_together(self.elector.run, self._supervise, self._forget_changes)
+
+    async def hand_over(self) -> None:
+        """Close the fast path, see its reservations settled, and free the lease."""
+        self._closing = True
+        books = self._view.books
+        settled = await wait_until(
+            lambda: self._term is None or not books.engine.reservations,
+            books.policy.reservation_timeout + 1,
+        )
+        if self._term:
+            settled &= await self._term.wind_down()
+        await self.elector.resign(settled=settled)
+
+    def _notice(self, succession: Succession | None) -> None:
+        if succession:
+            log.info("leading", extra={"succession": succession.name.lower()})
+        else:
+            log.log(logging.INFO if self._closing else logging.WARNING, "no longer leading")
+        self._interrupt()
+
+    def _interrupt(self) -> None:
+        self._term = None
+        self._changed.notify()
+
+    async def _supervise(self) -> None:
+        while True:
+            async with asyncio.TaskGroup() as group:
+                acting = group.create_task(self._act())
+                await self._changed.wait()
+                await cancel(acting)
+            self._term = None
+            if not self._view.books.broken:
+                self._view.books.engine.stand_down()
+
+    async def _act(self) -> None:
+        if not self.elector.is_leading():
+            return
+        if self._switch.off:
+            await persist("switch off", lambda: remove_everything(self.client))
+        else:
+            await run_together(*self.upkeep, self._lead)
+
+    async def _lead(self) -> None:
+        if self._view.books.broken or self._closing:
+            return
+        await self._view.catch_up()
+        self._term = self._new_term(self.client)
+        try:
+            await self._term.run(self.jobs)
+        except Exception as error:
+            self._view.books.fail(error)
+
+    async def _forget_changes(self) -> None:
+        """Nobody takes a follower's changes, and the names of long-gone gangs would pile up."""
+        while True:
+            await asyncio.sleep(_FORGET_CHANGES_SECONDS)
+            if self._term is None:
+                try:
+                    self._view.books.engine.take_changed()
+                except Exception as error:
+                    self._view.books.fail(error)

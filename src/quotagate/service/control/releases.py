@@ -1,0 +1,104 @@
+"""Removes our gate from the pods that the engine has admitted."""
+
+import asyncio
+import logging
+import time
+
+from quotagate.engine.decisions import Reason, Release
+from quotagate.kube.client import Client, Patch
+from quotagate.kube.errors import ApiError, KubeError, NotLeading
+from quotagate.kube.objects import Json
+from quotagate.kube.resources import PODS
+from quotagate.manifests import keys
+from quotagate.manifests.placement import REQUIRED
+from quotagate.manifests.stamp import Stamp
+from quotagate.service.control.fair import FairQueue
+from quotagate.service.metrics import Metrics
+from quotagate.service.view.cluster import ClusterView
+
+log = logging.getLogger(__name__)
+
+_WORKERS = 16
+_RETRY_SECONDS = 1
+_WORTH_RETRYING = (401, 408, 409, 429)
+
+
+def ungating_patch(uid: str) -> Json:
+    """Removes only our gate, and fails if the name now belongs to another pod."""
+    gates = [{"$patch": "delete", "name": keys.GATE}]
+    return {"metadata": {"uid": uid}, "spec": {"schedulingGates": gates}}
+
+
+def affinity_avoiding(spec: Json, nodes: tuple[str, ...]) -> Json:
+    """A requirement on a field takes one value, so there is one for each node."""
+    required = spec.get("affinity", {}).get("nodeAffinity", {}).get(REQUIRED, {})
+    exclusions = [{"key": "metadata.name", "operator": "NotIn", "values": [n]} for n in nodes]
+    terms = [
+        # An empty term matches no node, and must not come to match any.
+        term and term | {"matchFields": [*term.get("matchFields", ()), *exclusions]}
+        for term in required.get("nodeSelectorTerms", ())
+    ]
+    return {
+        "nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms or [{"matchFields": exclusions}]}}
+    }
+
+
+class Releases:
+    def __init__(self, client: Client, view: ClusterView, metrics: Metrics) -> None:
+        self.queue: FairQueue[Release] = FairQueue()
+        self._client = client
+        self._view = view
+        self._metrics = metrics
+        self._last_failure = ""
+
+    def submit(self, release: Release) -> None:
+        self.queue.put(release.quota, release)
+
+    async def run(self) -> None:
+        await self.queue.serve(self._release, _WORKERS)
+
+    async def _release(self, release: Release) -> None:
+        pod = release.pod
+        if self._view.books.engine.pod(pod.uid) is None:
+            return
+        said = self._view.pods.statements.get(pod.uid)
+        self._view.pods.expect(pod.uid)
+        try:
+            await self._ungate(release)
+        except NotLeading:
+            return
+        except KubeError as error:
+            self._failed(release, error)
+        else:
+            waits = self._metrics.wait_seconds
+            waited = max(time.time() - pod.created, 0)
+            waits.labels(release.quota, said.reason if said else Reason.QUEUED).observe(waited)
+
+    async def _ungate(self, release: Release) -> None:
+        pod = release.pod
+        patch = ungating_patch(pod.uid)
+        if not pod.tickets:
+            # A gate that came with the manifest has no stamp, and a restart must see the release.
+            patch["metadata"]["annotations"] = {keys.ADMISSION: str(Stamp())}
+        if release.avoid:
+            stored = await self._client.get(PODS, pod.name, pod.namespace)
+            if {"name": keys.GATE} not in stored["spec"].get("schedulingGates", ()):
+                return
+            patch["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"]
+            patch["spec"]["affinity"] = affinity_avoiding(stored["spec"], release.avoid)
+        path = PODS.path(pod.name, pod.namespace)
+        await self._client.request("PATCH", path, patch, content_type=Patch.STRATEGIC.value)
+
+    def _failed(self, release: Release, error: KubeError) -> None:
+        status = error.status if isinstance(error, ApiError) else 503
+        if status == 404:
+            return
+        if str(error) != self._last_failure and status != 409:
+            self._last_failure = str(error)
+            log.warning("cannot release a pod: %s", error, extra={"pod": release.pod.key})
+        if status >= 500 or status in _WORTH_RETRYING:
+            asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.submit, release)
+        else:
+            self._metrics.refused_writes.labels("release").inc()
+            self._view.books.engine.release_refused(release.pod.uid, str(error), time.time())
+            self._view.books.stirred.notify()

@@ -1,0 +1,146 @@
+"""Keeps the status of quotas and PodGroups current, writing only what differs."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from quotagate.engine.decisions import GangFigures
+from quotagate.engine.values import ROOT_QUOTA
+from quotagate.kube.client import Client
+from quotagate.kube.errors import ApiError, KubeError, NotLeading
+from quotagate.kube.objects import Identity, Json
+from quotagate.kube.resources import ELASTIC_QUOTAS, POD_GROUPS, Resource
+from quotagate.manifests.status import status_patch
+from quotagate.service.control.allowance import Allowance
+from quotagate.service.control.events import timestamp
+from quotagate.service.tasks import Pacer
+from quotagate.service.view.cluster import ClusterView
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.4
+_AT_ONCE = 4
+_RETRY_SECONDS = 5
+
+
+class Update(NamedTuple):
+    resource: Resource
+    identity: Identity
+    patch: Json
+
+
+class StatusWriter:
+    """Objects are marked as they change, and looked at only when their turn comes."""
+
+    def __init__(
+        self, client: Client, view: ClusterView, update: Callable[[ClusterView, str], Update | None]
+    ) -> None:
+        self._client = client
+        self._view = view
+        self._update = update
+        # Longest marked first.
+        self._marked: dict[str, None] = {}
+        self._failing: dict[str, str] = {}
+
+    def mark(self, key: str) -> None:
+        self._marked[key] = None
+
+    def mark_all(self, keys: Iterable[str]) -> None:
+        self._marked.update(dict.fromkeys(keys))
+
+    async def run(self) -> None:
+        allowance = Allowance(time.monotonic(), self._view.pods.events)
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            turn, pacer = list(reversed(self._marked)), Pacer()
+            while allowed := allowance.available(time.monotonic(), self._view.pods.events):
+                updates = await self._take(turn, min(allowed, _AT_ONCE), pacer)
+                if not updates:
+                    break
+                allowance.spend(len(updates))
+                await asyncio.gather(*(self._write(*each) for each in updates.items()))
+
+    async def _take(self, turn: list[str], most: float, pacer: Pacer) -> dict[str, Update]:
+        updates: dict[str, Update] = {}
+        while turn and len(updates) < most and self._view.current:
+            key = turn.pop()
+            del self._marked[key]
+            if update := self._update(self._view, key):
+                updates[key] = update
+            await pacer.breathe()
+        return updates
+
+    async def _write(self, key: str, update: Update) -> None:
+        try:
+            await _send(self._client, update)
+            self._failing.pop(key, None)
+        except KubeError as error:
+            if isinstance(error, NotLeading) or (
+                isinstance(error, ApiError) and error.status == 404
+            ):
+                return
+            if self._failing.get(key) != str(error):
+                log.warning(
+                    "cannot write the status of %s %s: %s", update.resource.kind, key, error
+                )
+            self._failing[key] = str(error)
+            asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.mark, key)
+
+
+async def _send(client: Client, update: Update) -> None:
+    """One write, or two under a CRD that has a status subresource."""
+    resource, identity, patch = update
+    where, same = (resource, identity.name, identity.namespace), {"uid": identity.uid}
+    stored = await client.patch(*where, patch | {"metadata": patch.get("metadata", {}) | same})
+    if "status" in patch and not _shows(stored.get("status"), patch["status"]):
+        status = {"metadata": same, "status": patch["status"]}
+        await client.patch(*where, status, subresource="status")
+
+
+def _shows(stored: object, patch: object) -> bool:
+    if not isinstance(patch, dict):
+        return stored == patch
+    found = stored if isinstance(stored, dict) else {}
+    return all(_shows(found.get(key), value) for key, value in patch.items())
+
+
+def quota_update(view: ClusterView, name: str) -> Update | None:
+    stored = view.quotas.stored(name)
+    if stored is None or name == ROOT_QUOTA:
+        return None
+    figures = view.books.engine.figures(name)
+    patch = status_patch(stored.quota, figures, view.books.policy.guarantee_usage)
+    return Update(ELASTIC_QUOTAS, stored.identity, patch) if patch else None
+
+
+def pod_group_update(view: ClusterView, key: str) -> Update | None:
+    stored = view.groups.groups.get(key)
+    if stored is None:
+        return None
+    gang = view.books.engine.gang(key) or GangFigures(None, 0, 0, 0, 0, 0, 0)
+    if not gang.members and stored.status.get("phase") in ("Finished", "Failed"):
+        # Its pods have been cleaned up, and how it ended is all that is left to tell.
+        return None
+    counts = {name: getattr(gang, name) for name in ("scheduled", "running", "succeeded", "failed")}
+    wanted = {"phase": phase(gang, stored.spec.min_members), **counts}
+    if gang.admitted and "scheduleStartTime" not in stored.status:
+        wanted["scheduleStartTime"] = timestamp(time.time())
+    if _shows(stored.status, wanted):
+        return None
+    return Update(POD_GROUPS, stored.identity, {"status": wanted})
+
+
+def phase(gang: GangFigures, minimum: int) -> str:
+    if gang.succeeded >= minimum and not gang.running:
+        return "Finished"
+    if gang.running + gang.succeeded >= minimum:
+        return "Running"
+    if gang.failed and not gang.members:
+        return "Failed"
+    if gang.scheduled >= minimum:
+        return "Scheduled"
+    if gang.admitted:
+        return "Scheduling"
+    return "PreScheduling" if gang.members >= minimum else "Pending"

@@ -1,0 +1,84 @@
+"""One spell of leading. Everything in it starts afresh with the next."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+
+from quotagate.kube.client import Client
+from quotagate.service.control.conditions import Conditions
+from quotagate.service.control.decider import Decider
+from quotagate.service.control.events import Events
+from quotagate.service.control.evictions import Evictions
+from quotagate.service.control.releases import Releases
+from quotagate.service.control.statuses import StatusWriter, pod_group_update, quota_update
+from quotagate.service.control.warnings import raise_concerns
+from quotagate.service.metrics import Metrics
+from quotagate.service.tasks import run_together, wait_until
+from quotagate.service.view.cluster import ClusterView
+
+_CHANGES_SECONDS = 0.1
+_LAST_WRITES_SECONDS = 5
+
+# Runs from when the view is current until the term ends, which cancels it.
+LeaderJob = Callable[["Term"], Awaitable[None]]
+
+
+class Term:
+    """`client` sends no write once the lease may have lapsed."""
+
+    def __init__(
+        self, client: Client, view: ClusterView, metrics: Metrics, condition_rate: float
+    ) -> None:
+        self.client = client
+        self.view = view
+        self.events = Events(client)
+        self._releases = releases = Releases(client, view, metrics)
+        self._evictions = Evictions(client, view.books, self.events, metrics)
+        self._decider = Decider(view, releases.submit, self._evictions.submit)
+        self._conditions = Conditions(
+            client, view, condition_rate, lambda: releases.queue.backlogged
+        )
+        self._quota_statuses = StatusWriter(client, view, quota_update)
+        self._group_statuses = StatusWriter(client, view, pod_group_update)
+
+    async def run(self, jobs: Sequence[LeaderJob]) -> None:
+        async def run_job(job: LeaderJob) -> None:
+            await job(self)
+
+        await run_together(
+            self._decider.run,
+            self._releases.run,
+            self._evictions.run,
+            self.events.run,
+            self._conditions.run,
+            self._quota_statuses.run,
+            self._group_statuses.run,
+            self._pass_on_changes,
+            partial(raise_concerns, self.view, self.events),
+            *(partial(run_job, job) for job in jobs),
+        )
+
+    async def wind_down(self) -> bool:
+        """Decide no more, and finish what was decided. False if some of it is left."""
+        self._decider.stop()
+        parts = (self._decider, self._releases.queue, self._evictions.queue, self.events)
+        return await wait_until(lambda: all(part.idle for part in parts), _LAST_WRITES_SECONDS)
+
+    async def _pass_on_changes(self) -> None:
+        view = self.view
+        self._quota_statuses.mark_all(view.quota_names())
+        self._group_statuses.mark_all(view.groups.groups)
+        with ExitStack() as stack:
+            for listeners, writer in (
+                (view.quotas.listeners, self._quota_statuses),
+                (view.group_listeners, self._group_statuses),
+            ):
+                listeners.append(writer.mark)
+                stack.callback(listeners.remove, writer.mark)
+            while True:
+                changed = view.books.engine.take_changed()
+                self._quota_statuses.mark_all(changed.quotas)
+                self._group_statuses.mark_all(changed.gangs)
+                self._conditions.mark(changed.queues)
+                await asyncio.sleep(_CHANGES_SECONDS)

@@ -1,0 +1,71 @@
+"""Conditions that somebody should hear about, each as one event when it begins."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Hashable, Iterator
+from typing import NamedTuple
+
+from quotagate.engine.amounts import format_amount
+from quotagate.engine.values import DEFAULT_QUOTA
+from quotagate.kube.resources import ELASTIC_QUOTAS, PODS, Resource
+from quotagate.service.control.events import Events, Subject
+from quotagate.service.view.cluster import ClusterView
+
+log = logging.getLogger(__name__)
+
+_PERIOD_SECONDS = 2
+
+
+class Concern(NamedTuple):
+    # The same for as long as it is the same concern, whatever its numbers do.
+    key: Hashable
+    resource: Resource
+    subject: Subject
+    reason: str
+    message: str
+
+
+Finder = Callable[[ClusterView], Iterator[Concern]]
+
+
+def malformed_objects(view: ClusterView) -> Iterator[Concern]:
+    for feed in view.feeds:
+        for found in feed.malformed.values():
+            yield Concern(found, feed.resource, found.identity, "Malformed", found.problem)
+
+
+def uncharged_claims(view: ClusterView) -> Iterator[Concern]:
+    engine = view.books.engine
+    message = "devices claimed through spec.resourceClaims are not charged to its quota"
+    for uid in view.pods.with_claims:
+        if (pod := engine.pod(uid)) and engine.bind(pod.namespace, pod.quota).gated:
+            yield Concern(uid, PODS, pod, "ClaimsNotCharged", message)
+
+
+def squeezed_mins(view: ClusterView) -> Iterator[Concern]:
+    if default := view.quotas.stored(DEFAULT_QUOTA):
+        for resource, (mins, left) in view.books.engine.squeezed().items():
+            message = (
+                f"pods outside every quota leave {format_amount(resource, max(left, 0))} of "
+                f"{resource} for mins that add up to {format_amount(resource, mins)}; give those "
+                "pods a quota, or see --cap-default-quota"
+            )
+            yield Concern(resource, ELASTIC_QUOTAS, default.identity, "MinsSqueezed", message)
+
+
+FINDERS: list[Finder] = [malformed_objects, uncharged_claims, squeezed_mins]
+
+
+async def raise_concerns(view: ClusterView, events: Events) -> None:
+    known: set[Hashable] = set()
+    while True:
+        if view.current:
+            found = {(each.reason, each.key): each for find in FINDERS for each in find(view)}
+            for key in found.keys() - known:
+                _, resource, subject, reason, message = found[key]
+                events.emit(resource, subject, reason, message)
+                # The view has logged each malformed object, and a pod's concern is its owner's.
+                if resource is not PODS and reason != "Malformed":
+                    log.warning("%s", message, extra={"reason": reason, "object": subject.name})
+            known = set(found)
+        await asyncio.sleep(_PERIOD_SECONDS)

@@ -1,0 +1,153 @@
+"""Everything that `serve` does to a cluster, wired together. Shadow mode has none of it."""
+
+import asyncio
+import logging
+from functools import partial
+from pathlib import Path
+
+from quotagate.engine.values import RESERVED_QUOTAS
+from quotagate.kube.client import Client
+from quotagate.kube.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
+from quotagate.service import settings as own
+from quotagate.service.addresses import Address, Endpoint, own_identity
+from quotagate.service.control.leadership import Leadership
+from quotagate.service.control.term import Term
+from quotagate.service.install import webhooks
+from quotagate.service.install.certificates import Certificates, MountedFiles, SharedSecret, Source
+from quotagate.service.install.keeper import Keeper
+from quotagate.service.install.names import WEBHOOK_CONFIGURATION
+from quotagate.service.install.probe import Probe
+from quotagate.service.install.reserved import keep_reserved_quotas
+from quotagate.service.install.switch import Switch, switch_on_command
+from quotagate.service.metrics import Metrics
+from quotagate.service.tasks import wait_until
+from quotagate.service.view.cluster import ClusterView
+from quotagate.service.webhook.forward import Forwarder
+from quotagate.service.webhook.pod_steps import use_default_scheduler
+from quotagate.service.webhook.pods import PodReviewer
+from quotagate.service.webhook.quotas import QuotaReviewer
+from quotagate.service.webhook.server import WebhookServer
+from quotagate.settings.build import build_reserved_quotas, build_rules
+from quotagate.settings.decisions import REWRITE_KOORD_SCHEDULER
+from quotagate.settings.model import Values
+
+log = logging.getLogger(__name__)
+
+
+class Enforcer:
+    def __init__(
+        self, client: Client, view: ClusterView, metrics: Metrics, settings: Values
+    ) -> None:
+        self._view = view
+        self._settings = settings
+        namespace, listen = settings[own.NAMESPACE], settings[own.WEBHOOK_LISTEN]
+        self._endpoint = Endpoint(
+            settings[own.WEBHOOK_URL], settings[own.WEBHOOK_SERVICE], namespace
+        )
+        self._listener = (
+            Address.parse(listen, own.WEBHOOK_LISTEN.name)
+            if listen
+            else self._endpoint.default_listener()
+        )
+        self._switch = Switch(client, namespace)
+        self._certificates = Certificates(self._certificate_source(client))
+        self._probe = Probe(client, self._switch)
+        self.leadership = Leadership(
+            client,
+            view,
+            self._switch,
+            own_identity(self._listener, settings[own.ADVERTISE_HOST]),
+            settings[own.LEASE_DURATION],
+            lambda fenced: Term(fenced, view, metrics, settings[own.CONDITION_RATE]),
+        )
+        self._forwarder = Forwarder(
+            self._certificates, self._endpoint.host, self.leadership.other_leader
+        )
+        self._server = self._build_webhook(metrics)
+        self._plan_upkeep()
+        self._listening = self._stopping = self._has_started = False
+        metrics.leader.set_function(self.leadership.elector.is_leading)
+        metrics.switched_off.set_function(lambda: self._switch.off)
+        metrics.certificate_expiry.set_function(lambda: self._certificates.expires)
+
+    def _certificate_source(self, client: Client) -> Source:
+        if directory := self._settings[own.CERTIFICATE_DIR]:
+            return MountedFiles(Path(directory))
+        lifetime = self._settings[own.CERTIFICATE_LIFETIME]
+        return SharedSecret(client, self._endpoint.namespace, self._endpoint.host, lifetime)
+
+    def _build_webhook(self, metrics: Metrics) -> WebhookServer:
+        view, settings = self._view, self._settings
+        pods = PodReviewer(
+            view, self.leadership.may_admit, self._forwarder, fast_path=settings[own.FAST_PATH]
+        )
+        if settings[REWRITE_KOORD_SCHEDULER]:
+            pods.amendments.append(use_default_scheduler)
+        quotas = QuotaReviewer(view, build_rules(settings), self._forwarder)
+        reviewers = {
+            webhooks.PODS_PATH: pods.review,
+            webhooks.QUOTA_DEFAULTS_PATH: quotas.fill_defaults,
+            webhooks.QUOTA_RULES_PATH: quotas.check,
+        }
+        return WebhookServer(reviewers, metrics, lambda: self._switch.off)
+
+    def _plan_upkeep(self) -> None:
+        view, client = self._view, self.leadership.client
+        configurations = webhooks.WebhookConfigurations(
+            self._endpoint,
+            self._settings[own.FAIL_OPEN],
+            lambda: self._certificates.bundle,
+            lambda: webhooks.bound_namespaces(view.books.engine),
+        )
+        keeper = Keeper(client, self._endpoint.namespace, view.notice_definition, self._probe.doubt)
+        keeper.keep(MUTATING_WEBHOOKS, WEBHOOK_CONFIGURATION, configurations.mutating)
+        keeper.keep(VALIDATING_WEBHOOKS, WEBHOOK_CONFIGURATION, configurations.validating)
+        view.quotas.on_bindings = self._certificates.on_new_bundle = keeper.refresh
+        reserved = build_reserved_quotas(self._settings)
+        self.leadership.upkeep += [
+            keeper.run,
+            partial(keep_reserved_quotas, client, view.quotas, reserved),
+        ]
+
+    async def run(self) -> None:
+        """Gate as soon as the quotas are known, and stand for leader once all else is."""
+        await self._certificates.refresh()
+        async with asyncio.TaskGroup() as group, self._forwarder:
+            group.create_task(self._switch.watcher.run())
+            group.create_task(self._certificates.run())
+            await wait_until(lambda: self._view.quotas.current and self._switch.watcher.synced)
+            async with self._server.listen(self._listener, self._certificates.server_context):
+                self._listening = True
+                await wait_until(lambda: self._view.current)
+                group.create_task(self._probe.run())
+                group.create_task(self._announce())
+                await self.leadership.run()
+
+    async def wind_down(self) -> None:
+        self._stopping = True
+        if self._listening:
+            self._server.turn_callers_away()
+            await self.leadership.hand_over()
+            await self._server.drain()
+
+    def not_serving(self) -> str | None:
+        if self._stopping:
+            return "stopping"
+        return None if self._listening else "the quotas have not been read yet"
+
+    def unready(self) -> str | None:
+        if self._switch.off:
+            return f"switched off; to switch on: {switch_on_command(self._switch.namespace)}"
+        if not (self.leadership.deciding or self.leadership.other_leader()):
+            return self.not_serving() or "no leader has caught up with the cluster yet"
+        if not self._has_started and not self._all_in_place():
+            return "the cluster is being read, or the CRDs and reserved quotas installed"
+        return self.not_serving() or self._probe.problem
+
+    def _all_in_place(self) -> bool:
+        view = self._view
+        return view.current and view.groups.served and all(map(view.quotas.stored, RESERVED_QUOTAS))
+
+    async def _announce(self) -> None:
+        self._has_started = await wait_until(lambda: not self.unready())
+        log.info("ready", extra={"identity": self.leadership.elector.identity})

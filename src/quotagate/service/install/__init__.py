@@ -1,0 +1,1 @@
+"""What quotagate puts into a cluster, keeps there, and takes out again."""

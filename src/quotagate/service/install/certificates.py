@@ -1,0 +1,172 @@
+"""The webhook's certificate: from a Secret that replicas share, or from mounted files."""
+
+import asyncio
+import logging
+import ssl
+import tempfile
+import time
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from quotagate.kube.client import Client
+from quotagate.kube.errors import ConfigError, KubeError
+from quotagate.kube.objects import Json
+from quotagate.kube.resources import SECRETS
+from quotagate.service.install.authority import Authority, KeyPair, renewed, signer
+from quotagate.service.install.creation import create_if_absent, unless_conflict
+from quotagate.service.install.names import AUTHORITY_SECRET, own_metadata
+
+log = logging.getLogger(__name__)
+
+
+class Material(NamedTuple):
+    serving: KeyPair
+    # The authorities that the API server must trust, in PEM.
+    bundle: bytes
+
+
+class Source(Protocol):
+    period: float
+
+    async def load(self) -> Material: ...
+
+
+class SharedSecret:
+    """The Secret holds authorities. Each replica signs its own certificate, in memory."""
+
+    def __init__(self, client: Client, namespace: str, host: str, lifetime: float) -> None:
+        self.period = min(lifetime / 30, 30)
+        self._client = client
+        self._namespace = namespace
+        self._host = host
+        self._lifetime = lifetime
+        self._known: list[Authority] = []
+        self._issued: dict[Authority, KeyPair] = {}
+
+    async def load(self) -> Material:
+        now = time.time()
+        while not await self._agree(now):
+            log.debug("another replica wrote the certificate authority first")
+        authority = signer(self._known, self._lifetime, now)
+        if authority not in self._issued:
+            self._issued = {authority: authority.issue(self._host)}
+        bundle = b"".join(each.pem.certificate for each in self._known)
+        return Material(self._issued[authority], bundle)
+
+    async def _agree(self, now: float) -> bool:
+        secret = await self._client.find(SECRETS, AUTHORITY_SECRET, self._namespace)
+        stored = _read_authorities(secret or {})
+        # What we know stays in, so a deleted Secret comes back and no connection fails.
+        wanted = renewed([*stored, *self._known], self._lifetime, now)
+        if wanted != stored:
+            data = {"data": _secret_data(wanted)}
+            if secret is None:
+                metadata = own_metadata(AUTHORITY_SECRET, self._namespace)
+                written = await create_if_absent(
+                    self._client, SECRETS, {"metadata": metadata} | data
+                )
+            else:
+                written = await unless_conflict(self._client.replace(SECRETS, secret | data))
+            if not written:
+                return False
+        self._known = wanted
+        return True
+
+
+def _secret_data(authorities: list[Authority]) -> dict[str, str]:
+    return {
+        f"ca-{index}.{suffix}": b64encode(pem).decode()
+        for index, authority in enumerate(authorities)
+        for suffix, pem in zip(("crt", "key"), authority.pem, strict=True)
+    }
+
+
+def _read_authorities(secret: Json) -> list[Authority]:
+    data = secret.get("data", {})
+    authorities = []
+    for stem in sorted(key.removesuffix(".crt") for key in data if key.endswith(".crt")):
+        authority = Authority(
+            KeyPair(b64decode(data[f"{stem}.crt"]), b64decode(data.get(f"{stem}.key", "")))
+        )
+        try:
+            authority.load()
+            authorities.append(authority)
+        except (ValueError, TypeError) as error:
+            log.warning("passing over %s.crt of the Secret %s: %s", stem, AUTHORITY_SECRET, error)
+    return authorities
+
+
+class MountedFiles:
+    """tls.crt, tls.key and ca.crt, as cert-manager writes them."""
+
+    period = 2.0
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._bundles: list[bytes] = []
+
+    async def load(self) -> Material:
+        try:
+            certificate, key, bundle = (
+                (self._directory / name).read_bytes() for name in ("tls.crt", "tls.key", "ca.crt")
+            )
+            serving = KeyPair(certificate, key)
+            _load_into(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), serving)
+            _trusting(bundle)
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"cannot use the certificate in {self._directory}: {error}") from None
+        # Other replicas get their new files a little later, so the last authority stays trusted.
+        if bundle not in self._bundles[-1:]:
+            self._bundles = [*self._bundles[-1:], bundle]
+        return Material(serving, b"\n".join(self._bundles))
+
+
+class Certificates:
+    """Keeps `server_context` current. New connections get the new certificate; old ones go on."""
+
+    def __init__(self, source: Source) -> None:
+        self.server_context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        self.peer_context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self.bundle = b""
+        self.expires = 0.0
+        self.on_new_bundle: Callable[[], None] = lambda: None
+        self._source = source
+        self._serving: KeyPair | None = None
+
+    async def refresh(self) -> None:
+        serving, bundle = await self._source.load()
+        if bundle != self.bundle:
+            self.bundle, self.peer_context = bundle, _trusting(bundle)
+            self.on_new_bundle()
+            if self._serving:
+                # The API server hears of a new authority before it meets its signature.
+                return
+        if serving != self._serving:
+            _load_into(self.server_context, serving)
+            if self._serving:
+                log.info("the webhook has a new certificate")
+            self._serving, self.expires = serving, serving.expires
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(self._source.period)
+            try:
+                await self.refresh()
+            except KubeError as error:
+                log.warning("keeping the present certificate: %s", error)
+
+
+def _trusting(bundle: bytes) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(cadata=bundle.decode())
+    return context
+
+
+def _load_into(context: ssl.SSLContext, pair: KeyPair) -> None:
+    # The ssl module reads keys only from files.
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(pair.key + b"\n" + pair.certificate)
+        file.flush()
+        context.load_cert_chain(file.name, password="")

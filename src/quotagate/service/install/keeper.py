@@ -1,0 +1,115 @@
+"""Keeps cluster-wide objects as we want them, whoever edits or deletes them."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from quotagate.kube.client import Client
+from quotagate.kube.objects import Json
+from quotagate.kube.resources import CRDS, Resource
+from quotagate.kube.watcher import Applied, Event, RelistDone, RelistStarted, Watcher
+from quotagate.service.install.crds import DEFINITIONS, install_definition, is_established
+from quotagate.service.install.switch import is_switched_off, remove_admission
+from quotagate.service.tasks import Signal, persist, run_together
+
+# Bounds the rate of writes while quotas are applied in bulk, or another controller fights us.
+_PAUSE_SECONDS = 0.2
+
+
+class Keeper:
+    """Runs on the leader. `keep` adds an admission object; `refresh` asks for its body again."""
+
+    def __init__(
+        self,
+        client: Client,
+        namespace: str,
+        on_established: Callable[[Resource], None],
+        on_missing: Callable[[], None],
+    ) -> None:
+        self._on_established = on_established
+        self._on_missing = on_missing
+        self._client = client
+        self._namespace = namespace
+        self._kept: list[tuple[Resource, str, Callable[[], Json], Signal]] = []
+
+    def keep(self, resource: Resource, name: str, build: Callable[[], Json]) -> None:
+        self._kept.append((resource, name, build, Signal()))
+
+    def refresh(self) -> None:
+        for *_, signal in self._kept:
+            signal.notify()
+
+    async def run(self) -> None:
+        await run_together(
+            *(partial(self._keep_definition, resource) for resource in DEFINITIONS),
+            *(partial(self._keep_object, *kept) for kept in self._kept),
+        )
+
+    async def _keep_definition(self, resource: Resource) -> None:
+        signal = Signal()
+
+        def notice(event: Event[Json]) -> None:
+            if not isinstance(event, Applied):
+                signal.notify()
+            elif is_established(event.object):
+                self._on_established(resource)
+
+        async def install() -> None:
+            if not await is_switched_off(self._client, self._namespace):
+                await install_definition(self._client, resource)
+
+        async def follow() -> None:
+            while True:
+                await signal.wait()
+                await persist(f"install the CRD {resource}", install)
+                await asyncio.sleep(_PAUSE_SECONDS)
+
+        await run_together(self._watcher(CRDS, str(resource), notice).run, follow)
+
+    async def _keep_object(
+        self, resource: Resource, name: str, build: Callable[[], Json], signal: Signal
+    ) -> None:
+        written: Json = {}
+        written_version = seen_version = ""
+
+        def notice(event: Event[Json]) -> None:
+            nonlocal seen_version
+            if isinstance(event, Applied):
+                seen_version = _version(event.object)
+            elif not isinstance(event, RelistDone):
+                seen_version = ""
+            if not seen_version and not isinstance(event, RelistStarted):
+                self._on_missing()
+            signal.notify()
+
+        async def write() -> None:
+            nonlocal written, written_version
+            body = build()
+            if (body, seen_version) != (written, written_version):
+                written, written_version = body, await self._apply(resource, body)
+
+        async def follow() -> None:
+            while True:
+                await signal.wait()
+                await persist(f"install the {resource.kind} {name}", write)
+                await asyncio.sleep(_PAUSE_SECONDS)
+
+        await run_together(self._watcher(resource, name, notice).run, follow)
+
+    async def _apply(self, resource: Resource, body: Json) -> str:
+        """The marker is read afresh on both sides of the write, which may race with uninstall."""
+        if await is_switched_off(self._client, self._namespace):
+            return "not written"
+        stored = await self._client.apply(resource, body)
+        if await is_switched_off(self._client, self._namespace):
+            await remove_admission(self._client)
+        return _version(stored)
+
+    def _watcher(
+        self, resource: Resource, name: str, notice: Callable[[Event[Json]], None]
+    ) -> Watcher[Json]:
+        return Watcher(self._client, resource, Json, notice, fields=f"metadata.name={name}")
+
+
+def _version(stored: Json) -> str:
+    return str(stored["metadata"]["resourceVersion"])

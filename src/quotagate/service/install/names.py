@@ -1,0 +1,27 @@
+"""The names of what quotagate stores in a cluster."""
+
+from quotagate.manifests.objects import Json
+
+DEFAULT_NAMESPACE = "quotagate-system"
+LEASE = "quotagate"
+WEBHOOK_CONFIGURATION = "quotagate"
+AUTHORITY_SECRET = "quotagate-ca"
+OFF_MARKER = "quotagate-off"
+
+# Switching off removes every admission configuration and policy that has this label.
+OWNER_LABEL = "app.kubernetes.io/part-of"
+OWNER = "quotagate"
+OURS = f"{OWNER_LABEL}={OWNER}"
+
+FORMAT = "quotagate.io/format"
+# On the webhook configuration: the namespace that holds the lease and the marker.
+HOME = "quotagate.io/namespace"
+
+
+def own_metadata(name: str, namespace: str = "") -> Json:
+    metadata = {"name": name, "labels": {OWNER_LABEL: OWNER}, "annotations": {FORMAT: "1"}}
+    return metadata | ({"namespace": namespace} if namespace else {})
+
+
+def is_ours(stored: Json) -> bool:
+    return bool(stored["metadata"].get("labels", {}).get(OWNER_LABEL) == OWNER)

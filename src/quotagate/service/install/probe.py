@@ -1,0 +1,60 @@
+"""Proof that the API server really calls our webhooks: a dry run that both must answer."""
+
+import asyncio
+import logging
+import time
+from dataclasses import replace
+
+from quotagate.kube.client import Client
+from quotagate.kube.errors import ApiError, KubeError
+from quotagate.kube.resources import ELASTIC_QUOTAS
+from quotagate.service.install.switch import Switch
+from quotagate.service.tasks import Signal
+
+log = logging.getLogger(__name__)
+
+PROBE_NAME = "quotagate-readiness-probe"
+# The mutating webhook sets this label on the probe, and the validating one then refuses it.
+PROBE_LABEL = "quotagate.io/probe"
+PROBE_ANSWER = "quotagate is in force"
+
+_CONFIRM_SECONDS = 30
+_COMPLAIN_AFTER_SECONDS = 20
+
+
+class Probe:
+    def __init__(self, client: Client, switch: Switch) -> None:
+        self.problem: str | None = "the webhook has not been tried yet"
+        self._client = replace(client, attempts=1)
+        self._quota = {"metadata": {"name": PROBE_NAME, "namespace": switch.namespace}}
+        self._switch = switch
+        self._doubted = Signal()
+        switch.listeners.append(self.doubt)
+
+    def doubt(self) -> None:
+        self.problem = "the admission configuration is being installed"
+        self._doubted.notify()
+
+    async def run(self) -> None:
+        while True:
+            await self._prove()
+            await self._doubted.wait(_CONFIRM_SECONDS)
+
+    async def _prove(self) -> None:
+        started, complained = time.monotonic(), False
+        while not self._switch.off and (problem := await self._try()):
+            self.problem = problem
+            waited = time.monotonic() - started
+            if waited > _COMPLAIN_AFTER_SECONDS and not complained:
+                log.warning("not in force: %s", problem)
+                complained = True
+            await asyncio.sleep(min(0.05 + waited / 10, 2))
+        self.problem = "switched off" if self._switch.off else None
+
+    async def _try(self) -> str | None:
+        try:
+            await self._client.create(ELASTIC_QUOTAS, self._quota, dry_run=True)
+        except KubeError as error:
+            answered = isinstance(error, ApiError) and PROBE_ANSWER in error.message
+            return None if answered else f"a dry run failed: {error}"
+        return "the API server does not call the webhook, or cannot reach it"

@@ -1,0 +1,134 @@
+"""The off switch: while the ConfigMap `quotagate-off` exists, nothing is installed or held."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from quotagate.kube import resources as kinds
+from quotagate.kube.client import Client, Patch
+from quotagate.kube.errors import ApiError
+from quotagate.kube.objects import Json
+from quotagate.kube.watcher import Applied, Event, RelistDone, RelistStarted, Watcher
+from quotagate.manifests import keys
+from quotagate.manifests.objects import PodObject
+from quotagate.service.control.releases import ungating_patch
+from quotagate.service.install.names import OFF_MARKER, OURS, own_metadata
+
+log = logging.getLogger(__name__)
+
+_ADMISSION_KINDS = (
+    kinds.MUTATING_WEBHOOKS,
+    kinds.VALIDATING_WEBHOOKS,
+    kinds.ADMISSION_POLICY_BINDINGS,
+    kinds.ADMISSION_POLICIES,
+)
+# The API server reloads its admission policies once a second, and creates are still in flight.
+_LAPSE_SECONDS = 1.2
+_MOST_SWEEPS = 25
+
+
+def switch_on_command(namespace: str) -> str:
+    return f"kubectl -n {namespace} delete configmap {OFF_MARKER}"
+
+
+class Switch:
+    def __init__(self, client: Client, namespace: str) -> None:
+        self.namespace = namespace
+        self.off = False
+        self.listeners: list[Callable[[], None]] = []
+        self.watcher = Watcher(
+            client,
+            kinds.CONFIG_MAPS,
+            Json,
+            self._notice,
+            namespace=namespace,
+            fields=f"metadata.name={OFF_MARKER}",
+        )
+        self._listed = False
+
+    def _notice(self, event: Event[Json]) -> None:
+        self._listed = isinstance(event, Applied) or (
+            self._listed and isinstance(event, RelistDone)
+        )
+        if isinstance(event, RelistStarted) or self._listed == self.off:
+            return
+        self.off = self._listed
+        if self.off:
+            log.warning("switched off; to switch on: %s", switch_on_command(self.namespace))
+        else:
+            log.info("switched on")
+        for listener in self.listeners:
+            listener()
+
+
+async def is_switched_off(client: Client, namespace: str) -> bool:
+    return await client.find(kinds.CONFIG_MAPS, OFF_MARKER, namespace) is not None
+
+
+async def switch_off(client: Client, namespace: str) -> bool:
+    """False if there is no such namespace, or it is going, so that nothing there can run."""
+    try:
+        await client.create(kinds.CONFIG_MAPS, {"metadata": own_metadata(OFF_MARKER, namespace)})
+    except ApiError as error:
+        if error.status == 404 or "being terminated" in error.message:
+            return False
+        if error.status != 409:
+            raise
+    return True
+
+
+class Removed(NamedTuple):
+    objects: list[str]
+    gates: int
+
+
+async def remove_everything(client: Client) -> Removed:
+    """The admission configuration, and then every gate, until a sweep finds none."""
+    objects = await remove_admission(client)
+    gates, _ = await _sweep(client)
+    for _ in range(_MOST_SWEEPS):
+        await asyncio.sleep(_LAPSE_SECONDS)
+        objects += await remove_admission(client)
+        more, refusal = await _sweep(client)
+        gates += more
+        if not more and not refusal:
+            break
+    if refusal:
+        raise refusal
+    return Removed(objects, gates)
+
+
+async def remove_admission(client: Client) -> list[str]:
+    removed = []
+    for resource in _ADMISSION_KINDS:
+        names = [each["metadata"]["name"] async for each in client.items(resource, labels=OURS)]
+        removed += [f"{resource.kind} {n}" for n in names if await client.delete(resource, n)]
+    return removed
+
+
+async def _sweep(client: Client) -> tuple[int, ApiError | None]:
+    """How many pods were freed, and why one was not."""
+    freed, refusal = 0, None
+    async for batch in client.batches(kinds.PODS, PodObject, fields="spec.nodeName="):
+        gated = [
+            p for p in batch.items if any(g.name == keys.GATE for g in p.spec.scheduling_gates)
+        ]
+        for error in await asyncio.gather(*(_free(client, pod) for pod in gated)):
+            freed += error is None
+            refusal = error or refusal
+    return freed, refusal
+
+
+async def _free(client: Client, pod: PodObject) -> ApiError | None:
+    where = (kinds.PODS, pod.metadata.name, pod.metadata.namespace)
+    try:
+        await client.patch(*where, ungating_patch(pod.metadata.uid), Patch.STRATEGIC)
+    except ApiError as error:
+        return None if error.status == 404 else error
+    if pod.condition(keys.ADMITTED_CONDITION):
+        patch = {"status": {"conditions": [{"$patch": "delete", "type": keys.ADMITTED_CONDITION}]}}
+        with suppress(ApiError):
+            await client.patch(*where, patch, Patch.STRATEGIC, subresource="status")
+    return None

@@ -1,0 +1,80 @@
+"""What only the running service can count. Other collectors join through `registry`."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+_LATENCY = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 1, 5)
+_WAIT = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+_LAG = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 5, 15, 40)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.webhook_seconds = Histogram(
+            "quotagate_webhook_duration_seconds",
+            "Time to answer an admission review.",
+            ["webhook", "outcome"],
+            buckets=_LATENCY,
+            registry=registry,
+        )
+        self.wait_seconds = Histogram(
+            "quotagate_wait_duration_seconds",
+            "Time from a gated pod's creation to its release, by the last reason that it gave.",
+            ["quota", "reason"],
+            buckets=_WAIT,
+            registry=registry,
+        )
+        self.evictions = Counter(
+            "quotagate_evictions",
+            "Pods evicted, by their quota.",
+            ["quota", "cause"],
+            registry=registry,
+        )
+        self.refused_writes = Counter(
+            "quotagate_refused_writes",
+            "Releases and evictions that the API server refused.",
+            ["action"],
+            registry=registry,
+        )
+        self.watch_lag_seconds = Histogram(
+            "quotagate_watch_lag_seconds",
+            "Time from admitting a pod to seeing that in the watch, sampled.",
+            buckets=_LAG,
+            registry=registry,
+        )
+        self.watch_current = Gauge(
+            "quotagate_watch_current",
+            "1 while the view of a resource is whole and being kept current.",
+            ["resource"],
+            registry=registry,
+        )
+        self.malformed = Gauge(
+            "quotagate_malformed_objects",
+            "Stored objects that cannot be read.",
+            ["resource"],
+            registry=registry,
+        )
+        self.drift = Counter(
+            "quotagate_drift",
+            "Differences that a recount found and repaired.",
+            registry=registry,
+        )
+        self.rebuilds = Counter(
+            "quotagate_rebuilds",
+            "Times that the books were found broken and rebuilt from the cluster.",
+            registry=registry,
+        )
+        self.leader = Gauge("quotagate_leader", "1 on the replica that leads.", registry=registry)
+        self.switched_off = Gauge(
+            "quotagate_switched_off", "1 while quotagate is switched off.", registry=registry
+        )
+        self.certificate_expiry = Gauge(
+            "quotagate_certificate_expiry_timestamp_seconds",
+            "When the webhook's certificate expires.",
+            registry=registry,
+        )
+
+    def forget_quota(self, name: str) -> None:
+        self.wait_seconds.remove_by_labels({"quota": name})
+        self.evictions.remove_by_labels({"quota": name})

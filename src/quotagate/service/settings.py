@@ -1,0 +1,110 @@
+"""The settings of `quotagate serve` alone. Other commands import this, so keep it light."""
+
+from quotagate.engine.policy import Policy
+from quotagate.manifests.errors import InputError, quoted
+from quotagate.service.install.names import DEFAULT_NAMESPACE
+from quotagate.settings.kinds import DURATION, SWITCH, Kind, choice, integer, text
+from quotagate.settings.model import Setting
+
+
+def _at_least(seconds: float) -> Kind[float]:
+    def parse(value: object) -> float:
+        if (duration := DURATION.parse(value)) < seconds:
+            raise InputError(f"{quoted(value)} is less than {DURATION.show(seconds)}")
+        return duration
+
+    return DURATION._replace(parse=parse)
+
+
+KUBECONFIG = Setting("kubeconfig", text("FILE"), "", "By default, the one that kubectl would use.")
+CONTEXT = Setting("context", text("NAME"), "", "The kubeconfig's context.")
+NAMESPACE = Setting(
+    "namespace",
+    text("NAME"),
+    DEFAULT_NAMESPACE,
+    "Where quotagate runs and keeps its lease and certificate. Pods there are never held.",
+)
+LISTEN = Setting(
+    "listen", text("HOST:PORT"), "127.0.0.1:8080", "Plain HTTP: /readyz, /healthz and /metrics."
+)
+WEBHOOK_URL = Setting(
+    "webhook-url",
+    text("URL"),
+    "",
+    "Outside the cluster: where the API server reaches us, as https://HOST:PORT.",
+)
+WEBHOOK_SERVICE = Setting(
+    "webhook-service",
+    text("NAME"),
+    "quotagate",
+    "Inside the cluster: the Service whose port 443 leads to us.",
+)
+WEBHOOK_LISTEN = Setting(
+    "webhook-listen",
+    text("HOST:PORT"),
+    "",
+    "Where to serve the webhook. By default the port of --webhook-url, or else :9443.",
+)
+ADVERTISE_HOST = Setting(
+    "advertise-host",
+    text("HOST"),
+    "",
+    "Where other replicas reach this one. By default, the address of its host name.",
+)
+CERTIFICATE_DIR = Setting(
+    "certificate-dir",
+    text("DIR"),
+    "",
+    "Use tls.crt, tls.key and ca.crt from here, and follow their changes, rather than our own.",
+)
+CERTIFICATE_LIFETIME = Setting(
+    "certificate-lifetime", _at_least(10), 8760 * 3600.0, "How long our own certificates last."
+)
+FAIL_OPEN = Setting(
+    "fail-open",
+    SWITCH,
+    False,
+    "With no replica up, let a quota's pods in and count them later, rather than refuse them.",
+)
+FAST_PATH = Setting(
+    "fast-path", SWITCH, True, "Admit a pod that can start at once without gating it."
+)
+RESERVATION_TIMEOUT = Setting(
+    "reservation-timeout",
+    _at_least(1),
+    Policy().reservation_timeout,
+    "How long the fast path keeps room for a pod that has not appeared. A create may take 34s.",
+)
+SHADOW = Setting("shadow", SWITCH, False, "Only watch: install, gate, change and evict nothing.")
+LEASE_DURATION = Setting(
+    "lease-duration", _at_least(2), 12.0, "How long a dead leader keeps the others waiting."
+)
+CONDITION_RATE = Setting(
+    "condition-rate", integer(1), 50, "The most writes a second to pods' conditions."
+)
+RECOUNT_INTERVAL = Setting(
+    "recount-interval", _at_least(1), 1800.0, "How often to check the books against the cluster."
+)
+LOG_LEVEL = Setting(
+    "log-level", choice("debug", "info", "warning", "error"), "info", "The least that is logged."
+)
+
+CLUSTER_SETTINGS = (KUBECONFIG, CONTEXT, NAMESPACE)
+SETTINGS = (
+    *CLUSTER_SETTINGS,
+    LISTEN,
+    WEBHOOK_URL,
+    WEBHOOK_SERVICE,
+    WEBHOOK_LISTEN,
+    ADVERTISE_HOST,
+    CERTIFICATE_DIR,
+    CERTIFICATE_LIFETIME,
+    FAIL_OPEN,
+    FAST_PATH,
+    RESERVATION_TIMEOUT,
+    SHADOW,
+    LEASE_DURATION,
+    CONDITION_RATE,
+    RECOUNT_INTERVAL,
+    LOG_LEVEL,
+)

@@ -1,0 +1,1 @@
+"""The warm view of the cluster that every replica keeps."""

@@ -1,0 +1,121 @@
+"""Every watch that feeds the engine, and the repairs that keep the two in step."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from quotagate.engine.policy import Policy
+from quotagate.engine.values import DEFAULT_QUOTA, ROOT_QUOTA, SYSTEM_QUOTA
+from quotagate.kube.client import Client
+from quotagate.kube.errors import KubeError
+from quotagate.kube.resources import POD_GROUPS, UPSTREAM_POD_GROUPS, Resource
+from quotagate.manifests.reader import Reader
+from quotagate.service.metrics import Metrics
+from quotagate.service.tasks import run_together, wait_until
+from quotagate.service.view.books import Books
+from quotagate.service.view.feed import Feed
+from quotagate.service.view.others import BudgetFeed, NodeFeed, PodGroupFeed
+from quotagate.service.view.pending import PendingWrites
+from quotagate.service.view.pods import PodFeed
+from quotagate.service.view.quotas import QuotaFeed
+
+log = logging.getLogger(__name__)
+
+_LONGEST_REBUILD_PAUSE = 30
+_WATCH_PATIENCE_SECONDS = 10
+
+
+class ClusterView:
+    def __init__(self, client: Client, policy: Policy, reader: Reader, metrics: Metrics) -> None:
+        self.books = books = Books(policy)
+        self.reader = reader
+        self.quotas = QuotaFeed(client, books, reader)
+        self.pending = PendingWrites(self.quotas)
+        self.pods = PodFeed(client, books, reader, self.pending, metrics)
+        self.groups = PodGroupFeed(client, POD_GROUPS, books, self._set_group)
+        self.upstream_groups = PodGroupFeed(client, UPSTREAM_POD_GROUPS, books, self._set_group)
+        self.feeds: list[Feed[Any]] = []
+        # Each is told the `namespace/name` of a PodGroup that was stored, changed or deleted.
+        self.group_listeners: list[Callable[[str], None]] = []
+        self._metrics = metrics
+        others = (NodeFeed(client, books, reader), BudgetFeed(client, books))
+        for feed in (self.quotas, self.pods, *others, self.groups, self.upstream_groups):
+            self.add(feed)
+
+    def add(self, feed: Feed[Any]) -> None:
+        """Before `run`."""
+        self.feeds.append(feed)
+        name = str(feed.resource)
+        self._metrics.watch_current.labels(name).set_function(lambda: feed.current)
+        self._metrics.malformed.labels(name).set_function(lambda: len(feed.malformed))
+
+    @property
+    def current(self) -> bool:
+        """Whether the engine holds the whole cluster, and hears of each change."""
+        return not self.books.broken and all(feed.current for feed in self.feeds)
+
+    def quota_names(self) -> set[str]:
+        return {DEFAULT_QUOTA, SYSTEM_QUOTA, *self.books.engine.quotas} - {ROOT_QUOTA}
+
+    async def catch_up(self) -> None:
+        """List afresh, so that nothing stored before this call is missing after it."""
+        for feed in self.feeds:
+            feed.watcher.relist()
+        await wait_until(lambda: self.current)
+
+    def notice_definition(self, resource: Resource) -> None:
+        for feed in self.feeds:
+            if feed.resource is resource and not feed.served:
+                feed.watcher.relist()
+
+    async def run(self, recount_interval: float) -> None:
+        await run_together(
+            *(feed.watcher.run for feed in self.feeds),
+            self._rebuild_when_broken,
+            partial(self._recount_every, recount_interval),
+        )
+
+    def _set_group(self, key: str) -> None:
+        if stored := self.groups.groups.get(key) or self.upstream_groups.groups.get(key):
+            self.books.engine.set_pod_group(key, stored.spec)
+        else:
+            self.books.engine.remove_pod_group(key)
+        for listener in self.group_listeners:
+            listener(key)
+
+    async def _rebuild_when_broken(self) -> None:
+        pause, last = 0.0, -float("inf")
+        while True:
+            await self.books.rebuild_wanted.wait()
+            # If the fault comes straight back, do not list the whole cluster over and over.
+            recurring = time.monotonic() - last < 2 * _LONGEST_REBUILD_PAUSE
+            pause = min(2 * pause + 1, _LONGEST_REBUILD_PAUSE) if recurring else 0
+            await asyncio.sleep(pause)
+            last = time.monotonic()
+            self._metrics.rebuilds.inc()
+            self.books.start_afresh()
+            for feed in self.feeds:
+                feed.refill()
+
+    async def _recount_every(self, interval: float) -> None:
+        while True:
+            await asyncio.sleep(interval)
+            try:
+                for feed in self.feeds:
+                    await self._audit(feed, min(interval, _WATCH_PATIENCE_SECONDS))
+                if self.current and (differences := self.books.engine.recount()):
+                    self._metrics.drift.inc(len(differences))
+                    self.books.fail(f"a recount differs: {'; '.join(differences[:10])}")
+            except KubeError as error:
+                log.warning("skipped a recount: %s", error)
+            except Exception as error:
+                self.books.fail(error)
+
+    async def _audit(self, feed: Feed[Any], patience: float) -> None:
+        if feed.current and feed.served and (missed := await feed.audit(patience)) and feed.current:
+            log.warning("the watch missed changes to %d %s", len(missed), feed.resource)
+            self._metrics.drift.inc(len(missed))
+            feed.watcher.relist()

@@ -1,0 +1,73 @@
+"""Nodes, disruption budgets and PodGroups."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from quotagate.engine.values import GangSpec
+from quotagate.kube.client import Client
+from quotagate.kube.objects import Identity, Json
+from quotagate.kube.resources import DISRUPTION_BUDGETS, NODES, Resource
+from quotagate.manifests.budgets import read_budget
+from quotagate.manifests.gangs import read_pod_group
+from quotagate.manifests.objects import Metadata, NodeObject
+from quotagate.manifests.reader import Reader
+from quotagate.service.view.books import Books
+from quotagate.service.view.feed import Feed, identity_of
+
+
+class NodeFeed(Feed[NodeObject]):
+    def __init__(self, client: Client, books: Books, reader: Reader) -> None:
+        super().__init__(client, NODES, NodeObject, books)
+        self._reader = reader
+
+    def identify(self, stored: NodeObject) -> Metadata:
+        return stored.metadata
+
+    def put(self, key: str, stored: NodeObject) -> str | None:
+        node, fault = self._reader.node(stored)
+        self._books.engine.set_node(node)
+        return fault
+
+    def drop(self, key: str) -> None:
+        self._books.engine.remove_node(key)
+
+
+class BudgetFeed(Feed[Json]):
+    def __init__(self, client: Client, books: Books) -> None:
+        super().__init__(client, DISRUPTION_BUDGETS, Json, books)
+
+    def identify(self, stored: Json) -> Identity:
+        return identity_of(stored)
+
+    def put(self, key: str, stored: Json) -> None:
+        self._books.engine.set_budget(read_budget(stored))
+
+    def drop(self, key: str) -> None:
+        self._books.engine.remove_budget(*key.split("/"))
+
+
+class StoredGroup(NamedTuple):
+    identity: Identity
+    spec: GangSpec
+    status: Json
+
+
+class PodGroupFeed(Feed[Json]):
+    def __init__(
+        self, client: Client, resource: Resource, books: Books, changed: Callable[[str], None]
+    ) -> None:
+        super().__init__(client, resource, Json, books)
+        self.groups: dict[str, StoredGroup] = {}
+        self._changed = changed
+
+    def identify(self, stored: Json) -> Identity:
+        return identity_of(stored)
+
+    def put(self, key: str, stored: Json) -> None:
+        _, spec = read_pod_group(stored)
+        self.groups[key] = StoredGroup(identity_of(stored), spec, stored.get("status") or {})
+        self._changed(key)
+
+    def drop(self, key: str) -> None:
+        self.groups.pop(key, None)
+        self._changed(key)

@@ -1,0 +1,1 @@
+"""Answers the admission reviews of the API server."""

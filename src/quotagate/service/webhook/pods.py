@@ -1,0 +1,166 @@
+"""Gates a new pod or admits it on the spot, and checks a resize in place."""
+
+import secrets
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from quotagate.engine.amounts import format_amount
+from quotagate.engine.binding import Binding
+from quotagate.engine.decisions import Limit
+from quotagate.engine.values import Pod, Stage
+from quotagate.kube.objects import Json
+from quotagate.manifests import keys
+from quotagate.manifests.errors import InputError
+from quotagate.manifests.objects import PodObject, PodStatus
+from quotagate.manifests.pods import pod_warnings
+from quotagate.manifests.stamp import Stamp
+from quotagate.service.view.cluster import ClusterView
+from quotagate.service.webhook.forward import Forwarder
+from quotagate.service.webhook.pod_steps import Amendment, Check, is_what_it_claims, may_use_quota
+from quotagate.service.webhook.review import PASSED, Call, Request, Review, Verdict, pointer, refuse
+
+_decode = msgspec.json.Decoder(Review[PodObject]).decode
+
+_STAMP_PATH = pointer("metadata", "annotations", keys.ADMISSION)
+_GATE = {"name": keys.GATE}
+# Within the one second that the API server gives a pod outside every quota.
+_QUICK_FORWARD_SECONDS = 0.5
+_FORWARD_SECONDS = 5
+_NO_LEADER = "no replica of quotagate can check that just now: try again in a few seconds"
+
+
+class PodReviewer:
+    def __init__(
+        self,
+        view: ClusterView,
+        may_admit: Callable[[], bool],
+        forwarder: Forwarder,
+        *,
+        fast_path: bool,
+    ) -> None:
+        self.amendments: list[Amendment] = []
+        self.checks: list[Check] = [may_use_quota, is_what_it_claims]
+        self._view = view
+        self._books = view.books
+        self._may_admit = may_admit
+        self._forwarder = forwarder
+        self._fast_path = fast_path
+
+    async def review(self, call: Call) -> tuple[str, Verdict]:
+        request = _decode(call.body).request
+        manifest = request.object
+        if manifest is None:
+            raise InputError("request.object is missing")
+        manifest.metadata.namespace = request.namespace
+        label = manifest.metadata.labels.get(keys.QUOTA_NAME)
+        binding = self._books.engine.bind(request.namespace, label)
+        resize = request.operation == "UPDATE"
+        # Only the leader can admit with no gate, and only it knows of quotas not yet stored.
+        if resize or manifest.spec.node_name or not binding.gated:
+            timeout = _FORWARD_SECONDS if binding.gated else _QUICK_FORWARD_SECONDS
+            if verdict := await self._forwarder.ask_leader(call, timeout):
+                return request.uid, verdict
+        decide = self._resize if resize else self._create
+        return request.uid, decide(request, manifest, binding)
+
+    def _create(
+        self, request: Request[PodObject], manifest: PodObject, binding: Binding
+    ) -> Verdict:
+        # A client may send any status, and the API server will throw it away.
+        manifest.status = PodStatus()
+        patch = [step for amend in self.amendments for step in amend(manifest, binding)]
+        pod = self._view.reader.pod(manifest)
+        for check in self.checks:
+            if refusal := check(request, pod, binding):
+                return refuse(refusal)
+        warnings = tuple(pod_warnings(manifest))
+        held = binding.gated or self._view.pending.claims(pod.namespace, pod.quota)
+        if pod.exempt or not held:
+            if keys.ADMISSION in manifest.metadata.annotations:
+                patch.append({"op": "remove", "path": _STAMP_PATH})
+            return Verdict("passed", patch, None, warnings)
+        if binding.gated and (ticket := self._reserve(request, pod)):
+            patch.append(_stamping(manifest, Stamp(True, (*pod.tickets, ticket))))
+            return Verdict("admitted", patch, None, warnings)
+        if pod.node:
+            return PASSED if request.dry_run else refuse(self._no_room_now(pod, binding))
+        patch.append(_stamping(manifest, Stamp(False, pod.tickets)))
+        if pod.stage is not Stage.GATED:
+            patch.append(_gating(manifest))
+        if binding.refusal:
+            warnings += (binding.refusal.message,)
+        return Verdict("gated", patch, None, warnings)
+
+    def _reserve(self, request: Request[PodObject], pod: Pod) -> str | None:
+        if request.dry_run or pod.stage is Stage.GATED or not (self._fast_path or pod.node):
+            return None
+        if not self._may_admit():
+            return None
+        ticket, now = secrets.token_hex(12), time.time()
+        candidate = pod._replace(uid=ticket, created=now, stage=Stage.GATED, tickets=(), fast=False)
+        try:
+            if not self._books.engine.reserve(candidate, now):
+                return None
+        except Exception as error:
+            self._books.fail(error)
+            return None
+        self._view.pods.expect(ticket)
+        self._books.stirred.notify()
+        return ticket
+
+    def _no_room_now(self, pod: Pod, binding: Binding) -> str:
+        cause = pod.veto or f"quota {binding.quota} cannot start it at once"
+        if binding.refusal:
+            cause = binding.refusal.message
+        elif not self._may_admit():
+            cause = _NO_LEADER
+        return (
+            f"a pod created with spec.nodeName cannot wait its turn, and {cause}; "
+            "use a nodeSelector on kubernetes.io/hostname instead"
+        )
+
+    def _resize(
+        self, request: Request[PodObject], manifest: PodObject, binding: Binding
+    ) -> Verdict:
+        pod = self._view.reader.pod(manifest)
+        before = self._view.reader.pod(request.old_object).charge if request.old_object else {}
+        grows = any(amount > before.get(name, 0) for name, amount in pod.charge.items())
+        if pod.exempt or not binding.gated:
+            return PASSED
+        if pod.veto:
+            return refuse(f"the pod cannot be resized: {pod.veto}")
+        if not grows:
+            return PASSED
+        if not self._may_admit():
+            return refuse(f"the pod would grow within quota {binding.quota}, and {_NO_LEADER}")
+        try:
+            limit = self._books.engine.resize(pod, time.time(), dry_run=request.dry_run)
+        except Exception as error:
+            self._books.fail(error)
+            return refuse(_NO_LEADER)
+        self._books.stirred.notify()
+        return refuse(_too_large(limit)) if limit else Verdict("admitted")
+
+
+def _stamping(manifest: PodObject, stamp: Stamp) -> Json:
+    if manifest.metadata.annotations:
+        return {"op": "add", "path": _STAMP_PATH, "value": str(stamp)}
+    return {"op": "add", "path": "/metadata/annotations", "value": {keys.ADMISSION: str(stamp)}}
+
+
+def _gating(manifest: PodObject) -> Json:
+    if manifest.spec.scheduling_gates:
+        return {"op": "add", "path": "/spec/schedulingGates/-", "value": _GATE}
+    return {"op": "add", "path": "/spec/schedulingGates", "value": [_GATE]}
+
+
+def _too_large(limit: Limit) -> str:
+    most, taken, asked = (
+        f"{limit.resource}={format_amount(limit.resource, amount)}"
+        for amount in (limit.limit, limit.taken, limit.asked)
+    )
+    owner = f"quota {limit.quota}" if limit.quota else "the cluster"
+    bound = f"the {limit.kind} of {owner} is {most}"
+    return f"the resize needs {asked} more, but {bound}, with {taken} taken"

@@ -1,0 +1,131 @@
+"""Fills in a quota's defaults, and refuses one that breaks a rule."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+
+from quotagate.kube.errors import KubeError
+from quotagate.kube.objects import Json
+from quotagate.manifests.index import QuotaIndex
+from quotagate.manifests.quotas import Problem, Quota, quota_warnings, with_defaults
+from quotagate.manifests.rules import Census, Rules
+from quotagate.service.install.probe import PROBE_ANSWER, PROBE_LABEL, PROBE_NAME
+from quotagate.service.view.cluster import ClusterView
+from quotagate.service.view.pending import PATIENCE_SECONDS, replaced
+from quotagate.service.webhook.forward import Forwarder
+from quotagate.service.webhook.review import PASSED, Call, Request, Review, Verdict, pointer, refuse
+
+_decode = msgspec.json.Decoder(Review[Json]).decode
+
+_FORWARD_SECONDS = PATIENCE_SECONDS + 2
+# It deletes in no useful order, and a refusal would leave the namespace Terminating for ever.
+_NAMESPACE_CONTROLLER = "system:serviceaccount:kube-system:namespace-controller"
+
+_Check = Callable[[QuotaIndex], list[Problem]]
+
+
+class QuotaReviewer:
+    """The leader answers where it can be reached, since one replica must see all pending writes."""
+
+    def __init__(self, view: ClusterView, rules: Rules, forwarder: Forwarder) -> None:
+        self._view = view
+        self._rules = rules
+        self._forwarder = forwarder
+
+    async def fill_defaults(self, call: Call) -> tuple[str, Verdict]:
+        request = _decode(call.body).request
+        if _is_probe(request):
+            labels = {
+                "op": "add",
+                "path": pointer("metadata", "labels"),
+                "value": {PROBE_LABEL: ""},
+            }
+            return request.uid, Verdict("probe", [labels])
+        verdict = await self._forwarder.ask_leader(call, _FORWARD_SECONDS)
+        return request.uid, verdict or self._defaults(request.object or {})
+
+    async def check(self, call: Call) -> tuple[str, Verdict]:
+        request = _decode(call.body).request
+        if _is_probe(request):
+            marked = PROBE_LABEL in (request.object or {})["metadata"].get("labels", {})
+            return request.uid, Verdict("probe", refusal=PROBE_ANSWER if marked else None)
+        verdict = await self._forwarder.ask_leader(call, _FORWARD_SECONDS)
+        return request.uid, verdict or await self._judge(request)
+
+    def _defaults(self, manifest: Json) -> Verdict:
+        view = self._view
+        filled = with_defaults(
+            manifest, lambda n: view.quotas.index.get(n) or view.pending.quota(n)
+        )
+        patch = [
+            {"op": "add", "path": pointer("metadata", field), "value": value}
+            for field, value in filled["metadata"].items()
+            if value != manifest["metadata"].get(field)
+        ]
+        return Verdict("passed", patch)
+
+    async def _judge(self, request: Request[Json]) -> Verdict:
+        view, manifest = self._view, request.object
+        metadata = (manifest or request.old_object or {})["metadata"]
+        namespace, name = request.namespace, metadata["name"]
+        if request.old_object:
+            await self._catch_up(namespace, name, request.old_object)
+            counted = view.quotas.index.get(name)
+            # A quota that we do not count, such as the second of a name, may change and go freely.
+            if not counted or counted.spec.namespace != namespace:
+                return PASSED
+        if request.user_info.username == _NAMESPACE_CONTROLLER:
+            return PASSED
+        quota = view.reader.quota(manifest) if manifest else None
+        problems = await self._settled(partial(self._problems, request.operation, name, quota))
+        if problems:
+            return refuse("; ".join(map(str, problems)))
+        if not request.dry_run:
+            view.pending.add(namespace, name, quota)
+        return Verdict("passed", warnings=tuple(quota_warnings(manifest)) if manifest else ())
+
+    async def _catch_up(self, namespace: str, name: str, old: Json) -> None:
+        if self._view.quotas.version(namespace, name) < int(old["metadata"]["resourceVersion"]):
+            with suppress(KubeError):
+                await self._view.quotas.fetch(namespace, name)
+
+    async def _settled(self, check: _Check) -> list[Problem]:
+        """Where the answer depends on writes in flight, wait to see whether they land."""
+        pending = self._view.pending
+        deadline = time.monotonic() + PATIENCE_SECONDS + 1
+        while True:
+            problems = check(self._view.quotas.index)
+            if not pending:
+                return problems
+            with pending.overlaid() as index:
+                if_all_land = check(index)
+            left = deadline - time.monotonic()
+            if bool(problems) == bool(if_all_land) or left <= 0:
+                return if_all_land
+            await pending.next_settled(left)
+
+    def _problems(
+        self, operation: str, name: str, quota: Quota | None, index: QuotaIndex
+    ) -> list[Problem]:
+        engine = self._view.books.engine
+        census = Census(
+            labelled=lambda name: any(pod.quota == name for pod in engine.pods()),
+            in_namespace=lambda namespace: any(pod.namespace == namespace for pod in engine.pods()),
+            charged=engine.has_pods,
+        )
+        if quota is None:
+            return self._rules.delete(name, index, census)
+        if operation == "UPDATE":
+            return self._rules.update(quota, index, census)
+        taken = index.get(name)
+        # Clients expect the API server's own AlreadyExists for the very same object.
+        same = taken is not None and taken.spec.namespace == quota.spec.namespace
+        with replaced(index, {name: None} if same else {}):
+            return self._rules.create(quota, index)
+
+
+def _is_probe(request: Request[Json]) -> bool:
+    return request.dry_run and request.name == PROBE_NAME and request.operation == "CREATE"
