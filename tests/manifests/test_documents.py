@@ -104,3 +104,10 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(tmp_path, 
     result = subprocess.run(command, capture_output=True, text=True, preexec_fn=_capped)
     assert (result.returncode, result.stdout) == (2, "")
     assert cause in result.stderr
+
+
+def test_a_value_is_text_only_where_kubernetes_wants_text():
+    text = "value: 1000\ntolerations: [value: true]\nconditions: [status: True]"
+    assert parse_documents(text) == [
+        {"value": 1000, "tolerations": [{"value": "true"}], "conditions": [{"status": "True"}]}
+    ]

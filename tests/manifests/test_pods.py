@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 from quotagate.engine.selectors import Taint
@@ -204,3 +206,12 @@ def test_a_node_is_usable_unless_cordoned_or_not_ready():
     assert not read_node(node("n", 4, conditions=[{"type": "Ready", "status": "Unknown"}]))[
         0
     ].usable
+
+
+def test_large_pods_that_come_and_go_do_not_fill_the_caches():
+    tracemalloc.start()
+    for number in range(60):
+        read_pod(pod(nodeSelector={"key": str(number).ljust(2**19)}))
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 16 * 2**20

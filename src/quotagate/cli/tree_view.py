@@ -37,7 +37,7 @@ def short_amount(resource: str, amount: int) -> str:
 def _subtree(engine: Engine, name: str, branch: str, trunk: str) -> Iterator[list[str]]:
     figures, children = engine.figures(name), sorted(engine.children(name))
     label = branch + name
-    for resource in sorted(figures.spec.max) or [None]:
+    for resource in sorted(figures.spec.max) or [""]:
         yield [label, *(_cells(figures, resource) if resource else ["-", *[""] * 5, "no limits"])]
         label = trunk + ("│" if children else "")
     for child in children:
@@ -60,7 +60,8 @@ def _notes(figures: Figures, resource: str) -> Iterator[str]:
     spec = figures.spec
     minimum, used = spec.min.get(resource, 0), figures.used.get(resource, 0)
     floor, runtime = figures.floor.get(resource, minimum), figures.runtime.get(resource, 0)
-    if floor < min(minimum, figures.request.get(resource, 0)):
+    # Under an idle parent every min is scaled, to no effect on anybody.
+    if floor < minimum and runtime < min(minimum, figures.request.get(resource, 0)):
         yield f"min scaled to {short_amount(resource, floor)}"
     if used > minimum:
         yield f"borrows {short_amount(resource, used - minimum)}"
@@ -68,8 +69,8 @@ def _notes(figures: Figures, resource: str) -> Iterator[str]:
         yield f"{short_amount(resource, used - spec.max[resource])} over max"
     elif used > runtime:
         yield f"{short_amount(resource, used - runtime)} over runtime"
-    if not spec.lend and used < floor:
-        yield f"keeps {short_amount(resource, floor - used)} idle"
+    if not spec.lend and (idle := min(minimum, runtime) - used) > 0:
+        yield f"keeps {short_amount(resource, idle)} idle"
 
 
 def _outside(figures: Figures) -> Iterator[list[str]]:

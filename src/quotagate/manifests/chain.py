@@ -1,13 +1,12 @@
 """Running plug-ins so that one that fails affects one pod or node alone."""
 
 from collections.abc import Callable, Mapping
-from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
 
 from quotagate.engine.amounts import Amounts
 from quotagate.manifests.errors import InputError, did_you_mean, quoted
-from quotagate.manifests.objects import CACHE_SIZE
+from quotagate.manifests.sharing import shared
 from quotagate.plugins import ENTRY_POINT_GROUP, NodeInfo, Plugin, PodInfo, Standing
 
 _MAX_REASON = 500
@@ -88,7 +87,7 @@ def _shared_amounts(amounts: Any) -> Amounts:
     return _amounts(tuple(amounts.items()))
 
 
-@lru_cache(CACHE_SIZE)
+@shared
 def _amounts(items: tuple[tuple[str, int], ...]) -> Amounts:
     return MappingProxyType(dict(items))
 

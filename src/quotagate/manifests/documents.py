@@ -26,9 +26,8 @@ _TEXT_MAPS = frozenset(("labels", "annotations", "matchLabels", "nodeSelector", 
 _QUANTITY_MAPS = frozenset(
     ("min", "max", "requests", "limits", "overhead", "allocatable", "capacity", "hard", "used")
 )
-_TEXT_FIELDS = frozenset(
-    ("name", "namespace", "nodeName", "uid", "resourceVersion", "value", "values")
-)
+_TEXT_FIELDS = frozenset(("name", "namespace", "nodeName", "uid", "resourceVersion", "values"))
+_TEXT_FIELDS_IN = (("tolerations", "value"), ("taints", "value"), ("conditions", "status"))
 _NULLS = ("", "~", "null", "Null", "NULL")
 _BOOLEANS = {
     spelling: truth
@@ -40,6 +39,12 @@ _INTEGER = re.compile(r"[+-]?(0|[1-9][0-9]{0,30})")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?")
 _OCTAL = re.compile(r"[+-]?0+[1-7][0-7]{1,30}")
 _SPACE = re.compile(r"\s*")
+_HINTS = {
+    r"^ *\t": "indent with spaces, not tabs",
+    r"^```": "remove the Markdown fence",
+    "\N{NO-BREAK SPACE}": "replace the no-break space with a plain one",
+    r"\{\{": "render the template first",
+}
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels"
 
 
@@ -65,6 +70,8 @@ def read_documents(path: str, warn: Warn) -> list[Any]:
 
 def parse_documents(text: str, warn: Warn = lambda _: None) -> list[Any]:
     json_error = None
+    if re.match(r"\s*(//|/\*)", text):
+        raise InputError("it starts with a // or /* comment, which neither JSON nor YAML has")
     if re.match(r"\s*[{\[]", text):
         try:
             return list(_json_documents(text))
@@ -84,12 +91,9 @@ def _yaml_problem(error: yaml.MarkedYAMLError, text: str) -> str:
     # The scanner reads ahead, so it can reach a far higher limit of its own before we reach ours.
     if "nesting depth" in str(error.problem):
         return f"line {number + 1}: {_TOO_DEEP}"
-    line = "".join(text.splitlines()[number : number + 1])
-    hint = ""
-    if "\t" in line[: len(line) - len(line.lstrip())]:
-        hint = "; indent with spaces, not tabs"
-    elif "{{" in line:
-        hint = "; render the template first"
+    # The mistake is often on the line before the one where the parser gives up.
+    lines = "\n".join(text.splitlines()[max(number - 1, 0) : number + 1])
+    hint = next((f"; {hint}" for sign, hint in _HINTS.items() if re.search(sign, lines, re.M)), "")
     return f"line {number + 1}: {error.problem} {error.context or ''}".rstrip() + hint
 
 
@@ -229,7 +233,7 @@ class _Builder:
                 line = event.start_mark.line + 1
                 self._warn(f'line {line}: {key}: kubectl needs quotes here, as in "{text}"')
             return text.lower() if text.lower() in ("true", "false") else text
-        if key in _TEXT_FIELDS:
+        if key in _TEXT_FIELDS or (holder, key) in _TEXT_FIELDS_IN:
             return text
         return int(text) if _INTEGER.fullmatch(text) else _BOOLEANS.get(text, text)
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -13,7 +12,8 @@ from quotagate.manifests import keys
 from quotagate.manifests.annotations import parse_names
 from quotagate.manifests.durations import parse_duration
 from quotagate.manifests.errors import InputError, quoted, within
-from quotagate.manifests.objects import CACHE_SIZE, Fields, Json, Metadata, typed
+from quotagate.manifests.objects import Fields, Json, Metadata, typed
+from quotagate.manifests.sharing import shared
 
 _MATCH_POLICIES = ("once-satisfied", "only-waiting", "waiting-and-running")
 
@@ -74,7 +74,7 @@ def _shared_settings(annotations: Mapping[str, str]) -> tuple[str, str]:
     return annotations.get(keys.GANG_GROUPS, ""), policy or ""
 
 
-@lru_cache(CACHE_SIZE)
+@shared
 def _spec(members: int, timeout: str, groups: str, match_policy: str) -> GangSpec:
     spec = GangSpec(max(members, 1), once_satisfied=match_policy not in _MATCH_POLICIES[1:])
     with suppress(InputError):

@@ -1,6 +1,5 @@
 """Nodes."""
 
-from functools import lru_cache
 from types import MappingProxyType
 
 from quotagate.engine.amounts import Amounts
@@ -8,9 +7,9 @@ from quotagate.engine.selectors import Taint
 from quotagate.engine.values import Node
 from quotagate.manifests.chain import Chain
 from quotagate.manifests.errors import within
-from quotagate.manifests.objects import CACHE_SIZE, Json, NodeObject, decode
+from quotagate.manifests.objects import Json, NodeObject, decode
 from quotagate.manifests.quantities import parse_non_negative, to_amounts
-from quotagate.manifests.sharing import shared_labels, shared_text
+from quotagate.manifests.sharing import shared, shared_labels, shared_text
 from quotagate.plugins import NodeInfo
 
 
@@ -34,6 +33,6 @@ def read_node(node: NodeObject, chain: Chain) -> tuple[Node, str | None]:
     ), fault
 
 
-@lru_cache(CACHE_SIZE)
+@shared
 def _allocatable(data: bytes) -> Amounts:
     return MappingProxyType(to_amounts(parse_non_negative(decode(data, Json))))

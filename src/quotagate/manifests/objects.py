@@ -6,7 +6,7 @@ them, and so share one value.
 
 import re
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Raw
@@ -16,10 +16,8 @@ from quotagate.manifests.errors import InputError
 Json = dict[str, Any]
 T = TypeVar("T")
 
-# How many distinct values each cache of shared values keeps.
-CACHE_SIZE = 8192
-
 _ABSENT = Raw(b"")
+_Time = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
 class Fields(msgspec.Struct, rename="camel", gc=False):
@@ -38,8 +36,8 @@ class Metadata(Fields):
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
-    creation_timestamp: datetime | None = None
-    deletion_timestamp: datetime | None = None
+    creation_timestamp: _Time | None = None
+    deletion_timestamp: _Time | None = None
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: tuple[Owner, ...] = ()
@@ -91,7 +89,7 @@ class Condition(Fields):
     status: str = ""
     reason: str = ""
     message: str = ""
-    last_transition_time: datetime | None = None
+    last_transition_time: _Time | None = None
 
 
 class ContainerStatus(Fields):
@@ -102,7 +100,7 @@ class ContainerStatus(Fields):
 
 class PodStatus(Fields):
     phase: str = ""
-    start_time: datetime | None = None
+    start_time: _Time | None = None
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()

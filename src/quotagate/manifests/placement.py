@@ -1,12 +1,11 @@
 """Selectors, affinity and tolerations."""
 
-from functools import lru_cache
-
 import msgspec
 
 from quotagate.engine.selectors import NODE_NAME, Placement, Requirement, Selector, Toleration
 from quotagate.manifests.errors import InputError, quoted, within
-from quotagate.manifests.objects import CACHE_SIZE, Fields, PodSpec, decode
+from quotagate.manifests.objects import Fields, PodSpec, decode
+from quotagate.manifests.sharing import shared
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -91,9 +90,13 @@ def read_placement(spec: PodSpec) -> Placement:
     )
 
 
-@lru_cache(CACHE_SIZE)
+@shared
 def _placement(
-    node_selector: bytes, affinities: bytes, tolerations: bytes, spread: bytes, others: tuple[str]
+    node_selector: bytes,
+    affinities: bytes,
+    tolerations: bytes,
+    spread: bytes,
+    others: tuple[str, ...],
 ) -> Placement:
     with within("spec.nodeSelector"):
         selector = _equalities(decode(node_selector, dict[str, str]))
@@ -113,7 +116,7 @@ def _placement(
     return Placement(selector, terms, _tolerations(tolerations), present)
 
 
-@lru_cache(CACHE_SIZE)
+@shared
 def _tolerations(data: bytes) -> tuple[Toleration, ...]:
     with within("spec.tolerations"):
         return tuple(

@@ -1,6 +1,8 @@
 """ElasticQuotas."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from quotagate.engine.amounts import Amounts
@@ -27,6 +29,8 @@ from quotagate.manifests.quantities import (
 API_VERSION = "scheduling.sigs.k8s.io/v1alpha1"
 
 NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+
+_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?")
 
 T = TypeVar("T")
 
@@ -219,6 +223,12 @@ def quota_warnings(manifest: Json) -> Iterator[str]:
     stored = typed(manifest, _Object)
     labels = stored.metadata.labels
     yield from keys.misspellings(labels, stored.metadata.annotations)
+    if not _NAME.fullmatch(name := stored.metadata.name):
+        yield f"{quoted(name)} is not a usable name: write up to 63 of a-z, 0-9, - and ."
+    with suppress(InputError):
+        for name in parse_names(stored.metadata.annotations.get(keys.NAMESPACES, "")):
+            if not _NAME.fullmatch(name):
+                yield f"annotation {keys.NAMESPACES}: no namespace can be named {quoted(name)}"
     for key in (keys.ALLOW_LENT, keys.FORCE_UPDATE, keys.IS_ROOT, keys.IGNORE_DEFAULT_TREE):
         if labels.get(key, "true") not in ("true", "false"):
             yield f'label {key} has no effect: {quoted(labels[key])} is neither "true" nor "false"'

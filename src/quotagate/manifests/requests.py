@@ -1,13 +1,13 @@
 """A pod's effective requests, as the scheduler counts them."""
 
-from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from quotagate.engine.amounts import Amounts, add_to
 from quotagate.manifests.errors import within
-from quotagate.manifests.objects import CACHE_SIZE, Container, Fields, Json, PodObject, decode
+from quotagate.manifests.objects import Container, Fields, Json, PodObject, decode
 from quotagate.manifests.quantities import Nanos, parse_non_negative, to_amounts
+from quotagate.manifests.sharing import shared
 
 # A container's `resources`, then its status's `allocatedResources` and `resources`.
 _Need = tuple[bytes, bytes, bytes]
@@ -46,7 +46,7 @@ def effective_requests(pod: PodObject) -> Requests:
     )
 
 
-@lru_cache(CACHE_SIZE)
+@shared
 def _add_up(
     containers: tuple[_Need, ...],
     init_containers: tuple[tuple[_Need, bool], ...],

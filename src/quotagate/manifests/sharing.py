@@ -1,19 +1,39 @@
-"""One copy of the strings and label maps that many objects repeat."""
+"""One copy of each value that many objects repeat."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from types import MappingProxyType
+from typing import Any, TypeVar, cast
 
-from quotagate.manifests.objects import CACHE_SIZE
+Build = TypeVar("Build", bound=Callable[..., Any])
+
+_MAX_ENTRIES = 16_384
+_MAX_KEY_CHARACTERS = 4 * 2**20
+
+
+def shared(build: Build) -> Build:
+    """Caches a function, within a bound on size too: the keys are tenants' text of any length."""
+    characters = 0
+
+    @lru_cache(_MAX_ENTRIES)
+    def cached(*key: object) -> Any:
+        nonlocal characters
+        characters += len(repr(key))
+        if characters > _MAX_KEY_CHARACTERS:
+            characters = 0
+            cached.cache_clear()
+        return build(*key)
+
+    return cast(Build, cached)
 
 
 # Not sys.intern: on some versions of Python that keeps a string for ever.
-@lru_cache(4 * CACHE_SIZE)
+@shared
 def shared_text(text: str) -> str:
     return text
 
 
-@lru_cache(CACHE_SIZE)
+@shared
 def shared_labels(*keys_then_values: str) -> Mapping[str, str]:
     """Call as `shared_labels(*labels, *labels.values())`, which makes the cheapest cache key."""
     texts = list(map(shared_text, keys_then_values))

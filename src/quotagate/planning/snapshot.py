@@ -72,6 +72,7 @@ def read_snapshot(
         for source in by_kind[kind]:
             try:
                 with within(source.place):
+                    _require_text(source)
                     read(source)
             except InputError as error:
                 if not live:
@@ -101,6 +102,17 @@ def _sort(sources: Iterable[Source], warn: Warn) -> dict[str, list[Source]]:
     for source in found.values():
         by_kind[source.kind].append(source)
     return by_kind
+
+
+def _require_text(source: Source) -> None:
+    """The decoder refuses these too, but does not say which key it was."""
+    for name in ("labels", "annotations"):
+        values = source.metadata.get(name)
+        for key, value in values.items() if isinstance(values, dict) else ():
+            if not isinstance(value, str):
+                raise InputError(
+                    f"metadata.{name}: the value of {key} must be text: put it in quotes"
+                )
 
 
 def _warn_of_near_miss(source: Source, warn: Warn) -> None:
