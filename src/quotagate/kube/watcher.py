@@ -18,6 +18,7 @@ from quotagate.kube.resources import Resource
 log = logging.getLogger(__name__)
 
 _ABSENT_POLL_SECONDS = 3
+_THROTTLED_TRIES = 5
 _SHORTEST_WATCH_SECONDS = 0.1
 
 
@@ -162,7 +163,7 @@ class Watcher(Generic[T]):
         if _needs_list(error):
             self._enter(State.LISTING)
         else:
-            if self.error is None:
+            if _worth_a_warning(error, self.error, self._failures):
                 log.warning("cannot follow %s, still trying: %s", self.resource, error)
             self.error = error
             if self.state is State.WATCHING:
@@ -258,6 +259,13 @@ class Watcher(Generic[T]):
         self._last_line = line
         if event.type != "BOOKMARK":
             self._handler(Malformed(identity, problem, deleted=event.type == "DELETED"))
+
+
+def _worth_a_warning(error: KubeError, previous: KubeError | None, failures: int) -> bool:
+    """The first watches of a new CRD are always throttled, while its cache fills."""
+    if isinstance(error, ApiError) and error.status == 429:
+        return failures == _THROTTLED_TRIES
+    return previous is None
 
 
 def _needs_list(error: KubeError) -> bool:

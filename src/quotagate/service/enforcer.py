@@ -7,6 +7,7 @@ from pathlib import Path
 
 from quotagate.engine.values import RESERVED_QUOTAS
 from quotagate.kube.client import Client
+from quotagate.kube.errors import ConfigError
 from quotagate.kube.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
 from quotagate.service import settings as own
 from quotagate.service.addresses import Address, Endpoint, own_identity
@@ -44,13 +45,18 @@ class Enforcer:
         self._endpoint = Endpoint(
             settings[own.WEBHOOK_URL], settings[own.WEBHOOK_SERVICE], namespace
         )
+        if not (self._endpoint.url or self._endpoint.service):
+            raise ConfigError(
+                "say how the API server reaches the webhook: --webhook-url https://HOST:PORT "
+                "from outside the cluster, or --webhook-service NAME from inside"
+            )
         self._listener = (
             Address.parse(listen, own.WEBHOOK_LISTEN.name)
             if listen
             else self._endpoint.default_listener()
         )
         self._switch = Switch(client, namespace)
-        self._certificates = Certificates(self._certificate_source(client))
+        self._certificates = Certificates(self._certificate_source(client), client)
         self._probe = Probe(client, self._switch)
         self.leadership = Leadership(
             client,

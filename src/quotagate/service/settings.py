@@ -36,8 +36,8 @@ WEBHOOK_URL = Setting(
 WEBHOOK_SERVICE = Setting(
     "webhook-service",
     text("NAME"),
-    "quotagate",
-    "Inside the cluster: the Service whose port 443 leads to us.",
+    "",
+    "Inside the cluster: the Service whose port 443 leads to us. --webhook-url wins over it.",
 )
 WEBHOOK_LISTEN = Setting(
     "webhook-listen",

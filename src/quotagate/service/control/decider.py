@@ -27,6 +27,8 @@ class Decider:
         self._stopped = True
 
     async def run(self) -> None:
+        # The first round puts the engine in charge, even if it has nothing to decide.
+        await self._decide(time.time())
         while not self._stopped:
             due = self._books.engine.next_decision
             now = time.time()

@@ -93,7 +93,7 @@ class Leadership:
                 await self._changed.wait()
                 await cancel(acting)
             self._term = None
-            if not self._view.books.broken:
+            with self._view.books.guarded():
                 self._view.books.engine.stand_down()
 
     async def _act(self) -> None:
@@ -109,17 +109,13 @@ class Leadership:
             return
         await self._view.catch_up()
         self._term = self._new_term(self.client)
-        try:
+        with self._view.books.guarded():
             await self._term.run(self.jobs)
-        except Exception as error:
-            self._view.books.fail(error)
 
     async def _forget_changes(self) -> None:
         """Nobody takes a follower's changes, and the names of long-gone gangs would pile up."""
         while True:
             await asyncio.sleep(_FORGET_CHANGES_SECONDS)
             if self._term is None:
-                try:
+                with self._view.books.guarded():
                     self._view.books.engine.take_changed()
-                except Exception as error:
-                    self._view.books.fail(error)

@@ -120,8 +120,8 @@ def pod_group_update(view: ClusterView, key: str) -> Update | None:
     if stored is None:
         return None
     gang = view.books.engine.gang(key) or GangFigures(None, 0, 0, 0, 0, 0, 0)
-    if not gang.members and stored.status.get("phase") in ("Finished", "Failed"):
-        # Its pods have been cleaned up, and how it ended is all that is left to tell.
+    if not _unfinished(gang) and stored.status.get("phase") in ("Finished", "Failed"):
+        # How it ended still stands while its pods are cleaned up.
         return None
     counts = {name: getattr(gang, name) for name in ("scheduled", "running", "succeeded", "failed")}
     wanted = {"phase": phase(gang, stored.spec.min_members), **counts}
@@ -137,10 +137,14 @@ def phase(gang: GangFigures, minimum: int) -> str:
         return "Finished"
     if gang.running + gang.succeeded >= minimum:
         return "Running"
-    if gang.failed and not gang.members:
+    if gang.failed and not _unfinished(gang):
         return "Failed"
-    if gang.scheduled >= minimum:
+    if gang.scheduled - gang.failed >= minimum:
         return "Scheduled"
     if gang.admitted:
         return "Scheduling"
-    return "PreScheduling" if gang.members >= minimum else "Pending"
+    return "PreScheduling" if _unfinished(gang) >= minimum else "Pending"
+
+
+def _unfinished(gang: GangFigures) -> int:
+    return gang.members - gang.succeeded - gang.failed

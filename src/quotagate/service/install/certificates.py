@@ -13,17 +13,18 @@ from typing import NamedTuple, Protocol
 from quotagate.kube.client import Client
 from quotagate.kube.errors import ConfigError, KubeError
 from quotagate.kube.objects import Json
-from quotagate.kube.resources import SECRETS
+from quotagate.kube.resources import MUTATING_WEBHOOKS, SECRETS
 from quotagate.service.install.authority import Authority, KeyPair, renewed, signer
 from quotagate.service.install.creation import create_if_absent, unless_conflict
-from quotagate.service.install.names import AUTHORITY_SECRET, own_metadata
+from quotagate.service.install.names import AUTHORITY_SECRET, WEBHOOK_CONFIGURATION, own_metadata
 
 log = logging.getLogger(__name__)
 
 
 class Material(NamedTuple):
     serving: KeyPair
-    # The authorities that the API server must trust, in PEM.
+    # In PEM: the authority behind `serving`, and all that the API server must trust.
+    authority: bytes
     bundle: bytes
 
 
@@ -53,7 +54,7 @@ class SharedSecret:
         if authority not in self._issued:
             self._issued = {authority: authority.issue(self._host)}
         bundle = b"".join(each.pem.certificate for each in self._known)
-        return Material(self._issued[authority], bundle)
+        return Material(self._issued[authority], authority.pem.certificate, bundle)
 
     async def _agree(self, now: float) -> bool:
         secret = await self._client.find(SECRETS, AUTHORITY_SECRET, self._namespace)
@@ -120,34 +121,40 @@ class MountedFiles:
         # Other replicas get their new files a little later, so the last authority stays trusted.
         if bundle not in self._bundles[-1:]:
             self._bundles = [*self._bundles[-1:], bundle]
-        return Material(serving, b"\n".join(self._bundles))
+        return Material(serving, bundle, b"\n".join(self._bundles))
 
 
 class Certificates:
     """Keeps `server_context` current. New connections get the new certificate; old ones go on."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, client: Client) -> None:
         self.server_context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self.peer_context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self.bundle = b""
         self.expires = 0.0
         self.on_new_bundle: Callable[[], None] = lambda: None
         self._source = source
+        self._client = client
         self._serving: KeyPair | None = None
 
     async def refresh(self) -> None:
-        serving, bundle = await self._source.load()
+        serving, authority, bundle = await self._source.load()
         if bundle != self.bundle:
             self.bundle, self.peer_context = bundle, _trusting(bundle)
             self.on_new_bundle()
-            if self._serving:
-                # The API server hears of a new authority before it meets its signature.
-                return
-        if serving != self._serving:
+        if serving != self._serving and await self._safe_to_present(authority):
             _load_into(self.server_context, serving)
             if self._serving:
                 log.info("the webhook has a new certificate")
             self._serving, self.expires = serving, serving.expires
+
+    async def _safe_to_present(self, authority: bytes) -> bool:
+        """The API server must hear of an authority, from the leader, before it meets its work."""
+        if self.expires < time.time():
+            return True
+        stored = await self._client.find(MUTATING_WEBHOOKS, WEBHOOK_CONFIGURATION) or {}
+        configs = (webhook["clientConfig"] for webhook in stored.get("webhooks", ()))
+        return all(authority in b64decode(config.get("caBundle", "")) for config in configs)
 
     async def run(self) -> None:
         while True:

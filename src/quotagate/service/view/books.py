@@ -1,7 +1,8 @@
 """The one engine of this process."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from quotagate.engine.engine import Engine
 from quotagate.engine.policy import Policy
@@ -31,6 +32,14 @@ class Books:
             self.broken = True
             self.rebuild_wanted.notify()
             self.on_upset()
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """An exception in the block breaks the books, and goes no further."""
+        try:
+            yield
+        except Exception as error:
+            self.fail(error)
 
     def start_afresh(self) -> None:
         self.engine = Engine(self.policy)

@@ -98,7 +98,8 @@ class ClusterView:
             self._metrics.rebuilds.inc()
             self.books.start_afresh()
             for feed in self.feeds:
-                feed.refill()
+                with self.books.guarded():
+                    feed.refill()
 
     async def _recount_every(self, interval: float) -> None:
         while True:

@@ -101,8 +101,9 @@ class PodFeed(Feed[PodObject]):
 
     def _reconsider(self) -> None:
         held, self._ahead_of_quota = self._ahead_of_quota, {}
-        for pod in held.values():
-            self._set(pod)
+        with self._books.guarded():
+            for pod in held.values():
+                self._set(pod)
         self._books.stirred.notify()
 
     def _note_condition(self, pod: Pod, stored: PodObject) -> None:

@@ -41,7 +41,7 @@ class WebhookServer:
         self._last_call = 0.0
 
     @asynccontextmanager
-    async def listen(self, address: Address, tls: ssl.SSLContext) -> AsyncIterator[None]:
+    async def listen(self, address: Address, tls: ssl.SSLContext | None) -> AsyncIterator[None]:
         server = web.Server(
             self._handle,
             access_log=None,

@@ -1,0 +1,68 @@
+"""Parts of the service, run inside the test against the real API server."""
+
+import asyncio
+
+import pytest
+
+from quotagate.engine.decisions import Release
+from quotagate.engine.policy import Policy
+from quotagate.service.control.releases import Releases
+from quotagate.service.metrics import Metrics
+from quotagate.service.tasks import cancel, wait_until
+from quotagate.service.view.cluster import ClusterView
+from quotagate.settings.build import build_reader
+from quotagate.settings.model import Values
+from tests.cluster.objects import GATE
+from tests.cluster.waiting import wait_for
+
+
+@pytest.fixture
+def start(cluster):
+    tasks = []
+
+    async def create(coroutine):
+        tasks.append(asyncio.create_task(coroutine))
+
+    yield lambda coroutine: cluster.api.run(create(coroutine))
+    for task in tasks:
+        cluster.api.run(cancel(task))
+
+
+@pytest.fixture
+def view(cluster, start):
+    view = ClusterView(cluster.api.client, Policy(), build_reader(Values()), Metrics())
+    start(view.run(3600))
+    assert cluster.api.run(wait_until(lambda: view.current, 30))
+    return view
+
+
+def test_an_exception_from_the_engine_rebuilds_it_from_the_cluster(cluster, view, caplog):
+    def fail(*_):
+        raise RuntimeError("used is below zero")
+
+    cluster.node("old")
+    first = view.books.engine
+    wait_for(lambda: first.nodes)
+    first.set_pod = fail
+    uid = cluster.pod("trigger")["metadata"]["uid"]
+    wait_for(lambda: view.books.engine is not first and view.current)
+    assert view.books.engine.pod(uid).name == "trigger"
+    assert [node.name for node in view.books.engine.nodes] == ["old"]
+    assert "used is below zero" in caplog.text
+
+
+@pytest.mark.parametrize("own_terms", [0, 2])
+def test_a_release_keeps_the_pod_off_the_nodes_that_it_must_avoid(cluster, start, view, own_terms):
+    cluster.nodes(2, cpu=64)
+    allowed = cluster.node(cpu=1)
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "Exists"}]}
+    required = {"nodeSelectorTerms": [term] * own_terms}
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
+    spec = {"schedulingGates": [{"name": GATE}], "affinity": affinity if own_terms else None}
+    uid = cluster.pod("steered", spec=spec)["metadata"]["uid"]
+    pod = wait_for(lambda: view.books.engine.pod(uid))
+
+    releases = Releases(cluster.api.client, view, Metrics())
+    releases.submit(Release(pod, "a", avoid=("node-1", "node-2")))
+    start(releases.run())
+    wait_for(lambda: cluster.node_of("steered"), allowed)
