@@ -172,3 +172,17 @@ def test_a_gang_reclaims_across_nodes_only_what_it_needs():
         play.add_many(f"b{node}-", 4, "b", on=node)
     play.gang("g", 3, "a", 2)
     assert (len(play.settle().running("g")), len(play.evicted)) == (3, 6)
+
+
+def test_a_large_gang_finds_the_victim_that_its_cheapest_first_choices_would_rule_out():
+    play = Play(*[8] * 12)
+    play.quota("a", 64)
+    play.quota("b", 32)
+    for index in range(12):
+        if index < 4:
+            play.add_many(f"single{index}-", 2, "b", 4, on=f"n{index}")
+        else:
+            play.add(f"big{index}", "b", 8, on=f"n{index}", gang="big", gang_spec=GangSpec(8))
+    play.gang("g", 8, "a", 8)
+    assert {name[:3] for name in play.settle().evicted} == {"big"}
+    assert len(play.running("g-")) == 8

@@ -330,3 +330,15 @@ def test_revoking_finds_gpu_overuse_behind_cpu_pods():
     assert play.wait(119).evicted == []
     assert play.wait(2).evicted == ["young"]
     assert play.evictions[0].cause is Cause.OVER_RUNTIME
+
+
+@pytest.mark.parametrize("delay", [0, 30])
+def test_a_large_victim_for_a_later_pod_spares_the_small_ones_chosen_earlier(delay):
+    play = Play(2, 4, reclaim_delay=delay)
+    play.quota("a", 6)
+    play.quota("b")
+    play.add_many("small", 2, "b", on="n0")
+    play.add("large", "b", 4, on="n1", priority=1)
+    play.add_many("a", 4, "a")
+    assert play.wait(delay).evicted == ["large"]
+    assert len(play.running("a")) == 4

@@ -90,6 +90,9 @@ class Bid:
         short = shortfalls(self.asked, self.held)
         return {level: min(gap, 0) for level, gap in short.items()} if self.released else short
 
+    def is_full_later(self) -> bool:
+        return any(gap > 0 for gap in self.short_later().values())
+
     def seating(self, *, at_once: bool) -> Seating | None:
         return seat(self.state, self.unit, self.overlay, at_once=at_once)
 

@@ -75,6 +75,8 @@ class Candidates:
         }
         self._standings: dict[Quota, Standing | None] = {}
         self._gang_lots: dict[str, Lot | None] = {}
+        # Left out for now, to see whether others would do better.
+        self.passed_over: set[Entry] = set()
 
     def standing(self, quota: Quota) -> Standing | None:
         """None if the quota owes nothing."""
@@ -91,6 +93,7 @@ class Candidates:
             and entry.is_held_by_us
             and not entry.quota.outside
             and entry not in self._state.reservations
+            and entry not in self.passed_over
             and (entry.quota not in self._own or pod.priority < self._rights.displaces_below)
             and (pod.gang is None or entry.gang_key not in self._own_gangs)
         )

@@ -1,6 +1,6 @@
 """The search for the cheapest set of victims that makes up a shortfall."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple, TypeVar
@@ -39,9 +39,8 @@ class CoverSearch:
 
     trial: Trial
     now: float
-    # The node to clear, and the lots on it.
-    node: str | None
-    node_lots: Sequence[Lot]
+    # The nodes to clear, each with the lots on it.
+    nodes: Mapping[str, Sequence[Lot]]
     # Where to look if the tree's levels are to be covered too.
     level_lots: Callable[[], Pausable[Sequence[Lot]]] | None
     is_stable: Callable[[Trial], bool]
@@ -77,7 +76,7 @@ class CoverSearch:
         return best
 
     def _is_covered(self) -> bool:
-        return not (self.node and self.trial.short_on(self.node)) and not (
+        return not any(map(self.trial.short_on, self.nodes)) and not (
             self.level_lots and self.trial.short_levels()
         )
 
@@ -87,12 +86,11 @@ class CoverSearch:
         found = None
         if trial.victims and self.is_stable(trial):
             found = Cover(trial.cost, [v for v in trial.victims if v not in given])
-        for victim in reversed(spared):
-            trial.take(victim)
+        trial.take_all(reversed(spared))
         return found
 
     def _options(self) -> Pausable[Iterator[Victim]]:
-        node = self.node
+        node = next(filter(self.trial.short_on, self.nodes), None)
         on_node = self.trial.short_on(node) if node else {}
         levels = self.trial.short_levels()
 
@@ -108,9 +106,9 @@ class CoverSearch:
                 1000 * min(freed[a], gap) // gap + 1 for a, gap in levels.items() if a in freed
             )
 
-        if on_node or self.level_lots is None:
-            return self._best_first(self.node_lots, clears)
-        return self._best_first((yield from self.level_lots()), relieves)
+        if node is not None:
+            return self._best_first(self.nodes[node], clears)
+        return self._best_first((yield from self.level_lots()) if self.level_lots else (), relieves)
 
     def _best_first(self, lots: Sequence[Lot], gain: Callable[[Victim], int]) -> Iterator[Victim]:
         victims = filter(None, map(self._next_of, lots))

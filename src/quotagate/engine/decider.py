@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from quotagate.engine.claims import review_claims
 from quotagate.engine.decisions import Action, Release
 from quotagate.engine.enforcement import Revoker, evict_over_max, insist, time_out_gangs
 from quotagate.engine.gathering import give_up_gathering
 from quotagate.engine.holds import Phase
+from quotagate.engine.review import review_claims
 from quotagate.engine.state import State
 from quotagate.engine.turns import Turns
 from quotagate.engine.values import Stage
@@ -93,9 +93,10 @@ class Decider:
         self.take_in_changes()
         self._is_deciding = bool(state.queues.woken or state.holds.claims)
         try:
-            if state.claims_need_review:
-                yield from review_claims(state)
+            yield from review_claims(state)
             self._end_due_holds()
+            # Again, for the claims that counted on those plans' victims.
+            yield from review_claims(state)
             state.regroup()
             self.take_in_changes()
             yield from self._turns.run()

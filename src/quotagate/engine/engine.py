@@ -10,7 +10,7 @@ from quotagate.engine.binding import Binding
 from quotagate.engine.decider import Decider
 from quotagate.engine.decisions import Action, Division, Figures, GangFigures, Limit, Wait
 from quotagate.engine.entry import Entry
-from quotagate.engine.figures import divisions_of, figures_of, squeezed_mins
+from quotagate.engine.figures import divisions_of, figures_of, runtimes_of, squeezed_mins
 from quotagate.engine.policy import Policy
 from quotagate.engine.reasons import why
 from quotagate.engine.recount import differences
@@ -147,6 +147,10 @@ class Engine:
     def figures(self, name: str) -> Figures:
         quota = self._state.tree.quotas[name]
         return figures_of(quota, waiting=len(self._state.queues.waiting.get(quota, ())))
+
+    def runtime(self, name: str) -> Amounts:
+        """The one figure, where all of them would cost too much."""
+        return runtimes_of(self._state.tree.quotas[name])
 
     def divisions(self, name: str, resource: str) -> list[Division]:
         """How the quota's runtime comes about, from the top level down."""

@@ -28,7 +28,7 @@ def figures_of(quota: Quota, waiting: int) -> Figures:
         spec,
         request=each(lambda a: a.request, request),
         used=each(lambda a: a.used, used),
-        runtime=each(runtime),
+        runtime=runtimes_of(quota),
         child_request=each(lambda a: a.demand, request),
         floor=each(floor),
         weight=each(lambda a: a.weight),
@@ -42,6 +42,10 @@ def figures_of(quota: Quota, waiting: int) -> Figures:
         own_non_preemptible_used=pinned_used,
         waiting=waiting,
     )
+
+
+def runtimes_of(quota: Quota) -> Amounts:
+    return NOTHING if quota.outside else {r: runtime(a) for r, a in quota.accounts.items()}
 
 
 def divisions_of(quota: Quota, resource: str) -> list[Division]:

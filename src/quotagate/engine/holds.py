@@ -52,6 +52,10 @@ class Hold:
         self.charges += [
             (e.quota, "pinned_held", e.amounts) for e in gated if not e.pod.preemptible
         ]
+        self.sit(self.seating)
+
+    def sit(self, seating: Seating) -> None:
+        self.seating = seating
         self.seats = [
             (node, footprint(entry.pod.requests))
             for entry, node in zip(self.unit, self.seating, strict=True)
@@ -97,6 +101,11 @@ class Holds:
             del self.claims[hold]
         self.yielding.pop(hold, None)
         self.post(hold, -1)
+
+    def move(self, hold: Hold, seating: Seating) -> None:
+        self.post(hold, -1)
+        hold.sit(seating)
+        self.post(hold, 1)
 
     def post(self, hold: Hold, sign: int) -> None:
         if hold.firm:

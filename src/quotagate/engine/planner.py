@@ -10,10 +10,11 @@ from quotagate.engine.budgets import BudgetKey
 from quotagate.engine.candidates import Candidates, Lot
 from quotagate.engine.cover import Cover, CoverSearch, Pausable
 from quotagate.engine.entry import Entry
-from quotagate.engine.fleet import Room, footprint
+from quotagate.engine.evictions import MOST_RECONSIDERED
+from quotagate.engine.fleet import footprint
 from quotagate.engine.holds import Seating
 from quotagate.engine.rights import Rights
-from quotagate.engine.seating import hardest_first, seat
+from quotagate.engine.seating import every_seating, hardest_first, seat
 from quotagate.engine.survey import Survey
 from quotagate.engine.trial import Trial, Victim
 
@@ -26,7 +27,7 @@ _HASTY = 12
 _FAILURES_BEFORE_HASTE = 16
 # Pods gathered for a shortfall in the tree before farther quotas are left out.
 _POOL = 5000
-_MOST_RESEATED = 256
+_GANG_ATTEMPTS = 3
 
 
 class Plan(NamedTuple):
@@ -61,7 +62,12 @@ class Planner:
 
     def draft(self, bid: Bid) -> Pausable[Plan | None]:
         trial = self._new_trial(bid)
-        seating = yield from self._make_room(bid, trial)
+        if (seating := bid.seating(at_once=False)) is not None:
+            seating = yield from self._best_of(bid, trial, [seating])
+        elif len(bid.unit) > 1 and (seatings := every_seating(self._state.fleet, bid.unit)):
+            seating = yield from self._best_of(bid, trial, seatings)
+        else:
+            trial, seating = yield from self._pod_by_pod(bid)
         self.budget = trial.refused_by or self.budget
         if seating is None:
             return None
@@ -94,20 +100,49 @@ class Planner:
             short.update({a: max(short[a], bid.over_runtime(a)) for a in bid.needs})
         return Trial(self._state, self._rights, short, bid.asked, bid.overlay)
 
-    def _make_room(self, bid: Bid, trial: Trial) -> Pausable[Seating | None]:
-        seating = bid.seating(at_once=False)
-        if seating is None:
+    def _best_of(self, bid: Bid, trial: Trial, seatings: list[Seating]) -> Pausable[Seating | None]:
+        """Search each seating in full, and leave the trial with the cheapest that works."""
+        found: list[tuple[Cover, Seating]] = []
+        for seating in seatings:
+            seated = [(node, need, trial.seat(node, need)) for node, need in _seats(bid, seating)]
+            if trial.suffices():
+                return seating
+            crowded = [node for node, _, lacking in seated if lacking]
+            if cover := (yield from self._search(bid, trial, crowded, levels=True)):
+                found.append((cover, seating))
+            for seat_taken in seated:
+                trial.unseat(*seat_taken)
+            yield
+        if not found:
+            return None
+        cover, seating = min(found, key=lambda pair: pair[0].cost)
+        for node, need in _seats(bid, seating):
+            trial.seat(node, need)
+        trial.take_all(cover.victims)
+        return seating
+
+    def _pod_by_pod(self, bid: Bid) -> Pausable[tuple[Trial, Seating | None]]:
+        """Clear the cheapest node for each pod in turn.
+
+        A gang's first victims can use up what their quota owes, where one large victim would have
+        made room for all. So after a failure, try again without them.
+        """
+        for _ in range(_GANG_ATTEMPTS):
+            trial = self._new_trial(bid)
             seating = yield from self._clear_nodes(bid, trial)
-        else:
-            for entry, node in zip(bid.unit, seating, strict=True):
-                if node is not None:
-                    trial.seat(node, footprint(entry.pod.requests))
-        if seating is None or not trial.short_levels():
-            return seating
-        cover = yield from self._search(bid, trial, None, levels=True)
-        for victim in cover.victims if cover else ():
-            trial.take(victim)
-        return seating if cover else None
+            if seating is not None and trial.short_levels():
+                cover = yield from self._search(bid, trial, [], levels=True)
+                trial.take_all(cover.victims if cover else [])
+            if seating is not None and trial.suffices():
+                break
+            seating = None
+            self.budget = trial.refused_by or self.budget
+            if not trial.victims:
+                break
+            self._candidates.passed_over.update(trial.gone)
+            self._surveys, self._pool = {}, None
+        self._candidates.passed_over.clear()
+        return trial, seating
 
     def _clear_nodes(self, bid: Bid, trial: Trial) -> Pausable[Seating | None]:
         fleet = self._state.fleet
@@ -123,8 +158,7 @@ class Planner:
                 victims, node = best[0].victims, best[1]
             seats[entry] = node
             trial.seat(node, need)
-            for victim in victims:
-                trial.take(victim)
+            trial.take_all(victims)
         return tuple(map(seats.get, bid.unit))
 
     def _best_node(
@@ -142,7 +176,7 @@ class Planner:
         while len(found) < min(_COMPARED if alone else _COMPARED_IN_GANG, len(survey.shortlist)):
             room = survey.shortlist[len(found)]
             lacking = trial.seat(room.name, need)
-            cover = yield from self._search(bid, trial, room, levels=alone)
+            cover = yield from self._search(bid, trial, [room.name], levels=alone)
             trial.unseat(room.name, need, lacking)
             if cover is None:
                 del survey.shortlist[len(found)]
@@ -153,13 +187,13 @@ class Planner:
         return min(found, key=lambda pair: pair[0].cost, default=None)
 
     def _search(
-        self, bid: Bid, trial: Trial, room: Room | None, *, levels: bool
+        self, bid: Bid, trial: Trial, nodes: list[str], *, levels: bool
     ) -> Pausable[Cover | None]:
+        rooms = filter(None, map(self._state.fleet.rooms.get, nodes))
         return CoverSearch(
             trial,
             self._state.now,
-            node=room.name if room else None,
-            node_lots=self._candidates.lots(room.entries) if room else (),
+            nodes={room.name: self._candidates.lots(room.entries) for room in rooms},
             level_lots=(lambda: self._level_lots(bid)) if levels else None,
             is_stable=lambda trial: self._is_stable(bid, trial),
             dead_ends=_THOROUGH if self._failures < _FAILURES_BEFORE_HASTE else _HASTY,
@@ -200,12 +234,10 @@ class Planner:
 
     def _spare_by_reseating(self, bid: Bid, trial: Trial, seating: Seating) -> Seating:
         """Victims chosen for one node or level may have made room on another."""
-        if len(trial.victims) < 2 or len(trial.victims) * len(bid.unit) > _MOST_RESEATED:
+        if len(trial.victims) < 2 or len(trial.victims) * len(bid.unit) > MOST_RECONSIDERED:
             return seating
-        needs = [footprint(entry.pod.requests) for entry in bid.unit]
-        for node, need in zip(seating, needs, strict=True):
-            if node is not None:
-                trial.unseat(node, need, [])
+        for node, need in _seats(bid, seating):
+            trial.unseat(node, need, [])
         for victim in sorted(trial.victims, key=lambda v: (v.lot.rank, v.work), reverse=True):
             trial.drop(victim)
             moved = None
@@ -217,3 +249,8 @@ class Planner:
             else:
                 trial.take(victim)
         return seating
+
+
+def _seats(bid: Bid, seating: Seating) -> list[tuple[str, Amounts]]:
+    pairs = zip(bid.unit, seating, strict=True)
+    return [(node, footprint(entry.pod.requests)) for entry, node in pairs if node is not None]

@@ -1,7 +1,9 @@
 """Why a pod waits, in words and numbers."""
 
+from collections.abc import Iterable
+
 from quotagate.engine.accounts import Account
-from quotagate.engine.amounts import format_amount, format_amounts, total
+from quotagate.engine.amounts import Amounts, format_amount, format_amounts, total
 from quotagate.engine.bid import Bid
 from quotagate.engine.decisions import Limit, Reason, Wait
 from quotagate.engine.entry import Entry
@@ -64,10 +66,10 @@ def _claiming(state: State, hold: Hold) -> Wait:
     victims = tuple(entry.pod for entry in hold.victims if state.is_known(entry))
     names = some_of([pod.key for pod in victims])
     nodes = some_of(sorted({node for node, _ in hold.seats}))
-    asked = format_amounts(total(entry.amounts for entry in hold.unit))
+    asked = _listed(entry.amounts for entry in hold.unit)
     held = f"{asked} is held for it" + (f" on {nodes}" if nodes else "")
     if hold.due is None:
-        leaving = f"evicted {names}" if victims else "terminating pods"
+        leaving = f"evicted {names}" if victims else "pods that are leaving anyway"
         return Wait(Reason.RECLAIMING, f"{held}; waiting for {leaving} to go", victims=victims)
     cause = {
         Reason.MIN_RUN_TIME: "once the minimum run time is over",
@@ -218,11 +220,15 @@ def _nodes(bid: Bid) -> str:
     fleet, pod = bid.state.fleet, bid.unit[0].pod
     nodes = sum(room.node is not None for room in fleet.rooms.values())
     allowed = len(fleet.allowed(pod.placement))
-    asked = format_amounts(total(entry.pod.requests for entry in bid.unit)) or "one more pod"
+    asked = _listed(entry.pod.requests for entry in bid.unit)
     return (
         f"{allowed} of {nodes} nodes are ready, uncordoned and open to it by selector, affinity "
         f"and taints, and they have no place for {asked}"
     )
+
+
+def _listed(many: Iterable[Amounts]) -> str:
+    return format_amounts({name: n for name, n in total(many).items() if n}) or "one more pod"
 
 
 def _why_nobody_goes(bid: Bid) -> str:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from quotagate.engine.bid import Bid
 from quotagate.engine.levels import broken_mins
 
-# The scheduler may give a cleared node to a pod that we do not gate, so allow a few tries.
+# Cleared room can be lost: to a pod that we do not gate, or that is within its share when the
+# owner is not. So a pod gets a few tries, and no endless series.
 MOST_RECLAIMS = 3
 
 
@@ -24,8 +25,9 @@ class Rights(NamedTuple):
 def has_tried_enough(bid: Bid) -> bool:
     """Whether earlier evictions failed to get it, or pods like it, placed."""
     first = bid.unit[0]
-    tries = 1 if first.pod.placement.unmodelled else MOST_RECLAIMS
-    return (bid.released and first.reclaims >= tries) or bid.state.futile_until(first) is not None
+    tries = 1 if bid.released and first.pod.placement.unmodelled else MOST_RECLAIMS
+    can_lose_room = bid.released or bool(bid.beyond_share)
+    return (can_lose_room and first.reclaims >= tries) or bid.state.is_futile(first)
 
 
 def rights_to_try(bid: Bid) -> list[Rights]:

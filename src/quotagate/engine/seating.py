@@ -1,7 +1,9 @@
 """Finding a node for each pod of a unit, among those there are and those that could be added."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain, combinations_with_replacement, islice, product
 
 from quotagate.engine.amounts import NOTHING, Amounts, add_to, total
 from quotagate.engine.entry import Entry
@@ -9,6 +11,8 @@ from quotagate.engine.fleet import Fleet, Overlay, Room, fits, footprint
 from quotagate.engine.holds import Seating
 from quotagate.engine.queues import Unit
 from quotagate.engine.state import State
+
+_FEW = 128
 
 
 def hardest_first(fleet: Fleet, unit: Unit) -> Sequence[Entry]:
@@ -100,6 +104,24 @@ def emptiest_seating(state: State, unit: Unit) -> Seating | None:
         seats[entry] = choice[-1].name
         add_to(taken.setdefault(seats[entry], {}), need)
     return tuple(map(seats.get, unit))
+
+
+def every_seating(fleet: Fleet, unit: Unit) -> list[Seating]:
+    """All the ways in which a gang could sit on its nodes; none if they are too many to try."""
+    alike: dict[object, list[Entry]] = {}
+    for entry in unit:
+        alike.setdefault((entry.pod.placement, *entry.pod.requests.items()), []).append(entry)
+    ways = []
+    for entries in alike.values():
+        pod = entries[0].pod
+        need = footprint(pod.requests)
+        names = [room.name for room in fleet.allowed(pod.placement) if fits(need, room.allocatable)]
+        ways.append(list(islice(combinations_with_replacement(names, len(entries)), _FEW + 1)))
+    if math.prod(map(len, ways)) > _FEW:
+        return []
+    members = list(chain.from_iterable(alike.values()))
+    seats = (dict(zip(members, chain(*choice), strict=True)) for choice in product(*ways))
+    return [tuple(map(each.get, unit)) for each in seats]
 
 
 def exposed_nodes(state: State, unit: Unit) -> set[str]:

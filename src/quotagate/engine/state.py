@@ -1,6 +1,7 @@
 """All that the engine knows, and the one place where a change to a pod is followed through."""
 
 import math
+from collections.abc import Iterable
 
 from quotagate.engine.binding import Binder, namespaces_of
 from quotagate.engine.budgets import Budgets
@@ -130,7 +131,7 @@ class State:
         if hold.phase is not Phase.GATHERING:
             self.queues.leave(hold.unit[0])
         if hold.phase is Phase.PLANNED:
-            self.mark_victims(hold, True)
+            self.mark_victims(hold.victims, True)
         self._stir(hold)
 
     def end_hold(self, hold: Hold) -> None:
@@ -138,7 +139,7 @@ class State:
         self.holds.remove(hold)
         self.hold_timers.set(hold, None)
         if hold.phase is Phase.PLANNED:
-            self.mark_victims(hold, False)
+            self.mark_victims(hold.victims, False)
         self._stir(hold)
         for entry in hold.unit:
             if key := entry.gang_key:
@@ -146,8 +147,8 @@ class State:
             if entry.may_start or entry.needs_node:
                 self._stand_in_line(entry)
 
-    def mark_victims(self, hold: Hold, doomed: bool) -> None:
-        for victim in hold.victims:
+    def mark_victims(self, victims: Iterable[Entry], doomed: bool) -> None:
+        for victim in victims:
             victim.doomed = doomed
             if doomed:
                 self.budgets.spend(victim)
@@ -182,9 +183,8 @@ class State:
             lineup = gangs.line_up(group, self.now)
             self._seat_lineup(gated, lineup.together, set(lineup.loose), lineup.started)
 
-    def futile_until(self, entry: Entry) -> float | None:
-        until = self._futile.get(_kind(entry), self.now) if self._futile else self.now
-        return until if until > self.now else None
+    def is_futile(self, entry: Entry) -> bool:
+        return bool(self._futile) and self._futile.get(_kind(entry), self.now) > self.now
 
     def _seat_lineup(
         self, gated: list[Entry], together: list[Entry], loose: set[Entry], started: bool

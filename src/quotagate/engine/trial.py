@@ -107,12 +107,15 @@ class Trial:
         self.gone.update(dict.fromkeys(victim.entries, victim))
         self._count(victim, 1)
 
+    def take_all(self, victims: Iterable[Victim]) -> None:
+        for victim in victims:
+            self.take(victim)
+
     def drop(self, victim: Victim) -> None:
         self._count(victim, -1)
         for entry in victim.entries:
             del self.gone[entry]
-        for single in self.victims.pop(victim):
-            self.take(single)
+        self.take_all(self.victims.pop(victim))
 
     def spare_what_can_be(self, victims: Iterable[Victim]) -> list[Victim]:
         """Drop, dearest first, each of these that makes no difference. Returns those dropped."""

@@ -10,6 +10,7 @@ from quotagate.engine.admission import Opening, opening_for, start
 from quotagate.engine.bid import Bid
 from quotagate.engine.claims import Claimant
 from quotagate.engine.decisions import Action
+from quotagate.engine.evictions import DueClaim, carry_out
 from quotagate.engine.gathering import consider_gathering
 from quotagate.engine.queues import Line
 from quotagate.engine.rights import rights_to_try
@@ -44,6 +45,7 @@ class Turns:
     def __init__(self, state: State) -> None:
         self._state = state
         self._numbers = count(1)
+        self._due: list[DueClaim] = []
 
     def run(self) -> Iterator[Action | None]:
         queues = self._state.queues
@@ -64,6 +66,8 @@ class Turns:
                     break
                 yield step
             yield None
+        due, self._due = self._due, []
+        yield from carry_out(self._state, due)
 
     def _attend(self, quota: Quota) -> Iterator[_Step]:
         lines = _InOrder(list(self._state.queues.lines.get(quota, {}).values()))
@@ -99,9 +103,9 @@ class Turns:
         self._wait(bid)
         if not (bid.released and growth_serves(self._state, bid.unit)) and rights_to_try(bid):
             yield Turn(Precedence.CLAIM)
-            claimant = claimants.get(line) or claimants.setdefault(
-                line, Claimant(self._state, line)
-            )
+            if line not in claimants:
+                claimants[line] = Claimant(self._state, line, self._due)
+            claimant = claimants[line]
             if (bid := self._bid(line)) and (yield from claimant.claim(rights_to_try(bid))):
                 return True
             bid = self._bid(line)

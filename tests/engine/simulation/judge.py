@@ -70,23 +70,20 @@ class Judge:
         others = [pod for pod in plain.pods if pod not in unit]
         waits = [world.engine.why(pod.uid, world.now) for pod in others]
         alone = not any(wait and wait.reason in _CLAIMING for wait in waits)
-        return plain, unit, alone and all(pod.node for pod in plain.admitted)
+        going = [p for p in plain.admitted if p.grace_ends or p.uid in world.evicted]
+        return plain, unit, going, alone and all(pod.node for pod in plain.admitted)
 
     def close_batch(self, world):
         batch, self._batch = self._batch, []
         if not batch or batch[0].for_pod.stage is not Stage.GATED:
             return
-        plain, unit, is_clear = self._before
+        plain, unit, going, is_clear = self._before
         if not is_clear:
             return
         self.seen["reclaims"] += 1
         uids = {eviction.pod.uid for eviction in batch}
         victims = [pod for pod in plain.admitted if pod.uid in uids]
-        leaving = [
-            p
-            for p in plain.admitted
-            if p.uid not in uids and (p.grace_ends or p.uid in world.evicted)
-        ]
+        leaving = [pod for pod in going if pod.uid not in uids]
         assert plain.has_room(unit, victims + leaving), "promise 5: the owner would not fit"
         if any(pod.gang and pod.grace_ends is None for pod in leaving):
             return
@@ -115,10 +112,13 @@ class Judge:
             if plain.has_room(unit) and (within or world.policy.lend_leftovers):
                 assert holds, f"promise 4: {pod.name} fits, but {wait}"
             elif within and not holds and not world.policy.guarantee_usage:
-                if len(plain.admitted) <= _BRUTE_FORCE_LIMIT:
-                    self.seen["guarantees"] += 1
-                    found = next(plain.workable_sets(unit), None)
-                    assert found is None, f"promise 2: {pod.name} waits, {wait}, {found} could go"
+                self._check_no_victims_would_do(plain, unit, wait)
+
+    def _check_no_victims_would_do(self, plain, unit, wait):
+        if len(plain.admitted) <= _BRUTE_FORCE_LIMIT:
+            self.seen["guarantees"] += 1
+            found = next(plain.workable_sets(unit), None)
+            assert found is None, f"promise 2: {unit[0].name} waits, {wait}, {found} could go"
 
 
 def _unit(plain, pod):

@@ -1,0 +1,195 @@
+"""The engine alone, in CPU time: python -m benchmarks.engine"""
+
+import gc
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from itertools import count
+
+from quotagate.engine.amounts import Amounts
+from quotagate.engine.decisions import Action, Evict
+from quotagate.engine.engine import Engine
+from quotagate.engine.policy import Policy
+from quotagate.engine.values import Node, Pod, QuotaSpec, Stage
+
+GPU = "nvidia.com/gpu"
+NOW = 1_000_000
+ROUNDS = 5
+UNIT = {"cpu": 1000, "memory": 4 << 30, GPU: 1}
+
+_numbers = count()
+
+
+def times(factor: int) -> Amounts:
+    return {resource: amount * factor for resource, amount in UNIT.items()}
+
+
+def pod(quota: str, size: Amounts = UNIT, node: str | None = None) -> Pod:
+    number = next(_numbers)
+    stage = Stage.RUNNING if node else Stage.GATED
+    return Pod(f"u{number}", "ns", f"p{number}", size, size, stage, node, quota, since=number + 1)
+
+
+def cluster(nodes: int, size: int) -> Engine:
+    engine = Engine(Policy(reclaim_delay=0))
+    for index in range(nodes):
+        engine.set_node(Node(f"n{index}", times(size)))
+    return engine
+
+
+def decide(engine: Engine) -> list[Action]:
+    return [action for action in engine.decide(NOW) if action is not None]
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    # As in `serve`, what was loaded at the start is kept out of the collector's sight.
+    gc.freeze()
+    began = time.process_time()
+    work()
+    spent = time.process_time() - began
+    gc.unfreeze()
+    return spent
+
+
+def median_of_rounds(measure: Callable[[], float]) -> float:
+    return statistics.median(measure() for _ in range(ROUNDS))
+
+
+def event_cost(engine: Engine, quotas: list[str]) -> float:
+    """A pod comes and is released, then goes: half of that is one event and its decision."""
+    arrivals = [pod(name) for name in random.Random(0).choices(quotas, k=1000)]
+
+    def churn() -> None:
+        for arrival in arrivals:
+            engine.set_pod(arrival, NOW)
+            (_,) = decide(engine)
+            engine.remove_pod(arrival.uid, NOW)
+            decide(engine)
+
+    decide(engine)
+    return median_of_rounds(lambda: cpu_seconds(churn)) / len(arrivals) / 2
+
+
+def among_quotas(leaves: int, *, nested: bool) -> float:
+    engine = cluster(nodes=100, size=1000)
+    departments = round(leaves**0.5) if nested else 0
+    for index in range(departments):
+        engine.set_quota(QuotaSpec(f"d{index}", times(200), times(1000), is_parent=True))
+    names = [f"q{index}" for index in range(leaves)]
+    for index, name in enumerate(names):
+        parent = f"d{index % departments}" if nested else None
+        engine.set_quota(QuotaSpec(name, times(2), times(100), parent))
+        engine.set_pod(pod(name, node=f"n{index % 100}"), NOW)
+    return event_cost(engine, names)
+
+
+def backlog(waiting: int) -> Engine:
+    """100 quotas at their max with pods waiting, beside one that has room."""
+    engine = cluster(nodes=100, size=1000)
+    engine.set_quota(QuotaSpec("idle", times(2), times(100)))
+    for index in range(100):
+        engine.set_quota(QuotaSpec(f"q{index}", times(2), times(2)))
+    for index in range(waiting + 200):
+        engine.set_pod(pod(f"q{index % 100}"), NOW)
+    return engine
+
+
+def beside_backlog(waiting: int) -> float:
+    return event_cost(backlog(waiting), ["idle"])
+
+
+def within_backlog(waiting: int) -> float:
+    """A pod ends, the next of its quota is released, and another joins the queue."""
+    engine = backlog(waiting)
+    running = decide(engine)
+
+    def churn() -> None:
+        for _ in range(1000):
+            ended = running.pop(0)
+            engine.remove_pod(ended.pod.uid, NOW)
+            running.extend(decide(engine))
+            engine.set_pod(pod(ended.quota), NOW)
+            decide(engine)
+
+    return median_of_rounds(lambda: cpu_seconds(churn)) / 2000
+
+
+def all_runtimes(siblings: int) -> float:
+    rng = random.Random(0)
+    engine = cluster(nodes=1, size=siblings * 20)
+    names = [f"q{index}" for index in range(siblings)]
+    for name in names:
+        engine.set_quota(QuotaSpec(name, times(rng.randint(0, 10)), times(rng.randint(50, 200))))
+        engine.set_pod(pod(name, times(rng.randint(1, 60))), NOW)
+
+    def after_a_change() -> float:
+        engine.set_node(Node(f"extra{next(_numbers)}", UNIT))
+        return cpu_seconds(lambda: [engine.runtime(name) for name in names])
+
+    return median_of_rounds(after_a_change)
+
+
+def reclaim(*, workable: bool) -> tuple[float, float]:
+    """The CPU time of one plan among 5,000 full nodes, and its longest stretch with no pause."""
+    engine = cluster(nodes=5000, size=10)
+    engine.set_quota(QuotaSpec("owner", times(1000), times(1000)))
+    for index in range(100):
+        engine.set_quota(QuotaSpec(f"q{index}", times(0), times(1000)))
+    for index in range(50_000):
+        borrower = pod(f"q{index % 100}", node=f"n{index // 10}")
+        engine.set_pod(borrower._replace(preemptible=workable or index % 10 < 7), NOW)
+    for index in range(100):
+        engine.set_pod(pod(f"q{index}"), NOW)
+    decide(engine)
+
+    def plan() -> tuple[float, float]:
+        owner = pod("owner", times(8))
+        engine.set_pod(owner, NOW)
+        stretches: list[float] = []
+        actions: list[Action | None] = []
+        steps = _timed(engine.decide(NOW), stretches)
+        spent = cpu_seconds(lambda: actions.extend(steps))
+        if any(isinstance(action, Evict) for action in actions) != workable:
+            raise RuntimeError("the reclaim did not go as the benchmark expects")
+        if not workable:
+            engine.remove_pod(owner.uid, NOW)
+        return spent, max(stretches)
+
+    plans = [plan() for _ in range(ROUNDS)]
+    return statistics.median(spent for spent, _ in plans), max(longest for _, longest in plans)
+
+
+def _timed(steps: Iterator[Action | None], stretches: list[float]) -> Iterator[Action | None]:
+    last = time.process_time()
+    for step in steps:
+        now = time.process_time()
+        stretches.append(now - last)
+        last = now
+        yield step
+    stretches.append(time.process_time() - last)
+
+
+def compare(title: str, small: float, large: float) -> None:
+    print(f"{title}: {small * 1000:.3f} ms, {large * 1000:.3f} ms, {large / small:.2f} times")
+
+
+def main() -> None:
+    for shape, nested in (("flat", False), ("nested", True)):
+        costs = (among_quotas(leaves, nested=nested) for leaves in (100, 10_000))
+        compare(f"One pod event among 100 and 10,000 quotas, {shape}", *costs)
+    for place, measure in (("beside", beside_backlog), ("within", within_backlog)):
+        title = f"One pod event {place} 1,000 and 100,000 waiting pods"
+        compare(title, measure(1000), measure(100_000))
+    title = "All runtimes of 1,000 and 10,000 contended siblings"
+    compare(title, all_runtimes(1000), all_runtimes(10_000))
+    for case, workable in (("victims found", True), ("no node works", False)):
+        spent, longest = reclaim(workable=workable)
+        print(
+            f"One reclaim among 5,000 nodes and 50,000 pods, {case}: {spent * 1000:.0f} ms, "
+            f"at most {longest * 1000:.0f} ms without a pause"
+        )
+
+
+if __name__ == "__main__":
+    main()
