@@ -139,8 +139,6 @@ def reclaim(*, workable: bool) -> tuple[float, float]:
     for index in range(50_000):
         borrower = pod(f"q{index % 100}", node=f"n{index // 10}")
         engine.set_pod(borrower._replace(preemptible=workable or index % 10 < 7), NOW)
-    for index in range(100):
-        engine.set_pod(pod(f"q{index}"), NOW)
     decide(engine)
 
     def plan() -> tuple[float, float]:

@@ -20,6 +20,7 @@ Tally = Literal[
     "pinned_used",
     "pinned_held",
 ]
+PLAIN_SUMS: tuple[Tally, ...] = ("going", "pinned_demand", "pinned_used", "pinned_held")
 
 
 class Account:
@@ -94,7 +95,7 @@ class Account:
         parent._add_use(
             -self.used, -self.staying, -max(self.now, self.kept), -max(self.later, self.kept)
         )
-        for tally in ("going", "pinned_demand", "pinned_used", "pinned_held"):
+        for tally in PLAIN_SUMS:
             parent.post(tally, -getattr(self, tally))
         if self.lends:
             parent.post("lapsed", -self.lapsed)

@@ -226,7 +226,12 @@ class Engine:
         return changed
 
     def recount(self) -> list[str]:
-        return list(differences(self._state))
+        """Each running total that differs from a plain count of the pods."""
+        return list(filter(None, self.recount_in_steps()))
+
+    def recount_in_steps(self) -> Iterator[str | None]:
+        """The same, with None wherever the caller may pause and feed facts."""
+        return differences(self._state)
 
     def _waiting_in(self, quota: str) -> Mapping[Entry, None]:
         state = self._state

@@ -1,59 +1,63 @@
 """The running totals, checked against a plain count of the pods."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from quotagate.engine.accounts import Account
+from quotagate.engine.accounts import PLAIN_SUMS, Account, Tally
 from quotagate.engine.amounts import NOTHING, add_to
-from quotagate.engine.fleet import footprint
+from quotagate.engine.fleet import Room, footprint
 from quotagate.engine.state import State
 from quotagate.engine.tree import Quota
 
-_Sums = defaultdict[tuple[Quota, str], dict[str, int]]
+
+def differences(state: State) -> Iterator[str | None]:
+    """Describes each total that is off. Between quotas and between nodes, None offers a pause."""
+    for quota in [*state.tree.quotas.values(), *state.tree.roots.values()]:
+        if state.tree.quotas.get(quota.name) is quota:
+            yield from list(_check_own(state, quota))
+        for resource, account in list(quota.accounts.items()):
+            own = {tally: amounts.get(resource, 0) for tally, amounts in quota.own.items()}
+            yield from list(_check_account(account, own))
+        yield None
+    for room in list(state.fleet.rooms.values()):
+        yield from list(_check_room(state, room))
+        yield None
 
 
-def differences(state: State) -> Iterator[str]:
-    """Describes each total that is off."""
-    sums: _Sums = defaultdict(dict)
-    seats: Counter[tuple[str, str, bool]] = Counter()
-    for entry in state.ledger.entries.values():
-        if charge := entry.charge:
-            for tally in charge.tallies:
-                add_to(sums[charge.quota, tally], charge.amounts)
-        if entry.is_admitted != bool(charge and "used" in charge.tallies):
+def _check_own(state: State, quota: Quota) -> Iterator[str]:
+    sums: defaultdict[Tally, dict[str, int]] = defaultdict(dict)
+    for entry in state.ledger.of_quota(quota.name):
+        tallies = entry.charge.tallies if entry.charge else ()
+        if entry.is_admitted != ("used" in tallies):
             yield f"pod {entry.pod.key} is not charged as its state requires"
-        if seat := entry.seat:
-            for resource, amount in footprint(seat.requests).items():
-                seats[seat.node, resource, False] += amount
-                seats[seat.node, resource, True] += 0 if seat.leaving else amount
+        for tally in tallies:
+            add_to(sums[tally], entry.amounts)
     for hold in state.holds.claims:
-        for quota, tally, amounts in hold.charges if hold.firm else ():
-            add_to(sums[quota, tally], amounts)
-        for node, need in hold.seats if hold.firm else ():
-            seats.update({(node, resource, True): amount for resource, amount in need.items()})
-    for quota in state.tree.quotas.values():
-        yield from _check_quota(quota, sums)
-    for root in state.tree.roots.values():
-        for account in root.accounts.values():
-            yield from _check_account(account, {})
-    for name, room in state.fleet.rooms.items():
-        for later, free in ((False, room.now), (True, room.later)):
-            for resource, booked in free.items():
-                counted = room.allocatable.get(resource, 0) - seats[name, resource, later]
-                yield from _compare(f"free {resource} of node {name}", booked, counted)
-
-
-def _check_quota(quota: Quota, sums: _Sums) -> Iterator[str]:
-    for tally, booked in quota.own.items():
-        counted = sums.get((quota, tally), NOTHING)
+        for charged, tally, amounts in hold.charges if hold.firm else ():
+            add_to(sums[tally], amounts, charged is quota)
+    for tally in {*quota.own, *sums}:
+        booked, counted = quota.own.get(tally, NOTHING), sums[tally]
         for resource in {*booked, *counted}:
             subject = f"own {tally} {resource} of quota {quota.name}"
             yield from _compare(subject, booked.get(resource, 0), counted.get(resource, 0))
-    for resource, account in quota.accounts.items():
-        yield from _check_account(account, {t: a.get(resource, 0) for t, a in quota.own.items()})
 
 
-def _check_account(account: Account, own: Mapping[str, int]) -> Iterator[str]:
+def _check_room(state: State, room: Room) -> Iterator[str]:
+    now, later = dict(room.allocatable), dict(room.allocatable)
+    for entry in room.entries:
+        need = footprint(entry.pod.requests)
+        add_to(now, need, -1)
+        add_to(later, need, 0 if entry.is_leaving and not entry.stuck else -1)
+    for hold in state.holds.claims:
+        for node, held in hold.seats if hold.firm else ():
+            add_to(later, held, -(node == room.name))
+    for booked, counted in ((room.now, now), (room.later, later)):
+        for resource in {*booked, *counted}:
+            subject = f"free {resource} of node {room.name}"
+            yield from _compare(subject, booked.get(resource, 0), counted.get(resource, 0))
+
+
+def _check_account(account: Account, own: Mapping[Tally, int]) -> Iterator[str]:
     below = account.children
     used = own.get("used", 0)
     staying = used - own.get("leaving", 0) + own.get("held", 0)
@@ -67,7 +71,7 @@ def _check_account(account: Account, own: Mapping[str, int]) -> Iterator[str]:
         "children_min": sum(child.min for child in below),
         "children_claim": sum(max(child.want, child.guaranteed) for child in below),
     }
-    for tally in ("going", "pinned_demand", "pinned_used", "pinned_held"):
+    for tally in PLAIN_SUMS:
         counted[tally] = own.get(tally, 0) + sum(getattr(child, tally) for child in below)
     for name, amount in counted.items():
         subject = f"{name} {account.resource} of {account.quota or 'the root'}"

@@ -76,11 +76,11 @@ def growth_serves(state: State, entries: Sequence[Entry]) -> bool:
 
 
 def could_ever_seat(state: State, unit: Unit) -> bool:
-    return (
-        not state.policy.check_nodes
-        or emptiest_seating(state, unit) is not None
-        or growth_serves(state, unit)
-    )
+    if not state.policy.check_nodes or growth_serves(state, unit):
+        return True
+    if len(unit) > 1:
+        return emptiest_seating(state, unit) is not None
+    return state.fleet.could_host(unit[0].pod.placement, footprint(unit[0].pod.requests))
 
 
 def emptiest_seating(state: State, unit: Unit) -> Seating | None:
