@@ -10,6 +10,7 @@ from aiohttp import web
 from quotagate.kube.client import Client, connect
 from quotagate.kube.resources import NODES
 from quotagate.service import settings as own
+from quotagate.service.access import Doorkeeper
 from quotagate.service.addresses import Address
 from quotagate.service.enforcer import Enforcer
 from quotagate.service.http import application, serve_http
@@ -37,6 +38,8 @@ class Service:
         self.routes: web.Application = application(
             self.metrics.registry, ready=self.mode.unready, serving=self.mode.not_serving
         )
+        doorkeeper = Doorkeeper(client, trust_loopback=settings[own.TRUST_LOOPBACK])
+        self.routes.middlewares.append(doorkeeper.middleware())
         # These run on every replica, in shadow mode too.
         self.jobs: list[Job] = [
             lambda: view.run(settings[own.RECOUNT_INTERVAL]),

@@ -27,6 +27,15 @@ NAMESPACE = Setting(
 LISTEN = Setting(
     "listen", text("HOST:PORT"), "127.0.0.1:8080", "Plain HTTP: /readyz, /healthz and /metrics."
 )
+TRUST_LOOPBACK = Setting(
+    "trust-loopback",
+    SWITCH,
+    True,
+    "Let callers on this host, such as kubectl port-forward, use every route with no token.",
+)
+GUARDS = Setting(
+    "guards", SWITCH, True, "Install the admission policies that keep tenants within their quota."
+)
 WEBHOOK_URL = Setting(
     "webhook-url",
     text("URL"),
@@ -93,6 +102,8 @@ CLUSTER_SETTINGS = (KUBECONFIG, CONTEXT, NAMESPACE)
 SETTINGS = (
     *CLUSTER_SETTINGS,
     LISTEN,
+    TRUST_LOOPBACK,
+    GUARDS,
     WEBHOOK_URL,
     WEBHOOK_SERVICE,
     WEBHOOK_LISTEN,
