@@ -103,3 +103,11 @@ def test_standing_down_forgets_releases_that_were_never_made():
     play.engine.stand_down()
     assert play.used("a") == 0
     assert play.settle().running() == ["a"]
+
+
+def test_a_pod_that_names_its_node_is_weighed_against_the_quota_alone():
+    play = Play(2)
+    play.quota("a", 2, 2)
+    pod = Pod("x", "ns", "", {"gpu": 2}, {"gpu": 2}, node="n0", quota="a")
+    assert play.settle().engine.reserve(pod, play.now)
+    assert not play.engine.reserve(pod._replace(uid="y"), play.now)

@@ -1,6 +1,6 @@
 """How pods get onto the books: seen by the watch, reserved in the webhook, or resized."""
 
-from quotagate.engine.admission import opening_for, start
+from quotagate.engine.admission import Opening, opening_for, start
 from quotagate.engine.amounts import Amounts
 from quotagate.engine.bid import Bid
 from quotagate.engine.decisions import Limit
@@ -54,7 +54,7 @@ def reserve(state: State, pod: Pod) -> bool:
     entry = state.ledger.add(pod._replace(stage=Stage.GATED))
     state.ledger.book(entry)
     bid = Bid(state, (entry,))
-    opening = None if bid.beyond_share else opening_for(bid)
+    opening = None if bid.beyond_share else _opening_at_creation(bid)
     if opening is None or opening.avoid != [()]:
         state.ledger.remove(entry)
         return False
@@ -64,13 +64,20 @@ def reserve(state: State, pod: Pod) -> bool:
     return True
 
 
+def _opening_at_creation(bid: Bid) -> Opening | None:
+    if bid.unit[0].pod.node is None:
+        return opening_for(bid)
+    # It names its node, so whether it fits there is between it and the kubelet.
+    return None if bid.limits() else Opening((None,), [()])
+
+
 def resize(state: State, pod: Pod, *, dry_run: bool) -> Limit | None:
     """Check a pod's growth, and book it ahead of the watch if it is allowed."""
     entry = state.ledger.entries.get(pod.uid)
     if entry is None:
         # The watch has not shown the pod yet. All that is certain is its new size.
-        quota = state.tree.quotas[state.ledger.bind(pod.namespace, pod.quota).quota]
-        entry = Entry(pod, 0, state.ledger.bind(pod.namespace, pod.quota), quota)
+        binding = state.ledger.bind(pod.namespace, pod.quota)
+        entry = Entry(pod, 0, binding, state.tree.quotas[binding.quota])
         return None if pod.stage is Stage.GATED else _limit_on_growth(state, entry, pod.charge)
     growth = {r: n - entry.amounts.get(r, 0) for r, n in pod.charge.items()}
     growth = {resource: amount for resource, amount in growth.items() if amount > 0}
