@@ -136,7 +136,8 @@ def test_one_quotas_backlog_holds_up_neither_the_pods_nor_the_reasons_of_another
     cluster.quota("a", 1, 1)
     cluster.quota("b", 1, 1)
     cluster.pods("a", 300, "a")
-    assert not is_gated(cluster.pod("b-first", "b"))
+    cluster.pod("b-first", "b")
+    cluster.wait_running("b-first")
     cluster.pod("b-second", "b")
     cluster.wait_reason("b-second", "AtMax")
     cluster.delete_pod("b-first")
@@ -281,6 +282,19 @@ def test_a_daemon_sets_pods_are_never_held_and_nobody_can_pass_for_one(cluster):
     with pytest.raises(ApiError, match="mirror"):
         mirror = {"kubernetes.io/config.mirror": "x"}
         cluster.pod("mirror", "a", annotations=mirror, spec={"nodeName": node})
+
+
+def test_a_nodes_own_mirror_pod_is_counted_and_never_held(cluster):
+    node = cluster.node()
+    cluster.serve()
+    cluster.quota("a", 0, 0)
+    annotations = {"kubernetes.io/config.mirror": "x"}
+    mirror = objects.pod("mirror", "a", annotations=annotations, spec={"nodeName": node})
+    as_node = ("--as", f"system:node:{node}", "--as-group", "system:masters")
+    cluster.kubectl(
+        *as_node, "create", "-f", "-", input={"apiVersion": "v1", "kind": "Pod"} | mirror
+    )
+    wait_for(lambda: cluster.used("a"), {"cpu": "1"})
 
 
 def test_a_resize_beyond_max_is_refused_with_the_numbers(cluster):

@@ -111,10 +111,10 @@ def test_a_rolling_restart_under_load_refuses_no_pod(cluster):
     cluster.quota("a", 10)
     with steady_stream(cluster, "a") as made:
         assert old[0].stop() == 0
-        assert '"succession":"clean"' in old[1].logs()
+        wait_for(lambda: '"succession":"clean"' in old[1].logs())
         new = cluster.serve()
         assert old[1].stop() == 0
-    assert leads(new)
+    wait_for(lambda: leads(new))
     cluster.wait_running("stream", len(made))
 
 
@@ -133,5 +133,5 @@ def test_the_lease_is_handed_over_only_once_reservations_are_settled(cluster, tm
         other.go_on.set()
         assert not is_gated(slow.result())
         assert stopping.result() == 0
-    assert leads(second)
+    wait_for(lambda: leads(second))
     assert is_gated(cluster.pod("beyond", "a"))

@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -6,8 +7,9 @@ from quotagate.kube import resources as kinds
 from quotagate.kube.errors import ApiError
 from tests.cluster import objects
 from tests.cluster.objects import Q
-from tests.cluster.other_webhook import REFUSED, other_webhook
+from tests.cluster.other_webhook import REFUSED, STALLED, other_webhook
 from tests.cluster.readers import is_gated
+from tests.cluster.waiting import wait_for
 
 
 def test_defaults_are_filled_in(cluster):
@@ -46,6 +48,26 @@ def test_cycles_taken_names_and_harmful_deletes_are_refused(cluster):
         cluster.delete(kinds.ELASTIC_QUOTAS, "busy")
     with pytest.raises(ApiError, match="delete-reserved"):
         cluster.delete(kinds.ELASTIC_QUOTAS, "koordinator-default-quota", "koordinator-system")
+
+
+def test_every_edit_is_reviewed_except_our_own_status(cluster):
+    cluster.node()
+    serve = cluster.serve()
+    cluster.quota("a", 1, 2, namespaces=["taken"])
+    cluster.quota("b", 1, 2)
+    cluster.pod("worker", "b")
+    wait_for(lambda: cluster.used("b"), {"cpu": "1"})
+    count = "quotagate_webhook_duration_seconds_count"
+    reviewed = serve.metric(count, webhook="quota-rules", outcome="passed")
+    cluster.pod("another", "b")
+    wait_for(lambda: cluster.used("b"), {"cpu": "2"})
+    assert serve.metric(count, webhook="quota-rules", outcome="passed") == reviewed
+    with pytest.raises(ApiError, match="min-above-max"):
+        cluster.edit_quota("b", min=3)
+    with pytest.raises(ApiError, match="namespace-taken"):
+        cluster.edit_quota("b", annotations={Q + "namespaces": '["taken"]'})
+    with pytest.raises(ApiError, match="AlreadyExists"):
+        cluster.quota("b", 1, 2)
 
 
 def test_an_unreadable_quantity_is_refused_with_its_field(cluster):
@@ -94,3 +116,22 @@ def test_a_pod_right_behind_the_quota_that_binds_its_namespace_is_held(cluster, 
     proxy.fail(503, "PATCH", "webhookconfigurations", times=1000)
     cluster.quota("a", 0, 0, namespaces=["team"])
     assert is_gated(cluster.pod("hasty", namespace="team"))
+
+
+def test_a_pod_is_not_released_as_an_outsider_while_its_quota_is_on_its_way(cluster, tmp_path):
+    cluster.node()
+    cluster.namespace("team")
+    cluster.serve()
+    with (
+        other_webhook(cluster, tmp_path, kinds.VALIDATING_WEBHOOKS) as other,
+        ThreadPoolExecutor() as pool,
+    ):
+        creating = pool.submit(cluster.quota, "a", 0, 0, namespaces=["team"], labels=STALLED)
+        probe = objects.pod("probe", namespace="team")
+        wait_for(lambda: is_gated(cluster.create(kinds.PODS, probe, dry_run=True)))
+        cluster.pod("hasty", namespace="team")
+        cluster.pod("later", spec={"schedulingGates": [{"name": objects.GATE}]})
+        wait_for(lambda: not is_gated(cluster.get_pod("later")))
+        other.go_on.set()
+        creating.result()
+    cluster.wait_reason("hasty", "NeverFits")

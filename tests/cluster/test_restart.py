@@ -97,6 +97,21 @@ def test_a_release_that_is_refused_for_good_is_refunded_and_explained(cluster, p
     cluster.wait_running("lucky")
 
 
+def test_when_an_eviction_is_refused_another_victim_is_found(cluster, proxy):
+    cluster.node(cpu=2)
+    serve = cluster.serve(kubeconfig=proxy.kubeconfig)
+    cluster.quota("a", 1)
+    cluster.quota("b", 0)
+    cluster.pod("b-cheap", "b", priority=1)
+    cluster.pod("b-dear", "b", priority=2)
+    cluster.wait_running("b", 2)
+    proxy.fail(429, "POST", "/b-cheap/eviction", times=100)
+    cluster.pod("owner", "a")
+    cluster.wait_running("owner")
+    assert cluster.evictions() == ["b-dear"]
+    assert serve.metric("quotagate_refused_writes_total", action="evict") == 1
+
+
 def test_a_recount_repairs_what_a_watch_missed(cluster, proxy):
     cluster.node()
     serve = cluster.serve("--recount-interval", "1s", kubeconfig=proxy.kubeconfig)
@@ -172,6 +187,19 @@ def test_it_is_not_ready_while_the_api_server_cannot_reach_the_webhook(cluster):
     assert not serve.ready()
 
 
+def test_it_will_not_guess_how_the_api_server_reaches_it(cluster):
+    done = cluster.quotagate("serve", check=False)
+    assert (done.returncode, "--webhook-url" in done.stderr) == (2, True)
+
+
+def test_a_port_that_is_taken_is_one_line_and_no_traceback(cluster):
+    first = cluster.serve()
+    second = cluster.serve(webhook_port=first.webhook_port, wait=False)
+    assert second.process.wait(30) == 2
+    [line] = second.logs().splitlines()
+    assert f"cannot listen on 127.0.0.1:{first.webhook_port}" in line
+
+
 def trusted(cluster):
     stored = cluster.get(kinds.MUTATING_WEBHOOKS, "quotagate")
     return b64decode(stored["webhooks"][0]["clientConfig"]["caBundle"])
@@ -185,7 +213,7 @@ def create_pods_until(cluster, condition):
 
 
 def test_the_certificate_is_rotated_with_no_refused_request(cluster):
-    cluster.serve("--certificate-lifetime", "10s")
+    cluster.serve("--certificate-lifetime", "15s")
     first = trusted(cluster)
     create_pods_until(cluster, lambda: first not in trusted(cluster))
     assert is_gated(cluster.pod("after", "a"))

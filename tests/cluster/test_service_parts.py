@@ -6,7 +6,10 @@ import pytest
 
 from quotagate.engine.decisions import Release
 from quotagate.engine.policy import Policy
+from quotagate.kube import resources as kinds
+from quotagate.service.addresses import Endpoint
 from quotagate.service.control.releases import Releases
+from quotagate.service.install.webhooks import WebhookConfigurations
 from quotagate.service.metrics import Metrics
 from quotagate.service.tasks import cancel, wait_until
 from quotagate.service.view.cluster import ClusterView
@@ -66,3 +69,18 @@ def test_a_release_keeps_the_pod_off_the_nodes_that_it_must_avoid(cluster, start
     releases.submit(Release(pod, "a", avoid=("node-1", "node-2")))
     start(releases.run())
     wait_for(lambda: cluster.node_of("steered"), allowed)
+
+
+def test_the_configuration_for_a_service_is_valid_whatever_namespaces_quotas_list(cluster):
+    listed = ["team", "Not A Namespace!", "", "x" * 64, "kube-system"]
+    wanted = WebhookConfigurations(
+        Endpoint("", "quotagate", "home"), False, lambda: b"", lambda: listed
+    )
+    cluster.create(kinds.VALIDATING_WEBHOOKS, wanted.validating(), dry_run=True)
+    stored = cluster.create(kinds.MUTATING_WEBHOOKS, wanted.mutating(), dry_run=True)
+    closed = [each for each in stored["webhooks"] if each["failurePolicy"] == "Fail"]
+    selected = [each["namespaceSelector"]["matchExpressions"][0] for each in closed]
+    assert {(each["operator"], *each["values"]) for each in selected} == {
+        ("NotIn", "home", "kube-system"),
+        ("In", "team"),
+    }

@@ -17,12 +17,12 @@ def test_a_calm_cluster_has_no_limit():
 
 
 def test_a_burst_of_2000_pods_leaves_room_for_a_last_write_to_each_of_110_quotas():
-    for seconds in (8, 16, 25):
+    for seconds in (8, 20, 50):
         assert 0 < writes_during(seconds, 8000 // seconds) + 110 < 200
 
 
 def test_status_keeps_moving_in_a_cluster_that_is_never_calm():
-    assert writes_during(120, 200) - writes_during(60, 200) >= 590
+    assert writes_during(130, 200) - writes_during(70, 200) >= 590
 
 
 def test_the_limit_lifts_a_second_after_the_burst():

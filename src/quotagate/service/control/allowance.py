@@ -6,10 +6,10 @@ from collections import deque
 # More pod events than this in the last second are a burst.
 _BURST_EVENTS = 30
 _EVENTS_A_WRITE = 200
-_WRITES_A_SECOND = 2
+_WRITES_A_SECOND = 1
 _MOST_SAVED = 10
 # A burst that goes on for this long is how the cluster lives, and status must keep up with it.
-_LONG_BURST_SECONDS = 30
+_LONG_BURST_SECONDS = 60
 _LONG_BURST_WRITES_A_SECOND = 10
 
 

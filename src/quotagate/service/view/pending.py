@@ -55,6 +55,11 @@ class PendingWrites:
         with replaced(self._feed.index, {w.name: w.quota for w in self._writes}) as index:
             yield index
 
+    async def wait_for_claims(self, namespace: str, label: str | None, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        while self.claims(namespace, label) and (left := deadline - time.monotonic()) > 0:
+            await self.next_settled(left)
+
     async def next_settled(self, timeout: float) -> None:
         await asyncio.wait(
             self._writes.values(), timeout=timeout, return_when=asyncio.FIRST_COMPLETED

@@ -94,10 +94,10 @@ class PodFeed(Feed[PodObject]):
             and self._pending.claims(pod.namespace, pod.quota)
             and not engine.bind(pod.namespace, pod.quota).gated
         ):
-            # Otherwise it would be released at once, as a pod outside every quota.
+            # The engine would release it at once, as a pod outside every quota.
             self._ahead_of_quota[pod.uid] = pod
-            pod = pod._replace(veto="its quota is being created")
-        engine.set_pod(pod, time.time())
+        else:
+            engine.set_pod(pod, time.time())
 
     def _reconsider(self) -> None:
         held, self._ahead_of_quota = self._ahead_of_quota, {}

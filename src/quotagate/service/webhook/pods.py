@@ -27,6 +27,7 @@ _STAMP_PATH = pointer("metadata", "annotations", keys.ADMISSION)
 _GATE = {"name": keys.GATE}
 # Within the one second that the API server gives a pod outside every quota.
 _QUICK_FORWARD_SECONDS = 0.5
+_PENDING_SECONDS = 0.25
 _FORWARD_SECONDS = 5
 _NO_LEADER = "no replica of quotagate can check that just now: try again in a few seconds"
 
@@ -55,6 +56,9 @@ class PodReviewer:
             raise InputError("request.object is missing")
         manifest.metadata.namespace = request.namespace
         label = manifest.metadata.labels.get(keys.QUOTA_NAME)
+        if self._view.pending:
+            # Whoever has just written a quota expects the next pod to meet it.
+            await self._view.pending.wait_for_claims(request.namespace, label, _PENDING_SECONDS)
         binding = self._books.engine.bind(request.namespace, label)
         resize = request.operation == "UPDATE"
         # Only the leader can admit with no gate, and only it knows of quotas not yet stored.
