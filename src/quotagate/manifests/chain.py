@@ -1,6 +1,7 @@
 """Running plug-ins so that one that fails affects one pod or node alone."""
 
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Container, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -10,6 +11,8 @@ from quotagate.manifests.sharing import shared
 from quotagate.plugins import ENTRY_POINT_GROUP, NodeInfo, Plugin, PodInfo, Standing
 
 _MAX_REASON = 500
+
+_Observe = Callable[[float], None]
 
 
 def load_plugin(name: str, options: Mapping[str, Any]) -> Plugin:
@@ -40,8 +43,18 @@ class Chain:
                 if getattr(type(plugin), hook) is not getattr(Plugin, hook)
             ]
 
-        self._charges, self._capacities = overriding("charge"), overriding("capacity")
-        self._standings, self._checks = overriding("standing"), overriding("check")
+        self._hooks = {
+            hook: overriding(hook) for hook in ("charge", "capacity", "standing", "check")
+        }
+        self._charges, self._capacities, self._standings, self._checks = self._hooks.values()
+
+    def time(self, names: Container[str], observer: Callable[[str, str], _Observe]) -> None:
+        """Time these plug-ins. `observer` is given the name of a plug-in and of its hook."""
+        for hook, calls in self._hooks.items():
+            calls[:] = [
+                (name, _timed(call, observer(name, hook)) if name in names else call)
+                for name, call in calls
+            ]
 
     def pod(self, pod: PodInfo, standing: Standing) -> tuple[Amounts, Standing, str | None]:
         """The charge, the standing, and why the pod must wait, if it must."""
@@ -60,6 +73,17 @@ class Chain:
     def node(self, node: NodeInfo) -> tuple[Amounts, str | None]:
         """The capacity, and the failure of a plug-in that was passed over, if any."""
         return _fold(self._capacities, node, node.allocatable, _shared_amounts)
+
+
+def _timed(call: Callable[..., Any], observe: _Observe) -> Callable[..., Any]:
+    def timed(*arguments: object) -> Any:
+        started = time.perf_counter()
+        try:
+            return call(*arguments)
+        finally:
+            observe(time.perf_counter() - started)
+
+    return timed
 
 
 def _fold(

@@ -16,10 +16,13 @@ from quotagate.service.enforcer import Enforcer
 from quotagate.service.http import application, serve_http
 from quotagate.service.memory import tame_collector
 from quotagate.service.metrics import Metrics
+from quotagate.service.reports.gauges import quota_gauges
+from quotagate.service.reports.routes import report_routes
 from quotagate.service.shadow import Shadow
 from quotagate.service.tasks import Job, cancel, first_failure, run_together
 from quotagate.service.view.cluster import ClusterView
-from quotagate.settings.build import build_policy, build_reader
+from quotagate.settings.build import build_policy, build_reader, build_rules
+from quotagate.settings.decisions import PLUGINS
 from quotagate.settings.model import Values
 
 log = logging.getLogger(__name__)
@@ -36,7 +39,11 @@ class Service:
             Shadow(view) if settings[own.SHADOW] else Enforcer(client, view, self.metrics, settings)
         )
         self.routes: web.Application = application(
-            self.metrics.registry, ready=self.mode.unready, serving=self.mode.not_serving
+            self.metrics, self._gauges, ready=self.mode.unready, serving=self.mode.not_serving
+        )
+        self.routes.add_routes(report_routes(view, build_rules(settings), self._leads))
+        view.reader.chain.time(
+            settings[PLUGINS], lambda *labels: self.metrics.plugin_seconds.labels(*labels).observe
         )
         doorkeeper = Doorkeeper(client, trust_loopback=settings[own.TRUST_LOOPBACK])
         self.routes.middlewares.append(doorkeeper.middleware())
@@ -55,6 +62,15 @@ class Service:
             log.info("stopping")
             await self.mode.wind_down()
             await cancel(running)
+
+    def _leads(self) -> bool:
+        """One replica speaks for the quotas, or a dashboard's sums would count each twice."""
+        if isinstance(self.mode, Enforcer):
+            return self.mode.leadership.deciding
+        return self.view.current
+
+    async def _gauges(self) -> list[bytes]:
+        return await quota_gauges(self.view) if self._leads() else []
 
     def _forget_if_deleted(self, quota: str) -> None:
         if self.view.quotas.index.get(quota) is None:

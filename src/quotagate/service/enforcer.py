@@ -21,6 +21,10 @@ from quotagate.service.install.probe import Probe
 from quotagate.service.install.reserved import keep_reserved_quotas
 from quotagate.service.install.switch import Switch, switch_on_command
 from quotagate.service.metrics import Metrics
+from quotagate.service.pools.affinity import confine_to_pool
+from quotagate.service.pools.controller import keep_pools
+from quotagate.service.reports.adoption import announce_adoption
+from quotagate.service.reports.native_quotas import warn_of_native_quotas
 from quotagate.service.tasks import wait_until
 from quotagate.service.view.cluster import ClusterView
 from quotagate.service.webhook.forward import Forwarder
@@ -29,7 +33,7 @@ from quotagate.service.webhook.pods import PodReviewer
 from quotagate.service.webhook.quotas import QuotaReviewer
 from quotagate.service.webhook.server import WebhookServer
 from quotagate.settings.build import build_reserved_quotas, build_rules
-from quotagate.settings.decisions import REWRITE_KOORD_SCHEDULER
+from quotagate.settings.decisions import REFUSE_AT_CREATION, REWRITE_KOORD_SCHEDULER
 from quotagate.settings.model import Values
 
 log = logging.getLogger(__name__)
@@ -71,6 +75,8 @@ class Enforcer:
         )
         self._server = self._build_webhook(metrics)
         self._plan_upkeep()
+        adoption = partial(announce_adoption, build_rules(settings))
+        self.leadership.jobs += [keep_pools, adoption, warn_of_native_quotas]
         self._listening = self._stopping = self._has_started = False
         metrics.leader.set_function(self.leadership.elector.is_leading)
         metrics.switched_off.set_function(lambda: self._switch.off)
@@ -89,6 +95,9 @@ class Enforcer:
         )
         if settings[REWRITE_KOORD_SCHEDULER]:
             pods.amendments.append(use_default_scheduler)
+        pods.amendments.append(partial(confine_to_pool, view))
+        if settings[REFUSE_AT_CREATION]:
+            pods.refuse_at_creation()
         quotas = QuotaReviewer(view, build_rules(settings), self._forwarder)
         reviewers = {
             webhooks.PODS_PATH: pods.review,
@@ -152,7 +161,8 @@ class Enforcer:
 
     def _all_in_place(self) -> bool:
         view = self._view
-        return view.current and view.groups.served and all(map(view.quotas.stored, RESERVED_QUOTAS))
+        served = view.groups.served and view.profiles.served
+        return view.current and served and all(map(view.quotas.stored, RESERVED_QUOTAS))
 
     async def _announce(self) -> None:
         self._has_started = await wait_until(lambda: not self.unready())

@@ -1,31 +1,54 @@
 """The plain HTTP listener: probes and metrics, and whatever routes are added to `application`."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from quotagate.service.addresses import Address, listening
+from quotagate.service.metrics import Metrics
+from quotagate.service.tasks import Pacer
+
+_PIECES_A_WRITE = 200
 
 # Says what is missing, or None if nothing is.
 Check = Callable[[], str | None]
+# Gives further metrics, as pieces of Prometheus' text format.
+Gauges = Callable[[], Awaitable[list[bytes]]]
 
 
-def application(registry: CollectorRegistry, *, ready: Check, serving: Check) -> web.Application:
+def application(
+    metrics: Metrics, gauges: Gauges, *, ready: Check, serving: Check
+) -> web.Application:
     """/serving is for a readiness probe. /readyz cannot be: it waits for calls to arrive."""
-
-    async def metrics(_: web.Request) -> web.Response:
-        body = generate_latest(registry)
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
-
     app = web.Application()
     app.router.add_get("/healthz", _probe(lambda: None))
     app.router.add_get("/readyz", _probe(ready))
     app.router.add_get("/serving", _probe(serving))
-    app.router.add_get("/metrics", metrics)
+    app.router.add_get("/metrics", _scrape(metrics, gauges))
     return app
+
+
+def _scrape(metrics: Metrics, gauges: Gauges) -> Handler:
+    one_at_a_time = asyncio.Lock()
+
+    async def answer(request: web.Request) -> web.StreamResponse:
+        async with one_at_a_time:
+            by_quota = await asyncio.to_thread(generate_latest, metrics.by_quota)
+            pieces = [generate_latest(metrics.registry), by_quota, *await gauges()]
+        response = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+        await response.prepare(request)
+        pacer = Pacer()
+        with suppress(ConnectionError):
+            for start in range(0, len(pieces), _PIECES_A_WRITE):
+                await response.write(b"".join(pieces[start : start + _PIECES_A_WRITE]))
+                await pacer.breathe()
+        return response
+
+    return answer
 
 
 def _probe(check: Check) -> Handler:

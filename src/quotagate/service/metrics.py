@@ -3,6 +3,7 @@
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 _LATENCY = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 1, 5)
+_STEP = (0.00001, 0.0001, 0.001, 0.01, 0.1, 1)
 _WAIT = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 _LAG = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 5, 15, 40)
 
@@ -11,6 +12,8 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        # These grow with the number of quotas, so a scrape reads them in a thread.
+        self.by_quota = CollectorRegistry()
         self.webhook_seconds = Histogram(
             "quotagate_webhook_duration_seconds",
             "Time to answer an admission review.",
@@ -23,13 +26,13 @@ class Metrics:
             "Time from a gated pod's creation to its release, by the last reason that it gave.",
             ["quota", "reason"],
             buckets=_WAIT,
-            registry=registry,
+            registry=self.by_quota,
         )
         self.evictions = Counter(
             "quotagate_evictions",
             "Pods evicted, by their quota.",
             ["quota", "cause"],
-            registry=registry,
+            registry=self.by_quota,
         )
         self.refused_writes = Counter(
             "quotagate_refused_writes",
@@ -72,6 +75,26 @@ class Metrics:
         self.certificate_expiry = Gauge(
             "quotagate_certificate_expiry_timestamp_seconds",
             "When the webhook's certificate expires.",
+            registry=registry,
+        )
+        self.status_seconds = Histogram(
+            "scheduler_update_elastic_quota_status_duration_seconds",
+            "Time to write the status of a quota.",
+            buckets=_LATENCY,
+            registry=registry,
+        )
+        self.process_seconds = Histogram(
+            "scheduler_elastic_quota_process_latency",
+            "Seconds to take one watch event into the books.",
+            ["operation"],
+            buckets=_STEP,
+            registry=registry,
+        )
+        self.plugin_seconds = Histogram(
+            "scheduler_elastic_quota_hook_plugin_latency",
+            "Seconds that one call of a plug-in takes.",
+            ["plugin", "operation"],
+            buckets=_STEP,
             registry=registry,
         )
 

@@ -11,9 +11,11 @@ from quotagate.kube.objects import Json
 from quotagate.kube.resources import PODS
 from quotagate.manifests import keys
 from quotagate.manifests.placement import REQUIRED
+from quotagate.manifests.profiles import confined_affinity
 from quotagate.manifests.stamp import Stamp
 from quotagate.service.control.fair import FairQueue
 from quotagate.service.metrics import Metrics
+from quotagate.service.pools.affinity import is_confined
 from quotagate.service.view.cluster import ClusterView
 
 log = logging.getLogger(__name__)
@@ -80,12 +82,16 @@ class Releases:
         if not pod.tickets:
             # A gate that came with the manifest has no stamp, and a restart must see the release.
             patch["metadata"]["annotations"] = {keys.ADMISSION: str(Stamp())}
-        if release.avoid:
+        pool = self._view.profiles.selector_of(release.quota)
+        if release.avoid or (pool and not is_confined(pod.placement, pool)):
             stored = await self._client.get(PODS, pod.name, pod.namespace)
             if {"name": keys.GATE} not in stored["spec"].get("schedulingGates", ()):
                 return
             patch["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"]
-            patch["spec"]["affinity"] = affinity_avoiding(stored["spec"], release.avoid)
+            affinity = confined_affinity(stored["spec"].get("affinity"), pool)
+            if release.avoid:
+                affinity = affinity_avoiding({"affinity": affinity}, release.avoid)
+            patch["spec"]["affinity"] = affinity
         path = PODS.path(pod.name, pod.namespace)
         await self._client.request("PATCH", path, patch, content_type=Patch.STRATEGIC.value)
 

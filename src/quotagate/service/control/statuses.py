@@ -35,8 +35,13 @@ class StatusWriter:
     """Objects are marked as they change, and looked at only when their turn comes."""
 
     def __init__(
-        self, client: Client, view: ClusterView, update: Callable[[ClusterView, str], Update | None]
+        self,
+        client: Client,
+        view: ClusterView,
+        update: Callable[[ClusterView, str], Update | None],
+        observe: Callable[[float], None] = lambda _: None,
     ) -> None:
+        self._observe = observe
         self._client = client
         self._view = view
         self._update = update
@@ -74,7 +79,9 @@ class StatusWriter:
 
     async def _write(self, key: str, update: Update) -> None:
         try:
+            started = time.monotonic()
             await _send(self._client, update)
+            self._observe(time.monotonic() - started)
             self._failing.pop(key, None)
         except KubeError as error:
             if isinstance(error, NotLeading) or (

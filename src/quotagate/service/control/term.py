@@ -39,7 +39,9 @@ class Term:
         self._conditions = Conditions(
             client, view, condition_rate, lambda: releases.queue.backlogged
         )
-        self._quota_statuses = StatusWriter(client, view, quota_update)
+        self._quota_statuses = StatusWriter(
+            client, view, quota_update, metrics.status_seconds.observe
+        )
         self._group_statuses = StatusWriter(client, view, pod_group_update)
 
     async def run(self, jobs: Sequence[LeaderJob]) -> None:

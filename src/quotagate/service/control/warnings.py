@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from quotagate.engine.amounts import format_amount
@@ -53,14 +53,26 @@ def squeezed_mins(view: ClusterView) -> Iterator[Concern]:
             yield Concern(resource, ELASTIC_QUOTAS, default.identity, "MinsSqueezed", message)
 
 
-FINDERS: list[Finder] = [malformed_objects, uncharged_claims, squeezed_mins]
+def stranded_pods(view: ClusterView) -> Iterator[Concern]:
+    message = (
+        "it waits for koord-scheduler, and a pod's scheduler cannot be changed: "
+        "delete it and create it again, or let its controller do so"
+    )
+    for uid in view.pods.stranded:
+        if pod := view.books.engine.pod(uid):
+            yield Concern(uid, PODS, pod, "NeedsRecreating", message)
 
 
-async def raise_concerns(view: ClusterView, events: Events) -> None:
+FINDERS: list[Finder] = [malformed_objects, uncharged_claims, squeezed_mins, stranded_pods]
+
+
+async def raise_concerns(
+    view: ClusterView, events: Events, finders: Sequence[Finder] = FINDERS
+) -> None:
     known: set[Hashable] = set()
     while True:
         if view.current:
-            found = {(each.reason, each.key): each for find in FINDERS for each in find(view)}
+            found = {(each.reason, each.key): each for find in finders for each in find(view)}
             for key in found.keys() - known:
                 _, resource, subject, reason, message = found[key]
                 events.emit(resource, subject, reason, message)

@@ -14,6 +14,7 @@ from quotagate.kube.errors import KubeError
 from quotagate.kube.resources import POD_GROUPS, UPSTREAM_POD_GROUPS, Resource
 from quotagate.manifests.reader import Reader
 from quotagate.service.metrics import Metrics
+from quotagate.service.pools.feed import ProfileFeed
 from quotagate.service.tasks import run_together, wait_until
 from quotagate.service.view.books import Books
 from quotagate.service.view.feed import Feed
@@ -37,11 +38,12 @@ class ClusterView:
         self.pods = PodFeed(client, books, reader, self.pending, metrics)
         self.groups = PodGroupFeed(client, POD_GROUPS, books, self._set_group)
         self.upstream_groups = PodGroupFeed(client, UPSTREAM_POD_GROUPS, books, self._set_group)
+        self.profiles = ProfileFeed(client, books)
         self.feeds: list[Feed[Any]] = []
         # Each is told the `namespace/name` of a PodGroup that was stored, changed or deleted.
         self.group_listeners: list[Callable[[str], None]] = []
         self._metrics = metrics
-        others = (NodeFeed(client, books, reader), BudgetFeed(client, books))
+        others = (NodeFeed(client, books, reader), BudgetFeed(client, books), self.profiles)
         for feed in (self.quotas, self.pods, *others, self.groups, self.upstream_groups):
             self.add(feed)
 
@@ -49,6 +51,7 @@ class ClusterView:
         """Before `run`."""
         self.feeds.append(feed)
         name = str(feed.resource)
+        feed.observe = self._metrics.process_seconds.labels(f"On{feed.resource.kind}Event").observe
         self._metrics.watch_current.labels(name).set_function(lambda: feed.current)
         self._metrics.malformed.labels(name).set_function(lambda: len(feed.malformed))
 

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
 import msgspec
@@ -54,6 +56,8 @@ class Feed(ABC, Generic[T]):
         self.watcher = Watcher(client, resource, into, self.handle)
         # The objects that cannot be read, and why, by key.
         self.malformed: dict[str, Malformed] = {}
+        # Is told how many seconds each event took.
+        self.observe: Callable[[float], None] = lambda _: None
         self._client = client
         self._books = books
         self._versions: dict[str, str] = {}
@@ -88,11 +92,13 @@ class Feed(ABC, Generic[T]):
         self.watcher.relist()
 
     def handle(self, event: Event[T]) -> None:
+        started = time.perf_counter()
         try:
             self._take(event)
         except Exception as error:
             self._books.fail(error)
         self._books.stirred.notify()
+        self.observe(time.perf_counter() - started)
 
     def _take(self, event: Event[T]) -> None:
         match event:

@@ -1,6 +1,7 @@
 """Pods, and the few facts about them that the engine has no use for."""
 
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from quotagate.engine.values import Pod, Stage
@@ -42,6 +43,9 @@ class PodFeed(Feed[PodObject]):
         # Ungated pods whose condition may need a write: those, and the unschedulable.
         self.unsettled: dict[str, Pod] = {}
         self.with_claims: set[str] = set()
+        # The pods that wait for a koord-scheduler that is taken to be gone.
+        self.stranded: set[str] = set()
+        self.on_ticket: Callable[[str], object] | None = None
         self._reader = reader
         self._pending = pending
         self._lag = metrics.watch_lag_seconds
@@ -64,6 +68,12 @@ class PodFeed(Feed[PodObject]):
         self._note_condition(pod, stored)
         if stored.spec.resource_claims:
             self.with_claims.add(key)
+        if pod.blocked_elsewhere and self._is_stranded(stored):
+            self.stranded.add(key)
+        elif self.stranded:
+            self.stranded.discard(key)
+        if self.on_ticket and pod.tickets:
+            self.on_ticket(pod.tickets[-1])
         if self._sample and pod.stage is not Stage.GATED:
             self._check_sample(pod, *self._sample)
         return None
@@ -74,6 +84,7 @@ class PodFeed(Feed[PodObject]):
         self.unsettled.pop(key, None)
         self._ahead_of_quota.pop(key, None)
         self.with_claims.discard(key)
+        self.stranded.discard(key)
         self._books.engine.remove_pod(key, time.time())
 
     def expect(self, uid_or_ticket: str) -> None:
@@ -81,6 +92,10 @@ class PodFeed(Feed[PodObject]):
         now = time.monotonic()
         if self._sample is None or now - self._sample[1] > _SAMPLE_PATIENCE_SECONDS:
             self._sample = uid_or_ticket, now
+
+    def _is_stranded(self, stored: PodObject) -> bool:
+        named = stored.spec.scheduler_name == keys.KOORD_SCHEDULER
+        return named and self._reader.koord_scheduler_absent and not stored.spec.node_name
 
     def _check_sample(self, pod: Pod, awaited: str, since: float) -> None:
         if awaited == pod.uid or awaited in pod.tickets:

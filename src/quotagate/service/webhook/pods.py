@@ -17,6 +17,7 @@ from quotagate.manifests.objects import PodObject, PodStatus
 from quotagate.manifests.pods import pod_warnings
 from quotagate.manifests.stamp import Stamp
 from quotagate.service.view.cluster import ClusterView
+from quotagate.service.webhook.creation_limit import CreationLimit
 from quotagate.service.webhook.forward import Forwarder
 from quotagate.service.webhook.pod_steps import Amendment, Check, is_what_it_claims, may_use_quota
 from quotagate.service.webhook.review import PASSED, Call, Request, Review, Verdict, pointer, refuse
@@ -43,11 +44,16 @@ class PodReviewer:
     ) -> None:
         self.amendments: list[Amendment] = []
         self.checks: list[Check] = [may_use_quota, is_what_it_claims]
+        self._limit: CreationLimit | None = None
         self._view = view
         self._books = view.books
         self._may_admit = may_admit
         self._forwarder = forwarder
         self._fast_path = fast_path
+
+    def refuse_at_creation(self) -> None:
+        self._limit = CreationLimit(self._view)
+        self.checks.append(self._limit.check)
 
     async def review(self, call: Call) -> tuple[str, Verdict]:
         request = _decode(call.body).request
@@ -62,7 +68,7 @@ class PodReviewer:
         binding = self._books.engine.bind(request.namespace, label)
         resize = request.operation == "UPDATE"
         # Only the leader can admit with no gate, and only it knows of quotas not yet stored.
-        if resize or manifest.spec.node_name or not binding.gated:
+        if resize or manifest.spec.node_name or not binding.gated or self._limit:
             timeout = _FORWARD_SECONDS if binding.gated else _QUICK_FORWARD_SECONDS
             if verdict := await self._forwarder.ask_leader(call, timeout):
                 return request.uid, verdict
@@ -90,7 +96,10 @@ class PodReviewer:
             return Verdict("admitted", patch, None, warnings)
         if pod.node:
             return PASSED if request.dry_run else refuse(self._no_room_now(pod, binding))
-        patch.append(_stamping(manifest, Stamp(False, pod.tickets)))
+        tickets = pod.tickets
+        if self._limit and not request.dry_run:
+            tickets += (self._limit.expect(pod, binding),)
+        patch.append(_stamping(manifest, Stamp(False, tickets)))
         if pod.stage is not Stage.GATED:
             patch.append(_gating(manifest))
         if binding.refusal:

@@ -1,0 +1,1 @@
+"""Node pools: ElasticQuotaProfiles, the root quotas that they make, and their pods."""

@@ -1,0 +1,1 @@
+"""What `--listen` tells about quotas: metrics, debug routes and the adoption report."""

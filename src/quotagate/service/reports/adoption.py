@@ -1,0 +1,102 @@
+"""What the cluster holds that quotagate would not have let in. All of it is left as it is."""
+
+import logging
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from quotagate.engine.amounts import format_amount
+from quotagate.engine.engine import Engine
+from quotagate.engine.values import RESERVED_QUOTAS, Pod
+from quotagate.kube.resources import ELASTIC_QUOTAS, PODS, Resource
+from quotagate.manifests.quotas import Problem, Quota
+from quotagate.manifests.rules import Rules
+from quotagate.service.control.events import Subject
+from quotagate.service.control.term import Term
+from quotagate.service.control.warnings import stranded_pods
+from quotagate.service.tasks import Pacer
+from quotagate.service.view.cluster import ClusterView
+from quotagate.service.view.pending import replaced
+
+log = logging.getLogger(__name__)
+
+_MOST_ANNOUNCED = 200
+
+
+class Finding(NamedTuple):
+    resource: Resource
+    subject: Subject
+    rule: str
+    message: str
+
+    def plain(self) -> dict[str, str]:
+        return {
+            "kind": self.resource.kind,
+            "namespace": self.subject.namespace,
+            "name": self.subject.name,
+            "rule": self.rule,
+            "message": self.message,
+        }
+
+
+async def breaches(view: ClusterView, rules: Rules) -> list[Finding]:
+    found, pacer = list[Finding](), Pacer()
+    for name in sorted(view.quota_names().difference(RESERVED_QUOTAS)):
+        if stored := view.quotas.stored(name):
+            problems = _problems(view, rules, stored.quota)
+            found += [Finding(ELASTIC_QUOTAS, stored.identity, p.rule, p.message) for p in problems]
+        await pacer.breathe()
+    for pod in list(view.books.engine.pods()):
+        if message := _misbound(view.books.engine, pod):
+            found.append(Finding(PODS, pod, "pod-misbound", message))
+        await pacer.breathe()
+    return found
+
+
+async def report(view: ClusterView, rules: Rules) -> dict[str, object]:
+    return {
+        "problems": [each.plain() for each in await breaches(view, rules)],
+        "recreate": sorted(f"{c.subject.namespace}/{c.subject.name}" for c in stranded_pods(view)),
+    }
+
+
+async def announce_adoption(rules: Rules, term: Term) -> None:
+    view = term.view
+    found = await breaches(view, rules)
+    for resource, subject, rule, message in found[:_MOST_ANNOUNCED]:
+        term.events.emit(resource, subject, "BreaksRule", f"{rule}: {message}")
+        where = {"namespace": subject.namespace, "object": subject.name, "rule": rule}
+        log.warning("adopted against a rule: %s", message, extra=where)
+    counts = {
+        "quotas": len(view.quotas.index),
+        "problems": len(found),
+        "pods_to_recreate": len(view.pods.stranded),
+    }
+    level = logging.WARNING if found or view.pods.stranded else logging.INFO
+    log.log(level, "adopted the cluster as it is; GET /adoption has the report", extra=counts)
+
+
+def _problems(view: ClusterView, rules: Rules, quota: Quota) -> Iterator[Problem]:
+    # What others have come to use since says nothing against a min that is in place.
+    with replaced(view.quotas.index, {quota.name: None}) as others:
+        problems = rules._replace(guarantee_usage=False).create(quota, others)
+    yield from problems
+    figures = view.books.engine.figures(quota.name)
+    for rule, used, bound, limits in (
+        ("used-above-max", figures.used, "max", quota.spec.max),
+        ("non-preemptible-above-min", figures.non_preemptible_used, "min", quota.spec.min),
+    ):
+        if excess := ", ".join(
+            f"{name} {format_amount(name, amount)} > {format_amount(name, limits.get(name, 0))}"
+            for name, amount in sorted(used.items())
+            if amount > limits.get(name, 0)
+        ):
+            yield Problem(
+                rule, quota.name, f"quota {quota.name}: pods exceed its {bound}: {excess}"
+            )
+
+
+def _misbound(engine: Engine, pod: Pod) -> str | None:
+    refusal = engine.bind(pod.namespace, pod.quota).refusal
+    if refusal is None or pod.exempt or not engine.is_admitted(pod.uid):
+        return None
+    return f"pod {pod.key} runs on, but a new one like it would not start: {refusal.message}"
