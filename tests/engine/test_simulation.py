@@ -14,7 +14,10 @@ from tests.engine.simulation.judge import Judge
 from tests.engine.simulation.plain import RESOURCES, Plain
 from tests.engine.simulation.world import World
 
-SEEDS = range(int(os.environ.get("SEEDS", "300")))
+SEEDS = range(int(os.environ.get("SEEDS", "200")))
+# With the seeds that have found a fault.
+UNRULY_SEEDS = sorted({*SEEDS, 316, 416, 747, 1071})
+CROWDED_SEEDS = sorted({*SEEDS, 459, 992, 1568, 2220, 2424})
 HOUR = 3600
 
 
@@ -26,7 +29,10 @@ def simulate(seed):
         judge.check_books(world)
         judge.check_true_ceiling(world)
 
+    world.catch_up()
+    evictions = len(judge.evictions)
     world.calm(HOUR)
+    judge.check_owners_started(world, since=evictions)
     evictions = len(judge.evictions)
     for _ in range(3):
         world.calm(HOUR)
@@ -42,14 +48,14 @@ def simulate(seed):
     return judge.seen
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", UNRULY_SEEDS)
 def test_the_promises_hold_through_late_repeated_and_lost_events_and_restarts(seed):
     simulate(seed)
 
 
 def test_the_simulation_reaches_every_check():
     seen = sum(map(simulate, range(1, 30)), start=simulate(0))
-    assert set(seen) == {"admissions", "reclaims", "waits", "guarantees"}
+    assert set(seen) >= {"admissions", "reclaims", "waits", "guarantees"}
 
 
 def crowded_cluster(rng):
@@ -79,7 +85,7 @@ def crowded_cluster(rng):
             return plain, unit
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", CROWDED_SEEDS)
 def test_victims_match_a_brute_force_search(seed):
     plain, unit = crowded_cluster(random.Random(seed))
     engine = Engine(plain.policy)

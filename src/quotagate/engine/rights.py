@@ -46,7 +46,8 @@ def rights_to_try(bid: Bid) -> list[Rights]:
         within_min = resources - bid.beyond_min()
         by_share = within_min if policy.reclaim == "min" else resources - bid.beyond_share
         if _could_help(bid, by_share):
-            rights.append(Rights(by_share, within_min))
+            # A victim within its share would, on coming back, pass the hold of a pod that is not.
+            rights.append(Rights(by_share, frozenset() if bid.beyond_share else within_min))
     if policy.displace and _outranks_its_own(bid):
         must_reach_share = not policy.lends_leftovers
         rights.append(Rights(displaces_below=bid.priority, must_reach_share=must_reach_share))

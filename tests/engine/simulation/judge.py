@@ -92,6 +92,15 @@ class Judge:
         if all(eviction.cause is Cause.RECLAIMED for eviction in batch):
             assert not plain.sparable(unit, victims, leaving), "promise 5: a victim was sparable"
 
+    def check_owners_started(self, world, since):
+        """Only an owner beyond its share may lose its room, to a pod that is within its own."""
+        plain = world.plain()
+        for eviction in self.evictions[since:]:
+            owner = eviction.for_pod and world.truth["pod"].get(eviction.for_pod.uid)
+            if owner and not owner.node:
+                assert not plain.within(_unit(plain, owner), plain.share), "promise 5: in vain"
+                self.seen["owners overtaken"] += 1
+
     def check_rest(self, world):
         """At rest, whoever still waits could not have been helped."""
         plain = world.plain()
