@@ -152,6 +152,10 @@ class Engine:
         """The one figure, where all of them would cost too much."""
         return runtimes_of(self._state.tree.quotas[name])
 
+    def own_used(self, name: str) -> Amounts:
+        """What the quota's own pods use, of every resource, with no share worked out."""
+        return dict(self._state.tree.quotas[name].own["used"])
+
     def divisions(self, name: str, resource: str) -> list[Division]:
         """How the quota's runtime comes about, from the top level down."""
         return divisions_of(self._state.tree.quotas[name], resource)
