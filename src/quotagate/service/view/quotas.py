@@ -50,10 +50,8 @@ class QuotaFeed(Feed[Json]):
         quota = self._reader.quota(stored)
         entry = StoredQuota(identity_of(stored), stored["metadata"]["creationTimestamp"], quota)
         self._namesakes.setdefault(quota.name, {})[key] = entry
-        counted = self._elect(quota.name)
-        if counted and counted is not entry:
-            return f"the quota in namespace {counted.identity.namespace} had this name first"
-        return "; ".join(map(str, quota.flaws)) or None
+        self._elect(quota.name)
+        return self._problem(entry)
 
     def drop(self, key: str) -> None:
         name = key.partition("/")[2]
@@ -90,7 +88,15 @@ class QuotaFeed(Feed[Json]):
                 return
         super().handle(event)
 
-    def _elect(self, name: str) -> StoredQuota | None:
+    def _problem(self, entry: StoredQuota) -> str | None:
+        counted = self.stored(entry.quota.name)
+        if counted and counted is not entry:
+            return f"the quota in namespace {counted.identity.namespace} had this name first"
+        return "; ".join(map(str, entry.quota.flaws)) or None
+
+    def _elect(self, name: str) -> None:
+        for key, entry in self._namesakes.get(name, {}).items():
+            self._report(key, entry.identity, self._problem(entry))
         before, counted = self.index.get(name), self.stored(name)
         old, new = before and before.spec, counted and counted.quota.spec
         if counted:
@@ -105,4 +111,3 @@ class QuotaFeed(Feed[Json]):
             self.on_bindings()
         for listener in self.listeners:
             listener(name)
-        return counted
