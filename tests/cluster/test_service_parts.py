@@ -34,7 +34,7 @@ def start(cluster):
 @pytest.fixture
 def view(cluster, start):
     view = ClusterView(cluster.api.client, Policy(), build_reader(Values()), Metrics())
-    start(view.run(3600))
+    start(view.run(recount_interval=0.5))
     assert cluster.api.run(wait_until(lambda: view.current, 30))
     return view
 
@@ -52,6 +52,13 @@ def test_an_exception_from_the_engine_rebuilds_it_from_the_cluster(cluster, view
     assert view.books.engine.pod(uid).name == "trigger"
     assert [node.name for node in view.books.engine.nodes] == ["old"]
     assert "used is below zero" in caplog.text
+
+
+def test_a_recount_that_differs_rebuilds_the_engine(view, caplog):
+    first = view.books.engine
+    first.recount_in_steps = lambda: iter([None, "used cpu of quota a is 2, not 1"])
+    wait_for(lambda: view.books.engine is not first and view.current)
+    assert "used cpu of quota a is 2, not 1" in caplog.text
 
 
 @pytest.mark.parametrize("own_terms", [0, 2])
@@ -74,7 +81,7 @@ def test_a_release_keeps_the_pod_off_the_nodes_that_it_must_avoid(cluster, start
 def test_the_configuration_for_a_service_is_valid_whatever_namespaces_quotas_list(cluster):
     listed = ["team", "Not A Namespace!", "", "x" * 64, "kube-system"]
     wanted = WebhookConfigurations(
-        Endpoint("", "quotagate", "home"), False, lambda: b"", lambda: listed
+        Endpoint("", "quotagate", "home"), False, lambda: b"", lambda: listed, lambda: "0f"
     )
     cluster.create(kinds.VALIDATING_WEBHOOKS, wanted.validating(), dry_run=True)
     stored = cluster.create(kinds.MUTATING_WEBHOOKS, wanted.mutating(), dry_run=True)

@@ -15,7 +15,7 @@ from quotagate.kube.resources import POD_GROUPS, UPSTREAM_POD_GROUPS, Resource
 from quotagate.manifests.reader import Reader
 from quotagate.service.metrics import Metrics
 from quotagate.service.pools.feed import ProfileFeed
-from quotagate.service.tasks import run_together, wait_until
+from quotagate.service.tasks import Pacer, run_together, wait_until
 from quotagate.service.view.books import Books
 from quotagate.service.view.feed import Feed
 from quotagate.service.view.others import BudgetFeed, NodeFeed, PodGroupFeed
@@ -110,13 +110,22 @@ class ClusterView:
             try:
                 for feed in self.feeds:
                     await self._audit(feed, min(interval, _WATCH_PATIENCE_SECONDS))
-                if self.current and (differences := self.books.engine.recount()):
+                if self.current and (differences := await self._differences()):
                     self._metrics.drift.inc(len(differences))
                     self.books.fail(f"a recount differs: {'; '.join(differences[:10])}")
             except KubeError as error:
                 log.warning("skipped a recount: %s", error)
             except Exception as error:
                 self.books.fail(error)
+
+    async def _differences(self) -> list[str]:
+        found, pacer = [], Pacer()
+        for difference in self.books.engine.recount_in_steps():
+            if difference is None:
+                await pacer.breathe()
+            else:
+                found.append(difference)
+        return found
 
     async def _audit(self, feed: Feed[Any], patience: float) -> None:
         if feed.current and feed.served and (missed := await feed.audit(patience)) and feed.current:
