@@ -32,6 +32,18 @@ def start(bid: Bid, opening: Opening) -> list[Release]:
     state = bid.state
     was_settled = not state.gangs.dirty
     state.withdraw(bid.unit[0])
+    # A loan can put a quota above its share and so give others a claim. No other start helps.
+    with state.queues.undisturbed(unless=bool(bid.beyond_share)):
+        _charge(bid, opening)
+    if was_settled and bid.unit[0].loose:
+        # One more elastic member changes no lineup, and a large gang's is costly to redo.
+        state.gangs.dirty.clear()
+    releases = zip(bid.unit, opening.avoid, strict=True)
+    return [] if bid.released else [Release(e.pod, e.quota.name, avoid) for e, avoid in releases]
+
+
+def _charge(bid: Bid, opening: Opening) -> None:
+    state = bid.state
     for entry, node in zip(bid.unit, opening.seating, strict=True):
         entry.pencil, entry.claiming_since = node, None
         if node is not None and (bid.hold or bid.released):
@@ -41,8 +53,3 @@ def start(bid: Bid, opening: Opening) -> list[Release]:
         if not bid.released:
             entry.admitted_at = state.now
         state.refresh(entry)
-    if was_settled and bid.unit[0].loose:
-        # One more elastic member changes no lineup, and a large gang's is costly to redo.
-        state.gangs.dirty.clear()
-    releases = zip(bid.unit, opening.avoid, strict=True)
-    return [] if bid.released else [Release(e.pod, e.quota.name, avoid) for e, avoid in releases]

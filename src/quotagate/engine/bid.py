@@ -1,9 +1,6 @@
 """What a pod or gang asks for, weighed against the books as they stand."""
 
-from collections.abc import Iterable
-
 from quotagate.engine.accounts import Account
-from quotagate.engine.amounts import add_to
 from quotagate.engine.decisions import Limit
 from quotagate.engine.holds import Hold, Phase, Seating
 from quotagate.engine.levels import (
@@ -42,7 +39,7 @@ class Bid:
         self.asked = summed_upward(self.needs)
 
         own_holds = self._own_holds()
-        self._own_held = _charges(own_holds)
+        self._own_held = state.holds.sums(own_holds)[0]
         self.beyond_share = {
             account.resource for account in self.needs if self.over_runtime(account) > 0
         }
@@ -53,11 +50,8 @@ class Bid:
             for hold in (*own_holds, *(self._other_holds() if self.beyond_share else ()))
             if not (evicts and hold.phase is Phase.GATHERING)
         ]
-        self.held = summed_upward(_charges(self.yields_to))
-        self.overlay: dict[str, dict[str, int]] = {}
-        for hold in self.yields_to:
-            for node, need in hold.seats:
-                add_to(self.overlay.setdefault(node, {}), need)
+        self.held, self.overlay = state.holds.sums(self.yields_to)
+        self._limits: list[Limit] | None = None
 
     @property
     def priority(self) -> int:
@@ -81,7 +75,9 @@ class Bid:
         return above | self.beyond_share
 
     def limits(self) -> list[Limit]:
-        return broken_mins(self.pinned) + broken_limits(self.asked, self.held)
+        if self._limits is None:
+            self._limits = broken_mins(self.pinned) + broken_limits(self.asked, self.held)
+        return self._limits
 
     def is_own(self, limit: Limit) -> bool:
         return any(limit.quota == quota.name for quota in self.quotas)
@@ -144,12 +140,3 @@ class Bid:
             if hold.quota not in self.quotas
             and not (hold.phase is Phase.GATHERING and self.hold and self.hold.number < hold.number)
         ]
-
-
-def _charges(holds: Iterable[Hold]) -> ByAccount:
-    totals: ByAccount = {}
-    for hold in holds:
-        for quota, tally, amounts in hold.charges:
-            if tally == "held":
-                add_own(totals, quota, amounts)
-    return totals

@@ -16,9 +16,10 @@ MOST_CLAIMS = 256
 _SETTLING = 2
 # A plan that must wait long is made again this often, in case something sooner has turned up.
 _REPLAN_EVERY = 30
-# After a failed search, wait this many seconds for each pause that it took, if it took many.
-_COOLING = 0.02
-_SHORT_SEARCH = 32
+# Long searches that failed are repeated one after another, each after this many seconds for each
+# pause that it took. That keeps them to about a tenth of the time, however many there are.
+_COOLING = 0.005
+_SHORT_SEARCH = 6
 
 
 class Claimant:
@@ -135,7 +136,9 @@ class Claimant:
         line.obstacle = next(filter(None, (_obstacle(state, p) for p in planners)), None)
         line.search_from = max((planner.resume_from for planner in planners), default=0)
         if self._pauses > _SHORT_SEARCH or line.search_from:
-            line.search_after = state.now + _COOLING * (1 + self._pauses)
+            state.searches_booked_until = max(state.searches_booked_until, state.now)
+            state.searches_booked_until += _COOLING * (1 + self._pauses)
+            line.search_after = state.searches_booked_until
         if line.search_from:
             state.queues.timers.no_later_than(line.quota, line.search_after)
 

@@ -27,7 +27,7 @@ class Decider:
     @property
     def has_work(self) -> bool:
         state = self._state
-        self.take_in_changes()
+        self._state.queues.take_in_changes()
         return bool(
             state.queues.woken
             or state.gangs.dirty
@@ -51,14 +51,8 @@ class Decider:
 
     def is_idle(self) -> bool:
         """Whether every waiting pod has been offered the room that there is."""
-        self.take_in_changes()
+        self._state.queues.take_in_changes()
         return not (self._is_deciding or self._state.queues.woken or self._state.gangs.dirty)
-
-    def take_in_changes(self, *, wake: bool = True) -> None:
-        if self._state.tree.touched:
-            self._state.queues.take_in_changes(wake=wake)
-            if self._revoker:
-                self._revoker.books_changed()
 
     def run(self) -> Iterator[Action | None]:
         self.is_in_charge = True
@@ -90,7 +84,7 @@ class Decider:
                 state.refresh(entry)
                 yield Release(entry.pod, entry.quota.name)
         state.regroup()
-        self.take_in_changes()
+        self._state.queues.take_in_changes()
         self._is_deciding = bool(state.queues.woken or state.holds.claims)
         try:
             yield from review_claims(state)
@@ -98,12 +92,11 @@ class Decider:
             # Again, for the claims that counted on those plans' victims.
             yield from review_claims(state)
             state.regroup()
-            self.take_in_changes()
+            self._state.queues.take_in_changes()
             yield from self._turns.run()
         finally:
             self._is_deciding = False
         if self._revoker:
-            self.take_in_changes()
             yield from self._revoker.sweep()
 
     def _follow_clock(self) -> Iterator[Action | None]:

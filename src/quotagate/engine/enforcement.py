@@ -75,16 +75,23 @@ class Revoker:
         self._delay = delay
         self._over_since: dict[Quota, float] = {}
         self._last_sweep = -math.inf
-        self.next_sweep: float | None = None
+        self._changes_swept = 0
+        self._deadline = math.inf
 
-    def books_changed(self) -> None:
-        self._sweep_by(max(self._last_sweep + _SWEEP_EVERY, self._state.now))
+    @property
+    def next_sweep(self) -> float | None:
+        queues = self._state.queues
+        queues.take_in_changes()
+        if queues.changes != self._changes_swept:
+            return min(self._deadline, self._last_sweep + _SWEEP_EVERY)
+        return None if self._deadline == math.inf else self._deadline
 
     def sweep(self) -> Iterator[Evict | None]:
-        state = self._state
-        if self.next_sweep is None or self.next_sweep > state.now:
+        state, due = self._state, self.next_sweep
+        if due is None or due > state.now:
             return
-        self._last_sweep, self.next_sweep = state.now, None
+        self._last_sweep, self._deadline = state.now, math.inf
+        self._changes_swept = state.queues.changes
         earlier, self._over_since = self._over_since, {}
         for quota in list(state.tree.quotas.values()):
             over = {} if quota.outside or not quota.priorities else _excess(quota)
@@ -97,7 +104,7 @@ class Revoker:
             yield None
 
     def _sweep_by(self, time: float) -> None:
-        self.next_sweep = time if self.next_sweep is None else min(self.next_sweep, time)
+        self._deadline = min(self._deadline, time)
 
     def _revoke(self, quota: Quota, over: ByAccount) -> list[Evict]:
         state, rights = self._state, Rights(displaces_below=math.inf)

@@ -115,10 +115,9 @@ class Engine:
         if not self._decider.is_idle():
             return False
         state.tree.settle()
-        admitted = intake.reserve(state, pod)
-        # It freed nothing, and the pod's own event will soon wake whoever it concerns.
-        self._decider.take_in_changes(wake=False)
-        return admitted
+        # It frees nothing, and the pod's own event will soon wake whoever it concerns.
+        with state.queues.undisturbed():
+            return intake.reserve(state, pod)
 
     @property
     def reservations(self) -> int:
@@ -219,7 +218,7 @@ class Engine:
         return gang.figures() if gang else None
 
     def take_changed(self) -> Changed:
-        self._decider.take_in_changes()
+        self._state.queues.take_in_changes()
         state = self._state
         queues, known = state.queues, state.tree.quotas
         moved = queues.changed.union(*(quota.subtree() for quota in queues.reshared))

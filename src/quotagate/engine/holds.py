@@ -1,15 +1,16 @@
 """Room that is kept for a named pod."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import count
 
 from quotagate.engine.accounts import Tally
-from quotagate.engine.amounts import Amounts
+from quotagate.engine.amounts import Amounts, add_to
 from quotagate.engine.decisions import Reason
 from quotagate.engine.entry import Entry
-from quotagate.engine.fleet import Fleet, footprint
+from quotagate.engine.fleet import Fleet, Overlay, footprint
+from quotagate.engine.levels import ByAccount, add_own, summed_upward
 from quotagate.engine.queues import Unit
 from quotagate.engine.tree import Quota, Tree
 
@@ -81,6 +82,7 @@ class Holds:
         self.yielding: dict[Hold, None] = {}
         # Released pods whose node is still kept for them.
         self.landing: dict[Entry, None] = {}
+        self._sums: dict[tuple[object, ...], tuple[ByAccount, Overlay]] = {}
 
     def add(self, hold: Hold) -> None:
         self.of.update(dict.fromkeys(hold.unit, hold))
@@ -108,11 +110,29 @@ class Holds:
         self.post(hold, 1)
 
     def post(self, hold: Hold, sign: int) -> None:
-        if hold.firm:
-            for quota, tally, amounts in hold.charges:
-                self._tree.post(quota, tally, amounts, sign)
-            for node, need in hold.seats:
-                self._fleet.hold(node, need, sign)
+        if not hold.firm:
+            self._sums.clear()
+            return
+        for quota, tally, amounts in hold.charges:
+            self._tree.post(quota, tally, amounts, sign)
+        for node, need in hold.seats:
+            self._fleet.hold(node, need, sign)
+
+    def sums(self, holds: Sequence[Hold]) -> tuple[ByAccount, Overlay]:
+        """What these holds, none of them firm, take at each level and on each node."""
+        if not holds:
+            return {}, {}
+        key = (self._tree.version, *holds)
+        if key not in self._sums:
+            charges: ByAccount = {}
+            overlay: dict[str, dict[str, int]] = {}
+            for hold in holds:
+                for quota, tally, amounts in hold.charges:
+                    add_own(charges, quota, amounts, tally == "held")
+                for node, need in hold.seats:
+                    add_to(overlay.setdefault(node, {}), need)
+            self._sums[key] = summed_upward(charges), overlay
+        return self._sums[key]
 
     def kept_nodes(self, unit: Unit, yielding: Iterable[Hold]) -> set[str]:
         """The nodes that are kept for other pods, given the holds that bind this unit."""

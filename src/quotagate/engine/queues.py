@@ -1,6 +1,7 @@
 """Who waits in each quota, and which change is worth waking them for."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from operator import attrgetter
 
 from sortedcontainers import SortedKeyList
@@ -74,6 +75,7 @@ class Queues:
         self.timers: Timers[Quota] = Timers()
         self.woken: dict[Quota, None] = {}
         # For those who write status and conditions.
+        self.changes = 0
         self.changed: set[Quota] = set()
         self.reshared: set[Quota] = set()
         self.reconsidered: set[str] = set()
@@ -82,6 +84,7 @@ class Queues:
         self._await_shares: dict[Quota, dict[Quota, None]] = {}
         self._await_nodes: dict[Quota, None] = {}
         self._tight: set[Quota] = set()
+        self._wakes = True
 
     def note_waiting(self, entry: Entry, waiting: bool) -> None:
         old, new = self._waits_in.get(entry), entry.quota if waiting else None
@@ -135,17 +138,31 @@ class Queues:
     def await_nodes(self, quota: Quota) -> None:
         self._await_nodes[quota] = None
 
+    @contextmanager
+    def undisturbed(self, *, unless: bool = False) -> Iterator[None]:
+        """Changes made meanwhile are reported, but wake nobody."""
+        self.take_in_changes()
+        before, self._wakes = self._wakes, self._wakes and unless
+        try:
+            yield
+            self.take_in_changes()
+        finally:
+            self._wakes = before
+
     def nodes_changed(self) -> None:
-        if self._await_nodes:
+        if self._await_nodes and self._wakes:
             self.woken.update(self._await_nodes)
             self._await_nodes = {}
 
-    def take_in_changes(self, *, wake: bool = True) -> None:
+    def take_in_changes(self) -> None:
+        if not self._tree.touched:
+            return
         touched, self._tree.touched = self._tree.touched, {}
         self.changed.update(touched)
+        self.changes += 1
         for quota in touched:
             reshared = self._may_have_reshared(quota)
-            if not wake:
+            if not self._wakes:
                 continue
             if quota in self.lines:
                 self.woken[quota] = None

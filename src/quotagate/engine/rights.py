@@ -45,9 +45,10 @@ def rights_to_try(bid: Bid) -> list[Rights]:
     if reclaims and bid.may_have_room:
         within_min = resources - bid.beyond_min()
         by_share = within_min if policy.reclaim == "min" else resources - bid.beyond_share
-        if _could_help(bid, by_share):
-            # A victim within its share would, on coming back, pass the hold of a pod that is not.
-            rights.append(Rights(by_share, frozenset() if bid.beyond_share else within_min))
+        # A victim within its share would, on coming back, pass the hold of a pod that is not.
+        by_min = frozenset() if bid.beyond_share else within_min
+        if _could_help(bid, reclaim := Rights(by_share, by_min)):
+            rights.append(reclaim)
     if policy.displace and _outranks_its_own(bid):
         must_reach_share = not policy.lends_leftovers
         rights.append(Rights(displaces_below=bid.priority, must_reach_share=must_reach_share))
@@ -56,11 +57,13 @@ def rights_to_try(bid: Bid) -> list[Rights]:
     return rights
 
 
-def _could_help(bid: Bid, grounds: frozenset[str]) -> bool:
+def _could_help(bid: Bid, rights: Rights) -> bool:
+    """Rules out, cheaply, most of the searches that would find nobody."""
     full = [level for level, short in bid.short_later().items() if short > 0]
-    if any(level in bid.needs and not level.children for level in full):
-        return False
-    return any(level.resource in grounds for level in full) if full else bool(grounds)
+    if not full:
+        return bool(rights.by_min) or any(map(bid.state.tree.is_overdrawn, rights.by_share))
+    at_own_max = any(level in bid.needs and not level.children for level in full)
+    return not at_own_max and any(level.resource in rights.by_share for level in full)
 
 
 def _outranks_its_own(bid: Bid) -> bool:

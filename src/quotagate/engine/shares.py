@@ -21,6 +21,16 @@ def runtime(account: Account) -> int:
     return parent.division[1][account]
 
 
+def any_above_runtime(parent: Account) -> bool:
+    """Whether any account below this one will hold more than its share."""
+    contended = parent.children_claim > runtime(parent) or parent.unweighted_children
+    return any(
+        child.staying > (runtime(child) if contended else child.max)
+        or (child.children and any_above_runtime(child))
+        for child in parent.children
+    )
+
+
 def floor(account: Account) -> int:
     """The account's min, scaled down if its siblings' mins exceed what they divide."""
     parent = account.parent

@@ -49,6 +49,7 @@ class State:
         # Evictions that are made again if refused, should the pod still deserve it.
         self.sentences: dict[Entry, Evict] = {}
         self.claims_need_review = False
+        self.searches_booked_until = -math.inf
         self._futile: dict[object, float] = {}
 
     def change_quota(self, name: str, spec: QuotaSpec | None) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from quotagate.engine.accounts import Account, Tally
 from quotagate.engine.amounts import NOTHING, Amounts, add_to
 from quotagate.engine.policy import Policy
-from quotagate.engine.shares import scaled_min
+from quotagate.engine.shares import any_above_runtime, scaled_min
 from quotagate.engine.values import DEFAULT_QUOTA, MAX_DEPTH, ROOT_QUOTA, SYSTEM_QUOTA, QuotaSpec
 
 
@@ -70,6 +70,7 @@ class Tree:
         self._capacities: dict[str, Amounts] = {"": policy.capacity}
         self._keepers: dict[Account, None] = {}
         self._kept_for: object = None
+        self._overdrawn: dict[str, bool] = {}
 
     def capacity(self, tree: str) -> Amounts:
         return self._capacities.get(tree, NOTHING)
@@ -94,6 +95,16 @@ class Tree:
         while quota is not None:
             self.touched[quota] = None
             quota = quota.parent
+
+    def is_overdrawn(self, resource: str) -> bool:
+        """Whether some quota is above its share. The answer stands until `forget_overdrafts`."""
+        if resource not in self._overdrawn:
+            roots = (root.accounts.get(resource) for root in self.roots.values())
+            self._overdrawn[resource] = any(map(any_above_runtime, filter(None, roots)))
+        return self._overdrawn[resource]
+
+    def forget_overdrafts(self) -> None:
+        self._overdrawn.clear()
 
     def change(self, name: str, spec: QuotaSpec | None) -> list[Quota]:
         """Set or remove a quota. Returns every quota whose accounts were replaced."""

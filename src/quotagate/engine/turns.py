@@ -50,6 +50,7 @@ class Turns:
     def run(self) -> Iterator[Action | None]:
         queues = self._state.queues
         woken, queues.woken = queues.woken, {}
+        self._state.tree.forget_overdrafts()
         heads = [min(lines.values()) for quota in woken if (lines := queues.lines.get(quota))]
         queues.reconsidered.update(line.quota.name for line in heads)
         # Oldest first; after that, queues of equal precedence take turns.
