@@ -51,5 +51,5 @@ def _charge(bid: Bid, opening: Opening) -> None:
             if bid.hold:
                 state.holds.landing[entry] = None
         if not bid.released:
-            entry.admitted_at = state.now
+            entry.admitted_at, entry.arrivals_before_start = state.now, state.ledger.arrivals
         state.refresh(entry)

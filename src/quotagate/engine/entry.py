@@ -31,9 +31,9 @@ class Seat(NamedTuple):
 
 class Entry:
     __slots__ = (
-        "admitted_at", "amounts", "binding", "charge", "claiming_since", "doomed", "evicted_at",
-        "lapsed", "loose", "misjudged", "number", "patience_ends", "pencil", "pod", "quota",
-        "reclaims", "refusal", "reserved_until", "rests_until", "seat", "stuck",
+        "admitted_at", "amounts", "arrivals_before_start", "binding", "charge", "claiming_since",
+        "doomed", "evicted_at", "lapsed", "loose", "misjudged", "number", "patience_ends", "pencil",
+        "pod", "quota", "reclaims", "refusal", "reserved_until", "rests_until", "seat", "stuck",
     )  # fmt: skip
 
     def __init__(self, pod: Pod, number: int, binding: Binding, quota: Quota) -> None:
@@ -50,6 +50,7 @@ class Entry:
         self.seat: Seat | None = None
 
         self.admitted_at: float | None = None
+        self.arrivals_before_start = 0
         # The node on which we expect a released pod to land.
         self.pencil: str | None = None
         # Until then that node is kept for it, whatever the scheduler says.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import count
 
 from quotagate.engine.accounts import Tally
 from quotagate.engine.binding import Binder, Binding
@@ -36,7 +35,7 @@ class Ledger:
         self._tree = tree
         self._fleet = fleet
         self._binder = binder
-        self._numbers = count()
+        self.arrivals = 0
         self._tenancies: dict[tuple[str, str | None], _Tenancy] = {}
         self._index: dict[tuple[str, str], dict[_Tenancy, None]] = {}
 
@@ -50,7 +49,8 @@ class Ledger:
 
     def add(self, pod: Pod) -> Entry:
         binding = self.bind(pod.namespace, pod.quota)
-        entry = Entry(pod, next(self._numbers), binding, self._tree.quotas[binding.quota])
+        entry = Entry(pod, self.arrivals, binding, self._tree.quotas[binding.quota])
+        self.arrivals += 1
         self.entries[pod.uid] = entry
         self._join(entry)
         return entry

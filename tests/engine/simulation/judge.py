@@ -23,9 +23,10 @@ class Judge:
         if not isinstance(action, Evict):
             self.check_ceiling(world, action.pod)
             return
+        is_repeated = action in self.evictions
         self.evictions.append(action)
         assert action.message
-        if action.cause in (Cause.RECLAIMED, Cause.DISPLACED):
+        if action.cause in (Cause.RECLAIMED, Cause.DISPLACED) and not is_repeated:
             assert action.pod.preemptible
             if not self._batch:
                 self._before = self._snapshot(world, action)
