@@ -1,8 +1,10 @@
 """The `quotagate` command."""
 
+import os
 from importlib import import_module
 
 import click
+from click.shell_completion import CompletionItem
 
 # The summaries stand here so that --help imports no command.
 COMMANDS = {
@@ -18,6 +20,7 @@ COMMANDS = {
     "uninstall": "Remove the admission configuration and every gate.",
     "sandbox": "Start a real local cluster with quotagate in it.",
     "demo": "Watch teams borrow and reclaim on a real local cluster.",
+    "completion": "Print the script for completion in a shell.",
 }
 
 
@@ -32,6 +35,11 @@ class LazyGroup(click.Group):
         command: click.Command = import_module(f"quotagate.cli.{module}").command
         return command
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [name for name in COMMANDS if name.startswith(incomplete)]
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [*(CompletionItem(name, help=COMMANDS[name]) for name in names), *options]
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
@@ -39,5 +47,8 @@ class LazyGroup(click.Group):
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="quotagate")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Hierarchical elastic quota for Kubernetes."""
+    if os.environ.get("NO_COLOR"):
+        ctx.color = False

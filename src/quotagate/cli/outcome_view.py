@@ -4,11 +4,25 @@ from collections.abc import Sequence
 
 import click
 
-from quotagate.cli.output import table
+from quotagate.cli.terminal import fitted_table
+from quotagate.engine.engine import Engine
+from quotagate.engine.values import RESERVED_QUOTAS
 from quotagate.manifests.objects import Json
 from quotagate.planning.playthrough import Outcome
 
 _MAX_ROWS = 50
+
+
+def shares_data(engine: Engine) -> Json:
+    quotas = {}
+    for name in sorted(engine.quotas.keys() - set(RESERVED_QUOTAS)):
+        figures = engine.figures(name)
+        columns = {"request": figures.request, "used": figures.used, "runtime": figures.runtime}
+        quotas[name] = {
+            title: {resource: column.get(resource, 0) for resource in sorted(figures.spec.max)}
+            for title, column in columns.items()
+        }
+    return {"quotas": quotas}
 
 
 def outcome_data(outcome: Outcome) -> Json:
@@ -49,4 +63,4 @@ def _section(verb: str, rows: list[Json], columns: Sequence[str]) -> str:
     )
     cells = [[row[column] or "-" for column in columns] for row in rows[:_MAX_ROWS]]
     more = f"and {len(rows) - _MAX_ROWS} more; -o json lists all\n" if rows[_MAX_ROWS:] else ""
-    return f"\n{title}\n{table([column.upper() for column in columns], cells)}\n{more}"
+    return f"\n{title}\n{fitted_table([column.upper() for column in columns], cells)}\n{more}"

@@ -1,27 +1,61 @@
-"""The quota tree as a table."""
+"""The quota tree: as a table, or in short lines where the terminal is too narrow for one."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+import click
 
 from quotagate.cli.output import table
+from quotagate.cli.terminal import fits, wrapped
 from quotagate.engine.amounts import format_amount
-from quotagate.engine.decisions import Figures
-from quotagate.engine.engine import Engine
-from quotagate.engine.values import DEFAULT_QUOTA, SYSTEM_QUOTA
 from quotagate.manifests.profiles import ROOT_MAX
 from quotagate.manifests.quantities import parse_quantity
+from quotagate.planning.standings import Standing, Standings
 
-_HEADER = ("QUOTA", "RESOURCE", "MIN", "MAX", "REQUEST", "USED", "RUNTIME", "NOTE")
+_FIGURES = ("MIN", "MAX", "REQUEST", "USED", "RUNTIME")
 _UNITS = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20))
+_BAR_LENGTHS = (20, 10)
+_USED, _BORROWED, _SHARE, _IDLE, _REST = "█▓▒░·"
+_COLOURS = {
+    _USED: "green",
+    _BORROWED: "yellow",
+    _SHARE: "cyan",
+    _IDLE: "blue",
+    _REST: "bright_black",
+}
+_RUN = re.compile(f"([{''.join(_COLOURS)}])\\1*")
+_LEGEND = (
+    *(f"{_USED} used", f"{_BORROWED} used above min", f"{_SHARE} rest of runtime"),
+    *(f"{_IDLE} rest of min", f"{_REST} up to max"),
+)
 
 
-def render_tree(engine: Engine, top: str | None = None) -> str:
-    """One row for each quota and resource: the whole tree, or `top` and what is under it."""
-    rows: list[list[str]] = []
-    for name in [top] if top else sorted(engine.children(None)):
-        rows += _subtree(engine, name, "", "")
-    for name in () if top else (DEFAULT_QUOTA, SYSTEM_QUOTA):
-        rows += _outside(engine.figures(name))
-    return table(_HEADER, rows, right=range(2, 7))
+class _Entry(NamedTuple):
+    standing: Standing
+    # What goes before its name, and before its further lines.
+    branch: str
+    trunk: str
+    resources: list[str]
+    waiting: int
+    is_outside: bool = False
+
+
+def render_tree(standings: Standings) -> str:
+    entries = _entries(standings, None, {})
+    whole = _table(entries, 0)
+    return whole if fits(whole) else _short_lines(entries, 0)
+
+
+def render_bars(
+    standings: Standings, resources: Collection[str], waiting: Mapping[str, int]
+) -> str:
+    entries = _entries(standings, resources, waiting)
+    tables = (_table(entries, length) for length in _BAR_LENGTHS)
+    body = next(filter(fits, tables), None) or _short_lines(entries, _BAR_LENGTHS[-1])
+    # The underscores keep each entry of the legend on one line.
+    legend = wrapped("  ".join(each.replace(" ", "_") for each in _LEGEND)).replace("_", " ")
+    return _RUN.sub(lambda run: click.style(run[0], fg=_COLOURS[run[1]]), f"{body}\n\n{legend}")
 
 
 def short_amount(resource: str, amount: int) -> str:
@@ -34,49 +68,105 @@ def short_amount(resource: str, amount: int) -> str:
     return exact
 
 
-def _subtree(engine: Engine, name: str, branch: str, trunk: str) -> Iterator[list[str]]:
-    figures, children = engine.figures(name), sorted(engine.children(name))
-    label = branch + name
-    for resource in sorted(figures.spec.max) or [""]:
-        yield [label, *(_cells(figures, resource) if resource else ["-", *[""] * 5, "no limits"])]
-        label = trunk + ("│" if children else "")
-    for child in children:
-        last = child == children[-1]
-        yield from _subtree(
-            engine, child, trunk + ("└─ " if last else "├─ "), trunk + ("   " if last else "│  ")
-        )
+def _entries(
+    standings: Standings, resources: Collection[str] | None, waiting: Mapping[str, int]
+) -> list[_Entry]:
+    def chosen(names: Collection[str]) -> list[str]:
+        return sorted(name for name in names if resources is None or name in resources)
+
+    def subtree(name: str, branch: str, trunk: str) -> Iterator[_Entry]:
+        standing, children = standings.quotas[name], standings.children.get(name, [])
+        below = trunk + ("│" if children else " ")
+        yield _Entry(standing, branch, below, chosen(standing.spec.max), waiting.get(name, 0))
+        for child in children:
+            marks = ("└─ ", "   ") if child == children[-1] else ("├─ ", "│  ")
+            yield from subtree(child, *(trunk + mark for mark in marks))
+
+    entries = [entry for name in standings.children[None] for entry in subtree(name, "", "")]
+    for each in standings.outside:
+        if asked := chosen([resource for resource, amount in each.request.items() if amount]):
+            entries.append(_Entry(each, "", " ", asked, 0, is_outside=True))
+    return entries
 
 
-def _cells(figures: Figures, resource: str) -> list[str]:
-    spec = figures.spec
-    columns = (spec.min, spec.max, figures.request, figures.used, figures.runtime)
-    cells = [short_amount(resource, column.get(resource, 0)) for column in columns]
-    if spec.max[resource] >= parse_quantity(ROOT_MAX, resource):
-        cells[1] = "-"
-    return [resource, *cells, ", ".join(_notes(figures, resource))]
+def _table(entries: list[_Entry], bar: int) -> str:
+    rows = []
+    for entry in entries:
+        label, waiting = entry.branch + entry.standing.spec.name, _waiting(entry)
+        for resource in entry.resources:
+            notes = ", ".join([*_notes(entry, resource), *waiting])
+            bars = [_bar(entry, resource, bar)] if bar else []
+            rows.append([label, resource, *_figures(entry, resource), *bars, notes])
+            label, waiting = entry.trunk, []
+        if not entry.resources:
+            notes = ", ".join(["no limit", *waiting])
+            rows.append([label, "-", *[""] * (len(_FIGURES) + bool(bar)), notes])
+    return table(["QUOTA", "RESOURCE", *_FIGURES, *[""] * bool(bar), "NOTE"], rows, range(2, 7))
 
 
-def _notes(figures: Figures, resource: str) -> Iterator[str]:
-    spec = figures.spec
-    minimum, used = spec.min.get(resource, 0), figures.used.get(resource, 0)
-    floor, runtime = figures.floor.get(resource, minimum), figures.runtime.get(resource, 0)
+def _short_lines(entries: list[_Entry], bar: int) -> str:
+    lines = []
+    for entry in entries:
+        indent = entry.trunk + " "
+        title = ", ".join([entry.standing.spec.name, *_waiting(entry)])
+        lines.append(wrapped(title, entry.branch, indent))
+        for resource in entry.resources:
+            figures = zip(_FIGURES, _figures(entry, resource), strict=True)
+            facts = [f"{name.lower()}={text}" for name, text in figures if text != "-"]
+            head = f"{_bar(entry, resource, bar)} {resource}".lstrip()
+            text = " ".join([head, *facts, ", ".join(_notes(entry, resource))])
+            lines.append(wrapped(text.rstrip(), indent, indent + "  "))
+    return "\n".join(lines)
+
+
+def _waiting(entry: _Entry) -> list[str]:
+    return [f"{entry.waiting} waiting"] if entry.waiting else []
+
+
+def _figures(entry: _Entry, resource: str) -> list[str]:
+    columns = entry.standing.columns([resource])
+    cells = {title: short_amount(resource, each[resource]) for title, each in columns.items()}
+    if entry.is_outside:
+        cells |= dict.fromkeys(("min", "max", "runtime"), "-")
+    elif columns["max"][resource] >= parse_quantity(ROOT_MAX, resource):
+        cells["max"] = "-"
+    return list(cells.values())
+
+
+def _bar(entry: _Entry, resource: str, length: int) -> str:
+    """Its whole length is the quota's max, or the capacity if that is less."""
+    if entry.is_outside:
+        return ""
+    minimum, most, _, used, runtime = (
+        n[resource] for n in entry.standing.columns([resource]).values()
+    )
+    whole = max(min(most, entry.standing.capacity.get(resource, most)), used, runtime, minimum, 1)
+    marks = {_USED: min(used, minimum), _BORROWED: used, _SHARE: runtime, _IDLE: minimum}
+    bar = ""
+    for mark, reach in marks.items():
+        bar = bar.ljust(max(round(reach * length / whole), reach > 0), mark)
+    return bar.ljust(length, _REST)
+
+
+def _notes(entry: _Entry, resource: str) -> Iterator[str]:
+    if entry.is_outside:
+        yield "outside every quota"
+        return
+    standing = entry.standing
+    minimum, most, request, used, runtime = (
+        n[resource] for n in standing.columns([resource]).values()
+    )
+    floor = standing.floor.get(resource, minimum)
     # Under an idle parent every min is scaled, to no effect on anybody.
-    if floor < minimum and runtime < min(minimum, figures.request.get(resource, 0)):
+    if floor < minimum and runtime < min(minimum, request):
         yield f"min scaled to {short_amount(resource, floor)}"
-    if used > minimum:
-        yield f"borrows {short_amount(resource, used - minimum)}"
-    if used > spec.max[resource]:
-        yield f"{short_amount(resource, used - spec.max[resource])} over max"
+    if borrows := standing.borrows(resource):
+        yield f"borrows {short_amount(resource, borrows)}"
+    if lends := standing.lends.get(resource):
+        yield f"lends {short_amount(resource, lends)}"
+    if used > most:
+        yield f"{short_amount(resource, used - most)} over max"
     elif used > runtime:
         yield f"{short_amount(resource, used - runtime)} over runtime"
-    if not spec.lend and (idle := min(minimum, runtime) - used) > 0:
+    if not standing.spec.lend and (idle := min(minimum, runtime) - used) > 0:
         yield f"keeps {short_amount(resource, idle)} idle"
-
-
-def _outside(figures: Figures) -> Iterator[list[str]]:
-    label = figures.spec.name
-    for resource, request in sorted(figures.request.items()):
-        if request:
-            amounts = [short_amount(resource, n) for n in (request, figures.used.get(resource, 0))]
-            yield [label, resource, "-", "-", *amounts, "-", "outside every quota"]
-            label = ""

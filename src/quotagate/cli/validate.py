@@ -6,12 +6,9 @@ import click
 
 from quotagate.cli.options import with_settings
 from quotagate.cli.output import output_option, print_data, safe, warn
-from quotagate.engine.policy import Policy
 from quotagate.manifests.files import read_sources
-from quotagate.manifests.index import QuotaIndex
-from quotagate.manifests.rules import Census
-from quotagate.planning.loading import load_engine
 from quotagate.planning.review import Finding, Review, pool_findings
+from quotagate.planning.scene import Scene
 from quotagate.planning.snapshot import Snapshot, read_snapshot
 from quotagate.settings import decisions
 from quotagate.settings.build import build_policy, build_reader, build_rules
@@ -25,7 +22,7 @@ _RULE_SETTINGS = (
 
 
 @click.command("validate")
-@click.argument("files", nargs=-1, metavar="[FILE...]")
+@click.argument("files", nargs=-1, type=click.Path(allow_dash=True), metavar="[FILE...]")
 @click.option(
     "--against",
     multiple=True,
@@ -61,27 +58,17 @@ def command(
     change = read_snapshot(read_sources(files, warn), reader, warn, other_nodes=stored.nodes)
     if files and not change.quotas:
         warn("no ElasticQuota was found")
-    review = Review(reader, build_rules(settings))
+    rules = build_rules(settings)
+    review = Review(reader, rules)
     review.adopt(stored)
     pods = Snapshot(pods=stored.pods + change.pods)
-    census = _census(pods, review.index, build_policy(settings))
+    census = Scene(pods, review.index, build_policy(settings), reader, rules, pods.time).census()
     findings = review.change(change, delete, census) + pool_findings(change, stored)
     if review.order_matters and not findings:
         warn("some changes pass only after others: apply again until none is refused")
     _print(findings, len(change.quotas) + len(delete), output)
     if findings:
         raise SystemExit(1)
-
-
-def _census(snapshot: Snapshot, quotas: QuotaIndex, policy: Policy) -> Census:
-    labelled = {pod.quota for pod in snapshot.pods}
-    namespaces = {pod.namespace for pod in snapshot.pods}
-
-    def charged(name: str) -> bool:
-        specs = (quota.spec for quota in quotas)
-        return load_engine(snapshot, specs, policy, snapshot.time).has_pods(name)
-
-    return Census(labelled.__contains__, namespaces.__contains__, charged)
 
 
 def _print(findings: list[Finding], checked: int, output: str) -> None:

@@ -35,8 +35,7 @@ def find_credentials(
     kubeconfig: str | Path | None = None, context: str | None = None
 ) -> CredentialSource:
     """Look where kubectl does: the given file, KUBECONFIG, ~/.kube/config, then the pod."""
-    named = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
-    paths = named or str(Path("~/.kube/config").expanduser())
+    named, paths = _search_path(kubeconfig)
     if any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
         return _Kubeconfig(paths, context)
     if named:
@@ -44,6 +43,23 @@ def find_credentials(
     if os.environ.get("KUBERNETES_SERVICE_HOST") and not context:
         return _InCluster()
     raise ConfigError(f"no cluster to talk to: give --kubeconfig, set KUBECONFIG or create {paths}")
+
+
+def _search_path(kubeconfig: str | Path | None) -> tuple[str, str]:
+    """The files that the user named, and those to look in."""
+    named = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
+    return named, named or str(Path("~/.kube/config").expanduser())
+
+
+def context_names(kubeconfig: str | Path | None = None) -> list[str]:
+    from kubernetes_asyncio.config.kube_config import KubeConfigMerger
+
+    paths = _search_path(kubeconfig)[1]
+    try:
+        merged: Any = KubeConfigMerger(paths).config
+        return [context["name"] for context in merged["contexts"]]
+    except Exception as error:  # The library raises whatever a bad file makes it trip over.
+        raise ConfigError(f"kubeconfig {paths}: {error}") from error
 
 
 # Importing kubernetes_asyncio costs 40 MiB and a third of a second, so only a kubeconfig does.

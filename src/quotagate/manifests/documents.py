@@ -50,6 +50,10 @@ _TOO_DEEP = f"it is nested deeper than the limit of {MAX_NESTING} levels"
 
 def read_documents(path: str, warn: Warn) -> list[Any]:
     """The documents of a file, or of standard input for `-`, with null fields left out."""
+    return parse_documents(read_text(path), warn)
+
+
+def read_text(path: str) -> str:
     try:
         if path == "-":
             data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
@@ -61,11 +65,10 @@ def read_documents(path: str, warn: Warn) -> list[Any]:
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"it is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
     try:
-        text = data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"line {line} is not {error.encoding} text: save it as UTF-8") from None
-    return parse_documents(text, warn)
 
 
 def parse_documents(text: str, warn: Warn = lambda _: None) -> list[Any]:

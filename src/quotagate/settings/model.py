@@ -27,8 +27,17 @@ class Setting(Generic[T]):
 class Values:
     """`values[SETTING]` is the value that was given, or else the default."""
 
-    def __init__(self, given: Mapping[Setting[Any], Any] | None = None) -> None:
+    def __init__(
+        self,
+        given: Mapping[Setting[Any], Any] | None = None,
+        written: Mapping[str, object] | None = None,
+    ) -> None:
         self._given = dict(given or {})
+        # By name: what was given, before it was parsed.
+        self.written = dict(written or {})
+
+    def __or__(self, overrides: "Values") -> "Values":
+        return Values(self._given | overrides._given, self.written | overrides.written)
 
     def __getitem__(self, setting: Setting[T]) -> T:
         value: T = self._given.get(setting, setting.default)
@@ -53,7 +62,7 @@ def resolve(
             config = _read_config(config_path)
             if unknown := config.keys() - by_name.keys():
                 _refuse_unknown(unknown, {*by_name, *(each.name for each in other_settings())})
-    given = {}
+    given, written = {}, {}
     for name, setting in by_name.items():
         for place, value in (
             (f"{config_path}: {name}", config.get(name)),
@@ -62,8 +71,8 @@ def resolve(
         ):
             if value is not None:
                 with within(place):
-                    given[setting] = setting.kind.parse(value)
-    return Values(given)
+                    given[setting], written[name] = setting.kind.parse(value), value
+    return Values(given, written)
 
 
 def _read_config(path: str) -> dict[str, Any]:

@@ -1,0 +1,86 @@
+"""kubectl's options for reaching a cluster."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar
+
+import click
+
+from quotagate.cli import completion
+from quotagate.cli.errors import reporting
+from quotagate.cli.options import Callback
+from quotagate.kube.client import Client, connect
+from quotagate.kube.errors import ApiError, KubeError
+from quotagate.kube.resources import MUTATING_WEBHOOKS
+from quotagate.service.install.names import DEFAULT_NAMESPACE, HOME, WEBHOOK_CONFIGURATION
+
+T = TypeVar("T")
+
+
+class Target(NamedTuple):
+    kubeconfig: str | None
+    context: str | None
+    # None unless it was given: `client.namespace` is the context's.
+    namespace: str | None
+    quotagate_namespace: str | None
+
+    def run(self, work: Callable[[Client], Awaitable[T]]) -> T:
+        """A failure to reach or read the cluster becomes a message and exit status 2."""
+
+        async def connected() -> T:
+            async with connect(self.kubeconfig, self.context) as client:
+                return await work(client)
+
+        with reporting(KubeError):
+            return asyncio.run(connected())
+
+    async def home(self, client: Client) -> str:
+        """The namespace that `serve` runs in: as given, as it says itself, or the default."""
+        if self.quotagate_namespace:
+            return self.quotagate_namespace
+        with suppress(ApiError):
+            stored = await client.get(MUTATING_WEBHOOKS, WEBHOOK_CONFIGURATION)
+            return str(stored["metadata"].get("annotations", {}).get(HOME, DEFAULT_NAMESPACE))
+        return DEFAULT_NAMESPACE
+
+
+_OPTIONS = (
+    click.option(
+        "--kubeconfig", type=click.Path(), help="By default, the one that kubectl would use."
+    ),
+    click.option(
+        "--context",
+        metavar="NAME",
+        help="The kubeconfig's context.",
+        shell_complete=completion.contexts,
+    ),
+    click.option(
+        "-n",
+        "--namespace",
+        metavar="NAME",
+        help="The namespace to look in.",
+        shell_complete=completion.namespaces,
+    ),
+    click.option(
+        "--quotagate-namespace",
+        metavar="NAME",
+        envvar="QUOTAGATE_NAMESPACE",
+        help=f"Where quotagate runs, if not in {DEFAULT_NAMESPACE} and you may not look that up.",
+    ),
+)
+
+
+def cluster_options(command: Callback) -> Callback:
+    """Adds the options, and passes the command `target: Target`."""
+
+    @wraps(command)
+    def run(**arguments: Any) -> Any:
+        target = Target(*(arguments.pop(field) for field in Target._fields))
+        return command(target=target, **arguments)
+
+    decorated: Callback = run
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated

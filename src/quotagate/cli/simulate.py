@@ -1,0 +1,210 @@
+"""`quotagate simulate`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+from rich.console import Console
+from rich.progress import Progress as Bars
+
+from quotagate.cli.errors import Failure, reporting
+from quotagate.cli.options import with_settings
+from quotagate.cli.output import output_option, print_data, safe, to_yaml, warn
+from quotagate.cli.scenes import scene_of_files
+from quotagate.cli.terminal import fitted_table, heading, wrapped
+from quotagate.engine.amounts import Amounts, format_amounts, total
+from quotagate.engine.values import RESERVED_QUOTAS, QuotaSpec
+from quotagate.manifests.errors import InputError, did_you_mean, quoted, within
+from quotagate.manifests.quotas import quota_manifest
+from quotagate.planning.snapshot import Snapshot
+from quotagate.settings import decisions
+from quotagate.settings.model import Values
+from quotagate.sim import summary
+from quotagate.sim.demand import peak
+from quotagate.sim.proposal import flat_quotas, propose
+from quotagate.sim.replay import Progress, Scenario
+from quotagate.sim.report import render_report
+from quotagate.sim.search import WaitTarget
+from quotagate.sim.study import Study, check_quotas, regimes
+from quotagate.sim.trace import Trace, read_trace
+
+_MOST_QUOTAS_SHOWN = 5
+_COMMON_SETTINGS = (
+    *(decisions.CAPACITY, decisions.RECLAIM, decisions.RECLAIM_DELAY, decisions.MIN_RUN_TIME),
+    decisions.GUARANTEE_USAGE,
+)
+_NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+@click.command("simulate")
+@click.argument("trace_file", type=click.Path(allow_dash=True), metavar="TRACE.csv")
+@click.option(
+    "--quotas",
+    "quota_files",
+    type=click.Path(allow_dash=True),
+    multiple=True,
+    help="A file or folder of quotas. Without it, the proposed quotas are replayed.",
+)
+@click.option(
+    "--fixed",
+    type=click.Choice(["share", "min", "none"]),
+    default="share",
+    show_default=True,
+    help="What each fixed quota owns: its runtime if all asked for their max, or its min.",
+)
+@click.option("--report", type=_NEW_FILE, help="Write an HTML report with charts.")
+@click.option("--note", default="", help="A line for the report, such as the trace's source.")
+@click.option(
+    "--wait-target",
+    metavar="[median=|p95=|worst=]DURATION",
+    help="Search for the least capacity that keeps the wait (p95 by default) within this.",
+)
+@click.option(
+    "--vary",
+    metavar="RESOURCE",
+    multiple=True,
+    help="Search over this resource only, and keep the others at --capacity.",
+)
+@click.option("--propose", "proposal", type=_NEW_FILE, help="Write quotas sized from the trace.")
+@output_option
+@with_settings(decisions.SETTINGS, shown=_COMMON_SETTINGS)
+def command(
+    trace_file: str,
+    quota_files: Sequence[str],
+    fixed: str,
+    report: Path | None,
+    note: str,
+    wait_target: str | None,
+    vary: Sequence[str],
+    proposal: Path | None,
+    output: str,
+    settings: Values,
+) -> None:
+    """Replay a trace through the engine, under elastic quotas and under fixed ones.
+
+    The trace has the columns name, quota, submit and duration (in seconds), one for each resource,
+    and optionally priority and gang. Exits 1 if no capacity meets --wait-target.
+
+    \b
+      quotagate simulate trace.csv --quotas quotas.yaml --capacity cpu=400 --report report.html
+    """
+    with within("--wait-target"):
+        target = WaitTarget.parse(wait_target) if wait_target else None
+    _check_destinations([trace_file, *quota_files], [path for path in (report, proposal) if path])
+    scene = scene_of_files(quota_files, settings)
+    snapshot, quotas = scene.snapshot, [quota.spec for quota in scene.quotas]
+    nodes = total(node.capacity or node.allocatable for node in snapshot.nodes)
+    declared = {**nodes, **settings[decisions.CAPACITY]}
+    trace = read_trace(trace_file, {r for spec in quotas for r in spec.max} | {*declared}, warn)
+    _check_varied(vary, trace, target)
+    policy = scene.policy._replace(capacity=_capacity(trace, declared))
+    with within(trace_file):
+        quotas = quotas if quota_files else propose(trace, flat_quotas(trace), policy.capacity)
+        check_quotas(trace, Scenario(quotas, policy))
+    _warn_of_unused(trace, quotas, settings[decisions.CAPACITY])
+    resized = propose(trace, quotas, policy.capacity) if proposal and quota_files else None
+    if proposal:
+        _write(proposal, _manifests(resized or quotas, snapshot))
+    study = Study(trace, policy, regimes(quotas, fixed, resized))
+    with reporting(ChildProcessError), _progress() as start_task:
+        study.run(start_task, warn)
+        if target:
+            study.search(target, vary or trace.resources, start_task)
+    if output == "text":
+        click.echo("\n\n".join(_sections(study)))
+    else:
+        print_data(summary.as_data(study), output)
+    if report:
+        _write(report, render_report(study, safe(Path(trace_file).name), safe(note)))
+    if target and study.least["elastic"] is None:
+        raise click.exceptions.Exit(1)
+
+
+def _check_destinations(inputs: Sequence[str], outputs: Sequence[Path]) -> None:
+    taken = {Path(path).resolve() for path in inputs}
+    for path in outputs:
+        if path.resolve() in taken:
+            raise InputError(f"{path}: it would be overwritten; give another name")
+        if not path.parent.is_dir():
+            raise InputError(f"{path}: there is no folder {path.parent}")
+        taken.add(path.resolve())
+
+
+def _check_varied(varied: Sequence[str], trace: Trace, target: WaitTarget | None) -> None:
+    if varied and target is None:
+        raise click.UsageError("--vary needs --wait-target")
+    for name in sorted(set(varied).difference(trace.resources)):
+        hint = did_you_mean(name, trace.resources)
+        raise InputError(f"--vary: the trace has no column {quoted(name)}{hint}")
+
+
+def _capacity(trace: Trace, declared: Amounts) -> Amounts:
+    peaks = peak(trace.rows, [name for name in trace.resources if name not in declared])
+    if peaks:
+        warn(f"no --capacity for these, so the trace's peak is used: {format_amounts(peaks)}")
+    return {name: declared.get(name, peaks.get(name, 0)) for name in trace.resources}
+
+
+def _warn_of_unused(trace: Trace, quotas: Sequence[QuotaSpec], capacity: Amounts) -> None:
+    limited = {r for spec in quotas if spec.name not in RESERVED_QUOTAS for r in spec.max}
+    if unasked := sorted((limited | capacity.keys()).difference(trace.resources)):
+        warn(f"the trace has no column for {', '.join(unasked)}, so no pod asks for any")
+    if unlimited := sorted(set(trace.resources) - limited):
+        warn(f"no quota's max names {', '.join(unlimited)}, so no pod waits for any")
+
+
+def _manifests(quotas: Sequence[QuotaSpec], snapshot: Snapshot) -> str:
+    given = {source.name: source.metadata for source in snapshot.quotas}
+    return to_yaml(
+        quota_manifest(
+            spec.name,
+            spec.namespace,
+            {"min": spec.min, "max": spec.max},
+            given.get(spec.name, {}).get("labels", {}),
+            given.get(spec.name, {}).get("annotations"),
+        )
+        for spec in quotas
+        if spec.name not in RESERVED_QUOTAS
+    )
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise Failure(f"{path}: cannot be written: {error.strerror}") from None
+    click.echo(f"Wrote {safe(str(path))}", err=True)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str], Progress]]:
+    console = Console(stderr=True)
+    # No thread refreshes it, because the replays fork.
+    quiet = not console.is_terminal
+    with Bars(console=console, transient=True, auto_refresh=False, disable=quiet) as bars:
+
+        def start_task(title: str) -> Progress:
+            task = bars.add_task(title, total=1)
+            return lambda done: bars.update(task, completed=done, refresh=True)
+
+        yield start_task
+
+
+def _sections(study: Study) -> Iterator[str]:
+    yield wrapped(summary.headline(study))
+    yield _table(summary.comparison(study))
+    for name, result in study.results.items():
+        if result.total.wait("worst"):
+            header, rows = summary.by_quota(study, name)
+            waiting = sum(each.wait("worst") > 0 for each in result.quotas.values())
+            worst = summary.Table(header, rows[: min(waiting, _MOST_QUOTAS_SHOWN)])
+            yield heading(f"Quotas that wait longest: {name}") + "\n" + _table(worst)
+    if study.target:
+        title = heading(f"Least capacity for a {study.target}")
+        yield title + "\n" + _table(summary.least_capacities(study))
+
+
+def _table(cells: summary.Table) -> str:
+    header = [title.upper() for title in cells.header]
+    return fitted_table(header, cells.rows, right=range(1, len(header)))

@@ -1,0 +1,105 @@
+"""A change to a cluster: its words, its commands, and its effect on a copy of a scene."""
+
+import json
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from quotagate.engine.amounts import NOTHING, Amounts
+from quotagate.engine.values import Node, Pod
+from quotagate.manifests.index import QuotaIndex
+from quotagate.manifests.objects import Json
+from quotagate.manifests.profiles import root_quota
+from quotagate.manifests.quantities import Nanos, format_nanos
+from quotagate.manifests.quotas import Quota
+from quotagate.planning.overlay import merged
+from quotagate.planning.scene import Scene
+
+
+class Change(NamedTuple):
+    words: tuple[str, ...] = ()
+    # Merge patches by quota, in the order in which they are to be made.
+    patches: tuple[tuple[str, Json], ...] = ()
+    other_commands: tuple[str, ...] = ()
+    # New or altered.
+    nodes: Sequence[Node] = ()
+    pods: Sequence[Pod] = ()
+    # By UID.
+    deleted: Collection[str] = ()
+    capacity: Amounts = NOTHING
+
+    def after(self, first: "Change") -> "Change":
+        """With the quota edits of another change before it."""
+        return self._replace(words=first.words + self.words, patches=first.patches + self.patches)
+
+    def commands(self, quotas: QuotaIndex) -> list[str]:
+        namespaces = {quota.name: quota.spec.namespace for quota in quotas}
+        patches = [
+            kubectl(
+                namespaces[name], "patch", "elasticquota", name, "--type=merge", "-p", _json(patch)
+            )
+            for name, patch in self.patches
+        ]
+        return [*patches, *self.other_commands]
+
+    def made_in(self, scene: Scene) -> Scene | None:
+        """None if the webhook would refuse any step of it."""
+        quotas = QuotaIndex()
+        for quota in scene.quotas:
+            quotas.put(quota)
+        census = scene.census()
+        for name, patch in self.patches:
+            stored = quotas.get(name)
+            assert stored is not None
+            edited = scene.reader.quota(merged(_manifest(stored), patch))
+            if scene.rules.update(edited, quotas, census):
+                return None
+            quotas.put(edited)
+        old = scene.snapshot
+        nodes = {node.name: node for node in old.nodes}
+        _grow_pools(scene, quotas, [node for node in self.nodes if node.name not in nodes])
+        nodes |= {node.name: node for node in self.nodes}
+        pods = {pod.uid: pod for pod in (*old.pods, *self.pods) if pod.uid not in self.deleted}
+        return replace(
+            scene,
+            quotas=quotas,
+            snapshot=replace(old, nodes=list(nodes.values()), pods=list(pods.values())),
+            policy=scene.policy._replace(capacity={**scene.policy.capacity, **self.capacity}),
+        )
+
+
+def kubectl(namespace: str | None, *words: str) -> str:
+    return shlex.join(["kubectl", *(("-n", namespace) if namespace else ()), *words])
+
+
+def _json(patch: Json) -> str:
+    return json.dumps(patch, separators=(",", ":"))
+
+
+def _manifest(quota: Quota) -> Json:
+    def written(nanos: Nanos) -> Mapping[str, str]:
+        return {resource: format_nanos(resource, amount) for resource, amount in nanos.items()}
+
+    return {
+        "metadata": {
+            "name": quota.name,
+            "namespace": quota.spec.namespace,
+            "labels": dict(quota.labels),
+            "annotations": dict(quota.annotations),
+        },
+        "spec": {"min": written(quota.min), "max": written(quota.max)},
+        "status": {"used": written(quota.used)},
+    }
+
+
+def _grow_pools(scene: Scene, quotas: QuotaIndex, added: Sequence[Node]) -> None:
+    for profile in scene.snapshot.profiles if added else ():
+        root = quotas.get(profile.quota_name)
+        if root and root.spec.pool_capacity is not None:
+            grown = scene.reader.quota(root_quota(profile, [*scene.snapshot.nodes, *added])).spec
+            quotas.put(
+                root._replace(
+                    spec=root.spec._replace(min=grown.min, pool_capacity=grown.pool_capacity)
+                )
+            )

@@ -1,0 +1,191 @@
+"""Putting an explanation together, from a view of the whole cluster or of one namespace."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from quotagate.engine.decisions import Reason, Release, Wait
+from quotagate.engine.engine import Engine
+from quotagate.engine.values import DEFAULT_QUOTA, RESERVED_QUOTAS, Pod
+from quotagate.explain import record, room
+from quotagate.explain.answer import Explanation, Happening, Reclaim
+from quotagate.explain.record import Statement
+from quotagate.explain.search import find_remedies
+from quotagate.explain.subject import Subject, count_states, in_queue_order, state_of
+from quotagate.manifests.errors import InputError, did_you_mean, quoted
+from quotagate.planning.scene import Scene
+from quotagate.planning.standings import Standings, reported_standings, standings_of
+
+_MOST_EVENTS = 10
+
+
+class Evidence(NamedTuple):
+    scene: Scene
+    # False if the scene has only one namespace's pods, and perhaps not all quotas.
+    is_whole: bool = True
+    # By pod UID: what the leader says, and what the scheduler does.
+    statements: Mapping[str, Statement] = {}
+    scheduler: Mapping[str, Statement] = {}
+    # None if they may not be read.
+    happenings: Sequence[Happening] | None = ()
+
+    def standings(self, engine: Engine) -> Standings:
+        return standings_of(engine) if self.is_whole else reported_standings(self.scene.quotas)
+
+
+def explain(subject: Subject, evidence: Evidence) -> Explanation:
+    """Raises InputError if there is no trace of the subject."""
+    engine = evidence.scene.engine()
+    standings = evidence.standings(engine)
+    answer = Explanation(subject.kind, subject.name, subject.namespace)
+    pods = _pods_of(subject, evidence, engine, standings)
+    if subject.kind != "quota":
+        answer.events = _happenings(subject, pods, evidence, answer.notes)
+        if not pods and not answer.events:
+            raise subject.not_found(evidence.scene.snapshot.pods)
+    waiting = in_queue_order(pods)
+    answer.pods, answer.state = count_states(pods), _state(subject, pods, answer.events)
+    if pod := next(iter(waiting or pods), None):
+        answer.quota = _quota_of(pod, evidence, engine)
+    if subject.kind == "quota":
+        answer.quota, answer.namespace = subject.name, engine.quotas[subject.name].namespace
+    if standing := standings.quotas.get(answer.quota or ""):
+        answer.path = room.path(standings, standing.spec.name)
+        answer.figures = standing.columns(sorted(standing.spec.max))
+    if waiting:
+        answer.pod, answer.asks = waiting[0].key, dict(waiting[0].charge)
+    if not evidence.is_whole:
+        _from_the_record(answer, next(iter(waiting), None), evidence, engine)
+    elif waiting:
+        _from_the_engine(answer, waiting[0], evidence, engine, standings)
+    elif subject.kind == "quota" and standing:
+        answer.share = room.share(engine, subject.name, standing.spec.max)
+        answer.holders = room.holders(engine, standings, subject.name, standing.spec.max)
+    return answer
+
+
+def _pods_of(
+    subject: Subject, evidence: Evidence, engine: Engine, standings: Standings
+) -> list[Pod]:
+    if subject.kind != "quota":
+        return [pod for pod in evidence.scene.snapshot.pods if subject.owns(pod)]
+    if subject.name not in engine.quotas or subject.name == RESERVED_QUOTAS[0]:
+        where = "" if evidence.is_whole else " among those that you may read"
+        hint = did_you_mean(subject.name, standings.quotas)
+        raise InputError(f"no quota is named {quoted(subject.name)}{where}{hint}")
+    return [pod for name in standings.under([subject.name]) for pod in engine.pods(name)]
+
+
+def _happenings(
+    subject: Subject, pods: list[Pod], evidence: Evidence, notes: list[str]
+) -> list[Happening]:
+    if evidence.happenings is None:
+        notes.append("You may not list events here, so evictions are not shown.")
+        return []
+    own = {pod.name for pod in pods}
+    others = {
+        p.name for p in evidence.scene.snapshot.pods if p.namespace == subject.namespace
+    } - own
+    return [
+        each
+        for each in evidence.happenings
+        if each.pod in own or (each.pod not in others and subject.may_have_owned(each.pod))
+    ][-_MOST_EVENTS:]
+
+
+def _state(subject: Subject, pods: list[Pod], events: list[Happening]) -> str:
+    states = count_states(pods)
+    if states.keys() <= {"Terminating"} and any(e.reason in record.EVICTIONS for e in events):
+        return "Evicted"
+    if waiting := in_queue_order(pods):
+        return state_of(waiting[0])
+    return next(iter(states), "Idle" if subject.kind == "quota" else "Gone")
+
+
+def _quota_of(pod: Pod, evidence: Evidence, engine: Engine) -> str | None:
+    bound = engine.bind(pod.namespace, pod.quota).quota
+    # It may belong to a quota that the user cannot see.
+    return pod.quota or (bound if evidence.is_whole or bound != DEFAULT_QUOTA else None)
+
+
+def _from_the_record(
+    answer: Explanation, pod: Pod | None, evidence: Evidence, engine: Engine
+) -> None:
+    answer.notes.append(
+        "You may not list all pods, nodes and quotas, so this is what quotagate wrote on those "
+        "that you can see. Somebody who may can also see the arithmetic, who else holds the room, "
+        "and the smallest change that helps."
+    )
+    if pod is None:
+        return
+    if said := evidence.statements.get(pod.uid):
+        answer.reason, answer.message = said
+        if said.reason in record.RECLAIMS:
+            answer.reclaim = Reclaim([], said.due)
+    else:
+        answer.notes.append("quotagate has given no reason yet. If this lasts, it may be down.")
+    same = [
+        each
+        for each in evidence.scene.snapshot.pods
+        if each.quota == pod.quota or _quota_of(each, evidence, engine) == answer.quota
+    ]
+    queue = in_queue_order(same)
+    answer.place, answer.queue_length = queue.index(pod) + 1, len(queue)
+    answer.notes.append("The place in the queue counts this namespace's pods only.")
+    answer.holders = [each for r in sorted(pod.charge) for each in room.largest_pods(same, r)]
+
+
+def _from_the_engine(
+    answer: Explanation, pod: Pod, evidence: Evidence, engine: Engine, standings: Standings
+) -> None:
+    scene, quota = evidence.scene, engine.quota_of(pod.uid)
+    limits = first.limits if (first := engine.why(pod.uid, scene.now)) else ()
+    answer.limits = room.binding_limits(standings, limits)
+    answer.place, answer.queue_length = engine.place_in_queue(pod.uid)
+    if not engine.bind(pod.namespace, pod.quota).refusal:
+        resources = {limit.resource for limit in limits} or pod.charge.keys()
+        answer.share = room.share(engine, quota, resources)
+        answer.holders = room.holders_at_limits(engine, standings, limits)
+    wait = settled_waits(scene, [pod])[pod.uid]
+    said = evidence.statements.get(pod.uid)
+    answer.reason, answer.message = best_statement(wait, said)
+    if (complaint := evidence.scheduler.get(pod.uid)) and complaint.reason == "Unschedulable":
+        answer.notes.append(f"The scheduler says: {complaint.message}")
+    baseline = scene.outcome()
+    victims = sorted(e.pod.key for e in baseline.go if e.for_pod and _is_with(e.for_pod, pod))
+    if victims or answer.reason in record.RECLAIMS:
+        planned = sorted(each.key for each in wait.victims) if wait else []
+        answer.reclaim = Reclaim(planned or victims, said.due if said else None)
+    if all(each.pod.uid != pod.uid for each in baseline.start):
+        answer.changes = find_remedies(scene, pod, limits, baseline, answer.notes.append)
+    elif answer.reclaim:
+        answer.notes.append("No change is needed: it starts once the room is taken back.")
+    else:
+        answer.notes.append(
+            "No change is needed: there is room. If it stays, see that serve is up."
+        )
+
+
+def _is_with(one: Pod, other: Pod) -> bool:
+    same_gang = one.gang is not None and (one.namespace, one.gang) == (other.namespace, other.gang)
+    return same_gang or one.uid == other.uid
+
+
+def settled_waits(scene: Scene, pods: Sequence[Pod]) -> dict[str, Wait | None]:
+    """By UID, why each waits once the engine has had its say. None if it would be released."""
+    # With a delay, a reclaim stays a plan.
+    engine = scene.engine(scene.policy._replace(reclaim_delay=max(scene.policy.reclaim_delay, 1)))
+    released = set()
+    while (due := engine.next_decision) is not None and due <= scene.now:
+        released |= {a.pod.uid for a in engine.decide(scene.now) if isinstance(a, Release)}
+    return {p.uid: None if p.uid in released else engine.why(p.uid, scene.now) for p in pods}
+
+
+def best_statement(wait: Wait | None, said: Statement | None) -> Statement:
+    """Our own numbers are fresher than the leader's, but it alone knows its plans and holds."""
+    if said and (wait is None or said.reason in record.HISTORICAL):
+        return said
+    if wait is None:
+        return Statement(Reason.QUEUED.value, "nothing holds it back")
+    if wait.reason is Reason.RECLAIM_PLANNED:
+        return Statement(wait.reason.value, "others hold its room, which is to be taken back")
+    return Statement(wait.reason.value, wait.message)

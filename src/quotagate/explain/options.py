@@ -1,0 +1,259 @@
+"""The changes that might let a pod start. None is trusted until it has been tried on a copy."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from quotagate.engine.amounts import Amounts, format_amount, format_amounts, total
+from quotagate.engine.decisions import Limit, Reason
+from quotagate.engine.values import Node, Pod, QuotaSpec, Stage
+from quotagate.engine.wording import some_of
+from quotagate.explain.change import Change, kubectl
+from quotagate.explain.room import path
+from quotagate.explain.subject import in_queue_order
+from quotagate.manifests import keys
+from quotagate.manifests.errors import closest
+from quotagate.manifests.quantities import to_quantities
+from quotagate.planning.scene import Scene
+from quotagate.planning.standings import standings_of
+
+_MOST_ALTERNATIVES = 3
+_HOSTNAME = "kubernetes.io/hostname"
+
+
+class Options:
+    def __init__(self, scene: Scene, pod: Pod, limits: Sequence[Limit]) -> None:
+        self._scene, self._limits = scene, limits
+        self._engine = engine = scene.engine()
+        # As the engine has it, confined to its pool.
+        self._pod = pod = engine.pod(pod.uid) or pod
+        self._standings = standings = standings_of(engine)
+        self._quota = engine.quota_of(pod.uid)
+        self._path = [engine.quotas[name] for name in path(standings, self._quota)]
+        gated = in_queue_order(each for each in engine.pods() if each.stage is Stage.GATED)
+        self._unit = self._starts_with(gated)
+        unit = {each.uid for each in self._unit}
+        others = [each for each in gated if each.uid not in unit]
+        # Those that may take new room first: its own quota's, then those of nearer quotas.
+        self._paths = {p.uid: path(standings, engine.quota_of(p.uid)) for p in gated}
+        mine = {spec.name for spec in self._path}
+        self.rivals = sorted(others, key=lambda p: -len(mine.intersection(self._paths[p.uid])))
+        self.ahead = engine.place_in_queue(pod.uid)[0] - 1
+        self.neighbours = sorted(
+            (p for p in engine.pods(self._quota) if p.node and not p.exempt and p.uid not in unit),
+            key=lambda p: (
+                [-p.charge.get(each.resource, 0) for each in limits],
+                p.priority,
+                -p.created,
+            ),
+        )
+
+    def _starts_with(self, gated: list[Pod]) -> list[Pod]:
+        pod = self._pod
+        gang = self._engine.gang(f"{pod.namespace}/{pod.gang}") if pod.gang else None
+        if gang is None:
+            return [pod] if pod.stage is Stage.GATED else []
+        members = [p for p in gated if (p.namespace, p.gang) == (pod.namespace, pod.gang)]
+        return members[: max((gang.min_members or 1) - gang.admitted - gang.succeeded, 1)]
+
+    def _needed(self, level: str | None, rivals: int) -> Amounts:
+        """What a level must have for the pod to fit, after so many rivals."""
+        ahead = [p for p in self.rivals[:rivals] if level is None or level in self._paths[p.uid]]
+        asked = total(each.charge for each in (*self._unit, *ahead))
+        taken = dict(self._standings.quotas[level].used) if level else {}
+        for limit in self._limits:
+            if limit.quota == level and limit.kind in ("max", "capacity"):
+                taken[limit.resource] = max(limit.taken, taken.get(limit.resource, 0))
+        wanted = total(each.charge for each in self._unit)
+        return {r: taken.get(r, 0) + asked[r] for r, amount in wanted.items() if amount}
+
+    def higher_max(self, rivals: int) -> Change:
+        return _edits(
+            [(s, "max", _above(self._needed(s.name, rivals), s.max, s)) for s in self._path]
+        )
+
+    def wanted_min(self, rivals: int) -> Amounts:
+        """The min that would cover the pod, where its quota has less."""
+        if not self._path:
+            return {}
+        leaf = self._path[-1]
+        return _above(self._needed(leaf.name, rivals), leaf.min, leaf)
+
+    def higher_min(self, wanted: Amounts) -> Change | None:
+        """Raises its ancestors' mins as far as they must, within what nobody is guaranteed."""
+        edits = []
+        for spec in reversed(self._path):
+            raised = _above(wanted, spec.min, spec)
+            edits.append((spec, "min", raised))
+            wanted = self._siblings_min(spec, raised)
+        capacity = self._standings.quotas[self._quota].capacity
+        if any(amount > capacity.get(resource, 0) for resource, amount in wanted.items()):
+            return None
+        return _edits(edits[::-1])
+
+    def moved_min(self, wanted: Amounts) -> Change | None:
+        """Takes it from its siblings' mins, idle ones first."""
+        leaf = self._path[-1]
+        raised = _above(wanted, leaf.min, leaf)
+        whole = self._path[-2].min if self._path[1:] else self._standings.quotas[leaf.name].capacity
+        donors = [self._standings.quotas[s.name] for s in self._siblings(leaf) if not s.is_parent]
+        lowered: dict[str, dict[str, int]] = {}
+        for resource, together in self._siblings_min(leaf, raised).items():
+            excess = min(
+                together - whole.get(resource, 0), raised[resource] - leaf.min.get(resource, 0)
+            )
+            for donor in sorted(donors, key=lambda each: -each.idle(resource)):
+                if (part := min(excess, donor.spec.min.get(resource, 0))) > 0:
+                    lowered.setdefault(donor.spec.name, {})[resource] = (
+                        donor.spec.min[resource] - part
+                    )
+                    excess -= part
+            if excess > 0:
+                return None
+        cuts = [(self._engine.quotas[name], "min", amounts) for name, amounts in lowered.items()]
+        return _edits([*cuts, (leaf, "min", raised)])
+
+    def _siblings(self, spec: QuotaSpec) -> list[QuotaSpec]:
+        names = self._standings.children[spec.parent if spec is not self._path[0] else None]
+        family = (self._engine.quotas[name] for name in names if name != spec.name)
+        return [each for each in family if each.tree == spec.tree]
+
+    def _siblings_min(self, spec: QuotaSpec, own: Amounts) -> Amounts:
+        others = total(each.min for each in self._siblings(spec))
+        return {resource: amount + others.get(resource, 0) for resource, amount in own.items()}
+
+    def fewer_neighbours(self, count: int) -> Change:
+        pods = self.neighbours[:count]
+        names = some_of([pod.key for pod in pods])
+        return Change(
+            words=(f"let {names} finish, or delete {'it' if count == 1 else 'them'}",),
+            other_commands=tuple(kubectl(p.namespace, "delete", "pod", p.name) for p in pods),
+            deleted={pod.uid for pod in pods},
+        )
+
+    def more_capacity(self, rivals: int) -> Change | None:
+        """Where the capacity is declared, and not the nodes' total."""
+        declared = self._scene.policy.capacity
+        full = {limit.resource for limit in self._limits if limit.kind == "capacity"}
+        needed = self._needed(None, rivals)
+        raised = {
+            r: needed[r] for r in full & needed.keys() if needed[r] > declared.get(r, needed[r])
+        }
+        words = f"raise --capacity to {format_amounts(raised)}"
+        return Change(words=(words,), capacity=raised) if raised else None
+
+    def more_nodes(self, count: int) -> Change | None:
+        pod, nodes = self._pod, self._scene.snapshot.nodes
+        allowed = [
+            n for n in nodes if n.usable and pod.placement.allows(n.name, n.labels, n.taints)
+        ]
+        large = [n for n in allowed if _above(pod.requests, n.allocatable) == {}]
+        if large:
+            model = min(
+                large, key=lambda n: [n.allocatable.get(r, 0) for r in sorted(pod.requests)]
+            )
+            what = f"like {model.name}"
+        elif allowed:
+            size = {**allowed[0].allocatable, **_above(pod.requests, allowed[0].allocatable)}
+            model = allowed[0]._replace(allocatable=size, capacity=None)
+            what = (
+                f"like {model.name}, but with at least {format_amounts(pod.requests)} allocatable"
+            )
+        else:
+            return None
+        words = f"add {count} {'node' if count == 1 else 'nodes'} {what}"
+        return Change(words=(words,), nodes=[_copy(model, number) for number in range(count)])
+
+    def restored_nodes(self) -> Iterator[Change]:
+        pod = self._pod
+        spare = []
+        for node in self._scene.snapshot.nodes:
+            taints = tuple(t for t in node.taints if not t.key.startswith("node.kubernetes.io/"))
+            if not node.usable and pod.placement.allows(node.name, node.labels, taints):
+                spare.append(node._replace(usable=True, taints=taints))
+        for node in [n for n in spare if not _above(pod.requests, n.allocatable)][
+            :_MOST_ALTERNATIVES
+        ]:
+            yield Change(
+                words=(f"bring {node.name} back: it is cordoned or not ready",),
+                other_commands=(kubectl(None, "uncordon", node.name),),
+                nodes=[node],
+            )
+
+    def mended_pods(self) -> Iterator[Change]:
+        """For a pod that no amount of room would help."""
+        pod, engine = self._pod, self._engine
+        refusal = engine.bind(pod.namespace, pod.quota).refusal
+        if refusal and refusal.reason in (
+            Reason.UNKNOWN_QUOTA,
+            Reason.PARENT_QUOTA,
+            Reason.NAMESPACE_NOT_ALLOWED,
+        ):
+            for name in self._quotas_meant():
+                yield self._relabelled(
+                    f"move it to quota {name}", keys.QUOTA_NAME, name, pod._replace(quota=name)
+                )
+        if not pod.preemptible:
+            yield self._relabelled(
+                "make it preemptible", keys.PREEMPTIBLE, "true", pod._replace(preemptible=True)
+            )
+        gang = engine.gang(f"{pod.namespace}/{pod.gang}") if pod.gang else None
+        if gang and (lacking := (gang.min_members or 0) - gang.members + gang.failed) > 0:
+            copies = [
+                pod._replace(uid=f"{pod.uid} {n}", name=f"{pod.name}-{n}")
+                for n in range(min(lacking, 1000))
+            ]
+            words = f"create {lacking} more {'pod' if lacking == 1 else 'pods'} of gang {pod.gang}"
+            yield Change(words=(words,), pods=copies)
+
+    def _quotas_meant(self) -> list[str]:
+        pod, standings = self._pod, self._standings
+        leaves = [name for name, each in standings.quotas.items() if not each.spec.is_parent]
+        below = standings.under(standings.children.get(pod.quota or self._quota, ()))
+        names = (
+            closest(pod.quota or "", leaves),
+            self._engine.bind(pod.namespace, None).quota,
+            *below,
+        )
+        usable = set(leaves) - {pod.quota}
+        return [name for name in dict.fromkeys(names) if name and name in usable][
+            :_MOST_ALTERNATIVES
+        ]
+
+    def _relabelled(self, words: str, label: str, value: str, pod: Pod) -> Change:
+        command = kubectl(
+            pod.namespace, "label", "pod", pod.name, f"{label}={value}", "--overwrite"
+        )
+        words += ": create it again with that label, or have an admin relabel it"
+        return Change(words=(words,), other_commands=(command,), pods=[pod])
+
+
+def _above(wanted: Amounts, have: Amounts, limited_by: QuotaSpec | None = None) -> Amounts:
+    return {
+        resource: amount
+        for resource, amount in wanted.items()
+        if amount > have.get(resource, 0) and (limited_by is None or resource in limited_by.max)
+    }
+
+
+def _edits(edits: Sequence[tuple[QuotaSpec, str, Amounts]]) -> Change:
+    made = [edit for edit in edits if edit[2]]
+    return Change(
+        words=tuple(_edit_words(*edit) for edit in made),
+        patches=tuple(
+            (spec.name, {"spec": {field: to_quantities(new)}}) for spec, field, new in made
+        ),
+    )
+
+
+def _edit_words(spec: QuotaSpec, field: str, new: Mapping[str, int]) -> str:
+    old = spec.min if field == "min" else spec.max
+    verb = "raise" if _above(new, old) else "lower"
+    steps = " and ".join(
+        f"of {r} from {format_amount(r, old.get(r, 0))} to {format_amount(r, new[r])}"
+        for r in sorted(new)
+    )
+    return f"{verb} quota {spec.name}'s {field} {steps}"
+
+
+def _copy(model: Node, number: int) -> Node:
+    name = f"new node {number}"
+    return model._replace(name=name, labels={**model.labels, _HOSTNAME: name})

@@ -1,0 +1,71 @@
+"""What the leader has put on record: pods' conditions, and events."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from quotagate.engine.decisions import Cause, Reason
+from quotagate.explain.answer import Happening
+from quotagate.kube.client import Client
+from quotagate.kube.errors import ApiError
+from quotagate.kube.objects import Json
+from quotagate.kube.resources import EVENTS
+from quotagate.manifests import keys
+from quotagate.manifests.files import Source
+
+EVICTIONS = frozenset(Cause)
+RECLAIMS = frozenset(
+    (Reason.RECLAIM_PLANNED, Reason.MIN_RUN_TIME, Reason.EVICTION_LIMIT, Reason.RECLAIMING)
+)
+# These depend on what has happened, which only the leader remembers.
+HISTORICAL = RECLAIMS | {
+    *(Reason.ROOM_HELD, Reason.RELEASE_REFUSED, Reason.VETOED, Reason.DISRUPTION_BUDGET),
+    Reason.UNSCHEDULABLE,
+}
+
+_DUE = re.compile(r"will be evicted at (\S+Z)")
+_BENEFICIARY = re.compile(r"make room for (?:pod )?([a-z0-9-]+/[a-z0-9.-]*[a-z0-9])")
+
+
+class Statement(NamedTuple):
+    reason: str
+    message: str
+
+    @property
+    def due(self) -> str | None:
+        return match[1] if (match := _DUE.search(self.message)) else None
+
+
+def statements(
+    sources: Iterable[Source], condition: str = keys.ADMITTED_CONDITION
+) -> dict[str, Statement]:
+    """By pod UID, for the pods that have no node."""
+    return {
+        source.metadata["uid"]: Statement(each["reason"], each.get("message", ""))
+        for source in sources
+        if source.kind == "Pod" and not source.manifest["spec"].get("nodeName")
+        for each in source.manifest.get("status", {}).get("conditions", ())
+        if each["type"] == condition and each.get("reason", "Released") != "Released"
+    }
+
+
+async def read_happenings(client: Client, namespace: str) -> list[Happening] | None:
+    """Our events about pods, oldest first. None if the user may not read them."""
+    fields = "involvedObject.kind=Pod,source=quotagate"
+    try:
+        found = [
+            _happening(event) async for event in client.items(EVENTS, namespace, fields=fields)
+        ]
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None
+    return sorted(found, key=lambda each: each.time)
+
+
+def _happening(event: Json) -> Happening:
+    reason, message = event.get("reason", ""), event.get("message", "")
+    match = _BENEFICIARY.search(message) if reason in EVICTIONS else None
+    time = event.get("lastTimestamp") or event["metadata"]["creationTimestamp"]
+    pod = event["involvedObject"].get("name", "")
+    return Happening(time, pod, reason, message, match[1] if match else None)

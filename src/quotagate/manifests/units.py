@@ -1,0 +1,14 @@
+"""Amounts in the units that people think in."""
+
+
+def whole_unit(resource: str) -> int:
+    """The least that anybody would buy or grant: a core, a mebibyte or a device."""
+    if resource == "cpu":
+        return 1000
+    in_bytes = resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
+    return 2**20 if in_bytes else 1
+
+
+def round_up(resource: str, amount: float) -> int:
+    unit = whole_unit(resource)
+    return int(-(-amount // unit)) * unit

@@ -1,0 +1,78 @@
+"""Laying objects over a cluster, as `kubectl apply` would."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from quotagate.manifests import keys
+from quotagate.manifests.annotations import parse_object
+from quotagate.manifests.documents import Warn
+from quotagate.manifests.errors import InputError
+from quotagate.manifests.files import Source
+from quotagate.manifests.objects import Json
+from quotagate.planning.review import Finding, Review, pool_findings
+from quotagate.planning.scene import Scene
+from quotagate.planning.snapshot import Snapshot, read_snapshot
+
+
+def overlay(
+    base: Scene,
+    stored: Sequence[Source],
+    edits: Sequence[Source],
+    deletions: Iterable[str],
+    warn: Warn,
+) -> tuple[Scene, list[Finding]]:
+    """The changed scene, and what the webhook would refuse. `stored` made the base."""
+    # New pods take their priority from the cluster's classes, and new nodes resize its pools.
+    context = {"PriorityClass"}
+    if any(edit.kind == "Node" for edit in edits):
+        context.add("ElasticQuotaProfile")
+    edited = {(edit.kind, edit.name) for edit in edits}
+    borrowed = [s for s in stored if s.kind in context and (s.kind, s.name) not in edited]
+    old = base.snapshot
+    change = read_snapshot([*borrowed, *edits], base.reader, warn, other_nodes=old.nodes)
+    quotas = {(source.namespace, source.name): source for source in old.quotas}
+    change.quotas = [_applied(quotas.get((s.namespace, s.name)), s) for s in change.quotas]
+    review = Review(base.reader, base.rules)
+    review.adopt(old)
+    findings = review.change(change, deletions, base.census()) + pool_findings(change, old)
+    if review.order_matters and not findings:
+        warn("some changes pass only after others: apply again until none is refused")
+    return replace(
+        base, snapshot=_joined(old, change, base.now, warn), quotas=review.index
+    ), findings
+
+
+def _joined(old: Snapshot, change: Snapshot, now: float, warn: Warn) -> Snapshot:
+    pods = {pod.key: pod for pod in old.pods}
+    for pod in change.pods:
+        if pod.key in pods:
+            warn(f"pod {pod.key} exists already, and is taken to be deleted and made again")
+        pods[pod.key] = pod._replace(created=now)
+    return replace(
+        old,
+        pods=list(pods.values()),
+        nodes=list({node.name: node for node in (*old.nodes, *change.nodes)}.values()),
+        profiles=list({each.key: each for each in (*old.profiles, *change.profiles)}.values()),
+        pod_groups=old.pod_groups | change.pod_groups,
+        budgets=[*old.budgets, *change.budgets],
+    )
+
+
+def _applied(stored: Source | None, edit: Source) -> Source:
+    if stored is None:
+        return edit
+    last: Json = {}
+    with suppress(InputError):
+        last = parse_object(stored.metadata.get("annotations", {}).get(keys.LAST_APPLIED, ""), "")
+    return Source(edit.origin, merged(stored.manifest, edit.manifest, last))
+
+
+def merged(stored: Any, given: Any, last: Any = None) -> Any:
+    """Maps merge. A key goes only if it was applied `last` time and is not given now."""
+    if not isinstance(stored, dict) or not isinstance(given, dict):
+        return given
+    last = last if isinstance(last, dict) else {}
+    kept = {key: value for key, value in stored.items() if key not in last}
+    return kept | {key: merged(stored.get(key), new, last.get(key)) for key, new in given.items()}

@@ -1,0 +1,49 @@
+"""Line charts as inline SVG. The report's style sheet colours a line by its name."""
+
+import math
+from collections.abc import Mapping, Sequence
+from html import escape
+
+# Positions from 0 to 1 along the bottom, and their labels.
+Ticks = Sequence[tuple[float, str]]
+
+_WIDTH, _HEIGHT = 560, 230
+_LEFT, _RIGHT, _TOP, _BOTTOM = 58, 18, 10, 26
+
+
+def line_chart(title: str, lines: Mapping[str, Sequence[float]], ticks: Ticks) -> str:
+    """The values of each line are spread evenly from left to right."""
+    highest = max(max(values) for values in lines.values()) or 1
+    step = round_step(highest / 4)
+    top = math.ceil(highest / step - 1e-9) * step
+    parts = []
+    for level in (step * n for n in range(round(top / step) + 1)):
+        y = _y(level / top)
+        parts.append(f'<path class="grid" d="M{_LEFT} {y}H{_WIDTH - _RIGHT}"/>')
+        parts.append(f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{level:,.10g}</text>')
+    for at, label in ticks:
+        parts.append(f'<text x="{_x(at)}" y="{_HEIGHT - 8}" text-anchor="middle">{label}</text>')
+    for name, values in reversed(list(lines.items())):
+        last = len(values) - 1
+        points = " ".join(f"{_x(n / last)},{_y(value / top)}" for n, value in enumerate(values))
+        parts.append(f'<polyline class="{name}" points="{points}"/>')
+    legend = "".join(f'<span class="key {name}">{name}</span>' for name in lines)
+    return (
+        f"<figure><figcaption><b>{escape(title)}</b>{legend}</figcaption>"
+        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{escape(title)}">'
+        f"{''.join(parts)}</svg></figure>"
+    )
+
+
+def round_step(least: float) -> float:
+    """The smallest of 1, 2, 5, 10, 20 and so on that is at least this."""
+    power: float = 10.0 ** math.floor(math.log10(least))
+    return next(power * times for times in (1, 2, 5, 10) if power * times >= least)
+
+
+def _x(part: float) -> float:
+    return round(_LEFT + part * (_WIDTH - _LEFT - _RIGHT), 1)
+
+
+def _y(part: float) -> float:
+    return round(_HEIGHT - _BOTTOM - part * (_HEIGHT - _TOP - _BOTTOM), 1)

@@ -1,0 +1,55 @@
+"""Running replays side by side, each in a process of its own."""
+
+import gc
+import multiprocessing
+import signal
+from collections.abc import Callable, Sequence
+from functools import partial
+from multiprocessing.connection import Connection, wait
+from typing import TypeVar
+
+from quotagate.sim.replay import Progress
+
+T = TypeVar("T")
+
+
+def side_by_side(jobs: Sequence[Callable[[Progress], T]], shown: Sequence[Progress]) -> list[T]:
+    # Forked, so that each has the trace without a copy of it.
+    context = multiprocessing.get_context("fork")
+    results: dict[int, T] = {}
+    pipes: dict[object, tuple[int, Connection]] = {}
+    children = []
+    try:
+        for number, job in enumerate(jobs):
+            reader, writer = context.Pipe(duplex=False)
+            child = context.Process(target=_work, args=(job, writer), daemon=True)
+            child.start()
+            children.append(child)
+            writer.close()
+            pipes[reader] = number, reader
+        while pipes:
+            for ready in wait([reader for _, reader in pipes.values()]):
+                number, reader = pipes[ready]
+                is_result, value = reader.recv()
+                shown[number](1 if is_result else value)
+                if is_result:
+                    results[number] = value
+                    pipes.pop(ready)[1].close()
+    except EOFError:
+        raise ChildProcessError("a replay ended without a result: was it out of memory?") from None
+    finally:
+        for child in children:
+            child.kill()
+            child.join()
+    return [results[number] for number in range(len(jobs))]
+
+
+def _work(job: Callable[[Progress], object], pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # The collector would go over the whole trace again and again.
+    gc.freeze()
+    pipe.send((True, job(partial(_tell, pipe))))
+
+
+def _tell(pipe: Connection, done: float) -> None:
+    pipe.send((False, done))

@@ -1,0 +1,183 @@
+"""Replaying a trace through the engine, with a cluster that acts on each decision at once."""
+
+import heapq
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from quotagate.engine.decisions import Evict, Release
+from quotagate.engine.engine import Engine
+from quotagate.engine.policy import Policy
+from quotagate.engine.values import GangSpec, Pod, QuotaSpec, Stage
+from quotagate.sim.trace import Row, Trace
+
+# Is told the part of a replay that is done.
+Progress = Callable[[float], None]
+
+# With nothing running and nothing to come, pods that wait this long will never start.
+_PATIENCE_SECONDS = 24 * 3600
+_PROGRESS_STEPS = 100
+
+
+class Scenario(NamedTuple):
+    quotas: Sequence[QuotaSpec]
+    # With the capacity.
+    policy: Policy
+
+    def engine(self) -> Engine:
+        engine = Engine(self.policy._replace(check_nodes=False))
+        for spec in self.quotas:
+            # A trace has no namespaces to check.
+            engine.set_quota(spec._replace(open_to=None))
+        return engine
+
+
+class Stint(NamedTuple):
+    """A time in which the pod of a row ran, after waiting since `asked`."""
+
+    row: int
+    asked: float
+    start: float
+    end: float
+    evicted: bool
+
+
+class Replay:
+    def __init__(self, trace: Trace, scenario: Scenario) -> None:
+        self.trace = trace
+        self.stints: list[Stint] = []
+        # By row: since when it waits.
+        self.waiting: dict[int, float] = {}
+        self._waited = [0.0] * len(trace.rows)
+        self._engine = scenario.engine()
+        self._now = trace.rows[0].submit
+        self._submitted = self._finished = self._pods_made = 0
+        self._row_of: dict[str, int] = {}
+        self._running: dict[str, tuple[Pod, Stint]] = {}
+        self._ends: list[tuple[float, str]] = []
+        self._gang_sizes = Counter((row.quota, row.gang) for row in trace.rows if row.gang)
+        self._succeeded: dict[tuple[str, str], list[str]] = defaultdict(list)
+
+    def run(self) -> Iterator[float]:
+        """Yields the part that is done, a hundred times or so."""
+        events = 2 * len(self.trace.rows)
+        told = 0.0
+        busy_until = self._now
+        while (now := self._next_moment(busy_until)) < math.inf:
+            self._now = now
+            before = (self._submitted, self._finished)
+            # A pod that ends at a moment frees its room before one submitted then asks.
+            self._finish_due()
+            self._submit_due()
+            self._decide()
+            if before != (self._submitted, self._finished):
+                busy_until = now
+            done = (self._submitted + self._finished) / events
+            if done >= told + 1 / _PROGRESS_STEPS:
+                yield (told := done)
+        self._now = math.inf
+        yield 1
+
+    def waits(self) -> list[float]:
+        """By row, all the time waited so far. In the end: infinite for a pod that still waits."""
+        waits = list(self._waited)
+        for row, since in self.waiting.items():
+            waits[row] += self._now - since
+        return waits
+
+    def why_stuck(self) -> Iterator[tuple[Row, str]]:
+        for uid, row in self._row_of.items():
+            if wait := self._engine.why(uid, 0):
+                yield self.trace.rows[row], wait.message
+
+    def _next_moment(self, busy_until: float) -> float:
+        rows, ends = self.trace.rows, self._ends
+        while ends and ends[0][1] not in self._running:
+            heapq.heappop(ends)
+        event = min(
+            rows[self._submitted].submit if self._submitted < len(rows) else math.inf,
+            ends[0][0] if ends else math.inf,
+        )
+        decision = self._engine.next_decision
+        if decision is None or (event == math.inf and decision > busy_until + _PATIENCE_SECONDS):
+            return event
+        return max(self._now, min(event, decision))
+
+    def _submit_due(self) -> None:
+        rows = self.trace.rows
+        while self._submitted < len(rows) and rows[self._submitted].submit <= self._now:
+            self._create(self._submitted)
+            self._submitted += 1
+
+    def _create(self, index: int) -> None:
+        row = self.trace.rows[index]
+        self._pods_made += 1
+        pod = Pod(
+            uid=str(self._pods_made),
+            namespace=row.quota,
+            name=row.name,
+            requests=row.requests,
+            charge=row.requests,
+            quota=row.quota,
+            priority=row.priority,
+            created=self._now,
+            owner=f"Job/{row.gang or row.name}",
+            gang=row.gang,
+            gang_spec=GangSpec(self._gang_sizes[row.quota, row.gang]) if row.gang else None,
+        )
+        self._row_of[pod.uid] = index
+        self.waiting[index] = self._now
+        self._engine.set_pod(pod, self._now)
+
+    def _decide(self) -> None:
+        engine = self._engine
+        while (due := engine.next_decision) is not None and due <= self._now:
+            for action in list(filter(None, engine.decide(self._now))):
+                if isinstance(action, Release):
+                    self._start(action.pod)
+                else:
+                    self._evict(action)
+
+    def _start(self, pod: Pod) -> None:
+        now, index = self._now, self._row_of[pod.uid]
+        asked, end = self.waiting.pop(index), now + self.trace.rows[index].duration
+        self._waited[index] += now - asked
+        pod = pod._replace(stage=Stage.RUNNING, node="any", since=now)
+        self._running[pod.uid] = pod, Stint(index, asked, now, end, evicted=False)
+        heapq.heappush(self._ends, (end, pod.uid))
+        self._engine.set_pod(pod, now)
+
+    def _evict(self, eviction: Evict) -> None:
+        """Its controller makes another, which starts over."""
+        uid = eviction.pod.uid
+        self.stints.append(self._running.pop(uid)[1]._replace(end=self._now, evicted=True))
+        self._engine.remove_pod(uid, self._now)
+        self._create(self._row_of.pop(uid))
+
+    def _finish_due(self) -> None:
+        while self._ends and self._ends[0][0] <= self._now:
+            if running := self._running.pop(heapq.heappop(self._ends)[1], None):
+                self._finish(*running)
+
+    def _finish(self, pod: Pod, stint: Stint) -> None:
+        self.stints.append(stint)
+        self._finished += 1
+        del self._row_of[pod.uid]
+        if pod.gang is None:
+            self._engine.remove_pod(pod.uid, self._now)
+            return
+        # A member that is done counts toward its gang's minimum until all are.
+        self._engine.set_pod(pod._replace(stage=Stage.SUCCEEDED), self._now)
+        gang = (pod.namespace, pod.gang)
+        self._succeeded[gang].append(pod.uid)
+        if len(self._succeeded[gang]) == self._gang_sizes[gang]:
+            for uid in self._succeeded.pop(gang):
+                self._engine.remove_pod(uid, self._now)
+
+
+def replay(trace: Trace, scenario: Scenario, progress: Progress = lambda _: None) -> Replay:
+    played = Replay(trace, scenario)
+    for done in played.run():
+        progress(done)
+    return played

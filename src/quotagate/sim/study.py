@@ -1,0 +1,102 @@
+"""One trace, replayed in each of the ways that are to be compared."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from quotagate.engine.amounts import Amounts
+from quotagate.engine.policy import Policy
+from quotagate.engine.values import QuotaSpec
+from quotagate.manifests.documents import Warn
+from quotagate.manifests.errors import InputError, did_you_mean, quoted
+from quotagate.sim.fixed import fixed_at_min, fixed_at_share
+from quotagate.sim.measures import Result, measure
+from quotagate.sim.parallel import side_by_side
+from quotagate.sim.replay import Progress, Scenario, replay
+from quotagate.sim.search import Least, WaitTarget, least_capacity
+from quotagate.sim.trace import Trace
+
+ELASTIC = "elastic"
+
+
+class Regime(NamedTuple):
+    """A way to share any capacity."""
+
+    meaning: str
+    quotas: Sequence[QuotaSpec]
+    adapt: Callable[[Scenario], Scenario] = lambda scenario: scenario
+
+    def at(self, policy: Policy, capacity: Amounts) -> Scenario:
+        return self.adapt(Scenario(self.quotas, policy._replace(capacity=capacity)))
+
+
+def regimes(
+    quotas: Sequence[QuotaSpec], fixed: str, proposed: Sequence[QuotaSpec] | None = None
+) -> dict[str, Regime]:
+    found = {ELASTIC: Regime("Idle room is lent, and taken back by eviction.", quotas)}
+    if fixed == "share":
+        meaning = (
+            "Nothing is lent. Each quota owns the runtime that it would have if all asked for "
+            "their max: its min, and its weight's part of the rest."
+        )
+        found["fixed"] = Regime(meaning, quotas, fixed_at_share)
+    elif fixed == "min":
+        found["fixed"] = Regime("Nothing is lent. Each quota owns its min.", quotas, fixed_at_min)
+    if proposed is not None:
+        found["proposed"] = Regime("Elastic, with the proposed mins and maxes.", proposed)
+    return found
+
+
+@dataclass
+class Study:
+    trace: Trace
+    # With a capacity for each of the trace's resources.
+    policy: Policy
+    regimes: Mapping[str, Regime]
+    results: dict[str, Result] = field(default_factory=dict)
+    target: WaitTarget | None = None
+    least: dict[str, Least | None] = field(default_factory=dict)
+
+    def run(self, start_task: Callable[[str], Progress], warn: Warn) -> None:
+        jobs = [partial(self._replay, regime) for regime in self.regimes.values()]
+        shown = [start_task(f"Replaying {name}") for name in self.regimes]
+        for name, (result, stuck) in zip(self.regimes, side_by_side(jobs, shown), strict=True):
+            self.results[name] = result
+            if stuck:
+                warn(f"{name}: {stuck}")
+
+    def _replay(self, regime: Regime, progress: Progress) -> tuple[Result, str | None]:
+        capacity = self.policy.capacity
+        played = replay(self.trace, regime.at(self.policy, capacity), progress)
+        stuck = (
+            f"{len(played.waiting)} of the pods can never start; "
+            f"the first is {row.name}, on line {row.line}: {why}"
+            for row, why in played.why_stuck()
+        )
+        return measure(played, capacity), next(stuck, None)
+
+    def search(
+        self, target: WaitTarget, varied: Collection[str], start_task: Callable[[str], Progress]
+    ) -> None:
+        trace, base = self.trace, self.policy.capacity
+        jobs = [
+            partial(least_capacity, trace, partial(regime.at, self.policy), base, varied, target)
+            for regime in self.regimes.values()
+        ]
+        shown = [start_task(f"Sizing {name}") for name in self.regimes]
+        self.target = target
+        self.least = dict(zip(self.regimes, side_by_side(jobs, shown), strict=True))
+
+
+def check_quotas(trace: Trace, scenario: Scenario) -> None:
+    """Raises InputError for the first row whose quota can take no pod."""
+    engine, checked = scenario.engine(), set()
+    for row in trace.rows:
+        if row.quota not in checked and (refusal := engine.bind(row.quota, row.quota).refusal):
+            problem = refusal.message
+            if row.quota not in engine.quotas:
+                hint = did_you_mean(row.quota, engine.quotas)
+                problem = f"no quota is named {quoted(row.quota)}{hint}"
+            raise InputError(f"line {row.line}: {problem}")
+        checked.add(row.quota)

@@ -1,0 +1,83 @@
+import json
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from quotagate.cli.main import main
+from tests.cli.running import run
+from tests.manifests.written import node, pod, quota
+
+GPU = "nvidia.com/gpu"
+CLUSTER = [
+    node("n", {"cpu": 10, GPU: 4}),
+    quota("org", 8, 10, is_parent="true"),
+    quota("a", 4, 6, parent="org"),
+    quota("b", 4, 10, parent="org"),
+    quota("other", {GPU: 1}, {GPU: 2}),
+    *(pod(f"a{n}", "a", node="n") for n in range(6)),
+    pod("late", "a"),
+]
+
+
+def tree(*flags):
+    return run("tree", "-f", "-", *flags, given=CLUSTER)
+
+
+def test_it_shows_bars_loans_and_waiting_pods():
+    lines = {line.split()[1]: line for line in tree().stdout.splitlines() if "─" in line}
+    assert lines["a"].endswith("█" * 13 + "▓" * 7 + "  borrows 2, 1 waiting")
+    assert lines["b"].endswith("░" * 8 + "·" * 12 + "  lends 2")
+    assert tree().stdout.split()[-4:] == ["a", "AtMax", "1", "a/late"]
+
+
+def test_json_and_yaml_say_the_same():
+    data = json.loads(tree("-o", "json").stdout)
+    assert data == yaml.safe_load(tree("-o", "yaml").stdout)
+    assert (data["quotas"]["a"]["parent"], data["quotas"]["a"]["borrows"]) == ("org", {"cpu": 2000})
+    assert [each["pod"] for each in data["waiting"]] == ["a/late"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "names"),
+    [
+        (["org"], ["org", "a", "b"]),
+        (["b"], ["b"]),
+        (["-n", "b"], ["org", "b"]),
+        (["-r", "gpu"], ["other"]),
+    ],
+)
+def test_a_part_can_be_chosen(flags, names):
+    assert list(json.loads(tree("-o", "json", *flags).stdout)["quotas"]) == names
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"), [(["orgs"], "mean org?"), (["-r", "x"], "limit cpu")]
+)
+def test_a_part_that_is_not_there_is_refused(flags, message):
+    result = tree(*flags)
+    assert result.exit_code == 2
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize("columns", [30, 60, 90])
+@pytest.mark.parametrize("command", [("tree", "-f", "-"), ("plan", "-")])
+def test_it_fits_a_narrow_terminal(monkeypatch, columns, command):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    text = run(*command, given=CLUSTER).stdout
+    assert max(map(len, text.splitlines())) <= columns
+    assert "borrows" in text
+
+
+@pytest.mark.parametrize(("value", "coloured"), [("", True), ("1", False)])
+def test_no_color_is_respected(value, coloured):
+    options = {"input": json.dumps(CLUSTER), "env": {"NO_COLOR": value}}
+    result = CliRunner().invoke(main, ["tree", "-f", "-"], color=True, **options)
+    assert ("\x1b[" in result.stdout) == coloured
+
+
+def test_a_name_cannot_drive_the_terminal():
+    result = CliRunner().invoke(
+        main, ["tree", "-f", "-"], color=True, input=json.dumps([quota("a\x1b[2J")])
+    )
+    assert "a\\x1b[2J" in result.stdout

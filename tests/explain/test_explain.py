@@ -1,0 +1,168 @@
+import json
+
+import pytest
+
+from quotagate.manifests import keys
+from tests.cli.running import run
+from tests.manifests.written import node, pod, quota
+
+
+def running(namespace, count, on="n"):
+    return [pod(f"{namespace}{n}", namespace, node=on) for n in range(count)]
+
+
+def explain(manifests, *words):
+    result = run("explain", *words, "-f", "-", "-o", "json", given=manifests)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def changes(manifests, *flags):
+    return [each["summary"] for each in explain(manifests, "a/p", *flags)["changes"]]
+
+
+ORG = [
+    node("n", 20),
+    quota("org", 4, 4, is_parent="true"),
+    *(quota(name, 2, 4, parent="org") for name in "ab"),
+    *running("a", 2),
+    *running("b", 2),
+    pod("p", "a"),
+]
+
+
+def test_it_names_the_limit_its_level_the_arithmetic_and_the_holders():
+    answer = explain(ORG, "p", "-n", "a")
+    assert (answer["reason"], answer["path"], answer["place"]) == ("OverShare", ["org", "a"], 1)
+    limits = [(each["kind"], each["quota"], each["level"]) for each in answer["limits"]]
+    assert limits == [("runtime", "a", 2), ("max", "org", 1)]
+    steps = [
+        (each["quota"], each["total"], each["want"], each["runtime"]) for each in answer["share"]
+    ]
+    assert steps == [("org", 20000, 4000, 4000), ("a", 4000, 3000, 2000)]
+    assert [(each["name"], each["used"]) for each in answer["holders"]] == [
+        ("a", 2000),
+        ("b", 2000),
+    ]
+    assert answer["changes"][0]["summary"] == "raise quota org's max of cpu from 4 to 5"
+
+
+def test_a_change_covers_the_pods_that_would_take_the_room_first():
+    ahead = [pod(f"first{n}", "a", priority=1, preemptionPolicy="Never") for n in range(3)]
+    given = [
+        node("n", 20),
+        quota("a", 2, 2),
+        *running("a", 2),
+        *ahead,
+        pod("p"),
+        pod("q", priority=-1),
+    ]
+    assert changes(given)[0] == "raise quota a's max of cpu from 2 to 6"
+
+
+def test_a_higher_min_comes_with_its_parents_and_says_who_goes():
+    tree = [
+        quota("org", 1, 9, is_parent="true"),
+        quota("a", 1, 9, parent="org"),
+        quota("b", 0, 900),
+    ]
+    given = [node("n", 4), *tree, *running("a", 1), *running("b", 3), pod("p")]
+    change = explain(given, "a/p")["changes"][0]
+    assert change["summary"] == (
+        "raise quota org's min of cpu from 1 to 2; raise quota a's min of cpu from 1 to 2"
+    )
+    assert len(change["evicts"]) == 1
+
+
+def test_no_change_promises_more_than_the_capacity():
+    given = [
+        node("n", 4),
+        quota("a", 1),
+        quota("b", 3),
+        *running("a", 1),
+        *running("b", 3),
+        pod("p"),
+    ]
+    assert changes(given) == [
+        "let a/a0 finish, or delete it",
+        "lower quota b's min of cpu from 3 to 2; raise quota a's min of cpu from 1 to 2",
+        "add 1 node like n",
+    ]
+
+
+def test_a_change_that_the_rules_refuse_is_not_offered():
+    pinned = pod("p", metadata={"labels": {keys.PREEMPTIBLE: "false"}})
+    given = [node("n", 9), quota("a", 0, 9), pinned]
+    assert "raise quota a's min of cpu from 0 to 1" in changes(given)
+    # Its stored fault makes the webhook refuse any edit of its bounds.
+    given[1] = quota("a", 0, 9, parent="missing")
+    assert not [each for each in changes(given) if "raise" in each]
+
+
+def gang_member(name):
+    return pod(name, metadata={"annotations": {keys.GANG_NAME: "g", keys.GANG_MIN: "3"}})
+
+
+@pytest.mark.parametrize(
+    ("given", "first"),
+    [
+        (
+            [node("n", 2), quota("a", 9), pod("p", "a", 3)],
+            "add 1 node like n, but with at least cpu=3",
+        ),
+        ([node("n", 2, unschedulable=True), quota("a", 2), pod("p")], "bring n back"),
+        (
+            [node("n", 2), quota("team"), pod("p", metadata={"labels": {keys.QUOTA_NAME: "taem"}})],
+            "move it to quota team",
+        ),
+        ([node("n", 9), quota("a", 9), gang_member("p")], "create 2 more pods of gang g"),
+        (
+            [node("n", 9), quota("a", 1, 1), *map(gang_member, "pqr")],
+            "raise quota a's max of cpu from 1 to 3",
+        ),
+    ],
+)
+def test_the_change_fits_the_cause(given, first):
+    assert changes(given)[0].startswith(first)
+
+
+def test_a_declared_capacity_is_raised_and_not_the_nodes():
+    given = [quota("a", 2), pod("p", "a", 3)]
+    assert changes(given, "--capacity", "cpu=2") == ["raise --capacity to cpu=3"]
+
+
+def test_a_pod_that_will_reclaim_needs_no_change():
+    answer = explain(
+        [node("n", 2), quota("a", 1), quota("b", 1), *running("b", 2), pod("p")], "a/p"
+    )
+    assert (answer["reason"], answer["changes"]) == ("ReclaimPlanned", [])
+    assert len(answer["reclaim"]["victims"]) == 1
+    assert answer["holders"][0] | {"name": "b", "borrows": 1000} == answer["holders"][0]
+
+
+@pytest.mark.parametrize(
+    "words", [["quota", "org"], ["eq/org"], ["pod/a/p"], ["po", "p", "-n", "a"]]
+)
+def test_subjects_are_spelt_as_in_kubectl(words):
+    assert explain(ORG, *words)["pod"] == "a/p"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["p"], "try -n a"),
+        (["quota/orgs"], "did you mean org?"),
+        (["jbo", "x"], "did you mean job?"),
+        (["a/b/c"], "is not POD, KIND/NAME or KIND NAME"),
+    ],
+)
+def test_a_subject_that_is_not_there_gets_a_hint(words, message):
+    result = run("explain", *words, "-f", "-", given=ORG)
+    assert result.exit_code == 2
+    assert message in result.stderr
+
+
+def test_only_commands_are_wider_than_a_narrow_terminal(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    lines = run("explain", "a/p", "-f", "-", given=ORG).stdout.splitlines()
+    assert {line.split()[0] for line in lines if len(line) > 40} == {"kubectl"}
