@@ -82,7 +82,7 @@ def grown(play, name, size):
 def test_a_resize_past_max_is_refused_with_the_numbers():
     play = small_quota()
     play.add("a", "a", on="n0")
-    assert play.engine.resize(grown(play, "a", 8), play.now) == ("max", "a", "gpu", 2, 1, 7)
+    assert play.engine.resize(grown(play, "a", 8), play.now) == ("max", "a", "gpu", 2, 1, 7, 0)
 
 
 def test_an_allowed_resize_is_booked_until_it_shows_or_expires():

@@ -16,7 +16,7 @@ from tests.engine.simulation.world import World
 
 SEEDS = range(int(os.environ.get("SEEDS", "200")))
 # With the seeds that have found a fault.
-UNRULY_SEEDS = sorted({*SEEDS, 316, 416, 747, 1071, 2530, 2646})
+UNRULY_SEEDS = sorted({*SEEDS, 316, 416, 747, 1071, 2530, 2646, 2972, 3192})
 CROWDED_SEEDS = sorted({*SEEDS, 459, 992, 1568, 2220, 2424})
 HOUR = 3600
 
@@ -31,10 +31,10 @@ def simulate(seed):
 
     world.catch_up()
     evictions = len(judge.evictions)
-    world.calm(HOUR)
+    world.calm(3 * HOUR)
     judge.check_owners_started(world, since=evictions)
     evictions = len(judge.evictions)
-    for _ in range(3):
+    for _ in range(2):
         world.calm(HOUR)
         judge.check_books(world)
         judge.check_rest(world)

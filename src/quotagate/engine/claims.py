@@ -120,8 +120,7 @@ class Claimant:
         if not victims:
             state.open_hold(hold, None)
             return
-        landed = [(e.admitted_at or 0) + _SETTLING for e in victims if e.pencil is not None]
-        due = max(state.now, since + state.policy.reclaim_delay, *landed)
+        due = max(state.now, since + state.policy.reclaim_delay, self._settled_at(hold, since))
         ready = max(victim.lot.rank.ready_at for victim in plan.victims)
         hold.phase, hold.due = Phase.PLANNED, max(due, ready)
         hold.delay = Reason.MIN_RUN_TIME if ready > due else Reason.RECLAIM_PLANNED
@@ -129,6 +128,23 @@ class Claimant:
         state.open_hold(hold, min(hold.due, replan))
         if hold.due <= state.now:
             self._due_claims.append(DueClaim(hold, plan.victims))
+
+    def _settled_at(self, hold: Hold, since: float) -> float:
+        """When the pods that could upset the plan, by landing elsewhere, will have landed.
+
+        Those released after the room was first held are kept off its nodes.
+        """
+        state = self._state
+        cleared = {victim.seat.node for victim in hold.victims if victim.seat} & set(hold.seating)
+        rivals = [
+            entry
+            for entry in state.ledger.pencilled
+            if state.now - _SETTLING < (entry.admitted_at or 0) <= since
+            and entry not in state.holds.landing
+            and any(state.fleet.allows(entry.pod.placement, node) for node in cleared)
+        ]
+        unplaced = [victim for victim in hold.victims if victim.pencil is not None]
+        return max(((e.admitted_at or 0) + _SETTLING for e in rivals + unplaced), default=0)
 
     def _note_failure(self) -> None:
         state, line = self._state, self._line

@@ -74,6 +74,8 @@ class Limit(NamedTuple):
     limit: int
     taken: int
     asked: int
+    # The part of `taken` that is held for pods which have yet to start.
+    held: int = 0
 
 
 class Wait(NamedTuple):

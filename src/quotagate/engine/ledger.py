@@ -36,6 +36,8 @@ class Ledger:
         self._fleet = fleet
         self._binder = binder
         self.arrivals = 0
+        # Released pods whose node is still only our guess.
+        self.pencilled: dict[Entry, None] = {}
         self._tenancies: dict[tuple[str, str | None], _Tenancy] = {}
         self._index: dict[tuple[str, str], dict[_Tenancy, None]] = {}
 
@@ -67,6 +69,7 @@ class Ledger:
     def remove(self, entry: Entry) -> None:
         self._recharge(entry, None)
         self._reseat(entry, None)
+        self.pencilled.pop(entry, None)
         self._part(entry)
         del self.entries[entry.pod.uid]
 
@@ -89,6 +92,10 @@ class Ledger:
     def book(self, entry: Entry) -> bool:
         """Make the books say what the entry says. Returns whether they changed."""
         charge, seat = _charge_of(entry), _seat_of(entry)
+        if entry.pencil is None:
+            self.pencilled.pop(entry, None)
+        else:
+            self.pencilled[entry] = None
         if charge == entry.charge and seat == entry.seat:
             return False
         self._recharge(entry, charge)

@@ -57,6 +57,7 @@ def broken_limits(asked: ByAccount, held: ByAccount) -> list[Limit]:
             level.limit,
             taken=level.limit + short - amount,
             asked=amount,
+            held=short - now[level],
         )
         for level, amount in asked.items()
         if amount and (short := max(now[level], later[level])) > 0

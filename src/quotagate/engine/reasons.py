@@ -37,13 +37,15 @@ def why(state: State, entry: Entry) -> Wait | None:
 
 
 def describe(limit: Limit) -> str:
-    most, taken, asked = (
-        format_amount(limit.resource, n) for n in (limit.limit, limit.taken, limit.asked)
-    )
+    most, asked = (format_amount(limit.resource, n) for n in (limit.limit, limit.asked))
     subject = f"quota {limit.quota}'s {limit.kind}" if limit.quota else "the capacity"
-    held_by = " by non-preemptible pods" if limit.kind == "min" else ""
-    state = f"{subject} is {most} with {taken} taken{held_by}"
-    return f"{limit.resource}: it asks for {asked}, and {state}"
+    return f"{limit.resource}: it asks for {asked}, and {subject} is {most} with {_taken(limit)}"
+
+
+def _taken(limit: Limit) -> str:
+    taken, held = (format_amount(limit.resource, n) for n in (limit.taken - limit.held, limit.held))
+    by_whom = " by non-preemptible pods" if limit.kind == "min" else ""
+    return f"{taken} taken{by_whom}" + (f" and {held} held for other pods" if limit.held else "")
 
 
 def _out_of_line(state: State, entry: Entry) -> Wait:
@@ -158,18 +160,22 @@ def _at_own_max(bid: Bid, limits: list[Limit], line: Line) -> Wait:
 
 def _over_share(bid: Bid, limits: list[Limit]) -> Wait:
     over = [account for account in bid.needs if bid.over_runtime(account) > 0]
-    shares = [
-        Limit("runtime", a.quota, a.resource, runtime(a), bid.usage(a) - bid.needs[a], bid.needs[a])
-        for a in over
-    ]
+    shares = [_share_limit(bid, account) for account in over]
     if not limits:
         return _wait(Reason.OVER_SHARE, shares, "leftovers are not lent", *map(_scaling, over))
     full = limits[0]
     where = f"quota {full.quota}'s max" if full.quota else "the capacity"
-    taken, most = (format_amount(full.resource, n) for n in (full.taken, full.limit))
-    note = f"too little {full.resource} is left to borrow, with {taken} of {where} of {most} taken"
+    most = format_amount(full.resource, full.limit)
+    note = f"too little {full.resource} is left to borrow: {where} is {most} with {_taken(full)}"
     wait = _wait(Reason.OVER_SHARE, shares, note, *map(_scaling, over))
     return wait._replace(limits=(*shares, *limits))
+
+
+def _share_limit(bid: Bid, account: Account) -> Limit:
+    asked = bid.needs[account]
+    taken = bid.usage(account) - asked
+    held = max(taken - account.used, 0)
+    return Limit("runtime", account.quota, account.resource, runtime(account), taken, asked, held)
 
 
 def _scaling(account: Account) -> str:
