@@ -19,7 +19,8 @@ from tests.cluster.reset import CUSTOM, STORED_BY_SERVE
 from tests.cluster.waiting import wait_for
 
 # Tests that are about the delay give their own, which comes later on the command line and wins.
-_SERVE_DEFAULTS = ("--reclaim-delay", "0s")
+# The guards take the API server a second to load and another to drop, and spare administrators.
+_SERVE_DEFAULTS = ("--reclaim-delay", "0s", "--no-guards")
 
 
 class Cluster(Readers):

@@ -20,9 +20,9 @@ async def patch_everything(call):
     return msgspec.json.decode(call.body, type=Review[dict]).request.uid, Verdict("x", PATCH)
 
 
-async def post(data, path="/pods", *, off=False):
+async def post(data, path="/pods/phrase", *, off=False):
     address = Address("127.0.0.1", free_port())
-    server = WebhookServer({"/pods": patch_everything}, Metrics(), lambda: off)
+    server = WebhookServer({"/pods": patch_everything}, Metrics(), lambda: off, lambda *_: True)
     async with (
         server.listen(address, None),
         aiohttp.ClientSession() as session,

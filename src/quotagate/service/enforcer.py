@@ -13,12 +13,16 @@ from quotagate.service import settings as own
 from quotagate.service.addresses import Address, Endpoint, own_identity
 from quotagate.service.control.leadership import Leadership
 from quotagate.service.control.term import Term
+from quotagate.service.dashboard.evictions import keep_evictions
 from quotagate.service.install import webhooks
 from quotagate.service.install.certificates import Certificates, MountedFiles, SharedSecret, Source
+from quotagate.service.install.guards import Guards
 from quotagate.service.install.keeper import Keeper
 from quotagate.service.install.names import WEBHOOK_CONFIGURATION
 from quotagate.service.install.probe import Probe
+from quotagate.service.install.published import keep_settings_published
 from quotagate.service.install.reserved import keep_reserved_quotas
+from quotagate.service.install.selections import bound_namespaces
 from quotagate.service.install.switch import Switch, switch_on_command
 from quotagate.service.metrics import Metrics
 from quotagate.service.pools.affinity import confine_to_pool
@@ -26,8 +30,10 @@ from quotagate.service.pools.controller import keep_pools
 from quotagate.service.reports.adoption import announce_adoption
 from quotagate.service.reports.native_quotas import warn_of_native_quotas
 from quotagate.service.tasks import wait_until
+from quotagate.service.usage.recorder import Recorder
 from quotagate.service.view.cluster import ClusterView
 from quotagate.service.webhook.forward import Forwarder
+from quotagate.service.webhook.passphrase import Passphrase
 from quotagate.service.webhook.pod_steps import use_default_scheduler
 from quotagate.service.webhook.pods import PodReviewer
 from quotagate.service.webhook.quotas import QuotaReviewer
@@ -61,7 +67,7 @@ class Enforcer:
         )
         self._switch = Switch(client, namespace)
         self._certificates = Certificates(self._certificate_source(client), client)
-        self._probe = Probe(client, self._switch)
+        self._probe = Probe(client, self._switch, guards=settings[own.GUARDS])
         self.leadership = Leadership(
             client,
             view,
@@ -73,10 +79,13 @@ class Enforcer:
         self._forwarder = Forwarder(
             self._certificates, self._endpoint.host, self.leadership.other_leader
         )
+        self._passphrase = Passphrase(self.leadership.elector.is_leading)
         self._server = self._build_webhook(metrics)
         self._plan_upkeep()
         adoption = partial(announce_adoption, build_rules(settings))
         self.leadership.jobs += [keep_pools, adoption, warn_of_native_quotas]
+        self._usage = Recorder(settings)
+        self.leadership.jobs += [self._usage.record, partial(keep_evictions, namespace)]
         self._listening = self._stopping = self._has_started = False
         metrics.leader.set_function(self.leadership.elector.is_leading)
         metrics.switched_off.set_function(lambda: self._switch.off)
@@ -104,7 +113,7 @@ class Enforcer:
             webhooks.QUOTA_DEFAULTS_PATH: quotas.fill_defaults,
             webhooks.QUOTA_RULES_PATH: quotas.check,
         }
-        return WebhookServer(reviewers, metrics, lambda: self._switch.off)
+        return WebhookServer(reviewers, metrics, lambda: self._switch.off, self._passphrase.accepts)
 
     def _plan_upkeep(self) -> None:
         view, client = self._view, self.leadership.client
@@ -112,16 +121,23 @@ class Enforcer:
             self._endpoint,
             self._settings[own.FAIL_OPEN],
             lambda: self._certificates.bundle,
-            lambda: webhooks.bound_namespaces(view.books.engine),
+            lambda: bound_namespaces(view.books.engine),
+            lambda: self._passphrase.current,
         )
         keeper = Keeper(client, self._endpoint.namespace, view.notice_definition, self._probe.doubt)
         keeper.keep(MUTATING_WEBHOOKS, WEBHOOK_CONFIGURATION, configurations.mutating)
         keeper.keep(VALIDATING_WEBHOOKS, WEBHOOK_CONFIGURATION, configurations.validating)
+        guards = Guards(view, self._endpoint.namespace, fail_open=self._settings[own.FAIL_OPEN])
+        if self._settings[own.GUARDS]:
+            guards.keep_with(keeper)
         view.quotas.on_bindings = self._certificates.on_new_bundle = keeper.refresh
         reserved = build_reserved_quotas(self._settings)
         self.leadership.upkeep += [
+            partial(self._passphrase.run, self._probe.doubt, keeper.refresh),
             keeper.run,
+            partial(guards.remove_others, client),
             partial(keep_reserved_quotas, client, view.quotas, reserved),
+            partial(keep_settings_published, client, self._endpoint.namespace, self._settings),
         ]
 
     async def run(self) -> None:
@@ -144,6 +160,9 @@ class Enforcer:
             self._server.turn_callers_away()
             await self.leadership.hand_over()
             await self._server.drain()
+
+    async def gauges(self) -> list[bytes]:
+        return self._usage.counters
 
     def not_serving(self) -> str | None:
         if self._stopping:

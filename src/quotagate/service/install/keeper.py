@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from quotagate.kube.client import Client
 from quotagate.kube.objects import Json
@@ -14,6 +15,15 @@ from quotagate.service.tasks import Signal, persist, run_together
 
 # Bounds the rate of writes while quotas are applied in bulk, or another controller fights us.
 _PAUSE_SECONDS = 0.2
+
+
+class _Kept(NamedTuple):
+    resource: Resource
+    name: str
+    build: Callable[[], Json]
+    last: bool
+    signal: Signal
+    written: asyncio.Event
 
 
 class Keeper:
@@ -30,19 +40,24 @@ class Keeper:
         self._on_missing = on_missing
         self._client = client
         self._namespace = namespace
-        self._kept: list[tuple[Resource, str, Callable[[], Json], Signal]] = []
+        self._kept: list[_Kept] = []
 
-    def keep(self, resource: Resource, name: str, build: Callable[[], Json]) -> None:
-        self._kept.append((resource, name, build, Signal()))
+    def keep(
+        self, resource: Resource, name: str, build: Callable[[], Json], *, last: bool = False
+    ) -> None:
+        """With `last`, a term writes it only after all that are not."""
+        self._kept.append(_Kept(resource, name, build, last, Signal(), asyncio.Event()))
 
     def refresh(self) -> None:
-        for *_, signal in self._kept:
-            signal.notify()
+        for kept in self._kept:
+            kept.signal.notify()
 
     async def run(self) -> None:
+        for kept in self._kept:
+            kept.written.clear()
         await run_together(
             *(partial(self._keep_definition, resource) for resource in DEFINITIONS),
-            *(partial(self._keep_object, *kept) for kept in self._kept),
+            *(partial(self._keep_object, kept) for kept in self._kept),
         )
 
     async def _keep_definition(self, resource: Resource) -> None:
@@ -66,9 +81,8 @@ class Keeper:
 
         await run_together(self._watcher(CRDS, str(resource), notice).run, follow)
 
-    async def _keep_object(
-        self, resource: Resource, name: str, build: Callable[[], Json], signal: Signal
-    ) -> None:
+    async def _keep_object(self, kept: _Kept) -> None:
+        resource, name, build, last, signal, _ = kept
         written: Json = {}
         written_version = seen_version = ""
 
@@ -89,9 +103,13 @@ class Keeper:
                 written, written_version = body, await self._apply(resource, body)
 
         async def follow() -> None:
+            for other in self._kept:
+                if last and not other.last:
+                    await other.written.wait()
             while True:
                 await signal.wait()
                 await persist(f"install the {resource.kind} {name}", write)
+                kept.written.set()
                 await asyncio.sleep(_PAUSE_SECONDS)
 
         await run_together(self._watcher(resource, name, notice).run, follow)

@@ -1,4 +1,4 @@
-"""Proof that the API server really calls our webhooks: a dry run that both must answer."""
+"""Proof that the API server really calls our webhooks: dry runs that they and the guards answer."""
 
 import asyncio
 import logging
@@ -14,6 +14,7 @@ from quotagate.service.tasks import Signal
 log = logging.getLogger(__name__)
 
 PROBE_NAME = "quotagate-readiness-probe"
+GUARDS_PROBE_NAME = "quotagate-guards-probe"
 # The mutating webhook sets this label on the probe, and the validating one then refuses it.
 PROBE_LABEL = "quotagate.io/probe"
 PROBE_ANSWER = "quotagate is in force"
@@ -23,10 +24,14 @@ _COMPLAIN_AFTER_SECONDS = 20
 
 
 class Probe:
-    def __init__(self, client: Client, switch: Switch) -> None:
+    def __init__(self, client: Client, switch: Switch, *, guards: bool) -> None:
         self.problem: str | None = "the webhook has not been tried yet"
         self._client = replace(client, attempts=1)
-        self._quota = {"metadata": {"name": PROBE_NAME, "namespace": switch.namespace}}
+        self._if_unanswered = {
+            PROBE_NAME: "the API server does not call the webhook, or cannot reach it"
+        }
+        if guards:
+            self._if_unanswered[GUARDS_PROBE_NAME] = "the admission policies are not in force yet"
         self._switch = switch
         self._doubted = Signal()
         switch.listeners.append(self.doubt)
@@ -52,9 +57,13 @@ class Probe:
         self.problem = "switched off" if self._switch.off else None
 
     async def _try(self) -> str | None:
-        try:
-            await self._client.create(ELASTIC_QUOTAS, self._quota, dry_run=True)
-        except KubeError as error:
-            answered = isinstance(error, ApiError) and PROBE_ANSWER in error.message
-            return None if answered else f"a dry run failed: {error}"
-        return "the API server does not call the webhook, or cannot reach it"
+        for name, problem in self._if_unanswered.items():
+            quota = {"metadata": {"name": name, "namespace": self._switch.namespace}}
+            try:
+                await self._client.create(ELASTIC_QUOTAS, quota, dry_run=True)
+            except KubeError as error:
+                if not (isinstance(error, ApiError) and PROBE_ANSWER in error.message):
+                    return f"a dry run failed: {error}"
+            else:
+                return problem
+        return None

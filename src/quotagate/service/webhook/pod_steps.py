@@ -16,7 +16,7 @@ Amendment = Callable[[PodObject, Binding], list[Json]]
 Check = Callable[[Request[PodObject], Pod, Binding], str | None]
 
 _DEFAULT_SCHEDULER = "default-scheduler"
-_DAEMON_SET_CONTROLLERS = (
+DAEMON_SET_CONTROLLERS = (
     "system:serviceaccount:kube-system:daemon-set-controller",
     "system:kube-controller-manager",
 )
@@ -44,7 +44,7 @@ def is_what_it_claims(request: Request[PodObject], pod: Pod, binding: Binding) -
         kind, maker, genuine = "mirror pod", "its node", user == f"system:node:{pod.node}"
     else:
         kind, maker = "DaemonSet's pod", "the DaemonSet controller"
-        genuine = user in _DAEMON_SET_CONTROLLERS
+        genuine = user in DAEMON_SET_CONTROLLERS
     if genuine:
         return None
     return f"a {kind} is not held by quota {binding.quota}, so only {maker} may create one"

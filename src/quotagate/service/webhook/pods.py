@@ -20,6 +20,7 @@ from quotagate.service.view.cluster import ClusterView
 from quotagate.service.webhook.creation_limit import CreationLimit
 from quotagate.service.webhook.forward import Forwarder
 from quotagate.service.webhook.pod_steps import Amendment, Check, is_what_it_claims, may_use_quota
+from quotagate.service.webhook.resizing import as_resized
 from quotagate.service.webhook.review import PASSED, Call, Request, Review, Verdict, pointer, refuse
 
 _decode = msgspec.json.Decoder(Review[PodObject]).decode
@@ -60,6 +61,8 @@ class PodReviewer:
         manifest = request.object
         if manifest is None:
             raise InputError("request.object is missing")
+        if request.old_object:
+            manifest = as_resized(request.old_object, manifest)
         manifest.metadata.namespace = request.namespace
         label = manifest.metadata.labels.get(keys.QUOTA_NAME)
         if self._view.pending:
@@ -73,10 +76,10 @@ class PodReviewer:
             if verdict := await self._forwarder.ask_leader(call, timeout):
                 return request.uid, verdict
         decide = self._resize if resize else self._create
-        return request.uid, decide(request, manifest, binding)
+        return request.uid, decide(request, manifest, binding, call.genuine)
 
     def _create(
-        self, request: Request[PodObject], manifest: PodObject, binding: Binding
+        self, request: Request[PodObject], manifest: PodObject, binding: Binding, genuine: bool
     ) -> Verdict:
         # A client may send any status, and the API server will throw it away.
         manifest.status = PodStatus()
@@ -91,13 +94,13 @@ class PodReviewer:
             if keys.ADMISSION in manifest.metadata.annotations:
                 patch.append({"op": "remove", "path": _STAMP_PATH})
             return Verdict("passed", patch, None, warnings)
-        if binding.gated and (ticket := self._reserve(request, pod)):
+        if genuine and binding.gated and (ticket := self._reserve(request, pod)):
             patch.append(_stamping(manifest, Stamp(True, (*pod.tickets, ticket))))
             return Verdict("admitted", patch, None, warnings)
         if pod.node:
-            return PASSED if request.dry_run else refuse(self._no_room_now(pod, binding))
+            return PASSED if request.dry_run else refuse(self._no_room_now(pod, binding, genuine))
         tickets = pod.tickets
-        if self._limit and not request.dry_run:
+        if self._limit and genuine and not request.dry_run:
             tickets += (self._limit.expect(pod, binding),)
         patch.append(_stamping(manifest, Stamp(False, tickets)))
         if pod.stage is not Stage.GATED:
@@ -123,11 +126,11 @@ class PodReviewer:
         self._books.stirred.notify()
         return ticket
 
-    def _no_room_now(self, pod: Pod, binding: Binding) -> str:
+    def _no_room_now(self, pod: Pod, binding: Binding, genuine: bool) -> str:
         cause = pod.veto or f"quota {binding.quota} cannot start it at once"
         if binding.refusal:
             cause = binding.refusal.message
-        elif not self._may_admit():
+        elif not (genuine and self._may_admit()):
             cause = _NO_LEADER
         return (
             f"a pod created with spec.nodeName cannot wait its turn, and {cause}; "
@@ -135,7 +138,7 @@ class PodReviewer:
         )
 
     def _resize(
-        self, request: Request[PodObject], manifest: PodObject, binding: Binding
+        self, request: Request[PodObject], manifest: PodObject, binding: Binding, genuine: bool
     ) -> Verdict:
         pod = self._view.reader.pod(manifest)
         before = self._view.reader.pod(request.old_object).charge if request.old_object else {}
@@ -146,7 +149,7 @@ class PodReviewer:
             return refuse(f"the pod cannot be resized: {pod.veto}")
         if not grows:
             return PASSED
-        if not self._may_admit():
+        if not (genuine and self._may_admit()):
             return refuse(f"the pod would grow within quota {binding.quota}, and {_NO_LEADER}")
         try:
             limit = self._books.engine.resize(pod, time.time(), dry_run=request.dry_run)

@@ -7,6 +7,7 @@ from functools import partial
 
 import msgspec
 
+from quotagate.engine.engine import Engine
 from quotagate.kube.errors import KubeError
 from quotagate.kube.objects import Json
 from quotagate.manifests.index import QuotaIndex
@@ -37,7 +38,7 @@ class QuotaReviewer:
 
     async def fill_defaults(self, call: Call) -> tuple[str, Verdict]:
         request = _decode(call.body).request
-        if _is_probe(request):
+        if _is_probe(request) and call.genuine:
             labels = {
                 "op": "add",
                 "path": pointer("metadata", "labels"),
@@ -50,10 +51,11 @@ class QuotaReviewer:
     async def check(self, call: Call) -> tuple[str, Verdict]:
         request = _decode(call.body).request
         if _is_probe(request):
-            marked = PROBE_LABEL in (request.object or {})["metadata"].get("labels", {})
+            labels = (request.object or {})["metadata"].get("labels", {})
+            marked = call.genuine and PROBE_LABEL in labels
             return request.uid, Verdict("probe", refusal=PROBE_ANSWER if marked else None)
         verdict = await self._forwarder.ask_leader(call, _FORWARD_SECONDS)
-        return request.uid, verdict or await self._judge(request)
+        return request.uid, verdict or await self._judge(request, call.genuine)
 
     def _defaults(self, manifest: Json) -> Verdict:
         view = self._view
@@ -67,12 +69,13 @@ class QuotaReviewer:
         ]
         return Verdict("passed", patch)
 
-    async def _judge(self, request: Request[Json]) -> Verdict:
+    async def _judge(self, request: Request[Json], genuine: bool) -> Verdict:
         view, manifest = self._view, request.object
         metadata = (manifest or request.old_object or {})["metadata"]
         namespace, name = request.namespace, metadata["name"]
         if request.old_object:
-            await self._catch_up(namespace, name, request.old_object)
+            if genuine:
+                await self._catch_up(namespace, name, request.old_object)
             counted = view.quotas.index.get(name)
             # A quota that we do not count, such as the second of a name, may change and go freely.
             if not counted or counted.spec.namespace != namespace:
@@ -83,7 +86,7 @@ class QuotaReviewer:
         problems = await self._settled(partial(self._problems, request.operation, name, quota))
         if problems:
             return refuse("; ".join(map(str, problems)))
-        if not request.dry_run:
+        if genuine and not request.dry_run:
             view.pending.add(namespace, name, quota)
         return Verdict("passed", warnings=tuple(quota_warnings(manifest)) if manifest else ())
 
@@ -110,12 +113,7 @@ class QuotaReviewer:
     def _problems(
         self, operation: str, name: str, quota: Quota | None, index: QuotaIndex
     ) -> list[Problem]:
-        engine = self._view.books.engine
-        census = Census(
-            labelled=lambda name: any(pod.quota == name for pod in engine.pods()),
-            in_namespace=lambda namespace: any(pod.namespace == namespace for pod in engine.pods()),
-            charged=engine.has_pods,
-        )
+        census = census_of(self._view.books.engine)
         if quota is None:
             return self._rules.delete(name, index, census)
         if operation == "UPDATE":
@@ -125,6 +123,14 @@ class QuotaReviewer:
         same = taken is not None and taken.spec.namespace == quota.spec.namespace
         with replaced(index, {name: None} if same else {}):
             return self._rules.create(quota, index)
+
+
+def census_of(engine: Engine) -> Census:
+    return Census(
+        labelled=lambda name: any(pod.quota == name for pod in engine.pods()),
+        in_namespace=lambda namespace: any(pod.namespace == namespace for pod in engine.pods()),
+        charged=engine.has_pods,
+    )
 
 
 def _is_probe(request: Request[Json]) -> bool:

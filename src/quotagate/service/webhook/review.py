@@ -14,6 +14,8 @@ class Call(NamedTuple):
     body: bytes
     # Whether another replica passed it on.
     forwarded: bool = False
+    # Whether the caller is known to be the API server. Nobody else may leave a trace.
+    genuine: bool = True
 
 
 class User(msgspec.Struct, frozen=True, gc=False):

@@ -32,8 +32,13 @@ _LONGEST_DRAIN_SECONDS = 10
 
 class WebhookServer:
     def __init__(
-        self, reviewers: Mapping[str, Reviewer], metrics: Metrics, is_off: Callable[[], bool]
+        self,
+        reviewers: Mapping[str, Reviewer],
+        metrics: Metrics,
+        is_off: Callable[[], bool],
+        is_genuine: Callable[[str, bool], bool],
     ) -> None:
+        self._is_genuine = is_genuine
         self._reviewers = reviewers
         self._is_off = is_off
         self._latency = cache(metrics.webhook_seconds.labels)
@@ -64,7 +69,7 @@ class WebhookServer:
 
     async def _handle(self, request: web.BaseRequest) -> web.Response:
         started = self._last_call = time.monotonic()
-        path = request.path
+        path, _, phrase = request.path.rpartition("/")
         reviewer = self._reviewers.get(path)
         if reviewer is None or request.method != "POST":
             return web.Response(status=404, text="this port takes only admission reviews\n")
@@ -73,8 +78,10 @@ class WebhookServer:
             return web.Response(status=413, text=f"the limit is {MOST_BODY_BYTES} bytes\n")
         if self._is_off():
             reviewer = _pass_all
+        forwarded = FORWARDED in request.headers
+        call = Call(request.rel_url.raw_path, body, forwarded, self._is_genuine(phrase, forwarded))
         try:
-            uid, verdict = await reviewer(Call(path, body, FORWARDED in request.headers))
+            uid, verdict = await reviewer(call)
         except (*DECODE_ERRORS, InputError) as error:
             return web.Response(status=400, text=f"not an admission review: {error}\n")
         response = web.Response(body=encode_reply(uid, verdict), headers=_JSON)

@@ -1,0 +1,135 @@
+"""What the admission policies refuse, in CEL. The API server runs them, so they outlast us."""
+
+import msgspec
+
+from quotagate.kube.objects import Json
+from quotagate.kube.resources import ELASTIC_QUOTAS, MUTATING_WEBHOOKS, Resource
+from quotagate.manifests import keys
+from quotagate.service.install.names import WEBHOOK_CONFIGURATION
+from quotagate.service.webhook.pod_steps import DAEMON_SET_CONTROLLERS
+
+# All that is read from a pod's metadata to charge, rank, group or spare it.
+GUARDED_LABELS = (
+    keys.QUOTA_NAME,
+    keys.PREEMPTIBLE,
+    *keys.GANG_LABELS,
+    keys.PRIORITY_CLASS,
+    keys.PREEMPTION_POLICY,
+)
+GUARDED_ANNOTATIONS = (keys.ADMISSION, *keys.GANG_ANNOTATIONS, keys.REPLACE_RESOURCES, keys.MIRROR)
+
+_CREATING = "request.operation == 'CREATE'"
+
+
+def _literal(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _may(verb: str, resource: Resource, name: str = "") -> str:
+    target = f"authorizer.group('{resource.group}').resource('{resource.plural}')"
+    return target + (f".name('{name}')" if name else "") + f".check('{verb}').allowed()"
+
+
+def _refusal(unless: str, message: str, naming: str = "") -> Json:
+    """Variables are lazy, so the caller's rights are looked up only for a breach."""
+    validation = {
+        "expression": f"{unless} || variables.trusted",
+        "message": message,
+        "reason": "Forbidden",
+    }
+    if naming:
+        validation["messageExpression"] = f"{_literal(message + ': ')} + {naming}"
+    return validation
+
+
+def _policy(validations: list[Json], **variables: str) -> Json:
+    # Whoever may do either could lift any quota anyway. quotagate needs the first, under any name.
+    switch_off = _may("patch", MUTATING_WEBHOOKS, WEBHOOK_CONFIGURATION)
+    variables["trusted"] = f"{switch_off} || {_may('update', ELASTIC_QUOTAS)}"
+    return {
+        "variables": [{"name": name, "expression": text} for name, text in variables.items()],
+        "validations": validations,
+    }
+
+
+def _guarded_keys(differs: str) -> str:
+    """The guarded keys k for which `differs` holds, with FIELD for labels or annotations."""
+    fields = {"labels": GUARDED_LABELS, "annotations": GUARDED_ANNOTATIONS}
+    return " + ".join(
+        f"{_literal(guarded)}.filter(k, {differs.replace('FIELD', field)})"
+        for field, guarded in fields.items()
+    )
+
+
+def _gated(pod: str) -> str:
+    return f"{pod}.spec.?schedulingGates.orValue([]).exists(g, g.name == '{keys.GATE}')"
+
+
+def _of_daemon_set(pod: str) -> str:
+    owners = f"{pod}.metadata.?ownerReferences.orValue([])"
+    return f"{owners}.exists(o, o.kind == 'DaemonSet' && o.?controller.orValue(false))"
+
+
+def _sizes(pod: str) -> str:
+    return f"{pod}.spec.containers.map(c, c.?resources.orValue({{}}))"
+
+
+_SAME_METADATA = " && ".join(
+    f"object.metadata.?{field} == oldObject.metadata.?{field}"
+    for field in ("labels", "annotations")
+)
+
+GOVERNED_PODS = _policy(
+    [
+        _refusal(
+            f"{_CREATING} || !{_gated('oldObject')} || {_gated('object')}",
+            f"only quotagate may remove the gate {keys.GATE}; "
+            "kubectl describe pod says why the pod waits",
+        ),
+        _refusal(
+            f"{_CREATING} || ({_SAME_METADATA}) || variables.changed == []",
+            "a pod that a quota governs must be created anew to change these keys",
+            naming="variables.changed.join(', ')",
+        ),
+        _refusal(
+            f"!{_of_daemon_set('object')} || (!({_CREATING}) && {_of_daemon_set('oldObject')})"
+            f" || request.userInfo.username in {_literal(DAEMON_SET_CONTROLLERS)}",
+            "no quota holds a DaemonSet's pod, so only the DaemonSet controller may make one",
+        ),
+        _refusal(
+            f"!({_CREATING}) || !object.metadata.?annotations[?'{keys.MIRROR}'].hasValue()"
+            " || request.userInfo.username == 'system:node:' + object.spec.?nodeName.orValue('')",
+            "no quota holds a mirror pod, so only its node may create one",
+        ),
+        # Before 1.32 a feature gate allowed this, with no subresource for the webhook to watch.
+        _refusal(
+            f"{_CREATING} || {_sizes('object')} == {_sizes('oldObject')}",
+            "a pod that a quota governs can be resized only through pods/resize",
+        ),
+    ],
+    changed=_guarded_keys("object.metadata.?FIELD[?k] != oldObject.metadata.?FIELD[?k]"),
+)
+
+# The API server copies a Binding's annotations and labels to the pod, unseen by pod admission.
+BINDINGS = _policy(
+    [
+        _refusal(
+            "variables.carried == []",
+            "a binding may not set these keys on its pod",
+            naming="variables.carried.join(', ')",
+        )
+    ],
+    carried=_guarded_keys("object.metadata.?FIELD[?k].hasValue()"),
+)
+
+_QUOTA = f"metadata.?labels[?'{keys.QUOTA_NAME}'].orValue('')"
+# Selectors pick the pods. A pod that names a reserved quota meets no webhook during an outage.
+CLOSED_QUOTAS = _policy(
+    [
+        _refusal(
+            f"(!({_CREATING}) && (object.{_QUOTA} == oldObject.{_QUOTA} || object.{_QUOTA} == ''))",
+            "the quota is not open to pods of this namespace",
+            naming=f"object.{_QUOTA}",
+        )
+    ]
+)

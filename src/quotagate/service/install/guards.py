@@ -1,0 +1,131 @@
+"""The admission policies, and the bindings that point them at the pods that a quota governs."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from quotagate.engine.values import DEFAULT_QUOTA, SYSTEM_QUOTA
+from quotagate.kube.client import Client
+from quotagate.kube.objects import Json
+from quotagate.kube.resources import (
+    ADMISSION_POLICIES,
+    ADMISSION_POLICY_BINDINGS,
+    ELASTIC_QUOTAS,
+    PODS,
+    Resource,
+)
+from quotagate.service.install import guard_rules, selections
+from quotagate.service.install.keeper import Keeper
+from quotagate.service.install.names import OURS, own_metadata
+from quotagate.service.install.probe import GUARDS_PROBE_NAME, PROBE_ANSWER
+from quotagate.service.install.selections import Selection, rule
+from quotagate.service.tasks import persist
+from quotagate.service.view.cluster import ClusterView
+
+_BINDINGS = Resource("", "v1", "bindings", "Binding")
+_CLOSABLE = (DEFAULT_QUOTA, SYSTEM_QUOTA)
+_PROBE = "quotagate-probe"
+
+
+class _Guard(NamedTuple):
+    name: str
+    rules: list[Json]
+    spec: Json
+    # Their number and names never change.
+    select: Callable[[], list[Selection]]
+
+
+class Guards:
+    def __init__(self, view: ClusterView, home: str, *, fail_open: bool) -> None:
+        self._view = view
+        self._home = home
+        self._fail_open = fail_open
+        self._open_to: dict[str, frozenset[str] | None] = {}
+        self._kept: set[tuple[Resource, str]] = set()
+
+    def keep_with(self, keeper: Keeper) -> None:
+        def keep(resource: Resource, name: str, build: Callable[[], Json]) -> None:
+            self._kept.add((resource, name))
+            keeper.keep(resource, name, build, last=name == _PROBE)
+
+        for guard in self._guards():
+            keep(ADMISSION_POLICIES, guard.name, partial(_policy, guard))
+            for index, selection in enumerate(guard.select()):
+                name = _binding_name(guard, selection)
+                keep(ADMISSION_POLICY_BINDINGS, name, partial(_binding, guard, index))
+        self._view.quotas.listeners.append(partial(self._notice_quota, keeper))
+
+    async def remove_others(self, client: Client) -> None:
+        """Those of another release, or all of them if none is kept."""
+
+        async def remove() -> None:
+            for resource in (ADMISSION_POLICY_BINDINGS, ADMISSION_POLICIES):
+                async for stored in client.items(resource, labels=OURS):
+                    if (resource, name := stored["metadata"]["name"]) not in self._kept:
+                        await client.delete(resource, name)
+
+        await persist("remove old admission policies", remove)
+
+    def _notice_quota(self, keeper: Keeper, name: str) -> None:
+        if name in _CLOSABLE:
+            quota = self._view.quotas.index.get(name)
+            open_to = quota.spec.open_to if quota else None
+            if self._open_to.get(name) != open_to:
+                self._open_to[name] = open_to
+                keeper.refresh()
+
+    def _guards(self) -> Iterator[_Guard]:
+        # A webhook that fails closed checks new pods already, and a second look costs each create.
+        may_miss = self._fail_open or self._view.books.policy.cap_default_quota
+        changes = rule(PODS, ["CREATE", "UPDATE"] if may_miss else ["UPDATE"])
+        # Labels and annotations can be changed through the status too.
+        rules = [changes, rule(PODS, ["UPDATE"], "/status")]
+        yield _Guard("quotagate-pods", rules, guard_rules.GOVERNED_PODS, self._governed)
+        rules = [rule(PODS, ["CREATE"], "/binding"), rule(_BINDINGS, ["CREATE"])]
+        yield _Guard("quotagate-bindings", rules, guard_rules.BINDINGS, self._anywhere)
+        rules = [rule(PODS, ["CREATE", "UPDATE"])]
+        yield _Guard("quotagate-closed", rules, guard_rules.CLOSED_QUOTAS, self._shut_out)
+        # Written last, so that the others are in force once this one answers.
+        rules = [rule(ELASTIC_QUOTAS, ["CREATE"]) | {"resourceNames": [GUARDS_PROBE_NAME]}]
+        answer = {"validations": [{"expression": "false", "message": PROBE_ANSWER}]}
+        at_home = Selection("", selections.namespaces("In", [self._home]), [])
+        yield _Guard(_PROBE, rules, answer, lambda: [at_home])
+
+    def _governed(self) -> list[Selection]:
+        books = self._view.books
+        held, free = selections.select_pods(self._home, selections.bound_namespaces(books.engine))
+        return held + free if books.policy.cap_default_quota else held
+
+    def _anywhere(self) -> list[Selection]:
+        exempt = selections.exempt_namespaces(self._home)
+        return [Selection("", selections.namespaces("NotIn", exempt), [])]
+
+    def _shut_out(self) -> list[Selection]:
+        def of(quota: str) -> Selection:
+            allowed, where = self._open_to.get(quota), None
+            if allowed is not None:
+                exempt = selections.exempt_namespaces(self._home)
+                where = selections.namespaces("NotIn", allowed | exempt)
+            return Selection(quota, where, [selections.label("In", [quota])])
+
+        return [of(quota) for quota in _CLOSABLE]
+
+
+def _policy(guard: _Guard) -> Json:
+    constraints = {"resourceRules": guard.rules}
+    spec = {"failurePolicy": "Fail", "matchConstraints": constraints} | guard.spec
+    return {"metadata": own_metadata(guard.name), "spec": spec}
+
+
+def _binding_name(guard: _Guard, selection: Selection) -> str:
+    return f"{guard.name}.{selection.name}" if selection.name else guard.name
+
+
+def _binding(guard: _Guard, index: int) -> Json:
+    selection = guard.select()[index]
+    spec = {
+        "policyName": guard.name,
+        "validationActions": ["Deny"],
+        "matchResources": selection.selectors(),
+    }
+    return {"metadata": own_metadata(_binding_name(guard, selection)), "spec": spec}

@@ -1,0 +1,23 @@
+"""A pod as a resize would leave it."""
+
+from msgspec.structs import replace
+
+from quotagate.manifests.objects import Container, PodObject
+
+
+def as_resized(stored: PodObject, sent: PodObject) -> PodObject:
+    """We see all that the client sent, but the API server will keep only the new sizes."""
+    spec = replace(
+        stored.spec,
+        containers=_resized(stored.spec.containers, sent.spec.containers),
+        init_containers=_resized(stored.spec.init_containers, sent.spec.init_containers),
+    )
+    if spec.resources and sent.spec.resources:
+        spec.resources = sent.spec.resources
+    # A condition that calls the last resize infeasible says nothing of this one.
+    return replace(stored, spec=spec, status=replace(stored.status, conditions=()))
+
+
+def _resized(stored: tuple[Container, ...], sent: tuple[Container, ...]) -> tuple[Container, ...]:
+    sizes = {each.name: each.resources for each in sent}
+    return tuple(replace(each, resources=sizes.get(each.name, each.resources)) for each in stored)
