@@ -13,8 +13,9 @@ from quotagate.kube.errors import ApiError, KubeError
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import PODS
 from quotagate.manifests import keys
-from quotagate.service.control.events import timestamp
+from quotagate.service.control.events import Events, timestamp
 from quotagate.service.control.fair import FairQueue
+from quotagate.service.control.notices import Notices
 from quotagate.service.tasks import Pacer, run_together, wait_until
 from quotagate.service.view.cluster import ClusterView
 from quotagate.service.view.pods import RELEASED, Statement
@@ -58,8 +59,14 @@ class Conditions:
     """False while a pod is gated, and True from its release, even if it then finds no node."""
 
     def __init__(
-        self, client: Client, view: ClusterView, rate: float, releasing: Callable[[], bool]
+        self,
+        client: Client,
+        view: ClusterView,
+        events: Events,
+        rate: float,
+        releasing: Callable[[], bool],
     ) -> None:
+        self._notices = Notices(events)
         self._client = client
         self._view = view
         self._rate = rate
@@ -91,6 +98,7 @@ class Conditions:
             started, pacer = time.monotonic(), Pacer()
             if started >= full_scan_at:
                 self.mark(self._view.quota_names())
+                self._notices.keep_only(self._view.pods.statements.__contains__)
                 full_scan_at = started + _FULL_SCAN_SECONDS
             stale, self._stale = self._stale, set()
             for quota in stale:
@@ -104,7 +112,7 @@ class Conditions:
         for group in [list(each) for each in engine.waiting_groups(quota) if each]:
             if statement := self._wanted(engine.pod(group[0])):
                 for uid in group:
-                    if self._said(uid) != statement:
+                    if self._is_outdated(uid, statement):
                         differing.append((uid, statement))
                     await pacer.breathe()
             await pacer.breathe()
@@ -116,7 +124,7 @@ class Conditions:
             self._sent = {uid: sent for uid, sent in self._sent.items() if sent[1] > started - 5}
             differing = []
             for pod in list(self._view.pods.unsettled.values()) if self._view.current else ():
-                if (statement := self._wanted(pod)) and statement != self._said(pod.uid):
+                if (statement := self._wanted(pod)) and self._is_outdated(pod.uid, statement):
                     differing.append((pod.uid, statement))
                 await pacer.breathe()
             self._plan(_UNGATED_LANE, differing)
@@ -134,6 +142,11 @@ class Conditions:
     def _said(self, uid: str) -> Statement | None:
         sent = self._sent.get(uid)
         return sent[0] if sent else self._view.pods.statements.get(uid)
+
+    def _is_outdated(self, uid: str, statement: Statement) -> bool:
+        if statement != self._said(uid):
+            return True
+        return statement != RELEASED and self._notices.is_fading(uid)
 
     def _wanted(self, pod: Pod | None) -> Statement | None:
         if pod is None:
@@ -153,7 +166,7 @@ class Conditions:
     def _due(self, uid: str) -> tuple[Pod, Statement] | None:
         pod = self._view.pods.unsettled.get(uid) or self._view.books.engine.pod(uid)
         statement = self._wanted(pod)
-        return (pod, statement) if pod and statement and statement != self._said(uid) else None
+        return (pod, statement) if pod and statement and self._is_outdated(uid, statement) else None
 
     async def _write(self, limiter: _Limiter, uid: str) -> None:
         if not self._due(uid):
@@ -164,6 +177,9 @@ class Conditions:
         if not (due := self._due(uid)):
             return
         (pod, statement), said = due, self._said(uid)
+        self._notices.post(pod, statement, is_news=not said or said.reason != statement.reason)
+        if statement == said:
+            return
         patch = condition_patch(uid, statement, transition=not said or said[0] != statement[0])
         self._sent[uid] = statement, time.monotonic()
         try:

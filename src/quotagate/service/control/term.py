@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from quotagate.kube.client import Client
@@ -14,7 +14,7 @@ from quotagate.service.control.releases import Releases
 from quotagate.service.control.statuses import StatusWriter, pod_group_update, quota_update
 from quotagate.service.control.warnings import raise_concerns
 from quotagate.service.metrics import Metrics
-from quotagate.service.tasks import run_together, wait_until
+from quotagate.service.tasks import Job, run_together, wait_until
 from quotagate.service.view.cluster import ClusterView
 
 _CHANGES_SECONDS = 0.1
@@ -33,11 +33,15 @@ class Term:
         self.client = client
         self.view = view
         self.events = Events(client)
+        # Each is told the quotas whose figures may have moved.
+        self.change_listeners: list[Callable[[set[str]], None]] = []
+        # These save what is only in memory, before the lease is handed over.
+        self.last_writes: list[Job] = []
         self._releases = releases = Releases(client, view, metrics)
-        self._evictions = Evictions(client, view.books, self.events, metrics)
-        self._decider = Decider(view, releases.submit, self._evictions.submit)
+        self.evictions = Evictions(client, view.books, self.events, metrics)
+        self._decider = Decider(view, releases.submit, self.evictions.submit)
         self._conditions = Conditions(
-            client, view, condition_rate, lambda: releases.queue.backlogged
+            client, view, self.events, condition_rate, lambda: releases.queue.backlogged
         )
         self._quota_statuses = StatusWriter(
             client, view, quota_update, metrics.status_seconds.observe
@@ -51,7 +55,7 @@ class Term:
         await run_together(
             self._decider.run,
             self._releases.run,
-            self._evictions.run,
+            self.evictions.run,
             self.events.run,
             self._conditions.run,
             self._quota_statuses.run,
@@ -64,8 +68,11 @@ class Term:
     async def wind_down(self) -> bool:
         """Decide no more, and finish what was decided. False if some of it is left."""
         self._decider.stop()
-        parts = (self._decider, self._releases.queue, self._evictions.queue, self.events)
-        return await wait_until(lambda: all(part.idle for part in parts), _LAST_WRITES_SECONDS)
+        parts = (self._decider, self._releases.queue, self.evictions.queue, self.events)
+        settled = await wait_until(lambda: all(part.idle for part in parts), _LAST_WRITES_SECONDS)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(run_together(*self.last_writes), _LAST_WRITES_SECONDS)
+        return settled
 
     async def _pass_on_changes(self) -> None:
         view = self.view
@@ -83,4 +90,6 @@ class Term:
                 self._quota_statuses.mark_all(changed.quotas)
                 self._group_statuses.mark_all(changed.gangs)
                 self._conditions.mark(changed.queues)
+                for listener in self.change_listeners:
+                    listener(changed.quotas)
                 await asyncio.sleep(_CHANGES_SECONDS)

@@ -1,0 +1,30 @@
+from quotagate.engine.values import Pod
+from quotagate.service.control.notices import Notices
+from quotagate.service.view.pods import RELEASED, Statement
+
+POD = Pod("uid", "ns", "name", {}, {})
+AT_MAX = Statement("False", "AtMax", "the numbers")
+
+
+class Recorder:
+    def __init__(self):
+        self.now = 0
+        self.reasons = []
+        self.notices = Notices(self, lambda: self.now)
+
+    def emit(self, resource, subject, reason, message, kind):
+        self.reasons.append(reason)
+
+
+def test_a_reason_is_posted_once_and_again_before_the_event_expires():
+    recorder = Recorder()
+    recorder.notices.post(POD, AT_MAX, is_news=True)
+    for recorder.now, posted in ((600, 1), (1801, 2), (2400, 2)):
+        recorder.notices.post(POD, AT_MAX, is_news=False)
+        assert recorder.reasons == ["AtMax"] * posted
+
+
+def test_a_release_is_no_event():
+    recorder = Recorder()
+    recorder.notices.post(POD, RELEASED, is_news=True)
+    assert recorder.reasons == []
