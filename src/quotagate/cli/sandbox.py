@@ -3,10 +3,13 @@
 import shlex
 import signal
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import click
 
+from quotagate.cli.browser import open_in_browser
+from quotagate.cli.dashboard import URL_VARIABLE
 from quotagate.cli.errors import Failure
 from quotagate.cli.output import safe
 from quotagate.kube.resources import NODES
@@ -44,6 +47,7 @@ def _quantity(_: click.Context, option: click.Parameter, text: str) -> str:
     help="1.30 or later, as MAJOR.MINOR or MAJOR.MINOR.PATCH.",
 )
 @click.option("--serve/--no-serve", default=True, help="Run quotagate in the cluster.")
+@click.option("--open/--no-open", "show", default=True, help="Open the dashboard in a browser.")
 @click.argument("serve_flags", nargs=-1, metavar="[-- SERVE_FLAG...]")
 def command(
     nodes: int,
@@ -52,6 +56,7 @@ def command(
     gpus: int,
     kubernetes_version: str,
     serve: bool,
+    show: bool,
     serve_flags: tuple[str, ...],
 ) -> None:
     """Start a real local cluster with quotagate in it, until Ctrl-C.
@@ -68,18 +73,25 @@ def command(
             raise click.UsageError(
                 f"the sandbox sets {flag} itself: use --no-serve to run your own"
             )
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
     resources = {"cpu": cpu, "memory": memory} | ({GPU: str(gpus)} if gpus else {})
     click.echo("Starting the control plane", err=True)
+    with suppress(KeyboardInterrupt), running_sandbox(Options(kubernetes_version)) as plane:
+        for index in range(nodes):
+            plane.create(NODES, node_manifest(f"node-{index + 1}", resources))
+        _announce(plane, plane.serve(*serve_flags).url if serve else None)
+        while True:
+            plane.supervisor.check()
+            time.sleep(0.5)
+
+
+@contextmanager
+def running_sandbox(options: Options) -> Iterator[ControlPlane]:
+    """A signal ends it as Ctrl-C does, and a failure ends the command with the log's tail."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     try:
-        with suppress(KeyboardInterrupt), control_plane(Options(kubernetes_version)) as plane:
-            for index in range(nodes):
-                plane.create(NODES, node_manifest(f"node-{index + 1}", resources))
-            _announce(plane, plane.serve(*serve_flags).url if serve else None)
-            while True:
-                plane.supervisor.check()
-                time.sleep(0.5)
+        with control_plane(options) as plane:
+            yield plane
     except SandboxError as error:
         summary, *log = str(error).splitlines()
         for line in log:
@@ -92,5 +104,6 @@ def _announce(plane: ControlPlane, dashboard: str | None) -> None:
     click.echo(f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")
     click.echo(f"alias kubectl={shlex.quote(shlex.quote(str(plane.binaries['kubectl'])))}")
     if dashboard:
+        click.echo(f"export {URL_VARIABLE}={dashboard}/")
         click.echo(f"# Dashboard: {dashboard}/")
     click.echo(f"\nLogs are in {plane.supervisor.directory}. Ctrl-C removes everything.", err=True)

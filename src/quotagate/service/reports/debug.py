@@ -6,13 +6,14 @@ import msgspec
 from aiohttp import web
 
 from quotagate.engine.amounts import NOTHING
-from quotagate.engine.values import ROOT_QUOTA
+from quotagate.engine.values import ROOT_QUOTA, Stage
 from quotagate.kube.objects import Json
 from quotagate.manifests.quantities import to_quantities
 from quotagate.service.reports.gauges import weight_of
 from quotagate.service.tasks import Pacer
 from quotagate.service.view.cluster import ClusterView
 
+_FINISHED = (Stage.SUCCEEDED, Stage.FAILED)
 _ROOT = {"name": ROOT_QUOTA, "parentName": "", "isParent": True, "allowLentResource": False}
 
 
@@ -21,7 +22,7 @@ def json_reply(value: object, status: int = 200) -> web.Response:
     return web.Response(body=body, status=status, content_type="application/json")
 
 
-def wants_pods(request: web.Request) -> bool:
+def _wants_pods(request: web.Request) -> bool:
     return request.query.get("includePods") == "true"
 
 
@@ -38,7 +39,7 @@ class DebugRoutes:
             return _not_leader()
         if name == ROOT_QUOTA:
             return json_reply(_ROOT)
-        if summary := await self._summary(name, wants_pods(request), Pacer()):
+        if summary := await self._summary(name, _wants_pods(request), Pacer()):
             return json_reply(summary)
         return json_reply({"message": f"cannot find quota {name}"}, 404)
 
@@ -47,7 +48,7 @@ class DebugRoutes:
             return _not_leader()
         tree, pacer, found = request.query.get("tree"), Pacer(), {}
         for name in sorted(self._view.quota_names()):
-            summary = await self._summary(name, wants_pods(request), pacer)
+            summary = await self._summary(name, _wants_pods(request), pacer)
             if summary and (not tree or summary["tree"] == tree):
                 found[name] = msgspec.Raw(msgspec.json.encode(summary))
             await pacer.breathe()
@@ -110,7 +111,7 @@ class DebugRoutes:
         } | {field: to_quantities(each) for field, each in amounts.items()}
         if with_pods:
             summary["podCache"] = pods = {}
-            for pod in list(engine.pods(name)):
+            for pod in [p for p in engine.pods(name) if p.stage not in _FINISHED]:
                 charge = to_quantities(pod.charge)
                 pods[pod.key] = {"isAssigned": engine.is_admitted(pod.uid), "resource": charge}
                 await pacer.breathe()

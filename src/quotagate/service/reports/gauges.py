@@ -17,7 +17,7 @@ from quotagate.manifests import keys
 from quotagate.manifests.annotations import parse_resource_list
 from quotagate.manifests.errors import InputError
 from quotagate.manifests.quantities import to_amounts
-from quotagate.service.reports.lending import Lending, borrowed
+from quotagate.planning.lending import Lending, borrowed
 from quotagate.service.tasks import Pacer
 from quotagate.service.view.cluster import ClusterView
 
@@ -56,7 +56,7 @@ def weight_of(figures: Figures) -> Amounts:
     return figures.weight or figures.spec.weight or figures.spec.max
 
 
-def _labels(**labels: str) -> str:
+def label_text(**labels: str) -> str:
     return ",".join(f'{key}="{value.translate(_ESCAPES)}"' for key, value in labels.items())
 
 
@@ -81,7 +81,7 @@ class _Scrape:
             tree = engine.quotas[name].tree
             trees.setdefault(tree if engine.capacity(tree) else "", []).append(name)
         for tree, names in trees.items():
-            self._add(_CAPACITY, _labels(tree=tree), engine.capacity(tree))
+            self._add(_CAPACITY, label_text(tree=tree), engine.capacity(tree))
             await self._siblings(names, Lending())
         # Those that hang in no tree: the reserved quotas and the broken ones.
         for name in sorted(self._view.quota_names() - self._done):
@@ -101,8 +101,8 @@ class _Scrape:
             self._koordinators(figures)
             await self._waiting(name)
             if name not in (DEFAULT_QUOTA, SYSTEM_QUOTA):
-                self._add(_BORROWED, _labels(quota=name), borrows)
-                self._add(_LENT, _labels(quota=name), lends)
+                self._add(_BORROWED, label_text(quota=name), borrows)
+                self._add(_LENT, label_text(quota=name), lends)
                 if self._exists(name):
                     await self._siblings(self.engine.children(name), Lending(borrows, lends))
             await self._pacer.breathe()
@@ -112,7 +112,7 @@ class _Scrape:
 
     def _koordinators(self, figures: Figures) -> None:
         spec, weight = figures.spec, weight_of(figures)
-        labels = _labels(
+        labels = label_text(
             name=spec.name,
             tree=spec.tree,
             is_parent=str(spec.is_parent).lower(),
@@ -124,7 +124,7 @@ class _Scrape:
         for field, amounts in (written | self._status(figures)).items():
             self._add(_STATUS, f'{labels},field="{field}"', amounts)
         whole = {name: -(-n // 1000) if name == "cpu" else n for name, n in weight.items()}
-        self._add(_WEIGHT, _labels(elasticquota_name=spec.name), whole, "resource_name")
+        self._add(_WEIGHT, label_text(elasticquota_name=spec.name), whole, "resource_name")
 
     def _status(self, figures: Figures) -> dict[str, Amounts]:
         status = {
@@ -155,8 +155,8 @@ class _Scrape:
                 oldest[wait.reason] = min(oldest.get(wait.reason, now), min(created, default=now))
             await self._pacer.breathe()
         ages = {reason: round(now - created) for reason, created in oldest.items()}
-        self._add(_WAITING, _labels(quota=quota), counts, "reason")
-        self._add(_LONGEST_WAIT, _labels(quota=quota), ages, "reason")
+        self._add(_WAITING, label_text(quota=quota), counts, "reason")
+        self._add(_LONGEST_WAIT, label_text(quota=quota), ages, "reason")
 
     def _add(self, name: str, labels: str, values: Mapping[str, int], by: str = "resource") -> None:
         if values:

@@ -6,11 +6,10 @@ from aiohttp import web
 
 from quotagate.manifests.rules import Rules
 from quotagate.service.reports import adoption
-from quotagate.service.reports.debug import DebugRoutes, json_reply, wants_pods
+from quotagate.service.reports.debug import DebugRoutes, json_reply
 from quotagate.service.view.cluster import ClusterView
 
 _QUOTAS = "/apis/v1/plugins/ElasticQuota/quotas"
-_ADOPTION = "/adoption"
 
 
 def report_routes(view: ClusterView, rules: Rules, leads: Callable[[], bool]) -> list[web.RouteDef]:
@@ -24,10 +23,5 @@ def report_routes(view: ClusterView, rules: Rules, leads: Callable[[], bool]) ->
         web.get(_QUOTAS, debug.quotas),
         web.get(_QUOTAS + "/{name}", debug.quota),
         web.get("/elasticQuota", debug.topology),
-        web.get(_ADOPTION, adoption_report),
+        web.get("/adoption", adoption_report),
     ]
-
-
-def names_pods(request: web.Request) -> bool:
-    """Whether the answer to a request for one of these routes would give pods' names."""
-    return request.path == _ADOPTION or (request.path.startswith(_QUOTAS) and wants_pods(request))

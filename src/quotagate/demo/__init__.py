@@ -1,0 +1,1 @@
+"""The story that `quotagate demo` plays on a real control plane."""
