@@ -18,7 +18,7 @@ _MOST_NAMES = 8
 
 def render_explanation(answer: Explanation) -> str:
     sections = {
-        "Limit that binds": [_item(_limit(limit, answer)) for limit in answer.limits],
+        "Limit that binds": [_item(_limit(limit)) for limit in answer.limits],
         f"Quota {answer.quota}": [_figures(answer)] if answer.figures else [],
         "How the share comes about": [_item(_step(step)) for step in answer.share],
         "Who holds the room": [_holders(answer)] if answer.holders else [],
@@ -54,15 +54,14 @@ def _summary(answer: Explanation) -> Iterator[str]:
             yield wrapped(text, label, " " * len(label))
 
 
-def _limit(limit: BindingLimit, answer: Explanation) -> str:
+def _limit(limit: BindingLimit) -> str:
     most, taken, asked = (
         short_amount(limit.resource, n) for n in (limit.limit, limit.taken, limit.asked)
     )
     where = "the capacity, above every quota,"
     if limit.quota:
-        level = f"level {limit.level} of {max(len(answer.path), limit.level)}"
-        where = f"the {limit.kind} of {limit.quota} ({level})"
-    return f"{limit.resource}: {where} is {most}, and {taken} taken + {asked} asked is more"
+        where = f"the {limit.kind} of {limit.quota}, at level {limit.level} of the tree,"
+    return f"{limit.resource}: {where} is {most}; {taken} taken + {asked} asked exceeds it"
 
 
 def _figures(answer: Explanation) -> str:

@@ -24,7 +24,16 @@ def path(standings: Standings, quota: str | None) -> list[str]:
 
 def binding_limits(standings: Standings, limits: Iterable[Limit]) -> list[BindingLimit]:
     return [
-        BindingLimit(level=len(path(standings, each.quota)), **each._asdict()) for each in limits
+        BindingLimit(
+            each.kind,
+            each.quota,
+            len(path(standings, each.quota)),
+            each.resource,
+            each.limit,
+            each.taken,
+            each.asked,
+        )
+        for each in limits
     ]
 
 

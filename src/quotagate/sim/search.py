@@ -1,12 +1,12 @@
 """The least capacity at which waits meet a target."""
 
+import math
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from quotagate.engine.amounts import Amounts
 from quotagate.manifests.durations import format_duration, parse_duration
 from quotagate.manifests.errors import InputError, quoted
-from quotagate.manifests.units import round_up
 from quotagate.sim.demand import peak
 from quotagate.sim.measures import STATISTICS, rank
 from quotagate.sim.replay import Progress, Replay, Scenario
@@ -53,10 +53,15 @@ def least_capacity(
     What it returns met the target in a replay, and one step less did not.
     """
     peaks = peak(trace.rows, varied)
+    # No pod could use a finer part.
+    grains = {r: math.gcd(*{row.requests.get(r, 0) for row in trace.rows}) or 1 for r in peaks}
     verdicts: dict[tuple[int, ...], bool] = {}
 
     def capacity_at(steps: int) -> Amounts:
-        return {**base, **{r: round_up(r, -(-n * steps // STEPS)) for r, n in peaks.items()}}
+        return {
+            **base,
+            **{r: n * steps // STEPS // grains[r] * grains[r] for r, n in peaks.items()},
+        }
 
     def show(done: float) -> None:
         progress(min((len(verdicts) + done) / _USUAL_TRIALS, 0.99))
@@ -76,7 +81,8 @@ def least_capacity(
     while enough - too_few > 1:
         middle = (too_few + enough) // 2
         too_few, enough = (too_few, middle) if is_enough(middle) else (middle, enough)
-    return Least(capacity_at(enough), enough / STEPS)
+    found = capacity_at(enough)
+    return Least(found, max((found[r] / n for r, n in peaks.items() if n), default=0))
 
 
 def _meets(replay: Replay, target: WaitTarget, progress: Progress) -> bool:
