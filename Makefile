@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint
+.PHONY: chart-schema soak install demo test lint bench
 
 install: $(VENV)/installed
 
@@ -24,3 +24,13 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+chart-schema: install
+	$(BIN)/python charts/schema.py > charts/quotagate/values.schema.json
+
+soak: install
+	$(BIN)/python -m tests.cluster.faults.soak $(SOAK)
+
+# One part, or fewer rounds: make bench BENCH='burst --rounds 1'
+bench: install
+	@$(BIN)/python -m benchmarks $(BENCH)
