@@ -78,7 +78,10 @@ def command(
     with suppress(KeyboardInterrupt), running_sandbox(Options(kubernetes_version)) as plane:
         for index in range(nodes):
             plane.create(NODES, node_manifest(f"node-{index + 1}", resources))
-        _announce(plane, plane.serve(*serve_flags).url if serve else None)
+        dashboard = plane.serve(*serve_flags).url if serve else None
+        _announce(plane, dashboard)
+        if dashboard and show:
+            open_in_browser(dashboard)
         while True:
             plane.supervisor.check()
             time.sleep(0.5)

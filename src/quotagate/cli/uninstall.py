@@ -7,35 +7,52 @@ import click
 
 from quotagate.cli.errors import Failure, reporting
 from quotagate.cli.options import with_settings
+from quotagate.cli.output import warn
 from quotagate.kube.client import Client, connect
 from quotagate.kube.errors import KubeError
-from quotagate.kube.resources import MUTATING_WEBHOOKS
+from quotagate.kube.resources import MUTATING_WEBHOOKS, SERVICE_ACCOUNTS
 from quotagate.service import settings as own
+from quotagate.service.install import leftovers
 from quotagate.service.install.names import HOME, WEBHOOK_CONFIGURATION
 from quotagate.service.install.switch import remove_everything, switch_off, switch_on_command
+from quotagate.service.usage.archive import Archive
 from quotagate.settings.model import Values
 
 
 @click.command("uninstall")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@click.option("--delete-usage", is_flag=True, help="Delete the usage records too, for good.")
+@click.option(
+    "--leave-with",
+    metavar="SERVICE_ACCOUNT",
+    help="Have the lease, certificate, settings and off switch deleted when this account is.",
+)
 @with_settings(own.CLUSTER_SETTINGS)
-def command(settings: Values, yes: bool) -> None:
+def command(settings: Values, yes: bool, delete_usage: bool, leave_with: str | None) -> None:
     """Remove the admission configuration and then every gate, so that all waiting pods start.
 
-    Quotas and their CRDs stay. A replica that is running, or starts later, stays switched off
-    until the ConfigMap quotagate-off is deleted from its namespace.
+    Quotas, their CRDs and the usage records stay. A replica that is running, or starts later,
+    stays switched off until the ConfigMap quotagate-off is deleted from its namespace.
     """
     with reporting(KubeError):
-        asyncio.run(_uninstall(settings, yes))
+        asyncio.run(_uninstall(settings, yes, delete_usage, leave_with))
 
 
-async def _uninstall(settings: Values, confirmed: bool) -> None:
+async def _uninstall(
+    settings: Values, confirmed: bool, delete_usage: bool, owner: str | None
+) -> None:
     async with connect(settings[own.KUBECONFIG] or None, settings[own.CONTEXT] or None) as client:
         namespace = await _home(client, settings)
+        account = await client.get(SERVICE_ACCOUNTS, owner, namespace) if owner else None
         if not confirmed:
             _confirm(client.server)
         marked = await switch_off(client, namespace)
         removed = await remove_everything(client)
+        if account:
+            await leftovers.leave_with(client, account)
+        if delete_usage:
+            count = await Archive(client, namespace, warn).erase()
+            removed.objects.append(f"the usage records ({count} ConfigMaps)")
     for name in removed.objects:
         click.echo(f"Removed {name}")
     click.echo(f"Ungated {removed.gates} waiting {'pod' if removed.gates == 1 else 'pods'}")

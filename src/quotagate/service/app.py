@@ -12,13 +12,14 @@ from quotagate.kube.resources import NODES
 from quotagate.service import settings as own
 from quotagate.service.access import Doorkeeper
 from quotagate.service.addresses import Address
+from quotagate.service.dashboard.routes import Dashboard
 from quotagate.service.enforcer import Enforcer
 from quotagate.service.http import application, serve_http
 from quotagate.service.memory import tame_collector
 from quotagate.service.metrics import Metrics
 from quotagate.service.reports.gauges import quota_gauges
 from quotagate.service.reports.routes import report_routes
-from quotagate.service.shadow import Shadow
+from quotagate.service.shadow.mode import Shadow
 from quotagate.service.tasks import Job, cancel, first_failure, run_together
 from quotagate.service.view.cluster import ClusterView
 from quotagate.settings.build import build_policy, build_reader, build_rules
@@ -36,12 +37,18 @@ class Service:
         policy = policy._replace(reservation_timeout=settings[own.RESERVATION_TIMEOUT])
         self.view = view = ClusterView(client, policy, build_reader(settings), self.metrics)
         self.mode = (
-            Shadow(view) if settings[own.SHADOW] else Enforcer(client, view, self.metrics, settings)
+            Shadow(view, self.metrics, settings)
+            if settings[own.SHADOW]
+            else Enforcer(client, view, self.metrics, settings)
         )
         self.routes: web.Application = application(
             self.metrics, self._gauges, ready=self.mode.unready, serving=self.mode.not_serving
         )
         self.routes.add_routes(report_routes(view, build_rules(settings), self._leads))
+        dashboard = Dashboard(client, view, settings[own.NAMESPACE], self._role)
+        self.routes.add_routes(dashboard.routes())
+        if isinstance(self.mode, Shadow):
+            self.routes.router.add_get("/shadow", self.mode.report)
         view.reader.chain.time(
             settings[PLUGINS], lambda *labels: self.metrics.plugin_seconds.labels(*labels).observe
         )
@@ -69,8 +76,13 @@ class Service:
             return self.mode.leadership.deciding
         return self.view.current
 
+    def _role(self) -> str:
+        if isinstance(self.mode, Shadow):
+            return "shadow"
+        return "leader" if self._leads() else "follower"
+
     async def _gauges(self) -> list[bytes]:
-        return await quota_gauges(self.view) if self._leads() else []
+        return await quota_gauges(self.view) + await self.mode.gauges() if self._leads() else []
 
     def _forget_if_deleted(self, quota: str) -> None:
         if self.view.quotas.index.get(quota) is None:

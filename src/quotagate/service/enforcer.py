@@ -89,6 +89,7 @@ class Enforcer:
         self._listening = self._stopping = self._has_started = False
         metrics.leader.set_function(self.leadership.elector.is_leading)
         metrics.switched_off.set_function(lambda: self._switch.off)
+        metrics.in_force.set_function(lambda: not self.unready())
         metrics.certificate_expiry.set_function(lambda: self._certificates.expires)
 
     def _certificate_source(self, client: Client) -> Source:

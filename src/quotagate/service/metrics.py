@@ -34,6 +34,12 @@ class Metrics:
             ["quota", "cause"],
             registry=self.by_quota,
         )
+        self.shadow_actions = Counter(
+            "quotagate_shadow_actions",
+            "What shadow mode would have done: admit, gate, refuse or evict.",
+            ["action", "quota", "reason"],
+            registry=self.by_quota,
+        )
         self.refused_writes = Counter(
             "quotagate_refused_writes",
             "Releases and evictions that the API server refused.",
@@ -72,6 +78,9 @@ class Metrics:
         self.switched_off = Gauge(
             "quotagate_switched_off", "1 while quotagate is switched off.", registry=registry
         )
+        self.in_force = Gauge(
+            "quotagate_in_force", "1 while /readyz answers 200.", registry=registry
+        )
         self.certificate_expiry = Gauge(
             "quotagate_certificate_expiry_timestamp_seconds",
             "When the webhook's certificate expires.",
@@ -101,3 +110,4 @@ class Metrics:
     def forget_quota(self, name: str) -> None:
         self.wait_seconds.remove_by_labels({"quota": name})
         self.evictions.remove_by_labels({"quota": name})
+        self.shadow_actions.remove_by_labels({"quota": name})

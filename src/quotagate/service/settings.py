@@ -25,7 +25,7 @@ NAMESPACE = Setting(
     "Where quotagate runs and keeps its lease and certificate. Pods there are never held.",
 )
 LISTEN = Setting(
-    "listen", text("HOST:PORT"), "127.0.0.1:8080", "Plain HTTP: /readyz, /healthz and /metrics."
+    "listen", text("HOST:PORT"), "127.0.0.1:8080", "Plain HTTP: dashboard, probes and metrics."
 )
 TRUST_LOOPBACK = Setting(
     "trust-loopback",
@@ -94,6 +94,8 @@ CONDITION_RATE = Setting(
 RECOUNT_INTERVAL = Setting(
     "recount-interval", _at_least(1), 1800.0, "How often to check the books against the cluster."
 )
+USAGE_INTERVAL = Setting("usage-interval", _at_least(1), 60.0, "How often usage is saved.")
+USAGE_DAYS = Setting("usage-days", integer(1, 1000), 400, "For how many days usage is kept.")
 LOG_LEVEL = Setting(
     "log-level", choice("debug", "info", "warning", "error"), "info", "The least that is logged."
 )
@@ -117,5 +119,7 @@ SETTINGS = (
     LEASE_DURATION,
     CONDITION_RATE,
     RECOUNT_INTERVAL,
+    USAGE_INTERVAL,
+    USAGE_DAYS,
     LOG_LEVEL,
 )

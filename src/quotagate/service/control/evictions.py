@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 
 from quotagate.engine.decisions import Evict
 from quotagate.kube.client import Client
@@ -20,6 +21,8 @@ _WORKERS = 8
 class Evictions:
     def __init__(self, client: Client, books: Books, events: Events, metrics: Metrics) -> None:
         self.queue: FairQueue[Evict] = FairQueue()
+        # Each is told of an eviction that has been carried out.
+        self.listeners: list[Callable[[Evict], None]] = []
         self._client = client
         self._books = books
         self._events = events
@@ -42,6 +45,8 @@ class Evictions:
                 self._refused(eviction, error)
         else:
             self._announce(eviction)
+            for listener in self.listeners:
+                listener(eviction)
 
     def _refused(self, eviction: Evict, error: KubeError) -> None:
         message = " ".join([str(error), *(error.causes if isinstance(error, ApiError) else ())])

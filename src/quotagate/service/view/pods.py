@@ -46,6 +46,8 @@ class PodFeed(Feed[PodObject]):
         # The pods that wait for a koord-scheduler that is taken to be gone.
         self.stranded: set[str] = set()
         self.on_ticket: Callable[[str], object] | None = None
+        # In shadow mode: how the engine is to see a pod that nobody has gated.
+        self.present: Callable[[Pod, PodObject], Pod] | None = None
         self._reader = reader
         self._pending = pending
         self._lag = metrics.watch_lag_seconds
@@ -64,7 +66,7 @@ class PodFeed(Feed[PodObject]):
         pod = self._reader.pod(stored)
         if self._ahead_of_quota:
             self._ahead_of_quota.pop(key, None)
-        self._set(pod)
+        self._set(self.present(pod, stored) if self.present else pod)
         self._note_condition(pod, stored)
         if stored.spec.resource_claims:
             self.with_claims.add(key)

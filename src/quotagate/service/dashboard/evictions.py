@@ -1,0 +1,88 @@
+"""The latest evictions, kept in a ConfigMap so that every replica can show them."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from contextlib import suppress
+
+import msgspec
+
+from quotagate.engine.decisions import Evict
+from quotagate.kube.client import Client
+from quotagate.kube.errors import KubeError
+from quotagate.kube.objects import Json
+from quotagate.kube.resources import CONFIG_MAPS
+from quotagate.service.control.term import Term
+from quotagate.service.install.names import own_metadata
+from quotagate.service.tasks import Signal, persist
+from quotagate.service.usage.records import LaterFormat, check_format
+
+log = logging.getLogger(__name__)
+
+NAME = "quotagate-evictions"
+MOST = 100
+_KEY = "evictions.json"
+_LONGEST_MESSAGE = 1024
+_GATHER_SECONDS = 2
+
+
+class Evicted(msgspec.Struct):
+    time: int
+    pod: str
+    quota: str
+    cause: str
+    message: str
+    for_pod: str | None = None
+
+
+async def recent_evictions(client: Client, namespace: str) -> list[Evicted]:
+    """Newest first."""
+    return _read(await client.find(CONFIG_MAPS, NAME, namespace))
+
+
+def _read(stored: Json | None) -> list[Evicted]:
+    if stored:
+        check_format(stored)
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(stored.get("data", {}).get(_KEY, ""), type=list[Evicted])
+    return []
+
+
+async def keep_evictions(namespace: str, term: Term) -> None:
+    unsaved, arrived, busy = deque[Evicted](maxlen=MOST), Signal(), asyncio.Lock()
+
+    def note(eviction: Evict) -> None:
+        pod, quota, cause, message, for_pod = eviction
+        beneficiary = for_pod.key if for_pod else None
+        text = message[:_LONGEST_MESSAGE]
+        unsaved.appendleft(Evicted(int(time.time()), pod.key, quota, cause, text, beneficiary))
+        arrived.notify()
+
+    async def save() -> None:
+        async with busy:
+            if batch := list(unsaved):
+                await _prepend(term.client, namespace, batch)
+                while unsaved and unsaved[-1] in batch:
+                    unsaved.pop()
+
+    async def save_once() -> None:
+        with suppress(KubeError):
+            await save()
+
+    term.evictions.listeners.append(note)
+    term.last_writes.append(save_once)
+    while True:
+        await arrived.wait()
+        await asyncio.sleep(_GATHER_SECONDS)
+        await persist("save the latest evictions", save)
+
+
+async def _prepend(client: Client, namespace: str, batch: list[Evicted]) -> None:
+    try:
+        older = [each for each in await recent_evictions(client, namespace) if each not in batch]
+    except LaterFormat as error:
+        log.info("not saving the latest evictions: %s", error)
+        return
+    data = {_KEY: msgspec.json.encode([*batch, *older][:MOST]).decode()}
+    await client.apply(CONFIG_MAPS, {"metadata": own_metadata(NAME, namespace), "data": data})

@@ -1,0 +1,162 @@
+// The tree. Only the levels that are open are fetched, a page at a time.
+
+import { amount, api, byId, count, el, fill, piece } from "./common.js";
+
+const OPEN_AT_FIRST_UP_TO = 40;
+const MOST_OPENED_AT_FIRST = 8;
+
+const tree = byId("tree");
+const open = new Map();
+const offsets = new Map();
+const nodes = new Map();
+let items = [];
+let focused = null;
+let listeners;
+
+export function startTree(given) {
+  listeners = given;
+  tree.addEventListener("keydown", onKey);
+  tree.addEventListener("click", (event) => {
+    const item = items.find(({ key }) => nodes.get(key).contains(event.target));
+    if (!item) return;
+    focus(item);
+    if (event.target.closest(".twisty") && item.row?.children) toggle(item, !item.open);
+    else activate(item);
+  });
+}
+
+export async function loadTree(search, selected) {
+  const found = await level("", search, 1, { rows: 0, opened: 0 });
+  return () => {
+    items = found;
+    draw(selected);
+    byId("no-quotas").hidden = found.length > 0;
+    byId("no-quotas").textContent = search ? "No quota has that in its name." : "No quotas yet.";
+  };
+}
+
+async function level(parent, search, depth, budget) {
+  const list = search ? `?${search}` : parent;
+  const page = await api("quotas", { parent, search, offset: offsets.get(list) ?? 0 });
+  budget.rows += page.rows.length;
+  const found = [];
+  for (const row of page.rows) {
+    if (!search && row.children && !open.has(row.name)) open.set(row.name, fits(row, budget));
+    const isOpen = !search && row.children > 0 && open.get(row.name);
+    found.push({ key: row.name, row, depth, parent, open: isOpen, flat: Boolean(search) });
+    if (isOpen) found.push(...(await level(row.name, "", depth + 1, budget)));
+  }
+  const end = page.offset + page.rows.length;
+  const range = `${count(page.offset + 1)}–${count(end)} of ${count(page.total)}`;
+  const pager = (word, offset) => ({
+    key: `${word} ${list}`, depth, parent, list, offset, text: `${word} page (showing ${range})`,
+  });
+  if (page.offset) found.unshift(pager("Previous", page.offset - page.size));
+  if (end < page.total) found.push(pager("Next", end));
+  return found;
+}
+
+function fits(row, budget) {
+  const small = budget.rows + row.children <= OPEN_AT_FIRST_UP_TO;
+  return small && ++budget.opened <= MOST_OPENED_AT_FIRST;
+}
+
+function draw(selected) {
+  const hadFocus = tree.contains(document.activeElement);
+  const keys = new Set(items.map(({ key }) => key));
+  for (const [key, node] of nodes) {
+    if (keys.has(key)) continue;
+    node.remove();
+    nodes.delete(key);
+  }
+  if (!keys.has(focused)) focused = items[0]?.key;
+  items.forEach((item, index) => {
+    if (!nodes.has(item.key)) nodes.set(item.key, el("div", item.row ? "quota" : "pager"));
+    const node = nodes.get(item.key);
+    if (tree.children[index] !== node) tree.insertBefore(node, tree.children[index] ?? null);
+    describe(node, item, selected);
+  });
+  if (hadFocus && !tree.contains(document.activeElement)) nodes.get(focused)?.focus();
+}
+
+function describe(node, item, selected) {
+  node.setAttribute("role", "treeitem");
+  node.ariaLevel = item.depth;
+  node.ariaSelected = item.key === selected;
+  node.ariaExpanded = item.row?.children && !item.flat ? item.open : null;
+  node.tabIndex = item.key === focused ? 0 : -1;
+  node.style.setProperty("--depth", Math.min(item.depth - 1, 8));
+  fill(node, item.row ? [title(item), meters(item.row)] : [el("span", "", item.text)]);
+}
+
+function title({ row, flat }) {
+  const borrows = !row.outside && row.resources.some((each) => each.used > each.min);
+  const tags = el("div", "tags",
+    row.children > 0 && el("span", "note", `${count(row.children)} below`),
+    borrows && el("span", "badge warm", "borrows"),
+    row.waiting > 0 && el("span", "badge alert", `${count(row.waiting)} waiting`),
+    !row.lends && el("span", "badge", "does not lend"),
+    row.outside && el("span", "badge", "outside the tree"),
+    row.fault && el("span", "badge alert", row.fault));
+  const path = flat && row.path.length > 0 && el("div", "note", `${row.path.join(" / ")} /`);
+  return el("div", "title", el("span", "twisty"), el("div", "", path, el("b", "name", row.name), tags));
+}
+
+function meters(row) {
+  return el("div", "meters", ...row.resources.map((each) => meter(each, row.outside)));
+}
+
+function meter({ name, min, max, runtime, request, used, capacity }, outside) {
+  const show = (value) => amount(name, value);
+  const ceiling = Math.min(max ?? Infinity, capacity || Infinity);
+  const whole = Math.max(Number.isFinite(ceiling) ? ceiling : 0, used, min);
+  const bar = el("div", "bar",
+    piece("idle", min, whole),
+    piece(outside ? "neutral" : "borrowed", used, whole),
+    piece("guaranteed", Math.min(used, min), whole),
+    runtime !== null && piece("runtime", runtime, whole, "left"));
+  const limits = outside ? [] : [`min ${show(min)}`, `max ${show(max ?? 0)}`];
+  if (runtime !== null) limits.push(`runtime ${show(runtime)}`);
+  if (request > used) limits.push(`request ${show(request)}`);
+  return el("div", "meter",
+    el("div", "reading", el("span", "", name), el("b", "", `${show(used)} used`)),
+    bar,
+    el("div", "note", limits.join(" · ")));
+}
+
+function focus(item) {
+  if (!item) return;
+  nodes.get(focused)?.setAttribute("tabindex", -1);
+  focused = item.key;
+  nodes.get(focused).tabIndex = 0;
+  nodes.get(focused).focus();
+}
+
+function toggle(item, wanted) {
+  open.set(item.key, wanted);
+  listeners.changed();
+}
+
+function activate(item) {
+  if (item.row) return listeners.selected(item.key);
+  offsets.set(item.list, item.offset);
+  return listeners.changed();
+}
+
+function onKey(event) {
+  const index = items.findIndex(({ key }) => key === focused);
+  const item = items[index];
+  const moves = {
+    ArrowDown: () => focus(items[index + 1]),
+    ArrowUp: () => focus(items[index - 1]),
+    Home: () => focus(items[0]),
+    End: () => focus(items.at(-1)),
+    ArrowRight: () => (item.open ? focus(items[index + 1]) : item.row?.children && toggle(item, true)),
+    ArrowLeft: () => (item.open ? toggle(item, false) : focus(items.find(({ key }) => key === item.parent))),
+    Enter: () => activate(item),
+    " ": () => activate(item),
+  };
+  if (!item || !moves[event.key] || event.altKey || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  moves[event.key]();
+}

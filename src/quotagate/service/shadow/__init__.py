@@ -1,0 +1,1 @@
+"""`serve --shadow`: what quotagate would do. It takes no lease and writes nothing."""

@@ -1,0 +1,133 @@
+"""Judges pods that nobody gated.
+
+The engine is shown each new pod as gated, and decides. From then on it sees the pod as it really
+is, so that every verdict is on the real cluster and not on an imagined one that drifts from it.
+"""
+
+import time
+
+from quotagate.engine.decisions import Cause, Evict, Release
+from quotagate.engine.values import Pod, Stage
+from quotagate.manifests import keys
+from quotagate.manifests.objects import PodObject
+from quotagate.service.shadow.findings import Finding, Findings
+from quotagate.service.tasks import Pacer
+from quotagate.service.view.cluster import ClusterView
+from quotagate.service.webhook.pod_steps import Check
+from quotagate.service.webhook.review import Request
+
+_FINISHED = (Stage.SUCCEEDED, Stage.FAILED)
+_MOST_VICTIMS_REMEMBERED = 10_000
+
+
+class PodJudge:
+    def __init__(self, view: ClusterView, findings: Findings, checks: list[Check]) -> None:
+        self._view = view
+        self._books = view.books
+        self._findings = findings
+        self._checks = checks
+        # The pods that await their verdict, as they really are by now.
+        self._arrivals: dict[str, Pod] = {}
+        self._pinned: set[str] = set()
+        self._victims: dict[str, None] = {}
+
+    @property
+    def has_arrivals(self) -> bool:
+        return bool(self._arrivals)
+
+    def present(self, pod: Pod, stored: PodObject) -> Pod:
+        """The pod as the engine is to see it."""
+        other_gates = any(gate.name != keys.GATE for gate in stored.spec.scheduling_gates)
+        pod = pod._replace(blocked_elsewhere=other_gates, fast=False, tickets=())
+        if pod.uid not in self._arrivals and not self._arrives(pod, stored):
+            return self._as_it_is(pod)
+        self._arrivals[pod.uid] = pod
+        return pod._replace(stage=Stage.GATED, node=None, since=None, grace_ends=None)
+
+    async def decide(self) -> None:
+        """One round of the engine, and a verdict on each pod that came before it."""
+        arrived, pacer = list(self._arrivals), Pacer()
+        engine = self._books.engine
+        for action in engine.decide(time.time()):
+            if isinstance(action, Evict):
+                self._would_evict(action)
+            elif isinstance(action, Release) and action.pod.uid not in self._arrivals:
+                engine.set_pod(action.pod._replace(stage=Stage.RELEASED), time.time())
+            await pacer.breathe()
+        for uid in arrived:
+            self._give_verdict(uid)
+            await pacer.breathe()
+        for uid in arrived:
+            pod = self._arrivals.pop(uid)
+            self._pinned.discard(uid)
+            if engine.pod(uid):
+                engine.set_pod(self._as_it_is(pod), time.time())
+            await pacer.breathe()
+
+    def _arrives(self, pod: Pod, stored: PodObject) -> bool:
+        """A pod that a list shows on a node came unseen, and is taken as it is."""
+        engine, live = self._books.engine, self._view.current
+        if pod.exempt or pod.stage in _FINISHED or pod.grace_ends or engine.pod(pod.uid):
+            return False
+        binding = engine.bind(pod.namespace, pod.quota)
+        if (pod.node and not live) or (live and not binding.gated):
+            return False
+        request = Request(pod.uid, "CREATE", stored)
+        for check in self._checks if live else ():
+            if refusal := check(request, pod, binding):
+                reason = binding.refusal.reason if binding.refusal else "ExceededQuota"
+                self._findings.add(
+                    Finding("refuse", "Pod", pod.key, binding.quota, reason, refusal)
+                )
+                return False
+        if pod.node:
+            self._pinned.add(pod.uid)
+        return True
+
+    def _as_it_is(self, pod: Pod) -> Pod:
+        """But a pod with no node waits, until the engine would release it."""
+        engine = self._books.engine
+        if pod.exempt or pod.stage in _FINISHED:
+            return pod
+        admitted = engine.is_admitted(pod.uid)
+        if not pod.node:
+            return pod._replace(stage=Stage.RELEASED if admitted else Stage.GATED)
+        if not admitted and engine.pod(pod.uid):
+            self._note_dropped_plan(pod)
+        return pod
+
+    def _note_dropped_plan(self, pod: Pod) -> None:
+        """It has started without us, so the evictions that were planned for it never come due."""
+        engine = self._books.engine
+        wait = engine.why(pod.uid, time.time())
+        for victim in wait.victims if wait else ():
+            if engine.pod(victim.uid):
+                quota = engine.quota_of(victim.uid)
+                cause = Cause.DISPLACED if quota == engine.quota_of(pod.uid) else Cause.RECLAIMED
+                message = f"planned for {pod.key}, which has since got a node without it"
+                self._would_evict(Evict(victim, quota, cause, message, pod))
+
+    def _give_verdict(self, uid: str) -> None:
+        engine, pod = self._books.engine, self._arrivals[uid]
+        if not (engine.pod(uid) and engine.bind(pod.namespace, pod.quota).gated):
+            return
+        quota = engine.quota_of(uid)
+        wait = None if engine.is_admitted(uid) else engine.why(uid, time.time())
+        if wait is None:
+            self._findings.count("admit", quota)
+        elif uid in self._pinned:
+            message = f"a pod created with spec.nodeName cannot wait its turn: {wait.message}"
+            self._findings.add(Finding("refuse", "Pod", pod.key, quota, wait.reason, message))
+        else:
+            self._findings.add(Finding("gate", "Pod", pod.key, quota, wait.reason, wait.message))
+
+    def _would_evict(self, eviction: Evict) -> None:
+        """Once for each pod: it never goes, so the engine will ask again."""
+        pod, quota, cause, message, for_pod = eviction
+        if pod.uid in self._victims:
+            return
+        self._victims[pod.uid] = None
+        if len(self._victims) > _MOST_VICTIMS_REMEMBERED:
+            del self._victims[next(iter(self._victims))]
+        beneficiary = for_pod.key if for_pod else None
+        self._findings.add(Finding("evict", "Pod", pod.key, quota, cause, message, beneficiary))

@@ -1,0 +1,37 @@
+"""Judges each change to a quota by the rules that the webhook would apply."""
+
+from quotagate.engine.values import RESERVED_QUOTAS
+from quotagate.manifests.quotas import Quota
+from quotagate.manifests.rules import Rules
+from quotagate.service.shadow.findings import Finding, Findings
+from quotagate.service.view.cluster import ClusterView
+from quotagate.service.view.pending import replaced
+from quotagate.service.webhook.quotas import census_of
+
+
+class QuotaJudge:
+    def __init__(self, view: ClusterView, rules: Rules, findings: Findings) -> None:
+        self._view = view
+        self._rules = rules
+        self._findings = findings
+        self._known: dict[str, Quota] = {}
+
+    def notice(self, name: str) -> None:
+        """What a list brings came in no known order, so only what the watch brings is judged."""
+        old, new = self._known.pop(name, None), self._view.quotas.index.get(name)
+        if new:
+            self._known[name] = new
+        if self._view.current and name not in RESERVED_QUOTAS and (quota := new or old):
+            self._judge(quota, old, new)
+
+    def _judge(self, quota: Quota, old: Quota | None, new: Quota | None) -> None:
+        rules, census = self._rules, census_of(self._view.books.engine)
+        with replaced(self._view.quotas.index, {quota.name: old}) as before:
+            if new is None:
+                problems = rules.delete(quota.name, before, census)
+            else:
+                problems = rules.update(new, before, census) if old else rules.create(new, before)
+        if problems:
+            key, message = f"{quota.spec.namespace}/{quota.name}", "; ".join(map(str, problems))
+            finding = Finding("refuse", "ElasticQuota", key, quota.name, problems[0].rule, message)
+            self._findings.add(finding)

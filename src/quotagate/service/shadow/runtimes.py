@@ -1,0 +1,108 @@
+"""Our runtimes against those that Koordinator has written on the quotas."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterator
+
+import msgspec
+
+from quotagate.engine.amounts import Amounts, format_amount
+from quotagate.engine.values import RESERVED_QUOTAS
+from quotagate.kube.objects import Json
+from quotagate.manifests import keys
+from quotagate.manifests.annotations import parse_resource_list
+from quotagate.manifests.errors import InputError
+from quotagate.manifests.quantities import to_amounts
+from quotagate.service.reports.gauges import label_text
+from quotagate.service.tasks import Pacer
+from quotagate.service.view.cluster import ClusterView
+
+log = logging.getLogger(__name__)
+
+MOST_LISTED = 1000
+_PAUSE_SECONDS = 2
+# With many quotas, comparing takes at most this part of the time.
+_DUTY = 0.05
+_DIFFERENCE = "quotagate_shadow_runtime_difference"
+_COMPARED = "quotagate_shadow_compared_quotas"
+
+
+class Difference(msgspec.Struct, frozen=True):
+    quota: str
+    resource: str
+    quotagate: int
+    koordinator: int
+
+
+class Runtimes:
+    """Koordinator writes a moment after each change, so a difference must be seen twice."""
+
+    def __init__(self, view: ClusterView) -> None:
+        self._view = view
+        self._compared = 0
+        self._seen: set[Difference] = set()
+        self._lasting: list[Difference] = []
+
+    async def run(self) -> None:
+        while True:
+            started = time.monotonic()
+            if self._view.current:
+                await self._compare()
+            await asyncio.sleep(max(_PAUSE_SECONDS, (time.monotonic() - started) / _DUTY))
+
+    def report(self) -> Json:
+        return {
+            "compared": self._compared,
+            "differing": len({each.quota for each in self._lasting}),
+            "differences": self._lasting[:MOST_LISTED],
+        }
+
+    async def gauges(self) -> list[bytes]:
+        lines = [
+            f"# HELP {_COMPARED} Quotas on which Koordinator has written a runtime.\n",
+            f"# TYPE {_COMPARED} gauge\n{_COMPARED} {self._compared}\n",
+            f"# HELP {_DIFFERENCE} Our runtime less Koordinator's, where they differ.\n",
+            f"# TYPE {_DIFFERENCE} gauge\n",
+        ]
+        pacer = Pacer()
+        for each in self._lasting:
+            named = label_text(quota=each.quota, resource=each.resource)
+            lines.append(f"{_DIFFERENCE}{{{named}}} {each.quotagate - each.koordinator}\n")
+            await pacer.breathe()
+        return [line.encode() for line in lines]
+
+    async def _compare(self) -> None:
+        found, compared, pacer = list[Difference](), 0, Pacer()
+        for name in sorted(self._view.quota_names().difference(RESERVED_QUOTAS)):
+            if (theirs := self._written(name)) is not None:
+                compared += 1
+                found += self._differences(name, theirs)
+            await pacer.breathe()
+        lasting, told = [each for each in found if each in self._seen], set(self._lasting)
+        self._compared, self._seen, self._lasting = compared, set(found), lasting
+        for each in lasting:
+            if each not in told:
+                _tell(each)
+            await pacer.breathe()
+
+    def _written(self, name: str) -> Amounts | None:
+        quota = self._view.quotas.index.get(name)
+        text = quota.annotations.get(keys.RUNTIME) if quota else None
+        try:
+            return to_amounts(parse_resource_list(text)) if text else None
+        except InputError:
+            return None
+
+    def _differences(self, name: str, theirs: Amounts) -> Iterator[Difference]:
+        engine = self._view.books.engine
+        ours = engine.runtime(name) if name in engine.quotas else {}
+        for resource in sorted(ours):
+            if ours[resource] != theirs.get(resource, 0):
+                yield Difference(name, resource, ours[resource], theirs.get(resource, 0))
+
+
+def _tell(each: Difference) -> None:
+    ours, theirs = (format_amount(each.resource, n) for n in (each.quotagate, each.koordinator))
+    message = "the %s runtime of quota %s would be %s, and Koordinator has written %s"
+    log.warning(message, each.resource, each.quota, ours, theirs, extra=msgspec.to_builtins(each))

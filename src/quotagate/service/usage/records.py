@@ -1,0 +1,147 @@
+"""The stored form of usage, format 1: one index, and each sheet as gzipped JSON in parts."""
+
+import base64
+import gzip
+import zlib
+from collections.abc import Iterator
+from typing import Annotated
+
+import msgspec
+
+from quotagate.kube.objects import Json
+from quotagate.manifests.errors import InputError
+from quotagate.service.install.names import FORMAT, own_metadata
+from quotagate.service.usage.sheets import DAY, Gap, Sheet, Split, add_usage, day_of
+
+VERSION = "1"
+INDEX = "quotagate-usage"
+# On the index it says "index"; on a part, which sheet it belongs to.
+LABEL = "quotagate.io/usage"
+# The revision of the index that a part was written for.
+REVISION = "quotagate.io/usage-revision"
+MOST_BYTES = 64 * 2**20
+
+_INDEX_KEY, _PART_KEY = "index.json", "part.json.gz"
+_PART_LINES = 1000
+_PART_BYTES = 512 * 2**10
+_Day = Annotated[str, msgspec.Meta(pattern=r"^\d{4}-\d\d-\d\d$")]
+_Time = Annotated[int, msgspec.Meta(ge=0, lt=2**37)]
+
+
+class LaterFormat(InputError):
+    """A later release wrote it, so it is neither read nor changed."""
+
+
+class Stored(msgspec.Struct, frozen=True):
+    """Where a sheet is. Its parts never change."""
+
+    id: str
+    parts: int
+    size: int
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{INDEX}-{self.id}-{number}" for number in range(self.parts)]
+
+
+class Index(msgspec.Struct, frozen=True):
+    """Replacing it is the one step that makes new figures count."""
+
+    until: _Time
+    revision: int = 0
+    days: dict[_Day, Stored] = {}
+    # For the counters: each quota's rolled-up total before the day of `until`.
+    earlier: Stored | None = None
+
+    @property
+    def sheets(self) -> set[Stored]:
+        return {*self.days.values(), *filter(None, [self.earlier])}
+
+    def trimmed(self, days: int, most_bytes: int = MOST_BYTES) -> "Index":
+        """Without the days that are too old, or too much. The newest always stays."""
+        oldest = day_of(max(self.until - (days - 1) * DAY, 0))
+        kept, size = dict[str, Stored](), self.earlier.size if self.earlier else 0
+        for day in sorted(self.days, reverse=True):
+            size += self.days[day].size
+            if day < oldest or (kept and size > most_bytes):
+                break
+            kept[day] = self.days[day]
+        return msgspec.structs.replace(self, days=kept)
+
+
+class _Line(msgspec.Struct, gc=False):
+    path: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+    usage: dict[str, Split]
+
+
+class _Part(msgspec.Struct):
+    lines: list[_Line]
+    gaps: list[Gap] = []
+
+
+def index_manifest(index: Index, namespace: str) -> Json:
+    metadata = own_metadata(INDEX, namespace)
+    metadata["labels"][LABEL] = "index"
+    return {"metadata": metadata, "data": {_INDEX_KEY: msgspec.json.encode(index).decode()}}
+
+
+def read_index(stored: Json) -> Index:
+    check_format(stored)
+    try:
+        return msgspec.json.decode(stored.get("data", {}).get(_INDEX_KEY, ""), type=Index)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{_named(stored)}: {_INDEX_KEY} is damaged: {error}") from None
+
+
+def pack(sheet: Sheet) -> list[bytes]:
+    lines = [_Line(path, usage) for path, usage in sheet.lines.items()]
+    return list(_packed(_Part(lines, sheet.gaps)))
+
+
+def _packed(part: _Part) -> Iterator[bytes]:
+    if len(part.lines) <= _PART_LINES:
+        data = gzip.compress(msgspec.json.encode(part), compresslevel=6, mtime=0)
+        if len(data) <= _PART_BYTES or len(part.lines) == 1:
+            yield data
+            return
+    half = len(part.lines) // 2
+    yield from _packed(_Part(part.lines[:half], part.gaps))
+    yield from _packed(_Part(part.lines[half:]))
+
+
+def part_manifests(
+    where: Stored, parts: list[bytes], revision: int, namespace: str
+) -> Iterator[Json]:
+    for name, data in zip(where.names, parts, strict=True):
+        metadata = own_metadata(name, namespace)
+        metadata["labels"] |= {LABEL: where.id, REVISION: str(revision)}
+        content = {_PART_KEY: base64.b64encode(data).decode()}
+        yield {"metadata": metadata, "immutable": True, "binaryData": content}
+
+
+def read_part(stored: Json, into: Sheet) -> None:
+    check_format(stored)
+    try:
+        data = gzip.decompress(base64.b64decode(stored.get("binaryData", {}).get(_PART_KEY, "")))
+        part = msgspec.json.decode(data, type=_Part)
+    except (msgspec.DecodeError, OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{_named(stored)}: {_PART_KEY} is damaged: {error}") from None
+    into.gaps += part.gaps
+    for line in part.lines:
+        add_usage(into.lines.setdefault(line.path, {}), line.usage)
+
+
+def format_of(stored: Json) -> str:
+    return str(stored["metadata"].get("annotations", {}).get(FORMAT, VERSION))
+
+
+def check_format(stored: Json) -> None:
+    if format_of(stored) != VERSION:
+        raise LaterFormat(
+            f"{_named(stored)} has format {format_of(stored)!r}, and this release of quotagate "
+            f"reads format {VERSION}: upgrade it"
+        )
+
+
+def _named(stored: Json) -> str:
+    return f"ConfigMap {stored['metadata']['namespace']}/{stored['metadata']['name']}"

@@ -1,0 +1,94 @@
+"""A day's usage. Figures are exact: an amount times whole seconds. Days are those of UTC."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta
+from typing import NamedTuple
+
+DAY = 86_400
+MOST_GAPS = 100
+_EPOCH = date(1970, 1, 1)
+
+# A quota's name after those of its ancestors, as the tree stood at the time.
+Path = tuple[str, ...]
+
+
+class Split(NamedTuple):
+    guaranteed: int = 0
+    borrowed: int = 0
+
+
+Usage = dict[str, Split]
+
+
+class Gap(NamedTuple):
+    """Nobody watched: only the pods that were still there afterwards are counted."""
+
+    start: int
+    end: int
+
+
+@dataclass
+class Sheet:
+    # What each quota's own pods used.
+    lines: dict[Path, Usage] = field(default_factory=dict)
+    gaps: list[Gap] = field(default_factory=list)
+
+    def note_gap(self, gap: Gap) -> None:
+        """Past the limit, the last gap grows: it is safe to call too much unknown."""
+        if self.gaps and (self.gaps[-1].end >= gap.start or len(self.gaps) >= MOST_GAPS):
+            gap = Gap(self.gaps.pop().start, gap.end)
+        self.gaps.append(gap)
+
+    @property
+    def unknown_seconds(self) -> int:
+        return sum(gap.end - gap.start for gap in self.gaps)
+
+
+def add_usage(totals: Usage, usage: Usage) -> None:
+    for resource, (guaranteed, borrowed) in usage.items():
+        before = totals.get(resource, (0, 0))
+        totals[resource] = Split(before[0] + guaranteed, before[1] + borrowed)
+
+
+def rolled_up(sheets: Iterable[Sheet]) -> dict[Path, Usage]:
+    """Each quota's usage together with that of all below it."""
+    totals: dict[Path, Usage] = {}
+    for sheet in sheets:
+        for path, usage in sheet.lines.items():
+            for depth in range(len(path)):
+                add_usage(totals.setdefault(path[: depth + 1], {}), usage)
+    return totals
+
+
+def by_name(totals: dict[Path, Usage]) -> dict[str, Usage]:
+    """A quota that has moved in the tree has several paths."""
+    named: dict[str, Usage] = {}
+    for path, usage in totals.items():
+        add_usage(named.setdefault(path[-1], {}), usage)
+    return named
+
+
+def day_of(seconds: int) -> str:
+    return (_EPOCH + timedelta(days=seconds // DAY)).isoformat()
+
+
+def start_of(day: str) -> int:
+    return int(datetime.fromisoformat(day).replace(tzinfo=UTC).timestamp())
+
+
+def by_day(start: int, end: int) -> Iterator[tuple[str, int, int]]:
+    """The span, cut at each midnight."""
+    while start < end:
+        stop = min(end, (start // DAY + 1) * DAY)
+        yield day_of(start), start, stop
+        start = stop
+
+
+def in_units(resource: str, figure: int) -> float:
+    """Seconds of cores, bytes or devices."""
+    return figure / 1000 if resource == "cpu" else figure
+
+
+def hours(resource: str, figure: int) -> float:
+    return round(in_units(resource, figure) / 3600, 6)

@@ -1,0 +1,167 @@
+import csv
+import json
+import time
+from datetime import datetime
+
+import pytest
+
+from quotagate.kube.client import Patch
+from quotagate.kube.errors import ApiError
+from quotagate.kube.resources import CONFIG_MAPS, ELASTIC_QUOTAS, PODS
+from quotagate.service.usage.archive import Archive
+from quotagate.service.usage.records import INDEX, LABEL
+from quotagate.service.usage.sheets import DAY, Sheet, Split, by_name, day_of, rolled_up
+from tests.cluster.proxy import LOST_REPLY
+from tests.cluster.readers import name_of
+from tests.cluster.waiting import wait_for
+
+HOME = "quotagate-system"
+GPU = "nvidia.com/gpu"
+OFTEN = ("--usage-interval", "1s")
+COUNTER = "quotagate_usage_resource_seconds_total"
+
+
+def archive_of(cluster, warn=pytest.fail):
+    archive = Archive(cluster.api.client, HOME, warn)
+    cluster.api.run(archive.load())
+    return archive
+
+
+def recorded(cluster, quota="team"):
+    """Up to when usage is recorded, and the quota's GPU-seconds until then."""
+
+    async def read():
+        return [sheet async for _, sheet in archive.days("0", "9")]
+
+    while True:
+        archive = archive_of(cluster)
+        index, sheets = archive.index, cluster.api.run(read())
+        if archive.index == index:
+            return index.until, by_name(rolled_up(sheets)).get(quota, {}).get(GPU, Split())
+
+
+def recorded_after(cluster, moment):
+    return wait_for(lambda: (found := recorded(cluster))[0] > moment and found)
+
+
+def start_recording(cluster, at):
+    archive = archive_of(cluster)
+    cluster.api.run(archive.claim(at))
+    return archive
+
+
+def run_four_gpus(cluster):
+    cluster.node(gpu=8)
+    cluster.quota("lab", {"gpu": 3}, is_parent=True)
+    cluster.quota("team", {"gpu": 3}, parent="lab")
+    cluster.pods("train", 4, "team", gpu=1)
+    return cluster.wait_running("train", 4)
+
+
+def report(cluster, *flags):
+    return json.loads(cluster.quotagate("usage", *flags, "-o", "json").stdout)
+
+
+def test_every_second_counts_once_through_a_lost_reply_a_restart_and_a_failover(cluster, proxy):
+    first = cluster.serve(*OFTEN, kubeconfig=proxy.kubeconfig)
+    run_four_gpus(cluster)
+    start, before = wait_for(lambda: (found := recorded(cluster))[1].borrowed and found)
+
+    def assert_exact():
+        until, used = recorded_after(cluster, time.time())
+        assert used == (before[0] + 3 * (until - start), before[1] + (until - start))
+
+    proxy.fail(LOST_REPLY, "PUT", f"/configmaps/{INDEX}")
+    wait_for(lambda: "cannot record usage" in first.logs())
+    first.restart()
+    assert_exact()
+    second = cluster.serve(*OFTEN)
+    assert second.metric(COUNTER) is None
+    assert first.stop() == 0
+    assert_exact()
+
+    def counters_agree():
+        counted = [second.metric(COUNTER, quota="lab", kind=kind) for kind in Split._fields]
+        assert tuple(counted) == recorded(cluster, "lab")[1]
+        return True
+
+    wait_for(counters_agree)
+    assert second.stop() == 0
+    wanted = {name for sheet in archive_of(cluster).index.sheets for name in sheet.names}
+    assert set(map(name_of, cluster.list(CONFIG_MAPS, HOME, labels=LABEL))) >= {INDEX, *wanted}
+
+
+def test_25_hours_of_four_gpus_are_recalled_and_outlive_the_quota_and_an_uninstall(cluster):
+    pods = run_four_gpus(cluster)
+    began = int(time.time()) - 25 * 3600
+    when = datetime.fromtimestamp(began).astimezone().isoformat()
+    scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": when}
+    for pod in pods:
+        cluster.patch(
+            PODS,
+            pod,
+            {"status": {"conditions": [scheduled]}},
+            kind=Patch.STRATEGIC,
+            subresource="status",
+        )
+    start_recording(cluster, began - 600)
+    serve = cluster.serve(*OFTEN)
+    until, used = recorded_after(cluster, began)
+    assert used == (3 * (until - began), until - began)
+    wait_for(lambda: serve.metric(COUNTER, quota="team", resource=GPU) >= 100 * 3600)
+
+    for pod in pods:
+        cluster.delete_pod(pod, grace_seconds=0)
+    wait_for(lambda: cluster.used("team")[GPU], "0")
+    cluster.delete(ELASTIC_QUOTAS, "team")
+    assert serve.stop() == 0
+    cluster.quotagate("uninstall", "--yes")
+    found = report(cluster, "--total")
+    assert [(row["quota"], round(row["hours"])) for row in found["usage"]] == [
+        ("lab", 100),
+        ("team", 100),
+    ]
+    assert found["usage"][1]["unknown_seconds"] >= 25 * 3600 + 600
+    days = list(csv.DictReader(cluster.quotagate("usage", "team", "-o", "csv").stdout.splitlines()))
+    assert len(days) in (2, 3)
+    assert round(sum(float(day["borrowed_hours"]) for day in days)) == 25
+    table = cluster.quotagate("usage")
+    assert f"{day_of(began)}*    team  {GPU}" in table.stdout
+    assert "Nobody watched" in table.stderr
+
+    cluster.quotagate("uninstall", "--yes", "--delete-usage")
+    assert cluster.list(CONFIG_MAPS, HOME, labels=LABEL) == []
+
+
+def test_records_of_a_later_release_are_left_alone(cluster):
+    start_recording(cluster, 1000)
+    later = {"metadata": {"annotations": {"quotagate.io/format": "2"}}}
+    stored = cluster.patch(CONFIG_MAPS, INDEX, later, HOME)
+    serve = cluster.serve(*OFTEN)
+    wait_for(lambda: "has format '2'" in serve.logs())
+    assert serve.ready()
+    assert serve.stop() == 0
+    assert cluster.get(CONFIG_MAPS, INDEX, HOME) == stored
+    refused = cluster.quotagate("usage", check=False)
+    assert (refused.returncode, "upgrade it" in refused.stderr) == (2, True)
+
+
+def test_a_deposed_writer_changes_nothing_and_old_and_stray_parts_are_deleted(cluster):
+    run, sheet = cluster.api.run, Sheet({("team",): {GPU: Split(1, 2)}})
+    old = start_recording(cluster, 0)
+    for day in range(4):
+        run(old.save(day * DAY + 1, {day_of(day * DAY): sheet}, None, keep_days=2))
+    new = start_recording(cluster, 0)
+    with pytest.raises(ApiError, match="modified"):
+        run(old.save(9 * DAY, {day_of(3 * DAY): Sheet()}, None, keep_days=2))
+    run(new.claim(0))
+    assert recorded(cluster) == (3 * DAY + 1, (2, 4))
+    assert len(cluster.list(CONFIG_MAPS, HOME, labels=LABEL)) == 3
+
+
+def test_a_day_whose_part_is_lost_is_marked_unknown(cluster):
+    archive, warnings = start_recording(cluster, 0), []
+    cluster.api.run(archive.save(500, {day_of(0): Sheet()}, None, keep_days=2))
+    cluster.delete(CONFIG_MAPS, archive.index.days[day_of(0)].names[0], HOME)
+    assert cluster.api.run(archive_of(cluster, warnings.append).day(day_of(0))).gaps == [(0, 500)]
+    assert "is missing" in warnings[0]
