@@ -1,0 +1,147 @@
+{{- $enforcing := not .Values.settings.shadow }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "quotagate.metadata" (list . "quotagate") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "quotagate.clusterMetadata" (list . "quotagate") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods, nodes, resourcequotas]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.sigs.k8s.io]
+    resources: [elasticquotas, podgroups]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [quota.koordinator.sh]
+    resources: [elasticquotaprofiles]
+    verbs: [list, watch]
+  # To check the callers of routes that name pods.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  {{- if $enforcing }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods/eviction, events]
+    verbs: [create]
+  - apiGroups: [scheduling.sigs.k8s.io]
+    resources: [elasticquotas]
+    verbs: [create]
+  - apiGroups: [scheduling.sigs.k8s.io]
+    resources: [elasticquotas, elasticquotas/status, podgroups, podgroups/status]
+    verbs: [patch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups, podgroups/status]
+    verbs: [patch]
+  - apiGroups: [quota.koordinator.sh]
+    resources: [elasticquotaprofiles]
+    verbs: [patch]
+  # Kubernetes cannot limit a plain create by name.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [create]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - elasticquotas.scheduling.sigs.k8s.io
+      - podgroups.scheduling.sigs.k8s.io
+      - elasticquotaprofiles.quota.koordinator.sh
+    verbs: [get, list, watch, patch]
+  # Switching off finds ours by their label.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources:
+      - mutatingwebhookconfigurations
+      - validatingwebhookconfigurations
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [quotagate]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames:
+      - quotagate-bindings
+      - quotagate-closed
+      - quotagate-closed.koordinator-default-quota
+      - quotagate-closed.koordinator-system-quota
+      - quotagate-pods
+      - quotagate-pods.namespace-has-a-quota
+      - quotagate-pods.namespace-has-a-quota-and-label-is-empty
+      - quotagate-pods.pod-names-a-quota
+      - quotagate-pods.pod-names-no-quota
+      - quotagate-pods.pod-without-a-quota
+      - quotagate-probe
+    verbs: [create, patch, delete]
+  {{- if ne (get .Values.settings "reserved-namespace" | default .Release.Namespace) .Release.Namespace }}
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [create]
+  {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "quotagate.clusterMetadata" (list . "quotagate") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: quotagate}
+subjects:
+  - {kind: ServiceAccount, name: quotagate, namespace: {{ .Release.Namespace | quote }}}
+{{- if $enforcing }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "quotagate.metadata" (list . "quotagate") | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [quotagate]
+    verbs: [get, list, watch, update, patch, delete]
+  {{- if not .Values.certManager.enabled }}
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  {{- end }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [quotagate-ca]
+    verbs: [get, update, patch, delete]
+  # Usage records have generated names.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [quotagate]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "quotagate.metadata" (list . "quotagate") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: quotagate}
+subjects:
+  - {kind: ServiceAccount, name: quotagate, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}

@@ -1,0 +1,39 @@
+"""The Helm chart, as the real helm renders it."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from quotagate.sandbox.binaries import ensure_binaries
+
+ROOT = Path(__file__).parent.parent
+CHART = ROOT / "charts" / "quotagate"
+HOME = "quotagate-system"
+
+
+def helm_template(values):
+    command = [ensure_binaries()["helm"], "template", "quotagate", CHART, "--namespace", HOME]
+    return subprocess.run(
+        [*command, "--kube-version=1.30.0", "--values=-"],
+        input=json.dumps(values),
+        capture_output=True,
+        text=True,
+    )
+
+
+def rendered(**values):
+    done = helm_template(values)
+    assert done.returncode == 0, done.stderr
+    return [each for each in yaml.safe_load_all(done.stdout) if each]
+
+
+def only(kind, manifests):
+    [found] = [each for each in manifests if each["kind"] == kind]
+    return found
+
+
+def container_of(workload):
+    [container] = workload["spec"]["template"]["spec"]["containers"]
+    return container
