@@ -27,7 +27,7 @@ def state_of(pod):
 
 
 def condition_of(item, kind):
-    conditions = item.get("status", {}).get("conditions", [])
+    conditions = item.get("status", {}).get("conditions") or []
     return next((each for each in conditions if each["type"] == kind), None)
 
 

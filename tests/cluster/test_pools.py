@@ -4,10 +4,13 @@ from quotagate.kube import resources as kinds
 from quotagate.kube.errors import ApiError
 from tests.cluster import objects
 from tests.cluster.objects import Q
+from tests.cluster.sharing import served_with
 from tests.cluster.waiting import wait_for
 
+served, cluster = served_with()
 
-def profile(cluster, name, pool=None, *, labels=None, annotations=None, **spec):
+
+def make_profile(cluster, name, pool=None, *, labels=None, annotations=None, **spec):
     spec = {
         "quotaName": f"{name}-root",
         "quotaLabels": {Q + "is-parent": "true"},
@@ -30,9 +33,8 @@ def required_terms(pod):
 def test_teams_in_a_pool_divide_that_pool_alone_and_run_on_it(cluster):
     small = cluster.node(cpu=10, labels={"pool": "x"})
     cluster.node(cpu=90, labels={"pool": "y"})
-    cluster.serve()
-    profile(cluster, "x")
-    profile(cluster, "y")
+    make_profile(cluster, "x")
+    make_profile(cluster, "y")
     wait_min(cluster, "x-root", {"cpu": "10"})
     for team in "ab":
         cluster.quota(team, 0, 100, parent="x-root")
@@ -45,9 +47,9 @@ def test_teams_in_a_pool_divide_that_pool_alone_and_run_on_it(cluster):
 def test_the_root_quota_follows_its_profile_and_nodes_and_outlives_the_profile(cluster):
     first, second = cluster.nodes(2, cpu=10, memory="10Gi", labels={"pool": "x"})
     cluster.node(cpu=4, memory="4Gi")
-    serve = cluster.serve()
-    profile(cluster, "x", resourceRatio="0.5")
-    profile(cluster, "y", labels={Q + "tree-id": "why"})
+    serve = cluster.replicas[0]
+    make_profile(cluster, "x", resourceRatio="0.5")
+    make_profile(cluster, "y", labels={Q + "tree-id": "why"})
     wait_min(cluster, "x-root", {"cpu": "10"})
     wait_min(cluster, "y-root", {"cpu": "0"})
     root = cluster.get_quota("x-root")
@@ -82,9 +84,8 @@ def test_the_root_quota_follows_its_profile_and_nodes_and_outlives_the_profile(c
 def test_the_pool_joins_every_affinity_term_even_of_a_pod_older_than_its_quota(cluster):
     inside = cluster.node(labels={"pool": "x", "zone": "a"})
     cluster.nodes(2, cpu=500, labels={"zone": "a"})
-    cluster.serve()
     cluster.pod("early", "a")
-    profile(cluster, "x")
+    make_profile(cluster, "x")
     wait_min(cluster, "x-root", {"cpu": "64"})
     cluster.quota("a", 8, parent="x-root")
     zones = [{"key": "zone", "operator": "In", "values": [zone]} for zone in "ab"]
@@ -101,14 +102,13 @@ def test_the_pool_joins_every_affinity_term_even_of_a_pod_older_than_its_quota(c
 
 def test_overlaps_and_roots_that_cannot_be_written_are_reported(cluster):
     cluster.node("both", cpu=8, labels={"pool": "x"})
-    cluster.serve()
     cluster.quota("taken-root", 1, namespace="elsewhere")
-    profile(cluster, "x")
+    make_profile(cluster, "x")
     wait_min(cluster, "x-root", {"cpu": "8"})
     cluster.quota("child", 1, parent="x-root")
-    profile(cluster, "twin", "x")
-    profile(cluster, "x-again", "z", quotaName="x-root")
-    profile(cluster, "taken", resourceRatio="half")
+    make_profile(cluster, "twin", "x")
+    make_profile(cluster, "x-again", "z", quotaName="x-root")
+    make_profile(cluster, "taken", resourceRatio="half")
     more_keys = {Q + "resource-keys": '["cpu","memory"]'}
     cluster.patch(kinds.QUOTA_PROFILES, "x", {"metadata": {"annotations": more_keys}})
     for name, reason, words in (

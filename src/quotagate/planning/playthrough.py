@@ -28,6 +28,10 @@ class Outcome(NamedTuple):
     go: list[Evict]
 
 
+_MOMENT_SECONDS = 2
+_MOST_MOMENTS = 10
+
+
 def without_delays(policy: Policy) -> Policy:
     """The policy for an engine that is to be played through: what comes in the end, at once."""
     revoke_after = None if policy.revoke_after is None else 0
@@ -37,13 +41,14 @@ def without_delays(policy: Policy) -> Policy:
 
 
 def play_through(engine: Engine, now: float) -> Outcome:
-    """Runs the engine until it settles. No time passes, and no pod finishes."""
+    """Runs the engine until it settles. Only moments pass, and no pod finishes."""
     return _Play(engine, now).run()
 
 
 class _Play:
     def __init__(self, engine: Engine, now: float) -> None:
         self._engine, self._now = engine, now
+        self._latest = now + _MOST_MOMENTS * _MOMENT_SECONDS
         self._given = {pod.uid: pod for pod in engine.pods()}
         self._nodes = {node.name: node for node in engine.nodes}
         self._taken: dict[str, dict[str, int]] = defaultdict(dict)
@@ -60,7 +65,7 @@ class _Play:
     def run(self) -> Outcome:
         moved = True
         while moved:
-            moved = self._schedule()
+            moved = self._schedule() or self._let_a_moment_pass()
             for action in [each for each in self._engine.decide(self._now) if each]:
                 moved = True
                 if isinstance(action, Evict):
@@ -72,6 +77,14 @@ class _Play:
             list(self._waiting()),
             [each for uid, each in self._gone.items() if uid in self._given],
         )
+
+    def _let_a_moment_pass(self) -> bool:
+        """The engine puts an eviction off briefly while released pods find their nodes."""
+        due = self._engine.next_decision
+        if due is None or not self._now < due <= min(self._now + _MOMENT_SECONDS, self._latest):
+            return False
+        self._now = due
+        return True
 
     def _waiting(self) -> Iterable[Waiting]:
         for uid, pod in self._given.items():

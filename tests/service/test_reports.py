@@ -1,0 +1,56 @@
+import asyncio
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from quotagate.engine.policy import Policy
+from quotagate.kube.watcher import Applied, Deleted
+from quotagate.service import tasks
+from quotagate.service.metrics import Metrics
+from quotagate.service.reports.gauges import quota_gauges
+from quotagate.service.view.cluster import ClusterView
+from quotagate.settings.build import build_reader
+from quotagate.settings.model import Values
+from tests.cluster.objects import quota
+
+
+def view_of(quotas):
+    view = ClusterView(None, Policy(), build_reader(Values()), Metrics())
+    for each in quotas:
+        each["metadata"] |= {
+            "uid": "u",
+            "resourceVersion": "1",
+            "creationTimestamp": "2025-01-01T00:00:00Z",
+        }
+        view.quotas.handle(Applied(each))
+    assert not view.books.broken
+    return view
+
+
+def spec_series(pieces):
+    families = text_string_to_metric_families(b"".join(pieces).decode())
+    (family,) = (each for each in families if each.name == "scheduler_elastic_quota_spec")
+    return [sample.labels for sample in family.samples if sample.labels["field"] == "max"]
+
+
+async def test_a_resource_name_stays_text_and_a_broken_quota_is_shown_once():
+    odd = 'a"} 1\nforged{b="\\'
+    loop = [quota(name, parent=parent, is_parent=True) for name, parent in ("xy", "yx")]
+    series = spec_series(await quota_gauges(view_of([quota("a", {odd: 1}), *loop])))
+    assert [(each["name"], each["resource"]) for each in series] == [
+        ("a", odd),
+        ("x", "cpu"),
+        ("y", "cpu"),
+    ]
+
+
+async def test_a_scrape_lets_the_loop_run_and_survives_quotas_that_go_meanwhile(monkeypatch):
+    monkeypatch.setattr(tasks, "_TURN_SECONDS", 0)
+    quotas = [quota("p", is_parent=True), *(quota(f"q{n:02}", parent="p") for n in range(30))]
+    view = view_of(quotas)
+    scrape = asyncio.create_task(quota_gauges(view))
+    while quotas:
+        await asyncio.sleep(0)
+        assert not scrape.done()
+        view.quotas.handle(Deleted(quotas.pop()))
+    assert 0 < len(spec_series(await scrape)) < 31
+    assert spec_series(await quota_gauges(view)) == []
