@@ -69,6 +69,13 @@ def test_it_fits_a_narrow_terminal(monkeypatch, columns, command):
     assert "borrows" in text
 
 
+def test_eighty_columns_still_get_a_table(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    header, *rows = tree().stdout.splitlines()
+    assert header.split() == ["QUOTA", "RESOURCE", "MIN", "MAX", "USED", "RUNTIME", "NOTE"]
+    assert rows[3].split()[:2] == ["other", "gpu"]
+
+
 @pytest.mark.parametrize(("value", "coloured"), [("", True), ("1", False)])
 def test_no_color_is_respected(value, coloured):
     options = {"input": json.dumps(CLUSTER), "env": {"NO_COLOR": value}}

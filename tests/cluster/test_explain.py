@@ -113,6 +113,15 @@ def test_a_planned_reclaim_has_the_leaders_time(cluster):
     assert answer["changes"] == []
 
 
+def test_a_job_with_no_pods_says_why_it_has_none(cluster):
+    cluster.serve("--refuse-at-creation")
+    cluster.job("refused", "missing")
+    wait_for(lambda: cluster.events("refused", "FailedCreate"))
+    answer = explain(cluster, "job", "refused")
+    assert answer["state"] == "NoPods"
+    assert "FailedCreate" in answer["notes"][0]
+
+
 @pytest.fixture
 def tenant(cluster):
     """The kubeconfig of a user who may edit one namespace."""

@@ -26,7 +26,7 @@ def rows(text):
         HEADER + "p,a,0,2.6784E+06,1.50\n",
         HEADER + "p,a,0:00:00,744h,1500 m\n",
         ",cpu,duration,submit,quota,name,,\n0,1.5,2678400,0,a,p,,\n",
-        CLEAN + HEADER,
+        CLEAN + HEADER + "# The end\n",
     ],
 )
 def test_a_trace_as_people_save_it_reads_like_a_clean_one(text):
@@ -64,6 +64,10 @@ def test_a_byte_order_mark_is_not_part_of_the_header(tmp_path, encoding):
 def test_a_refusal_names_the_line_and_the_cause(text, message):
     with pytest.raises(InputError, match=message):
         rows(text)
+
+
+def test_a_pod_whose_name_starts_like_a_comment_is_not_lost():
+    assert [row.name for row in rows(CLEAN + "#12,a,0,1,1")] == ["p", "#12"]
 
 
 def test_a_column_that_is_no_resource_is_passed_over_with_a_warning():

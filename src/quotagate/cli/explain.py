@@ -13,7 +13,7 @@ from quotagate.cli.options import with_settings
 from quotagate.cli.output import output_option, print_data
 from quotagate.cli.scenes import files_option, scene_of_cluster, scene_of_files
 from quotagate.explain.inquiry import Evidence, explain
-from quotagate.explain.record import read_happenings, statements
+from quotagate.explain.record import read_happenings, read_owner, statements
 from quotagate.explain.subject import Subject
 from quotagate.kube.client import Client
 from quotagate.planning.live import read_cluster
@@ -52,7 +52,7 @@ def command(
         namespace = target.namespace or "default"
         evidence = Evidence(scene_of_files(files, settings, namespace))
     else:
-        namespace, evidence = target.run(lambda client: _gather(client, target, settings))
+        namespace, evidence = target.run(lambda client: _gather(client, asked, target, settings))
     answer = explain(asked._replace(namespace=namespace), evidence)
     if output == "text":
         click.echo(render_explanation(answer))
@@ -60,7 +60,9 @@ def command(
         print_data(asdict(answer), output)
 
 
-async def _gather(client: Client, target: Target, settings: Values) -> tuple[str, Evidence]:
+async def _gather(
+    client: Client, subject: Subject, target: Target, settings: Values
+) -> tuple[str, Evidence]:
     access = await find_access(client, target, settings)
     sources = await read_cluster(client, access.reach)
     return access.namespace, Evidence(
@@ -69,4 +71,5 @@ async def _gather(client: Client, target: Target, settings: Values) -> tuple[str
         statements(sources),
         statements(sources, "PodScheduled"),
         await read_happenings(client, access.namespace),
+        await read_owner(client, subject._replace(namespace=access.namespace)),
     )

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 import click
@@ -78,7 +78,7 @@ def command(
             await follow_cluster(client, access.reach, _Follower(access, choice, output).show)
         _print(first, output)
 
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt) if watch else nullcontext():
         target.run(show)
 
 

@@ -15,7 +15,7 @@ from quotagate.planning.standings import Standing, Standings
 
 _FIGURES = ("MIN", "MAX", "REQUEST", "USED", "RUNTIME")
 _UNITS = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20))
-_BAR_LENGTHS = (20, 10)
+_LONG_BAR, _SHORT_BAR = 20, 10
 _USED, _BORROWED, _SHARE, _IDLE, _REST = "█▓▒░·"
 _COLOURS = {
     _USED: "green",
@@ -51,8 +51,9 @@ def render_bars(
     standings: Standings, resources: Collection[str], waiting: Mapping[str, int]
 ) -> str:
     entries = _entries(standings, resources, waiting)
-    tables = (_table(entries, length) for length in _BAR_LENGTHS)
-    body = next(filter(fits, tables), None) or _short_lines(entries, _BAR_LENGTHS[-1])
+    layouts = ((_LONG_BAR, False), (_SHORT_BAR, False), (_SHORT_BAR, True))
+    tables = (_table(entries, bar, terse) for bar, terse in layouts)
+    body = next(filter(fits, tables), None) or _short_lines(entries, _SHORT_BAR)
     # The underscores keep each entry of the legend on one line.
     legend = wrapped("  ".join(each.replace(" ", "_") for each in _LEGEND)).replace("_", " ")
     return _RUN.sub(lambda run: click.style(run[0], fg=_COLOURS[run[1]]), f"{body}\n\n{legend}")
@@ -89,19 +90,29 @@ def _entries(
     return entries
 
 
-def _table(entries: list[_Entry], bar: int) -> str:
+def _table(entries: list[_Entry], bar: int, terse: bool = False) -> str:
+    """A terse one has no REQUEST, and no vendor before a resource that needs none."""
+    resources = {resource for entry in entries for resource in entry.resources}
+    titles = {resource: resource.rpartition("/")[2] for resource in resources}
+    if not terse or len(set(titles.values())) < len(titles):
+        titles = {resource: resource for resource in resources}
     rows = []
     for entry in entries:
         label, waiting = entry.branch + entry.standing.spec.name, _waiting(entry)
         for resource in entry.resources:
             notes = ", ".join([*_notes(entry, resource), *waiting])
             bars = [_bar(entry, resource, bar)] if bar else []
-            rows.append([label, resource, *_figures(entry, resource), *bars, notes])
+            rows.append([label, titles[resource], *_figures(entry, resource), *bars, notes])
             label, waiting = entry.trunk, []
         if not entry.resources:
             notes = ", ".join(["no limit", *waiting])
             rows.append([label, "-", *[""] * (len(_FIGURES) + bool(bar)), notes])
-    return table(["QUOTA", "RESOURCE", *_FIGURES, *[""] * bool(bar), "NOTE"], rows, range(2, 7))
+    header = ["QUOTA", "RESOURCE", *_FIGURES, *[""] * bool(bar), "NOTE"]
+    if terse:
+        dropped = header.index("REQUEST")
+        for row in (header, *rows):
+            del row[dropped]
+    return table(header, rows, [at for at, title in enumerate(header) if title in _FIGURES])
 
 
 def _short_lines(entries: list[_Entry], bar: int) -> str:

@@ -1,6 +1,6 @@
 """Putting an explanation together, from a view of the whole cluster or of one namespace."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from quotagate.engine.decisions import Reason, Release, Wait
@@ -27,6 +27,8 @@ class Evidence(NamedTuple):
     scheduler: Mapping[str, Statement] = {}
     # None if they may not be read.
     happenings: Sequence[Happening] | None = ()
+    # What the subject's own object says. None if it has none.
+    owner: Sequence[str] | None = None
 
     def standings(self, engine: Engine) -> Standings:
         return standings_of(engine) if self.is_whole else reported_standings(self.scene.quotas)
@@ -40,8 +42,9 @@ def explain(subject: Subject, evidence: Evidence) -> Explanation:
     pods = _pods_of(subject, evidence, engine, standings)
     if subject.kind != "quota":
         answer.events = _happenings(subject, pods, evidence, answer.notes)
-        if not pods and not answer.events:
+        if not pods and not answer.events and evidence.owner is None:
             raise subject.not_found(evidence.scene.snapshot.pods)
+        answer.notes += _remarks(pods, evidence, engine)
     waiting = in_queue_order(pods)
     answer.pods, answer.state = count_states(pods), _state(subject, pods, answer.events)
     if pod := next(iter(waiting or pods), None):
@@ -88,8 +91,18 @@ def _happenings(
     return [
         each
         for each in evidence.happenings
-        if each.pod in own or (each.pod not in others and subject.may_have_owned(each.pod))
+        if each.reason not in record.WAITS
+        and (each.pod in own or (each.pod not in others and subject.may_have_owned(each.pod)))
     ][-_MOST_EVENTS:]
+
+
+def _remarks(pods: list[Pod], evidence: Evidence, engine: Engine) -> Iterable[str]:
+    if not pods:
+        yield from evidence.owner or ()
+    if any(state_of(pod) == "Unmanaged" for pod in pods):
+        yield "An unmanaged pod never had our gate, so only the scheduler can say why it waits."
+    if evidence.is_whole and any(not engine.bind(p.namespace, p.quota).gated for p in pods):
+        yield "A pod outside every quota is counted, but never held or evicted."
 
 
 def _state(subject: Subject, pods: list[Pod], events: list[Happening]) -> str:
@@ -98,7 +111,7 @@ def _state(subject: Subject, pods: list[Pod], events: list[Happening]) -> str:
         return "Evicted"
     if waiting := in_queue_order(pods):
         return state_of(waiting[0])
-    return next(iter(states), "Idle" if subject.kind == "quota" else "Gone")
+    return next(iter(states), "Gone" if subject.kind == "pod" else "NoPods")
 
 
 def _quota_of(pod: Pod, evidence: Evidence, engine: Engine) -> str | None:

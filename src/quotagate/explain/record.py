@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from quotagate.engine.decisions import Cause, Reason
 from quotagate.explain.answer import Happening
+from quotagate.explain.subject import Subject
 from quotagate.kube.client import Client
 from quotagate.kube.errors import ApiError
 from quotagate.kube.objects import Json
-from quotagate.kube.resources import EVENTS
+from quotagate.kube.resources import DEPLOYMENTS, EVENTS, JOBS, POD_GROUPS
 from quotagate.manifests import keys
 from quotagate.manifests.files import Source
 
 EVICTIONS = frozenset(Cause)
+# Events with these reasons repeat what a pod's condition said.
+WAITS = frozenset(Reason)
 RECLAIMS = frozenset(
     (Reason.RECLAIM_PLANNED, Reason.MIN_RUN_TIME, Reason.EVICTION_LIMIT, Reason.RECLAIMING)
 )
@@ -23,6 +27,7 @@ HISTORICAL = RECLAIMS | {
     Reason.UNSCHEDULABLE,
 }
 
+_OWNERS = {"job": JOBS, "deployment": DEPLOYMENTS, "gang": POD_GROUPS}
 _DUE = re.compile(r"will be evicted at (\S+Z)")
 _BENEFICIARY = re.compile(r"make room for (?:pod )?([a-z0-9-]+/[a-z0-9.-]*[a-z0-9])")
 
@@ -61,6 +66,24 @@ async def read_happenings(client: Client, namespace: str) -> list[Happening] | N
             raise
         return None
     return sorted(found, key=lambda each: each.time)
+
+
+async def read_owner(client: Client, subject: Subject) -> list[str] | None:
+    """What a workload's own object says of why it has no pods. None if it cannot be read."""
+    resource, namespace = _OWNERS.get(subject.kind), subject.namespace or ""
+    if resource is None:
+        return None
+    try:
+        owner = await client.get(resource, subject.name, namespace)
+    except ApiError:
+        return None
+    notes = ["It is suspended."] if owner.get("spec", {}).get("suspend") else []
+    fields = f"involvedObject.uid={owner['metadata']['uid']},type=Warning"
+    with suppress(ApiError):
+        found = [_happening(each) async for each in client.items(EVENTS, namespace, fields=fields)]
+        if last := max(found, key=lambda each: each.time, default=None):
+            notes.append(f"Its last warning is {last.reason}: {last.message}")
+    return notes
 
 
 def _happening(event: Json) -> Happening:

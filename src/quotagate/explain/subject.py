@@ -16,6 +16,7 @@ _SPELLINGS = {
     "quota": ("quota", "quotas", "elasticquota", "elasticquotas", "eq"),
 }
 _KINDS = {spelling: kind for kind, spellings in _SPELLINGS.items() for spelling in spellings}
+_NAME = re.compile(r"\w[\w.-]{0,252}")
 # What a controller adds to its own name to name a pod.
 _SUFFIXES = {"job": r"(-[0-9]+)?-\w{5}", "deployment": r"-\w{5,10}-\w{5}"}
 _STATES = {
@@ -47,6 +48,8 @@ class Subject(NamedTuple):
         names = parts[1:] if kind else parts
         if len(words) > 2 or len(names) > 2 or not all(names):
             raise InputError(f"{quoted(' '.join(words))} is not POD, KIND/NAME or KIND NAME")
+        if not all(map(_NAME.fullmatch, names)):
+            raise InputError(f"{quoted(words[-1])} cannot be the name of a Kubernetes object")
         return cls(kind or "pod", names[-1], names[0] if len(names) == 2 else None)
 
     def owns(self, pod: Pod) -> bool:

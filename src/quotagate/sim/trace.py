@@ -100,7 +100,8 @@ def _records(
     try:
         for record in reader:
             stripped = [cell.strip() for cell in record]
-            if any(stripped) and not stripped[0].startswith("#"):
+            # A pod may be named #12, so only a line with no other cell is a comment.
+            if any(stripped) and (any(stripped[1:]) or not stripped[0].startswith("#")):
                 yield number, stripped
             number = above + reader.line_num + 1
     except csv.Error as error:
@@ -114,7 +115,7 @@ class _Columns:
         if sum(map(bool, titles)) > MAX_COLUMNS:
             raise InputError(f"it has more columns than the limit of {MAX_COLUMNS}")
         self._at = _positions(titles, limited, warn)
-        self.resources = [name for name in self._at if name not in _FIELDS]
+        self.resources = sorted(self._at.keys() - _FIELDS)
         if not self.resources:
             raise InputError("no column is a resource, such as cpu, memory or nvidia.com/gpu")
         self._width = max(at for at, title in enumerate(titles) if title) + 1
