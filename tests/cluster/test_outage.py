@@ -5,6 +5,7 @@ import pytest
 from quotagate.kube import resources as kinds
 from quotagate.kube.errors import ApiError
 from quotagate.service.install.names import own_metadata
+from tests.cluster.objects import GATE
 from tests.cluster.readers import is_gated
 from tests.cluster.waiting import wait_for
 
@@ -100,4 +101,19 @@ def test_one_kubectl_command_switches_off_and_another_on_again(cluster):
     cluster.kubectl("-n", HOME, "delete", "configmap", "quotagate-off")
     wait_for(serve.ready)
     assert is_gated(cluster.pod("held", "a"))
+    wait_for(lambda: cluster.used("a"), {"cpu": "2"})
+
+
+def test_a_malformed_pod_stored_during_an_outage_affects_itself_alone(cluster):
+    cluster.node()
+    cluster.quota("a", 2, 2)
+    gated = {"spec": {"schedulingGates": [{"name": GATE}]}}
+    cluster.pod("huge", "a", memory="1e40", **gated)
+    cluster.pod("gang", "a", gang="g", gang_size="many", **gated)
+    cluster.pod("stamp", "a", annotations={"quotagate.io/admission": "\x00;" * 9999}, **gated)
+    cluster.serve()
+    cluster.pod("sound", "a")
+    cluster.wait_running("s", 2)
+    cluster.wait_reason("huge", saying="above the largest quantity")
+    cluster.wait_reason("gang", saying="is not a number of pods")
     wait_for(lambda: cluster.used("a"), {"cpu": "2"})

@@ -80,7 +80,7 @@ def _aliases(first):
     return "\n".join([f"a0: &a0 {first}", *levels])
 
 
-def _capped():
+def capped():
     resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
     if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
@@ -101,7 +101,7 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(tmp_path, 
     with (tmp_path / "f.yaml").open("w") as file:
         write(file)
     command = [sys.executable, "-m", "quotagate", "plan", file.name]
-    result = subprocess.run(command, capture_output=True, text=True, preexec_fn=_capped)
+    result = subprocess.run(command, capture_output=True, text=True, preexec_fn=capped)
     assert (result.returncode, result.stdout) == (2, "")
     assert cause in result.stderr
 

@@ -7,6 +7,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 
 {{- define "quotagate.labels" -}}
 {{ include "quotagate.selector" . }}
+app.kubernetes.io/part-of: quotagate
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
