@@ -269,3 +269,19 @@ def test_only_the_api_server_can_fill_the_reservations(cluster):
 
 def trusting(bundle):
     return ssl.create_default_context(cadata=b64decode(bundle).decode())
+
+
+def test_a_new_leader_rewrites_only_what_differs(cluster):
+    serve = cluster.serve("--guards")
+    serve.kill()
+    name = "quotagate-pods.pod-names-a-quota"
+    narrowed = {"spec": {"matchResources": {"objectSelector": {"matchLabels": {"no": "pod"}}}}}
+    cluster.patch(kinds.ADMISSION_POLICY_BINDINGS, name, narrowed)
+    cluster.audit.forget()
+    serve.restart()
+
+    def rewritten():
+        return {write.name for write in cluster.writes() if "admissionpolic" in write.resource}
+
+    wait_for(rewritten, {name})
+    assert "'no'" not in str(cluster.get(kinds.ADMISSION_POLICY_BINDINGS, name)["spec"])

@@ -9,7 +9,7 @@ from functools import partial
 from quotagate.engine.decisions import Reason, Wait
 from quotagate.engine.values import Pod, Stage
 from quotagate.kube.client import Client, Patch
-from quotagate.kube.errors import ApiError, KubeError
+from quotagate.kube.errors import ApiError, KubeError, NotLeading
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import PODS
 from quotagate.manifests import keys
@@ -188,7 +188,7 @@ class Conditions:
         except KubeError as error:
             self._sent.pop(uid, None)
             gone = isinstance(error, ApiError) and error.status in (404, 422)
-            if not gone and str(error) != self._last_failure:
+            if not (gone or isinstance(error, NotLeading)) and str(error) != self._last_failure:
                 self._last_failure = str(error)
                 log.warning("cannot write a pod's condition: %s", error, extra={"pod": pod.key})
 

@@ -83,24 +83,24 @@ class Keeper:
 
     async def _keep_object(self, kept: _Kept) -> None:
         resource, name, build, last, signal, _ = kept
-        written: Json = {}
-        written_version = seen_version = ""
+        seen: Json | None = None
 
         def notice(event: Event[Json]) -> None:
-            nonlocal seen_version
-            if isinstance(event, Applied):
-                seen_version = _version(event.object)
-            elif not isinstance(event, RelistDone):
-                seen_version = ""
-            if not seen_version and not isinstance(event, RelistStarted):
-                self._on_missing()
-            signal.notify()
+            nonlocal seen
+            if not isinstance(event, RelistDone):
+                seen = event.object if isinstance(event, Applied) else None
+            if not isinstance(event, RelistStarted):
+                if seen is None:
+                    self._on_missing()
+                signal.notify()
 
         async def write() -> None:
-            nonlocal written, written_version
-            body = build()
-            if (body, seen_version) != (written, written_version):
-                written, written_version = body, await self._apply(resource, body)
+            # A new leader has a dozen of these to look at, and the lease to renew meanwhile.
+            await watcher.wait_synced()
+            if not _contains(seen, body := build()):
+                await self._apply(resource, body)
+
+        watcher = self._watcher(resource, name, notice)
 
         async def follow() -> None:
             for other in self._kept:
@@ -112,16 +112,15 @@ class Keeper:
                 kept.written.set()
                 await asyncio.sleep(_PAUSE_SECONDS)
 
-        await run_together(self._watcher(resource, name, notice).run, follow)
+        await run_together(watcher.run, follow)
 
-    async def _apply(self, resource: Resource, body: Json) -> str:
+    async def _apply(self, resource: Resource, body: Json) -> None:
         """The marker is read afresh on both sides of the write, which may race with uninstall."""
         if await is_switched_off(self._client, self._namespace):
-            return "not written"
-        stored = await self._client.apply(resource, body)
+            return
+        await self._client.apply(resource, body)
         if await is_switched_off(self._client, self._namespace):
             await remove_admission(self._client)
-        return _version(stored)
 
     def _watcher(
         self, resource: Resource, name: str, notice: Callable[[Event[Json]], None]
@@ -129,5 +128,15 @@ class Keeper:
         return Watcher(self._client, resource, Json, notice, fields=f"metadata.name={name}")
 
 
-def _version(stored: Json) -> str:
-    return str(stored["metadata"]["resourceVersion"])
+def _contains(stored: object, wanted: object) -> bool:
+    """The API server adds its defaults to a map. It adds none to a selector."""
+    if isinstance(stored, dict) and isinstance(wanted, dict):
+        return all(
+            stored.get(key) == value
+            if key.endswith("Selector")
+            else _contains(stored.get(key), value)
+            for key, value in wanted.items()
+        )
+    if isinstance(stored, list) and isinstance(wanted, list):
+        return len(stored) == len(wanted) and all(map(_contains, stored, wanted))
+    return stored == wanted
