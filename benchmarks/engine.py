@@ -1,14 +1,16 @@
-"""The engine alone, in CPU time: python -m benchmarks.engine"""
+"""The engine alone, in CPU time."""
 
 import gc
 import random
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 
+from benchmarks.report import Table
 from quotagate.engine.amounts import Amounts
-from quotagate.engine.decisions import Action, Evict
+from quotagate.engine.decisions import Action, Evict, Release
 from quotagate.engine.engine import Engine
 from quotagate.engine.policy import Policy
 from quotagate.engine.values import Node, Pod, QuotaSpec, Stage
@@ -130,13 +132,13 @@ def all_runtimes(siblings: int) -> float:
     return median_of_rounds(after_a_change)
 
 
-def reclaim(*, workable: bool) -> tuple[float, float]:
-    """The CPU time of one plan among 5,000 full nodes, and its longest stretch with no pause."""
-    engine = cluster(nodes=5000, size=10)
+def reclaim(nodes: int, *, workable: bool) -> tuple[float, float]:
+    """The CPU time of one plan among full nodes, and its longest stretch with no pause."""
+    engine = cluster(nodes, size=10)
     engine.set_quota(QuotaSpec("owner", times(1000), times(1000)))
     for index in range(100):
         engine.set_quota(QuotaSpec(f"q{index}", times(0), times(1000)))
-    for index in range(50_000):
+    for index in range(nodes * 10):
         borrower = pod(f"q{index % 100}", node=f"n{index // 10}")
         engine.set_pod(borrower._replace(preemptible=workable or index % 10 < 7), NOW)
     decide(engine)
@@ -168,26 +170,106 @@ def _timed(steps: Iterator[Action | None], stretches: list[float]) -> Iterator[A
     stretches.append(time.process_time() - last)
 
 
-def compare(title: str, small: float, large: float) -> None:
-    print(f"{title}: {small * 1000:.3f} ms, {large * 1000:.3f} ms, {large / small:.2f} times")
+def contended(nodes: int, quotas: int, events: int) -> tuple[float, float]:
+    """Twice as many GPUs are wanted as there are, in four sizes, and victims come back.
 
+    The CPU time of one event with its decisions, and the longest stretch with no pause.
+    """
+    rng, engine = random.Random(1), cluster(nodes, size=8)
+    for index in range(10):
+        share = times(nodes * 8 // 10)
+        engine.set_quota(QuotaSpec(f"d{index}", share, times(nodes * 8), is_parent=True))
+    for index in range(quotas):
+        share = times(nodes * 8 // quotas)
+        engine.set_quota(QuotaSpec(f"q{index}", share, times(nodes * 8), f"d{index % 10}"))
+    free = {node.name: 8 for node in engine.nodes}
+    running: dict[str, Pod] = {}
+    stretches: list[float] = []
 
-def main() -> None:
-    for shape, nested in (("flat", False), ("nested", True)):
-        costs = (among_quotas(leaves, nested=nested) for leaves in (100, 10_000))
-        compare(f"One pod event among 100 and 10,000 quotas, {shape}", *costs)
-    for place, measure in (("beside", beside_backlog), ("within", within_backlog)):
-        title = f"One pod event {place} 1,000 and 100,000 waiting pods"
-        compare(title, measure(1000), measure(100_000))
-    title = "All runtimes of 1,000 and 10,000 contended siblings"
-    compare(title, all_runtimes(1000), all_runtimes(10_000))
-    for case, workable in (("victims found", True), ("no node works", False)):
-        spent, longest = reclaim(workable=workable)
-        print(
-            f"One reclaim among 5,000 nodes and 50,000 pods, {case}: {spent * 1000:.0f} ms, "
-            f"at most {longest * 1000:.0f} ms without a pause"
+    def arrive() -> None:
+        size = rng.choice((1, 1, 1, 2, 4, 8))
+        engine.set_pod(pod(f"q{rng.randrange(quotas)}", times(size)), NOW)
+
+    def end(uid: str) -> None:
+        engine.remove_pod(uid, NOW)
+        if ended := running.pop(uid, None):
+            free[ended.node] += ended.requests[GPU]
+
+    def schedule(release: Release) -> None:
+        size = release.pod.requests[GPU]
+        fitting = [
+            name for name, left in free.items() if left >= size and name not in release.avoid
+        ]
+        node = min(fitting, key=free.__getitem__, default=None)
+        placed = release.pod._replace(
+            stage=Stage.RUNNING if node else Stage.UNSCHEDULABLE, node=node
         )
+        engine.set_pod(placed, NOW)
+        if node:
+            free[node] -= size
+            running[placed.uid] = placed
+
+    def settle() -> None:
+        while (due := engine.next_decision) is not None and due <= NOW:
+            for action in list(_timed(engine.decide(NOW), stretches)):
+                if isinstance(action, Release):
+                    schedule(action)
+                elif action:
+                    end(action.pod.uid)
+                    engine.set_pod(pod(action.quota, action.pod.requests), NOW)
+
+    def churn() -> None:
+        for _ in range(events // 2):
+            end(rng.choice(list(running)))
+            settle()
+            arrive()
+            settle()
+
+    for _ in range(nodes * 5):
+        arrive()
+    settle()
+    stretches.clear()
+    return cpu_seconds(churn) / events, max(stretches)
 
 
-if __name__ == "__main__":
-    main()
+def measure(shrink: int = 1) -> list[Table]:
+    """`shrink` divides the sizes, for a quick check that everything still runs."""
+    pairs = {
+        "One pod event among 100 and 10,000 quotas, flat": (
+            partial(among_quotas, nested=False),
+            100,
+            10_000,
+        ),
+        "One pod event among 100 and 10,000 quotas, nested": (
+            partial(among_quotas, nested=True),
+            100,
+            10_000,
+        ),
+        "One pod event beside 1,000 and 100,000 waiting pods": (beside_backlog, 1000, 100_000),
+        "One pod event within 1,000 and 100,000 waiting pods": (within_backlog, 1000, 100_000),
+        "All runtimes of 1,000 and 10,000 contended siblings": (all_runtimes, 1000, 10_000),
+    }
+    scaling = []
+    for title, (cost, *sizes) in pairs.items():
+        small, large = (cost(max(size // shrink, 100)) for size in sizes)
+        scaling.append((title, _ms(small, 3), _ms(large, 3), f"{large / small:.2f}"))
+    nodes = 5000 // shrink
+    hard = {
+        "A reclaim among 5,000 full nodes, victims found": reclaim(nodes, workable=True),
+        "A reclaim among 5,000 full nodes, no node works": reclaim(nodes, workable=False),
+        "One pod event, 500 fragmented nodes and 200 quotas that all want more": contended(
+            max(nodes // 10, 20), max(200 // shrink, 10), events=max(160 // shrink, 2)
+        ),
+    }
+    return [
+        Table("The engine alone, in CPU time", ("", "Small", "Large", "Ratio"), scaling),
+        Table(
+            "The engine's hardest decisions",
+            ("", "CPU time", "Longest stretch with no pause"),
+            [(title, _ms(spent, 1), _ms(longest, 1)) for title, (spent, longest) in hard.items()],
+        ),
+    ]
+
+
+def _ms(seconds: float, digits: int) -> str:
+    return f"{seconds * 1000:.{digits}f} ms"

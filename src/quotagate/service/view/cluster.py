@@ -69,6 +69,14 @@ class ClusterView:
             feed.watcher.relist()
         await wait_until(lambda: self.current)
 
+    async def recount(self, patience: float = _WATCH_PATIENCE_SECONDS) -> None:
+        """Check the view against fresh lists, and the books against a plain count."""
+        for feed in self.feeds:
+            await self._audit(feed, patience)
+        if self.current and (differences := await self._differences()):
+            self._metrics.drift.inc(len(differences))
+            self.books.fail(f"a recount differs: {'; '.join(differences[:10])}")
+
     def notice_definition(self, resource: Resource) -> None:
         for feed in self.feeds:
             if feed.resource is resource and not feed.served:
@@ -108,11 +116,7 @@ class ClusterView:
         while True:
             await asyncio.sleep(interval)
             try:
-                for feed in self.feeds:
-                    await self._audit(feed, min(interval, _WATCH_PATIENCE_SECONDS))
-                if self.current and (differences := await self._differences()):
-                    self._metrics.drift.inc(len(differences))
-                    self.books.fail(f"a recount differs: {'; '.join(differences[:10])}")
+                await self.recount(min(interval, _WATCH_PATIENCE_SECONDS))
             except KubeError as error:
                 log.warning("skipped a recount: %s", error)
             except Exception as error:

@@ -1,0 +1,55 @@
+"""`make bench`. The tables go to stdout as Markdown, and progress to stderr."""
+
+import os
+import platform
+import time
+from collections.abc import Callable
+
+import click
+import psutil
+
+from benchmarks import engine, start_up
+from benchmarks.cluster import full_cluster, growth, room_to_spare
+from benchmarks.cluster.contenders import CONTENDERS
+from benchmarks.cluster.workload import Sizes
+from benchmarks.full_size import run as full_size
+from benchmarks.full_size.objects import Scale
+from benchmarks.report import Table, progress
+
+PARTS = ("burst", "full-cluster", "growth", "engine", "full-size", "start-up")
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@click.option("--rounds", default=3, type=click.IntRange(1), show_default=True)
+@click.option(
+    "--contender",
+    "contenders",
+    multiple=True,
+    type=click.Choice(list(CONTENDERS)),
+    help="Run only these in the burst.",
+)
+def main(parts: tuple[str, ...], rounds: int, contenders: tuple[str, ...]) -> None:
+    """Measure the named parts, or all of them. Leave the machine alone meanwhile."""
+    measures: dict[str, Callable[[], list[Table]]] = {
+        "burst": lambda: room_to_spare.measure(Sizes(), rounds, contenders or list(CONTENDERS)),
+        "full-cluster": lambda: full_cluster.measure(Sizes(), rounds),
+        "growth": lambda: growth.measure(Sizes()),
+        "engine": engine.measure,
+        "full-size": lambda: full_size.measure(Scale()),
+        "start-up": lambda: start_up.measure(runs=3 * rounds),
+    }
+    click.echo(
+        f"{os.cpu_count()} cores ({platform.machine()}), "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, Python {platform.python_version()}. "
+        "Each figure is the median of its rounds, with the least and the most in brackets.\n"
+    )
+    for part in parts or PARTS:
+        began = time.monotonic()
+        for table in measures[part]():
+            click.echo(table)
+        progress(f"{part} took {time.monotonic() - began:.0f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""quotagate beside its alternatives, on the real control plane."""

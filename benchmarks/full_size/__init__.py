@@ -1,0 +1,1 @@
+"""The real decoder and feeds, at a size that no sandbox reaches."""

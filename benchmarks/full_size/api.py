@@ -1,0 +1,51 @@
+"""Stands in for an API server too large to run here: it lists, and agrees to every write."""
+
+import asyncio
+from pathlib import Path
+from ssl import Purpose, create_default_context
+
+import uvloop
+from aiohttp import web
+
+from benchmarks.full_size import objects
+from benchmarks.full_size.objects import Scale
+from quotagate.sandbox.processes import LOOPBACK
+
+_NOT_FOUND = {"code": 404, "reason": "NotFound"}
+
+
+def serve(port: int, certificate: Path, key: Path, scale: Scale) -> None:
+    kinds = {
+        "pods": (objects.pod, scale.pods),
+        "nodes": (objects.node, scale.nodes),
+        "elasticquotas": (objects.quota, scale.quotas),
+    }
+
+    async def answer(request: web.Request) -> web.StreamResponse:
+        if request.method != "GET":
+            return web.Response(body=await request.read())
+        if "watch" in request.query:
+            return await _silent_watch(request)
+        if "limit" not in request.query:
+            return web.json_response(_NOT_FOUND, status=404)
+        make, total = kinds.get(request.path.rpartition("/")[2], (objects.pod, 0))
+        start = int(request.query.get("continue", 0))
+        end = min(start + int(request.query["limit"]), total)
+        items = b",".join(make(number, scale) for number in range(start, end))
+        more = b"%d" % end if end < total else b""
+        page = b'{"metadata":{"resourceVersion":"1","continue":"%s"},"items":[%s]}'
+        return web.Response(body=page % (more, items))
+
+    tls = create_default_context(Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(certificate, key)
+    app = web.Application(client_max_size=2**24)
+    app.router.add_route("*", "/{path:.*}", answer)
+    loop = uvloop.new_event_loop()
+    web.run_app(app, host=LOOPBACK, port=port, ssl_context=tls, print=None, loop=loop)
+
+
+async def _silent_watch(request: web.Request) -> web.StreamResponse:
+    response = web.StreamResponse()
+    await response.prepare(request)
+    await asyncio.sleep(int(request.query["timeoutSeconds"]))
+    return response

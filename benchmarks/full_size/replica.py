@@ -1,0 +1,164 @@
+"""The service's own view, controller, metrics and collector, put through their long jobs."""
+
+import asyncio
+import resource
+import ssl
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import aiohttp
+import msgspec
+import uvloop
+
+from benchmarks.full_size import objects
+from benchmarks.full_size.objects import Scale
+from quotagate.kube.client import Client, connect
+from quotagate.kube.credentials import Credentials
+from quotagate.kube.watcher import Applied
+from quotagate.manifests.objects import PodObject
+from quotagate.sandbox.processes import LOOPBACK, free_port
+from quotagate.service import memory
+from quotagate.service import settings as own
+from quotagate.service.addresses import Address
+from quotagate.service.control.term import Term
+from quotagate.service.http import application, serve_http
+from quotagate.service.metrics import Metrics
+from quotagate.service.reports.adoption import announce_adoption
+from quotagate.service.reports.gauges import quota_gauges
+from quotagate.service.tasks import wait_until
+from quotagate.service.usage.recorder import Recorder
+from quotagate.service.view.cluster import ClusterView
+from quotagate.settings.build import build_policy, build_reader, build_rules
+from quotagate.settings.model import Values
+
+_PATIENCE_SECONDS = 120
+_TICK_SECONDS = 0.001
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    longest_pause: float
+    # The peak so far, in bytes.
+    memory: int
+
+
+def run(server: str, certificate: Path, scale: Scale) -> dict[str, Cost]:
+    async def main() -> dict[str, Cost]:
+        credentials = Credentials(server, ssl.create_default_context(cafile=certificate))
+        async with connect(source=credentials) as client, asyncio.TaskGroup() as group:
+            return await _Replica(client, scale, group).run()
+
+    return uvloop.run(main())
+
+
+class _Replica:
+    def __init__(self, client: Client, scale: Scale, group: asyncio.TaskGroup) -> None:
+        self._client = client
+        self._scale = scale
+        self._group = group
+        self._tasks: list[asyncio.Task[None]] = []
+        self._settings = settings = Values()
+        self._metrics = Metrics()
+        policy = build_policy(settings)._replace(reclaim_delay=0)
+        self._view = ClusterView(client, policy, build_reader(settings), self._metrics)
+
+    async def run(self) -> dict[str, Cost]:
+        self._start(memory.tame_collector())
+        jobs = {
+            "Load everything": self._load,
+            "Take over as leader: list again, work out every share, write every status": self._lead,
+            "A contended recomputation, and its status sweep": self._recompute,
+            "A reclaim": self._reclaim,
+            "A recount": self._view.recount,
+            "A metrics scrape": self._scrape,
+            "A relist": self._view.catch_up,
+        }
+        costs = {name: await _cost_of(job) for name, job in jobs.items()}
+        if self._view.books.broken or self._metrics.registry.get_sample_value(
+            "quotagate_rebuilds_total"
+        ):
+            raise RuntimeError("the books broke")
+        for task in self._tasks:
+            task.cancel()
+        return costs
+
+    def _start(self, job: Awaitable[None]) -> None:
+        self._tasks.append(self._group.create_task(job))
+
+    async def _load(self) -> None:
+        view = self._view
+        self._start(view.run(self._settings[own.RECOUNT_INTERVAL]))
+        await _until(lambda: view.current)
+        if view.pods.events != self._scale.pods or any(feed.malformed for feed in view.feeds):
+            raise RuntimeError("not every object was read")
+
+    async def _lead(self) -> None:
+        await self._view.catch_up()
+        settings = self._settings
+        term = Term(self._client, self._view, self._metrics, settings[own.CONDITION_RATE])
+        jobs = [Recorder(settings).record, partial(announce_adoption, build_rules(settings))]
+        self._start(term.run(jobs))
+        await self._statuses_written()
+
+    async def _recompute(self) -> None:
+        """One team in a hundred asks for more than its share, which moves everybody's."""
+        for team in range(1, self._scale.quotas, 99):
+            self._arrive(f"more-{team}", team, cores=20)
+            await asyncio.sleep(0)
+        await self._statuses_written()
+
+    async def _reclaim(self) -> None:
+        evictions = self._metrics.evictions
+        self._arrive("owner", team=0, cores=8)
+        await _until(lambda: next(iter(evictions.collect())).samples)
+
+    async def _scrape(self) -> None:
+        address = Address(LOOPBACK, free_port())
+        gauges = partial(quota_gauges, self._view)
+        routes = application(self._metrics, gauges, ready=lambda: None, serving=lambda: None)
+        async with (
+            serve_http(routes, address),
+            aiohttp.request("GET", f"http://{address}/metrics", raise_for_status=True) as reply,
+        ):
+            async for _ in reply.content.iter_any():
+                pass
+
+    def _arrive(self, name: str, team: int, cores: int) -> None:
+        pod = msgspec.json.decode(objects.waiting_pod(name, team, cores), type=PodObject)
+        self._view.pods.handle(Applied(pod))
+
+    async def _statuses_written(self) -> None:
+        name = "scheduler_update_elastic_quota_status_duration_seconds_count"
+        written = partial(self._metrics.registry.get_sample_value, name)
+        last = written()
+        await _until(lambda: written() != last)
+        while written() != last:
+            last = written()
+            await asyncio.sleep(1)
+
+
+async def _until(condition: Callable[[], object]) -> None:
+    if not await wait_until(condition, _PATIENCE_SECONDS):
+        raise TimeoutError("a job did not finish")
+
+
+async def _cost_of(job: Callable[[], Awaitable[None]]) -> Cost:
+    """The longest pause is the longest that a timer was kept waiting, as a review would be."""
+    began, cpu, longest = time.perf_counter(), time.process_time(), 0.0
+    running = asyncio.ensure_future(job())
+    while not running.done():
+        asleep = time.perf_counter()
+        await asyncio.sleep(_TICK_SECONDS)
+        longest = max(longest, time.perf_counter() - asleep - _TICK_SECONDS)
+    running.result()
+    return Cost(time.perf_counter() - began, time.process_time() - cpu, longest, _peak_memory())
+
+
+def _peak_memory() -> int:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else peak * 1024
