@@ -233,7 +233,7 @@ def test_a_refused_eviction_leads_to_another_victim():
     play.add("a", "a")
     (refused,) = filter(None, play.engine.decide(play.now))
     play.engine.eviction_refused(refused.pod.uid, "429", play.now)
-    assert play.settle().running() == ["a", refused.pod.name]
+    assert play.wait(1).running() == ["a", refused.pod.name]
 
 
 def test_the_minimum_run_time_sets_the_hour_and_the_owner_is_told():

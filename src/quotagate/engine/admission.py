@@ -47,9 +47,9 @@ def _charge(bid: Bid, opening: Opening) -> None:
     for entry, node in zip(bid.unit, opening.seating, strict=True):
         entry.pencil, entry.claiming_since = node, None
         if node is not None and (bid.hold or bid.released):
-            entry.patience_ends = state.now + PATIENCE
+            entry.patience_ends = state.now + min(PATIENCE, state.policy.unschedulable_timeout)
             if bid.hold:
                 state.holds.landing[entry] = None
         if not bid.released:
-            entry.admitted_at, entry.arrivals_before_start = state.now, state.ledger.arrivals
+            entry.admitted_at = state.now
         state.refresh(entry)

@@ -1,6 +1,5 @@
 """The pods that could go, sorted into lots of which any one is as good as another."""
 
-import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -70,7 +69,6 @@ class Candidates:
         self._due = due
         self._scale = total(entry.pod.requests for entry in owners)
         self._own = set(own)
-        self._owner_number = max((entry.number for entry in owners), default=math.inf)
         self._own_gangs = {entry.gang_key for entry in owners} - {None}
         self._distances = {
             level: quota.depth - level.depth for quota in self._own for level in quota.path()
@@ -96,15 +94,9 @@ class Candidates:
             and not entry.quota.outside
             and entry not in self._state.reservations
             and entry not in self.passed_over
-            and (entry.quota not in self._own or self._may_be_displaced(entry))
+            and (entry.quota not in self._own or pod.priority < self._rights.displaces_below)
             and (pod.gang is None or entry.gang_key not in self._own_gangs)
         )
-
-    def _may_be_displaced(self, entry: Entry) -> bool:
-        # Room that a pod reclaimed while the owner stood by is room that the owner had no right
-        # to. If it took it this way, it could be reclaimed from, and all would begin again.
-        reclaimed_since = entry.reclaims and self._owner_number < entry.arrivals_before_start
-        return entry.pod.priority < self._rights.displaces_below and not reclaimed_since
 
     def ready_at(self, entry: Entry) -> float:
         run_time, pod = self._state.policy.min_run_time, entry.pod

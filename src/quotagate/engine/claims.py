@@ -37,12 +37,13 @@ class Claimant:
         """Try to get room for the head of the line. Returns whether it has left the line."""
         state, line = self._state, self._line
         state.queues.await_nodes(line.quota)
-        if len(state.holds.claims) >= MOST_CLAIMS:
+        state.queues.take_in_changes()
+        changes, unit = state.queues.changes, line.unit
+        if len(state.holds.claims) >= MOST_CLAIMS or changes == line.failed_at_change:
             return False
-        if line.search_after > state.now:
-            state.queues.timers.no_later_than(line.quota, line.search_after)
+        if (after := max(line.search_after, unit[0].claims_after)) > state.now:
+            state.queues.timers.no_later_than(line.quota, after)
             return False
-        unit = line.unit
         since = unit[0].claiming_since
         since = state.now if since is None else since
         for rights in rights_in_turn:
@@ -59,6 +60,7 @@ class Claimant:
             return True
         unit[0].claiming_since = None
         self._note_failure()
+        line.failed_at_change = -1 if line.search_from else changes
         return False
 
     def _is_current(self, unit: Unit) -> bool:

@@ -31,7 +31,7 @@ class Seat(NamedTuple):
 
 class Entry:
     __slots__ = (
-        "admitted_at", "amounts", "arrivals_before_start", "binding", "charge", "claiming_since",
+        "admitted_at", "amounts", "binding", "charge", "claiming_since", "claims_after",
         "doomed", "evicted_at", "lapsed", "loose", "misjudged", "number", "patience_ends", "pencil",
         "pod", "quota", "reclaims", "refusal", "reserved_until", "rests_until", "seat", "stuck",
     )  # fmt: skip
@@ -50,7 +50,6 @@ class Entry:
         self.seat: Seat | None = None
 
         self.admitted_at: float | None = None
-        self.arrivals_before_start = 0
         # The node on which we expect a released pod to land.
         self.pencil: str | None = None
         # Until then that node is kept for it, whatever the scheduler says.
@@ -63,6 +62,7 @@ class Entry:
         # A gang member that may start on its own.
         self.loose = False
         self.claiming_since: float | None = None
+        self.claims_after = 0.0
         # How often pods were evicted for it.
         self.reclaims = 0
 

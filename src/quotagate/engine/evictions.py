@@ -12,6 +12,7 @@ from quotagate.engine.trial import Victim
 
 # Pods of the owner times victims, above which a claim is not gone through again.
 MOST_RECONSIDERED = 256
+_EXPOSED_FOR = 24 * 3600
 
 
 class DueClaim(NamedTuple):
@@ -61,6 +62,9 @@ def _evict(state: State, claim: DueClaim) -> list[Evict]:
     state.hold_timers.set(hold, None)
     for entry in hold.unit:
         entry.reclaims += bool(hold.victims)
+    for victim in claim.victims:
+        if victim.lot.rank.standing.only_above_min:
+            victim.entries[0].quota.exposed_until = state.now + _EXPOSED_FOR
     return [
         state.evict(entry, _eviction(entry, hold.unit[0], victim), insist=victim.lot.whole_gang)
         for victim in claim.victims

@@ -14,16 +14,22 @@ _SHORTEST_IN_HOLD_AFTERS = 4
 _LONGEST = 24 * 3600
 
 
-def consider_gathering(bid: Bid, line: Line) -> None:
-    """Called for a line that cannot start and has no claim."""
-    state = bid.state
-    hold = state.holds.gathering.get(line.quota)
-    if hold is not None and hold.unit[0].order < bid.unit[0].order:
-        return
+def may_change_gathering(state: State, line: Line) -> bool:
+    """For a line that cannot start and has no claim: whether `consider_gathering` has work."""
+    hold, first = state.holds.gathering.get(line.quota), line.entries[0]
+    if hold is not None and hold.unit[0] is first:
+        return not hold.local or _has_place(state)
+    if hold is not None and hold.unit[0].order < first.order:
+        return False
     begins = max(line.stalled_since + state.policy.hold_after, line.rests_until)
     if begins > state.now:
         state.queues.timers.no_later_than(line.quota, begins)
-        return
+    return begins <= state.now
+
+
+def consider_gathering(bid: Bid, line: Line) -> None:
+    state = bid.state
+    hold = state.holds.gathering.get(line.quota)
     renewed = hold if hold is not None and hold is bid.hold else None
     if not _could_gather(bid):
         if renewed:

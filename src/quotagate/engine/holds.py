@@ -39,6 +39,7 @@ class Hold:
     # Binding in its own quota alone.
     local: bool = False
     victims: tuple[Entry, ...] = ()
+    opened: float = 0
     due: float | None = None
     # What it waits for while planned.
     delay: Reason = Reason.RECLAIM_PLANNED

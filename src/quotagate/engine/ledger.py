@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import count
 
 from quotagate.engine.accounts import Tally
 from quotagate.engine.binding import Binder, Binding
@@ -35,7 +36,7 @@ class Ledger:
         self._tree = tree
         self._fleet = fleet
         self._binder = binder
-        self.arrivals = 0
+        self._numbers = count()
         # Released pods whose node is still only our guess.
         self.pencilled: dict[Entry, None] = {}
         self._tenancies: dict[tuple[str, str | None], _Tenancy] = {}
@@ -51,8 +52,7 @@ class Ledger:
 
     def add(self, pod: Pod) -> Entry:
         binding = self.bind(pod.namespace, pod.quota)
-        entry = Entry(pod, self.arrivals, binding, self._tree.quotas[binding.quota])
-        self.arrivals += 1
+        entry = Entry(pod, next(self._numbers), binding, self._tree.quotas[binding.quota])
         self.entries[pod.uid] = entry
         self._join(entry)
         return entry

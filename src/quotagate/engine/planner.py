@@ -96,8 +96,8 @@ class Planner:
 
     def _new_trial(self, bid: Bid) -> Trial:
         short = bid.short_later()
-        if self._rights.must_reach_share:
-            short.update({a: max(short[a], bid.over_runtime(a)) for a in bid.needs})
+        for account in bid.needs if self._rights.displaces else ():
+            short[account] = max(short[account], self._rights.must_displace(bid, account))
         return Trial(self._state, self._rights, short, bid.asked, bid.overlay)
 
     def _best_of(self, bid: Bid, trial: Trial, seatings: list[Seating]) -> Pausable[Seating | None]:

@@ -27,6 +27,7 @@ class Line:
         # Its pods are released already, or complete a gang of which some are.
         self.under_way = False
         self.entries: SortedKeyList[Entry, tuple[int, float, int]] = SortedKeyList(key=_ORDER)
+        self.waits_for_anything = False
         self.stalled_since = now
         # The end of the pause after room was held for it in vain.
         self.rests_until = now
@@ -34,6 +35,8 @@ class Line:
         self.obstacle: Wait | None = None
         self.search_after = now
         self.search_from = 0
+        # How many changes the queues had seen when a search last failed.
+        self.failed_at_change = -1
 
     @property
     def unit(self) -> Unit:
@@ -150,6 +153,7 @@ class Queues:
             self._wakes = before
 
     def nodes_changed(self) -> None:
+        self.changes += 1
         if self._await_nodes and self._wakes:
             self.woken.update(self._await_nodes)
             self._await_nodes = {}

@@ -12,6 +12,9 @@ from quotagate.engine.holds import Hold, Phase
 from quotagate.engine.levels import broken_mins
 from quotagate.engine.state import State
 
+_OVERTAKEN_PAUSE = 30
+_STILLBORN_PAUSE = 1
+
 
 def review_claims(state: State) -> Iterator[Action | None]:
     holds = list(state.holds.claims) if state.claims_need_review else []
@@ -26,8 +29,17 @@ def review_claims(state: State) -> Iterator[Action | None]:
         if opening is not None:
             yield from start(bid, opening)
         elif not holds_good:
-            state.end_hold(hold)
+            _drop(state, hold)
         yield None
+
+
+def _drop(state: State, hold: Hold) -> None:
+    """Claims can undo each other, so one that was overtaken or stillborn pauses before the next."""
+    state.end_hold(hold)
+    if not hold.firm:
+        hold.unit[0].claims_after = state.now + _OVERTAKEN_PAUSE
+    elif hold.opened == state.now:
+        hold.unit[0].claims_after = state.now + _STILLBORN_PAUSE
 
 
 @contextmanager

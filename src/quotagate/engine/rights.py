@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from quotagate.engine.accounts import Account
 from quotagate.engine.bid import Bid
 from quotagate.engine.levels import broken_mins
 
@@ -21,13 +22,30 @@ class Rights(NamedTuple):
     # Whether enough of those must go to bring it within its share.
     must_reach_share: bool = False
 
+    def must_displace(self, bid: Bid, account: Account) -> int:
+        """How much its own quota must give up, whatever room there is.
+
+        Displacing must not add to what others can take back. They would take the new pod, the
+        displaced one would return with a claim, and all would begin again.
+        """
+        excess = bid.over_runtime(account)
+        need = bid.needs[account]
+        least = excess if self.must_reach_share else min(excess, need)
+        if any(quota.exposed_until > bid.state.now for quota in bid.quotas):
+            return max(least, min(bid.usage(account) - account.min, need))
+        return least
+
+    @property
+    def displaces(self) -> bool:
+        return self.displaces_below > -math.inf
+
 
 def has_tried_enough(bid: Bid) -> bool:
     """Whether earlier evictions failed to get it, or pods like it, placed."""
     first = bid.unit[0]
     tries = 1 if bid.released and first.pod.placement.unmodelled else MOST_RECLAIMS
     can_lose_room = bid.released or bool(bid.beyond_share)
-    return (can_lose_room and first.reclaims >= tries) or bid.state.is_futile(first)
+    return (can_lose_room and first.reclaims >= tries) or bool(bid.state.futile_until(first))
 
 
 def rights_to_try(bid: Bid) -> list[Rights]:

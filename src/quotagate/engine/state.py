@@ -127,6 +127,7 @@ class State:
             self.gangs.get(f"{entry.pod.namespace}/{entry.pod.gang}").members[entry] = None
 
     def open_hold(self, hold: Hold, review_at: float | None) -> None:
+        hold.opened = self.now
         self.holds.add(hold)
         self.hold_timers.set(hold, review_at)
         if hold.phase is not Phase.GATHERING:
@@ -184,8 +185,9 @@ class State:
             lineup = gangs.line_up(group, self.now)
             self._seat_lineup(gated, lineup.together, set(lineup.loose), lineup.started)
 
-    def is_futile(self, entry: Entry) -> bool:
-        return bool(self._futile) and self._futile.get(_kind(entry), self.now) > self.now
+    def futile_until(self, entry: Entry) -> float | None:
+        until = self._futile.get(_kind(entry), self.now) if self._futile else self.now
+        return until if until > self.now else None
 
     def _seat_lineup(
         self, gated: list[Entry], together: list[Entry], loose: set[Entry], started: bool

@@ -14,8 +14,8 @@ class Quota:
     """A root, a parent or a leaf."""
 
     __slots__ = (
-        "accounts", "children", "depth", "last_loan", "outside", "own", "parent", "priorities",
-        "spec",
+        "accounts", "children", "depth", "exposed_until", "last_loan", "outside", "own", "parent",
+        "priorities", "spec",
     )  # fmt: skip
 
     def __init__(self, spec: QuotaSpec, *, outside: bool = False) -> None:
@@ -33,6 +33,8 @@ class Quota:
         self.priorities: Counter[int] = Counter()
         # Its place in the order in which quotas last borrowed leftovers.
         self.last_loan = 0
+        # It has lost a pod for being above its min, and could again until then.
+        self.exposed_until = 0.0
 
     @property
     def name(self) -> str:

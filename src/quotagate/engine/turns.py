@@ -11,7 +11,8 @@ from quotagate.engine.bid import Bid
 from quotagate.engine.claims import Claimant
 from quotagate.engine.decisions import Action
 from quotagate.engine.evictions import DueClaim, carry_out
-from quotagate.engine.gathering import consider_gathering
+from quotagate.engine.gathering import consider_gathering, may_change_gathering
+from quotagate.engine.glance import must_wait_to_borrow
 from quotagate.engine.queues import Line
 from quotagate.engine.rights import rights_to_try
 from quotagate.engine.seating import growth_serves
@@ -24,9 +25,10 @@ class Precedence(IntEnum):
     UNDER_WAY = 0
     WITHIN_SHARE = 1
     CLAIM = 2
+    BORROWERS_CLAIM = 3
     # A loan to a pod that would otherwise be passed by a lower priority of its own quota.
-    EARLY_LOAN = 3
-    LOAN = 4
+    EARLY_LOAN = 4
+    LOAN = 5
 
 
 class Turn(NamedTuple):
@@ -77,7 +79,9 @@ class Turns:
         for line in lines:
             if (yield from self._offer(line, lines, borrowers, claimants)):
                 lines.put_back(line)
-            yield Turn(_first_precedence(line.under_way))
+                yield Turn(_first_precedence(line.under_way))
+            else:
+                yield None
         lines = _InOrder(borrowers)
         for line in lines:
             yield Turn(Precedence.LOAN, _fullness(quota), quota.last_loan)
@@ -88,7 +92,7 @@ class Turns:
         self, line: Line, rest: "_InOrder", borrowers: list[Line], claimants: dict[Line, Claimant]
     ) -> Generator[_Step, None, bool]:
         """Do what can be done for the head of a line. Returns whether it has left the line."""
-        bid = self._bid(line)
+        bid = None if self._sits_this_out(line) else self._bid(line)
         if bid is None:
             return False
         entitled = line.under_way or not bid.beyond_share
@@ -101,9 +105,9 @@ class Turns:
                 return False
             yield Turn(Precedence.EARLY_LOAN)
             return (yield from self._lend(line))
-        self._wait(bid)
+        line.waits_for_anything = self._wait(bid)
         if not (bid.released and growth_serves(self._state, bid.unit)) and rights_to_try(bid):
-            yield Turn(Precedence.CLAIM)
+            yield Turn(Precedence.BORROWERS_CLAIM if bid.beyond_share else Precedence.CLAIM)
             if line not in claimants:
                 claimants[line] = Claimant(self._state, line, self._due)
             claimant = claimants[line]
@@ -112,9 +116,21 @@ class Turns:
             bid = self._bid(line)
         else:
             line.obstacle = bid.unit[0].claiming_since = None
-        if bid is not None:
+        if bid is not None and may_change_gathering(self._state, line):
             consider_gathering(bid, line)
         return False
+
+    def _sits_this_out(self, line: Line) -> bool:
+        state = self._state
+        if not (line.waits_for_anything and line.entries) or line.obstacle:
+            return False
+        state.tree.settle()
+        if not must_wait_to_borrow(state, line) or may_change_gathering(state, line):
+            return False
+        line.entries[0].claiming_since = None
+        state.queues.await_room(line.quota, line.quota.path())
+        state.queues.await_nodes(line.quota)
+        return True
 
     def _lend(self, line: Line) -> Generator[_Step, None, bool]:
         bid = self._bid(line)
@@ -145,18 +161,24 @@ class Turns:
             for line in rest.remaining()
         )
 
-    def _wait(self, bid: Bid) -> None:
-        """Arrange for the queue to be woken by whatever could let the unit start."""
+    def _wait(self, bid: Bid) -> bool:
+        """Have the queue woken by whatever could let the unit start.
+
+        Returns whether that is any change anywhere: the whole tree, or every node, is full.
+        """
         queues, quota = self._state.queues, bid.unit[0].quota
         limits = bid.limits()
         if len(bid.quotas) == 1 and any(map(bid.is_own, limits)):
-            return
+            return False
+        if (until := self._state.futile_until(bid.unit[0])) is not None:
+            queues.timers.no_later_than(quota, until)
         full = {limit.quota for limit in limits}
         for each in bid.quotas:
             levels = [q for q in each.path() if (q.name if q.parent else None) in full]
             queues.await_room(quota, levels if len(bid.quotas) == 1 else each.path())
         if not limits or bid.yields_to:
             queues.await_nodes(quota)
+        return not limits or None in full
 
 
 class _InOrder:
