@@ -1,3 +1,5 @@
+import pytest
+
 from quotagate.engine.decisions import Cause, Reason
 from quotagate.engine.values import Budget, GangSpec, Stage
 from tests.engine.stage import Play
@@ -186,3 +188,11 @@ def test_a_large_gang_finds_the_victim_that_its_cheapest_first_choices_would_rul
     play.gang("g", 8, "a", 8)
     assert {name[:3] for name in play.settle().evicted} == {"big"}
     assert len(play.running("g-")) == 8
+
+
+@pytest.mark.parametrize(("created", "gated"), [(10, []), (30, ["last"])])
+def test_finished_members_with_no_owner_count_if_they_began_after_this_one_came(created, gated):
+    play = one_quota(4)
+    play.add_many("g", 3, "a", stage=Stage.SUCCEEDED, created=10, since=20, **OF_FOUR)
+    play.add("last", "a", created=created, **OF_FOUR)
+    assert play.settle().gated() == gated

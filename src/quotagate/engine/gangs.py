@@ -1,5 +1,6 @@
 """Gangs: who belongs to which, and which members must start together."""
 
+import math
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -41,12 +42,14 @@ class Gang:
         spec = self.spec
         if spec is None or not spec.once_satisfied:
             return 0
-        owners = {entry.pod.owner for entry in self.members if not entry.is_over}
-        if not self.live():
-            owners.discard(None)
+        present = [entry.pod for entry in self.members if not entry.is_over]
+        owners = {pod.owner for pod in present} - {None}
+        # Pods with no owner are of one run if they were there together.
+        oldest = min((pod.created for pod in present if pod.owner is None), default=math.inf)
+        done = (entry.pod for entry in self.members if entry.pod.stage is Stage.SUCCEEDED)
         return sum(
-            entry.pod.stage is Stage.SUCCEEDED and entry.pod.owner in owners
-            for entry in self.members
+            pod.owner in owners if pod.owner else oldest <= (pod.since or pod.created)
+            for pod in done
         )
 
     def is_placed(self) -> bool:
@@ -190,6 +193,6 @@ def _awaits_founder(gang: Gang) -> bool:
     pay for its wait. This tells the two apart after a restart too.
     """
     live = gang.live()
-    began = min((e.pod.since for e in live if e.pod.node and e.pod.since), default=float("inf"))
+    began = min((e.pod.since for e in live if e.pod.node and e.pod.since), default=math.inf)
     pending = [e for e in live if not e.pod.node] + [e for e in gang.members if e.is_gated]
     return bool(live) and any(entry.pod.created <= began for entry in pending)

@@ -71,6 +71,9 @@ def _opening(bid: Bid, hold: Hold) -> Opening | None:
 def _will_fit(bid: Bid, hold: Hold) -> bool:
     if bid.is_full_later() or not bid.may_have_room or broken_mins(bid.pinned):
         return False
+    has_evicted = hold.phase is Phase.CLEARING and hold.victims
+    if hold.firm and bid.beyond_share and not has_evicted:
+        return False
     if None in hold.seating:
         return bid.seating(at_once=False) is not None
     fleet = bid.state.fleet

@@ -96,7 +96,8 @@ def read_pod(pod: PodObject, chain: Chain, koord_scheduler_absent: bool) -> Pod:
 def _stage(pod: PodObject, gated: bool, stamped: bool) -> tuple[Stage, float | None]:
     phase = pod.status.phase
     if phase in _FINISHED:
-        return _FINISHED[phase], None
+        began = pod.status.start_time
+        return _FINISHED[phase], began.timestamp() if began else None
     scheduled = pod.condition("PodScheduled")
     if pod.spec.node_name or phase == "Running":
         stage = Stage.BOUND if phase in ("Pending", "") else Stage.RUNNING
