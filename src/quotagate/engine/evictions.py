@@ -21,16 +21,13 @@ class DueClaim(NamedTuple):
 
 
 def carry_out(state: State, due: list[DueClaim]) -> Iterator[Evict | None]:
-    # A large victim chosen for a later claim may have made an earlier claim's needless.
-    for claim in due[:-1]:
-        if len(claim.victims) * len(claim.hold.unit) <= MOST_RECONSIDERED:
-            for victim in list(claim.victims):
-                if claim.hold in state.holds.claims and _can_spare(state, claim.hold, victim):
-                    claim.victims.remove(victim)
-                yield None
-    for claim in due:
-        if claim.hold in state.holds.claims:
-            yield from _evict(state, claim)
+    for hold, victims in due:
+        if hold in state.holds.claims:
+            # A later claim's large victim, or a pod that has just ended, may have made room.
+            if len(victims) * len(hold.unit) <= MOST_RECONSIDERED:
+                victims = [victim for victim in victims if not _can_spare(state, hold, victim)]
+            yield from _evict(state, DueClaim(hold, victims))
+        yield None
 
 
 def _can_spare(state: State, hold: Hold, victim: Victim) -> bool:
