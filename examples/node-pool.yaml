@@ -4,8 +4,8 @@
 #   kubectl label node node-2 example.com/pool=spot
 #   kubectl apply -f examples/node-pool.yaml
 #
-# The teams need the quota spot, which quotagate makes from the profile. If they are refused with
-# parent-missing, apply the file once more.
+# The teams hang under the quota spot, which quotagate makes from the profile. If they outrun it and
+# are refused with parent-missing, apply the file once more.
 apiVersion: quota.koordinator.sh/v1alpha1
 kind: ElasticQuotaProfile
 metadata:

@@ -6,6 +6,7 @@ from quotagate.kube import resources as kinds
 from quotagate.kube.errors import ApiError
 from tests.cluster import objects
 from tests.cluster.objects import Q
+from tests.cluster.test_pools import make_profile
 from tests.cluster.waiting import wait_for
 from tests.plugin_package.installing import install_into
 
@@ -111,3 +112,13 @@ def test_with_runtime_off_only_max_binds(cluster):
     cluster.pods("a", 4, "a")
     cluster.wait_running("a", 3)
     cluster.wait_reason(*cluster.wait_gated("a"), "AtMax")
+
+
+def test_a_team_right_behind_its_profile_waits_for_the_pools_root(cluster, proxy):
+    cluster.node(cpu=8, labels={"pool": "x"})
+    cluster.serve(kubeconfig=proxy.kubeconfig)
+    delay = proxy.fail(429, "POST", "/namespaces/default/elasticquotas", times=1, retry_after=1)
+    make_profile(cluster, "x", labels={Q + "tree-id": "pool"})
+    wait_for(lambda: delay.remaining, 0)
+    team = cluster.quota("a", 8, parent="x-root")
+    assert team["metadata"]["labels"][Q + "tree-id"] == "pool"

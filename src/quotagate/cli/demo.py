@@ -74,7 +74,7 @@ async def _narrate(credentials: Credentials) -> None:
                     _say(f"{pod}: {reason}", "    │ ", "bright_black")
                     _say(message, "    │   ", "bright_black", again=True)
                 case StepDone():
-                    click.echo(f"\n{textwrap.indent(await _picture(client), '  ')}")
+                    click.echo(f"\n{await _picture(client)}")
                     if sys.stdout.isatty() and number < len(STEPS):
                         await asyncio.sleep(_READING_SECONDS)
 
@@ -94,7 +94,7 @@ async def _picture(client: Client) -> str:
     tree = render_bars(standings_of(engine), list(cast.NODE_SIZE), waiting)
     nodes = [_node(node.name, pods) for node in sorted(engine.nodes, key=lambda node: node.name)]
     key = "  ".join(f"{_cell(team)} {team}" for team in cast.MINS)
-    return "\n".join([tree, "", *nodes[:-1], f"{nodes[-1]}      {key}  · free"])
+    return "\n".join([tree, "", *nodes, "", f"{key}  · free"])
 
 
 def _node(name: str, pods: list[Pod]) -> str:

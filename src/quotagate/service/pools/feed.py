@@ -44,6 +44,9 @@ class ProfileFeed(Feed[Json]):
         self._stored.pop(key, None)
         self._elect()
 
+    def makes(self, quota: str | None) -> bool:
+        return any(each.profile.quota_name == quota for each in self.by_tree.values())
+
     def selector_of(self, quota: str) -> Selector:
         """The nodes that the quota's pods are confined to. Empty outside every pool."""
         spec = self._books.engine.quotas.get(quota) if self.by_tree else None

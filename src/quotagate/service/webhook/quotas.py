@@ -10,10 +10,12 @@ import msgspec
 from quotagate.engine.engine import Engine
 from quotagate.kube.errors import KubeError
 from quotagate.kube.objects import Json
+from quotagate.manifests import keys
 from quotagate.manifests.index import QuotaIndex
 from quotagate.manifests.quotas import Problem, Quota, quota_warnings, with_defaults
 from quotagate.manifests.rules import Census, Rules
 from quotagate.service.install.probe import PROBE_ANSWER, PROBE_LABEL, PROBE_NAME
+from quotagate.service.tasks import wait_until
 from quotagate.service.view.cluster import ClusterView
 from quotagate.service.view.pending import PATIENCE_SECONDS, replaced
 from quotagate.service.webhook.forward import Forwarder
@@ -21,6 +23,7 @@ from quotagate.service.webhook.review import PASSED, Call, Request, Review, Verd
 
 _decode = msgspec.json.Decoder(Review[Json]).decode
 
+_ROOT_SECONDS = 4
 _FORWARD_SECONDS = PATIENCE_SECONDS + 2
 # It deletes in no useful order, and a refusal would leave the namespace Terminating for ever.
 _NAMESPACE_CONTROLLER = "system:serviceaccount:kube-system:namespace-controller"
@@ -46,7 +49,7 @@ class QuotaReviewer:
             }
             return request.uid, Verdict("probe", [labels])
         verdict = await self._forwarder.ask_leader(call, _FORWARD_SECONDS)
-        return request.uid, verdict or self._defaults(request.object or {})
+        return request.uid, verdict or await self._defaults(request.object or {})
 
     async def check(self, call: Call) -> tuple[str, Verdict]:
         request = _decode(call.body).request
@@ -57,8 +60,12 @@ class QuotaReviewer:
         verdict = await self._forwarder.ask_leader(call, _FORWARD_SECONDS)
         return request.uid, verdict or await self._judge(request, call.genuine)
 
-    def _defaults(self, manifest: Json) -> Verdict:
+    async def _defaults(self, manifest: Json) -> Verdict:
         view = self._view
+        parent = manifest["metadata"].get("labels", {}).get(keys.PARENT)
+        if view.profiles.makes(parent):
+            # A file may hold a profile and the teams under the root that we are about to make.
+            await wait_until(lambda: view.quotas.index.get(parent), _ROOT_SECONDS)
         filled = with_defaults(
             manifest, lambda n: view.quotas.index.get(n) or view.pending.quota(n)
         )
