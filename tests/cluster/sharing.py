@@ -32,7 +32,7 @@ def served_with(*flags):
 
 class _Reused(Cluster):
     def empty(self):
-        self._cleaner.remove(*_WORKLOADS, *_OTHERS, kinds.POD_GROUPS)
+        self._cleaner.remove(*_WORKLOADS, *_OTHERS, kinds.POD_GROUPS, kinds.UPSTREAM_POD_GROUPS)
         wait_for(self._delete_quotas, [])
         self._cleaner.remove(kinds.EVENTS)
         self.audit.forget()
