@@ -1,6 +1,6 @@
 """One real control plane for all tests, emptied after each."""
 
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -14,14 +14,20 @@ from tests.cluster.proxy import Proxy
 from tests.cluster.reset import Cleaner
 
 
-@pytest.fixture(scope="session")
-def shared_plane(tmp_path_factory):
-    audit = Audit(tmp_path_factory.mktemp("audit"))
+@contextmanager
+def running_plane(directory):
+    audit = Audit(directory)
     with (
         control_plane(Options(apiserver_flags=audit.flags)) as plane,
         closing(Api(plane.credentials)) as api,
     ):
         yield plane, api, audit, Cleaner(plane, api)
+
+
+@pytest.fixture(scope="session")
+def shared_plane(tmp_path_factory):
+    with running_plane(tmp_path_factory.mktemp("audit")) as parts:
+        yield parts
 
 
 @pytest.fixture

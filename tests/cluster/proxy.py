@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -18,7 +19,7 @@ HANG = "hang"
 class Fault:
     what: int | str
     method: str
-    path: str
+    path: re.Pattern
     remaining: float
     retry_after: int | None
 
@@ -26,6 +27,8 @@ class Fault:
 class Proxy:
     def __init__(self, plane):
         self.requests = []  # (method, path with query), in order of arrival.
+        self.expired_watches = 0  # How often the API server itself has said 410.
+        self.revoked = set()  # Tokens that get 401 at once; the API server would take ten seconds.
         self._plane = plane
         self._faults = []
         self._watches = set()
@@ -50,8 +53,12 @@ class Proxy:
         await self._session.close()
 
     def fail(self, what, method="", path="", *, times=1, retry_after=None):
-        """Give a status, LOST_REPLY or HANG to the next requests whose URL contains `path`."""
-        fault = Fault(what, method, path, times, retry_after)
+        """Give a status, LOST_REPLY or HANG to the next requests whose URL contains `path`.
+
+        `path` is text or a compiled pattern.
+        """
+        pattern = re.compile(re.escape(path)) if isinstance(path, str) else path
+        fault = Fault(what, method, pattern, times, retry_after)
         self._faults.append(fault)
         return fault
 
@@ -64,7 +71,7 @@ class Proxy:
 
     def _take_fault(self, request):
         for fault in self._faults:
-            matches = fault.method in ("", request.method) and fault.path in request.path_qs
+            matches = fault.method in ("", request.method) and fault.path.search(request.path_qs)
             if matches and fault.remaining > 0:
                 fault.remaining -= 1
                 return fault
@@ -72,6 +79,8 @@ class Proxy:
 
     async def _handle(self, request):
         self.requests.append((request.method, request.path_qs))
+        if request.headers.get("Authorization", "").removeprefix("Bearer ") in self.revoked:
+            return web.Response(status=401, text="revoked token")
         fault = self._take_fault(request)
         if fault and fault.what == HANG:
             await asyncio.Event().wait()
@@ -106,6 +115,7 @@ class Proxy:
             await response.prepare(request)
             async for chunk in upstream.content.iter_any():
                 if task not in self._silenced:
+                    self.expired_watches += b'"code":410' in chunk
                     await response.write(chunk)
             if task in self._silenced:
                 await asyncio.Event().wait()

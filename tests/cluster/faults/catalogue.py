@@ -1,0 +1,174 @@
+"""The faults. Each makes sure that it has struck, and returns with both replicas running."""
+
+import math
+import re
+import time
+
+from quotagate.kube import resources as kinds
+from tests.cluster.faults.rig import PATIENCE, RESIDENT
+from tests.cluster.proxy import HANG, LOST_REPLY
+from tests.cluster.waiting import wait_for
+
+_RELEASE = re.compile(r"/pods/[^/]+$")
+_GANG_RELEASE = re.compile(r"/pods/gangs-[^/]+$")
+
+
+def _struck(*faults):
+    wait_for(lambda: all(fault.remaining == 0 for fault in faults), timeout=PATIENCE)
+
+
+def _lose_leader(rig, leader):
+    """Either it comes back at once, or its lease runs out first."""
+    rig.kill(leader)
+    rig.proxy.heal()
+    if rig.random.random() < 0.15:
+        rig.leader(among=rig.others(leader))
+    rig.revive(leader)
+
+
+def _kill_at(rig, method, path):
+    """One such write lands with no reply, and none after it does."""
+    first = rig.proxy.fail(LOST_REPLY, method, path)
+    rig.proxy.fail(HANG, method, path, times=math.inf)
+    _struck(first)
+    _lose_leader(rig, rig.leader())
+
+
+def leader_killed_at_a_random_moment(rig):
+    leader = rig.leader()
+    time.sleep(rig.random.random() / 2)
+    _lose_leader(rig, leader)
+
+
+def leader_killed_mid_release(rig):
+    _kill_at(rig, "PATCH", _RELEASE)
+
+
+def leader_killed_mid_gang(rig):
+    _kill_at(rig, "PATCH", _GANG_RELEASE)
+
+
+def leader_killed_mid_reclaim(rig):
+    _kill_at(rig, "POST", "/eviction")
+
+
+def leader_frozen_past_its_lease(rig):
+    leader = rig.leader()
+    leader.pause()
+    rig.delist(leader)
+    rig.leader(among=rig.others(leader))
+    rig.checker.leader_lost()
+    leader.resume()
+    rig.enlist(leader)
+
+
+def every_replica_killed(rig):
+    for replica in rig.replicas:
+        rig.kill(replica)
+    gated = rig.cluster.gated()
+    # Once the checker has seen this pod, it has seen the last evictions too.
+    name = f"outside-alone-{rig.random.getrandbits(48)}"
+    rig.cluster.pod(name)
+    wait_for(lambda: name in rig.checker.pods)
+    rig.checker.absent = True
+    refused = len(rig.load.refusals)
+    rig.cluster.wait_running(name)
+    for pod in (name, *(each for each in gated if each.startswith("borrower"))):
+        rig.cluster.delete(kinds.PODS, pod)
+        wait_for(lambda pod=pod: pod not in rig.checker.pods)
+    wait_for(lambda: len(rig.load.refusals) > refused)
+    assert rig.cluster.running(RESIDENT)
+    rig.checker.absent = False
+    for replica in rig.replicas:
+        replica.restart(wait=False)
+    for replica in rig.replicas:
+        rig.enlist(replica)
+
+
+def rolling_restart(rig):
+    for replica in rig.replicas:
+        rig.delist(replica)
+        assert replica.stop() == 0
+        rig.revive(replica)
+
+
+def api_server_restarted(rig):
+    rig.cluster.plane.restart_apiserver()
+
+
+def etcd_compacted_under_a_watch(rig):
+    """The API server's cache keeps a history of its own, so it has to restart as well."""
+    expired, seen = rig.proxy.expired_watches, rig.checker.counts["pods"]
+    rig.proxy.silence_watches()
+    wait_for(lambda: rig.checker.counts["pods"] > seen)
+    rig.cluster.plane.compact_etcd()
+    rig.cluster.plane.restart_apiserver()
+    wait_for(lambda: rig.proxy.expired_watches > expired, timeout=PATIENCE)
+
+
+def throttled_with_retry_after(rig):
+    _struck(rig.proxy.fail(429, times=rig.random.randint(3, 12), retry_after=1))
+
+
+def server_errors(rig):
+    status = rig.random.choice((500, 502, 503, 504))
+    _struck(rig.proxy.fail(status, times=rig.random.randint(3, 20)))
+
+
+def replies_to_writes_lost(rig):
+    """A release and a status now, and the next eviction and renewal whenever they come."""
+    rig.proxy.fail(LOST_REPLY, "POST", "/eviction")
+    rig.proxy.fail(LOST_REPLY, "PUT", "/leases/")
+    _struck(*(rig.proxy.fail(LOST_REPLY, "PATCH", path) for path in (_RELEASE, "quotas/")))
+
+
+def watches_gone_silent(rig):
+    rig.proxy.silence_watches()
+
+
+def token_rotated(rig):
+    old = rig.token
+    rig.new_token()
+    rig.proxy.revoked.add(old)
+
+
+def crd_deleted(rig):
+    """Its quotas go with it, and are applied again as from a repository."""
+    crd = (kinds.CRDS, str(kinds.ELASTIC_QUOTAS))
+    old = _uid(rig, crd)
+    rig.cluster.delete(*crd)
+    wait_for(lambda: _uid(rig, crd) not in (old, None), timeout=PATIENCE)
+    rig.make_quotas()
+
+
+def _uid(rig, where):
+    return (rig.cluster.get(*where) or {}).get("metadata", {}).get("uid")
+
+
+def webhook_configuration_deleted(rig):
+    rig.checker.webhook_deleted = True
+    for resource in (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS):
+        assert rig.cluster.delete(resource, "quotagate")
+        wait_for(lambda resource=resource: rig.cluster.get(resource, "quotagate"))
+    rig.await_webhook()
+
+
+# How many of each in a soak of 200. The slow ones are the rarer.
+FAULTS = {
+    leader_killed_at_a_random_moment: 5,
+    leader_killed_mid_release: 5,
+    leader_killed_mid_gang: 5,
+    leader_killed_mid_reclaim: 5,
+    leader_frozen_past_its_lease: 2,
+    every_replica_killed: 2,
+    rolling_restart: 1,
+    api_server_restarted: 2,
+    etcd_compacted_under_a_watch: 2,
+    throttled_with_retry_after: 36,
+    server_errors: 50,
+    replies_to_writes_lost: 36,
+    watches_gone_silent: 2,
+    token_rotated: 32,
+    crd_deleted: 3,
+    webhook_configuration_deleted: 12,
+}

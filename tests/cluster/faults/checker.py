@@ -1,0 +1,171 @@
+"""Watches the API for breaches of three promises, with sums of its own and none of the engine's.
+
+Ceiling: no admission takes a quota or an ancestor above max.
+Exact books: once all is quiet, `status.used` is what the admitted pods hold.
+Harmless when absent: deletes and pods outside every quota go through, and running pods run on.
+"""
+
+import time
+from collections import Counter
+from typing import NamedTuple
+
+from quotagate.kube.objects import Json
+from quotagate.kube.resources import PODS
+from quotagate.kube.watcher import Applied, Deleted, RelistDone, RelistStarted, Watcher
+from tests.cluster.objects import Q
+from tests.cluster.readers import condition_of, is_gated, name_of
+
+# How long a pod that a dead leader admitted may stay above max.
+_EVICTION_SECONDS = 30
+# The API server gives up on a call to the webhook after this long.
+_CREATE_SECONDS = 10
+
+
+class Limits(NamedTuple):
+    """In whole CPUs."""
+
+    min: int
+    max: int
+    parent: str | None = None
+
+
+class Seen(NamedTuple):
+    name: str
+    quota: str | None
+    cpu: int
+    gated: bool
+    finished: bool
+    evicted: bool
+    # "fast" or "gated", or None if the webhook never saw it.
+    path: str | None
+
+    @classmethod
+    def of(cls, pod):
+        stamp = pod["metadata"].get("annotations", {}).get("quotagate.io/admission")
+        return cls(
+            name_of(pod),
+            pod["metadata"].get("labels", {}).get(Q + "name"),
+            int(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"]),
+            is_gated(pod),
+            pod["status"]["phase"] in ("Succeeded", "Failed"),
+            condition_of(pod, "DisruptionTarget") is not None,
+            stamp and stamp.split(";")[1],
+        )
+
+    @property
+    def holds(self):
+        return not (self.gated or self.finished)
+
+
+class Checker:
+    def __init__(self, quotas):
+        self.quotas = quotas
+        self.pods = {}  # By name, which is never used twice.
+        self.breaches = []
+        self.counts = Counter()
+        self.absent = False  # While no replica runs.
+        self.webhook_deleted = False  # While pods can get in unseen, through no fault of ours.
+        self.uninstalling = False
+        self._listed = None
+        self._late = {}
+        self._lost_at = None
+
+    async def watch(self, client):
+        await Watcher(client, PODS, Json, self.notice).run()
+
+    def notice(self, event):
+        match event:
+            case RelistStarted():
+                self._listed = []
+            case RelistDone():
+                self._take_list()
+            case Applied(pod) if self._listed is not None:
+                self._listed.append(pod)
+            case Applied(pod):
+                self._see(pod)
+            case Deleted(pod):
+                self._see(pod)
+                self.pods.pop(name_of(pod))
+        self._check_late_pods()
+
+    def breach(self, promise, what):
+        self.breaches.append(f"{time.strftime('%X')} {promise}: {what}")
+
+    def used(self, quota, *, admitted_only=False):
+        return sum(
+            pod.cpu
+            for pod in list(self.pods.values())
+            if pod.holds and quota in self._path(pod.quota)
+            if not admitted_only or (pod.path and pod.name not in self._late)
+        )
+
+    def differences(self, reported):
+        """`reported` has each quota's `status.used`."""
+        pairs = {q: (reported[q].get("cpu", "0"), str(self.used(q))) for q in self.quotas}
+        return [
+            f"{quota} reports {said} but its pods hold {held}"
+            for quota, (said, held) in pairs.items()
+            if said != held
+        ]
+
+    def _take_list(self):
+        """What left is taken out before what came is put in, so that no false peak is made up."""
+        listed, self._listed = self._listed, None
+        self.counts["lists by the checker"] += 1
+        names = set(map(name_of, listed))
+        self.pods = {name: pod for name, pod in self.pods.items() if name in names}
+        for pod in sorted(listed, key=lambda pod: Seen.of(pod).holds):
+            self._see(pod)
+
+    def _see(self, stored):
+        pod = Seen.of(stored)
+        old, self.pods[pod.name] = self.pods.get(pod.name), pod
+        self.counts["pods"] += old is None
+        if stored["metadata"].get("finalizers"):
+            self.breach("harmless", f"{pod.name} has a finalizer")
+        if pod.evicted and not (old and old.evicted):
+            self.counts["evictions"] += 1
+            if self.absent or pod.quota is None:
+                self.breach("harmless", f"{pod.name} was evicted")
+        if pod.quota is None:
+            if pod.gated:
+                self.breach("harmless", f"{pod.name} is outside every quota, and gated")
+        elif pod.holds and not (old and old.holds) and not self.uninstalling:
+            self._check_admission(pod)
+
+    def _check_admission(self, pod):
+        if pod.path is None:
+            self.counts["pods created while the webhook was deleted"] += 1
+            if not self.webhook_deleted:
+                self.breach("ceiling", f"{pod.name} got in unseen")
+            return
+        self.counts["fast admissions" if pod.path == "fast" else "releases"] += 1
+        for quota in self._path(pod.quota):
+            used, most = self.used(quota, admitted_only=True), self.quotas[quota].max
+            self.counts["admissions that reached a max"] += used == most
+            if used > most and pod.path == "fast" and self._may_land_late():
+                self._late[pod.name] = time.monotonic() + _EVICTION_SECONDS
+                self.counts["pods that landed above max after a crash"] += 1
+            elif used > most:
+                self.breach("ceiling", f"{pod.name} took {quota} to {used}, above its {most}")
+
+    def leader_lost(self):
+        """A create that it had admitted may still land: the one exception to the ceiling."""
+        self._lost_at = time.monotonic()
+
+    def _may_land_late(self):
+        return self._lost_at is not None and time.monotonic() - self._lost_at < _CREATE_SECONDS
+
+    def _check_late_pods(self):
+        for name, deadline in list(self._late.items()):
+            pod = self.pods.get(name)
+            if pod is None or not pod.holds:
+                del self._late[name]
+            elif time.monotonic() > deadline:
+                del self._late[name]
+                self.breach("ceiling", f"{name} landed above max and was not evicted")
+
+    def _path(self, quota):
+        while quota:
+            yield quota
+            quota = self.quotas[quota].parent

@@ -1,0 +1,211 @@
+"""Two replicas with the chart's rights, between a balancer and a proxy, under load and watched."""
+
+import asyncio
+import json
+import random
+import time
+from contextlib import contextmanager, suppress
+from itertools import count
+
+import pytest
+
+from quotagate.kube import resources as kinds
+from quotagate.kube.errors import KubeError
+from quotagate.sandbox.processes import free_port
+from tests.chart import HOME, rendered
+from tests.cluster import objects
+from tests.cluster.faults.balancer import Balancer
+from tests.cluster.faults.checker import Checker
+from tests.cluster.faults.load import QUOTAS, Load
+from tests.cluster.proxy import Proxy
+from tests.cluster.tenant import refusal, token_of
+from tests.cluster.waiting import wait_for
+
+# Longer than a silent watch and a lost reservation take to be noticed.
+PATIENCE = 90
+RESIDENT = "resident"
+_FLAGS = ("--guards", "--evictions-per-minute=100000", f"--reserved-namespace={HOME}")
+_RIGHTS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+
+
+class Rig:
+    def __init__(self, cluster, seed):
+        self.cluster = cluster
+        self.random = random.Random(seed)
+        self.proxy = Proxy(cluster.plane)
+        self.balancer = Balancer(random.Random(seed))
+        self.checker = Checker(QUOTAS)
+        self.load = Load(cluster.api.client, self.checker, random.Random(seed))
+        self.token = None
+        self.replicas = []
+        self._ports = {}
+        self._canaries = count()
+        self._tasks = []
+
+    def start(self, *flags):
+        cluster = self.cluster
+        cluster.api.run(self.proxy.start())
+        rights = [each for each in rendered() if each["kind"] in _RIGHTS]
+        cluster.kubectl("apply", "-f-", input={"apiVersion": "v1", "kind": "List", "items": rights})
+        self.new_token()
+        cluster.node(cpu=64)
+        self._in_background(self.balancer.run(), self.checker.watch(cluster.api.client))
+        self.replicas = [self._replica(flags) for _ in range(2)]
+        for replica in self.replicas:
+            self.enlist(replica)
+        for replica in self.replicas:
+            replica.wait_ready()
+        self.make_quotas()
+        cluster.pod(RESIDENT, "canary")
+        owner = cluster.create(kinds.CONFIG_MAPS, {"metadata": objects.metadata("gangs")})
+        self.load.gang_owner = {"apiVersion": "v1", "kind": "ConfigMap", "controller": True} | {
+            key: owner["metadata"][key] for key in ("name", "uid")
+        }
+        self._in_background(self.load.run())
+
+    def stop(self):
+        async def cancel():
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self.proxy.close()
+
+        self.cluster.api.run(cancel())
+
+    def _in_background(self, *coroutines):
+        async def start():
+            self._tasks += map(asyncio.create_task, coroutines)
+
+        self.cluster.api.run(start())
+
+    def _replica(self, flags):
+        port = free_port()
+        replica = self.cluster.serve(
+            *(*_FLAGS, *flags, f"--webhook-listen=127.0.0.1:{port}"),
+            kubeconfig=self.proxy.kubeconfig,
+            webhook_port=self.balancer.port,
+            wait=False,
+        )
+        self._ports[replica] = port
+        return replica
+
+    def new_token(self):
+        self.token = token_of(self.cluster, "quotagate", HOME)
+        config = json.loads(self.proxy.kubeconfig.read_text())
+        config["users"][0]["user"] = {"token": self.token}
+        draft = self.proxy.kubeconfig.with_suffix(".draft")
+        draft.write_text(json.dumps(config))
+        draft.rename(self.proxy.kubeconfig)
+
+    def make_quotas(self):
+        for name, (least, most, parent) in QUOTAS.items():
+            body = objects.quota(name, least, most, parent=parent, is_parent=name == "parent")
+            self.until_stored(kinds.ELASTIC_QUOTAS, body)
+
+    def until_stored(self, resource, body):
+        def stored():
+            try:
+                self.cluster.api.run(self.cluster.api.client.create(resource, body))
+            except KubeError as error:
+                assert "already exists" in str(error), error
+            return True
+
+        wait_for(stored, timeout=PATIENCE)
+
+    def enlist(self, replica):
+        """As its readiness probe would."""
+        replica.process.wait_until(lambda: replica.http.serves("/serving"))
+        self.balancer.ready.add(self._ports[replica])
+
+    def delist(self, replica):
+        self.balancer.ready.discard(self._ports[replica])
+
+    def leader(self, among=None):
+        def leading():
+            return [each for each in among or self.replicas if each.metric("quotagate_leader")]
+
+        return wait_for(leading, timeout=PATIENCE)[0]
+
+    def others(self, replica):
+        return [each for each in self.replicas if each is not replica]
+
+    def kill(self, replica):
+        replica.kill()
+        self.checker.leader_lost()
+        self.delist(replica)
+
+    def revive(self, replica):
+        replica.restart(wait=False)
+        self.enlist(replica)
+
+    def await_release(self):
+        """A pod that comes with the gate starts only if a leader sees it and writes."""
+        name = f"canary-{next(self._canaries)}"
+        gate = {"schedulingGates": [{"name": objects.GATE}]}
+        self.until_stored(kinds.PODS, objects.pod(name, "canary", spec=gate, grace=0))
+        wait_for(
+            lambda: name in self.checker.pods and not self.checker.pods[name].gated,
+            timeout=PATIENCE,
+        )
+        self.cluster.delete(kinds.PODS, name)
+
+    def await_webhook(self):
+        probe = objects.pod("probe", "quick")
+
+        def gated():
+            return "schedulingGates" in self.cluster.create(kinds.PODS, probe, dry_run=True)["spec"]
+
+        wait_for(lambda: refusal(gated) is None and gated(), timeout=PATIENCE)
+
+    def suffer(self, fault):
+        """Returns the seconds from the fault's start until pods are released again."""
+        started = time.monotonic()
+        fault(self)
+        self.await_release()
+        self.checker.webhook_deleted = False
+        return time.monotonic() - started
+
+    def audit(self, left=(RESIDENT,)):
+        """Let the stream run dry, which shows that no pod is stuck, and compare the books."""
+        self.load.paused = True
+        wait_for(lambda: self.load.idle and sorted(self.checker.pods), [*left], timeout=PATIENCE)
+
+        def differences():
+            return self.checker.differences({name: self.cluster.used(name) for name in QUOTAS})
+
+        with suppress(pytest.fail.Exception):
+            wait_for(differences, [], timeout=PATIENCE)
+        for difference in differences():
+            self.checker.breach("exact books", difference)
+        self.load.paused = False
+
+    def finish(self):
+        """Take the last pod away, and then quotagate with pods waiting."""
+        self.cluster.delete(kinds.PODS, RESIDENT)
+        self.audit(left=())
+        wait_for(lambda: self.cluster.gated())
+        self.checker.uninstalling = True
+        self.cluster.quotagate("uninstall", "--yes")
+        for name in self.cluster.gated():
+            self.checker.breach("harmless", f"{name} is still gated after uninstalling")
+
+    def findings(self):
+        """The checker's breaches, and errors that a rebuild of the books would have hidden."""
+        for task in self._tasks:
+            if task.done():
+                task.result()
+        for replica in self.replicas:
+            replica.process.check()
+        lines = [line for replica in self.replicas for line in replica.logs().splitlines()]
+        errors = [line for line in lines if '"level":"error"' in line or not line.startswith("{")]
+        return self.checker.breaches + errors
+
+
+@contextmanager
+def rig_on(cluster, seed, *flags):
+    rig = Rig(cluster, seed)
+    try:
+        rig.start(*flags)
+        yield rig
+    finally:
+        rig.stop()
