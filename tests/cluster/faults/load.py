@@ -24,7 +24,6 @@ _TICK_SECONDS = 0.2
 
 class Load:
     def __init__(self, client, checker, random):
-        self.gang_owner = None
         self.paused = False
         self.refusals = []
         self._client = replace(client, attempts=1, timeout=15)
@@ -78,7 +77,6 @@ class Load:
         for member in range(GANG_SIZE):
             options = {"gang": gang, "gang_size": GANG_SIZE, "run_for": "500ms"}
             pod = objects.pod(f"{gang}.{member}", "gangs", **options)
-            pod["metadata"]["ownerReferences"] = [self.gang_owner]
             self._start(f"{gang}.{member}", self._create, pod)
 
     def _sweep(self):

@@ -57,10 +57,6 @@ class Rig:
             replica.wait_ready()
         self.make_quotas()
         cluster.pod(RESIDENT, "canary")
-        owner = cluster.create(kinds.CONFIG_MAPS, {"metadata": objects.metadata("gangs")})
-        self.load.gang_owner = {"apiVersion": "v1", "kind": "ConfigMap", "controller": True} | {
-            key: owner["metadata"][key] for key in ("name", "uid")
-        }
         self._in_background(self.load.run())
 
     def stop(self):
