@@ -15,10 +15,9 @@ from quotagate.cli.cluster import Target, cluster_options
 from quotagate.cli.errors import Failure
 from quotagate.kube.client import Client
 from quotagate.kube.resources import SERVICES
-from quotagate.service.install.names import OURS
 
 URL_VARIABLE = "QUOTAGATE_DASHBOARD"
-_PORT_NAME = "http"
+_SERVICE, _PORT_NAME = "quotagate", "http"
 _FORWARDING = re.compile(r"Forwarding from (127\.0\.0\.1:\d+)")
 
 
@@ -38,8 +37,8 @@ def command(target: Target, url: str | None, port: int | None, show: bool) -> No
     if url:
         _present(asyncio.run(_checked(url)), show)
         return
-    namespace, service = target.run(lambda client: _find(client, target))
-    _forward(_port_forward(target, namespace, service, port), show)
+    namespace = target.run(lambda client: _home(client, target))
+    _forward(_port_forward(target, namespace, port), show)
 
 
 def _present(url: str, show: bool) -> None:
@@ -69,25 +68,24 @@ async def _checked(given: str) -> str:
     return url
 
 
-async def _find(client: Client, target: Target) -> tuple[str, str]:
+async def _home(client: Client, target: Target) -> str:
     namespace = target.namespace or await target.home(client)
-    async for service in client.items(SERVICES, namespace, labels=OURS):
-        if any(port.get("name") == _PORT_NAME for port in service["spec"].get("ports", ())):
-            return namespace, service["metadata"]["name"]
+    if await client.find(SERVICES, _SERVICE, namespace):
+        return namespace
     raise Failure(
         f"namespace {namespace} has no Service of quotagate; if it runs outside the cluster, "
         "give its --listen address: quotagate dashboard http://127.0.0.1:8080"
     )
 
 
-def _port_forward(target: Target, namespace: str, service: str, port: int | None) -> list[str]:
+def _port_forward(target: Target, namespace: str, port: int | None) -> list[str]:
     kubectl = shutil.which("kubectl")
     if kubectl is None:
         raise Failure("forwarding a port needs kubectl on the PATH")
     given = {"kubeconfig": target.kubeconfig, "context": target.context, "namespace": namespace}
     flags = [f"--{name}={value}" for name, value in given.items() if value]
     ports = f"{port or ''}:{_PORT_NAME}"
-    return [kubectl, *flags, "port-forward", "--address=127.0.0.1", f"service/{service}", ports]
+    return [kubectl, *flags, "port-forward", "--address=127.0.0.1", f"service/{_SERVICE}", ports]
 
 
 def _forward(kubectl: list[str], show: bool) -> None:

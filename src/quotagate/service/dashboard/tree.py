@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from itertools import islice
 
+from quotagate.engine.amounts import add_to
 from quotagate.engine.engine import Engine
 from quotagate.engine.values import DEFAULT_QUOTA, SYSTEM_QUOTA
 from quotagate.kube.objects import Json
@@ -19,11 +20,12 @@ _OUTSIDE = (DEFAULT_QUOTA, SYSTEM_QUOTA)
 async def overview(view: ClusterView) -> Json:
     engine, pacer = view.books.engine, Pacer()
     capacity, used = engine.capacity(), dict[str, int]()
-    for name in [*engine.children(None), *_OUTSIDE]:
+    for name in view.quota_names():
+        spec = engine.quotas.get(name)
         # A pool's quotas divide other nodes.
-        if _exists(engine, name) and not (spec := engine.figures(name)).spec.tree:
-            for resource, amount in spec.used.items():
-                used[resource] = used.get(resource, 0) + amount
+        if _exists(engine, name) and not (spec and spec.tree):
+            named = spec.max if spec and name not in _OUTSIDE else ()
+            add_to(used, {**dict.fromkeys(named, 0), **engine.own_used(name)})
         await pacer.breathe()
     return {
         "quotas": len(engine.quotas.keys() - _OUTSIDE),

@@ -1,6 +1,7 @@
 """The parts of shadow mode, wired together. None of them is given a client."""
 
 import asyncio
+import logging
 import time
 
 from aiohttp import web
@@ -19,6 +20,8 @@ from quotagate.settings.build import build_rules
 from quotagate.settings.decisions import REFUSE_AT_CREATION
 from quotagate.settings.model import Values
 
+log = logging.getLogger(__name__)
+
 
 class Shadow:
     def __init__(self, view: ClusterView, metrics: Metrics, settings: Values) -> None:
@@ -35,6 +38,7 @@ class Shadow:
 
     async def run(self) -> None:
         self._loaded = await wait_until(lambda: self._view.current)
+        log.info("ready", extra={"shadow": True})
         await run_together(self._judge, self._runtimes.run)
 
     async def wind_down(self) -> None:

@@ -26,14 +26,16 @@ async function refresh() {
     (error) => problems.push(error instanceof TypeError ? "quotagate does not answer" : error.message),
   );
   const text = search.value.trim();
-  const parts = [loadOverview(text, problems), loadTree(text, selected), loadWaiting(text), loadEvictions(text)];
-  if (started >= usageDue) parts.push(loadUsage(selected));
-  await Promise.all(parts.map(attempt));
+  await Promise.all([loadOverview(text, problems), loadTree(text, selected), loadWaiting(text)].map(attempt));
+  // A shadow evicts nobody and records nothing.
+  const records = byId("shadow").hidden ? [loadEvictions(text)] : [];
+  if (records.length && started >= usageDue) records.push(loadUsage(selected));
+  await Promise.all(records.map(attempt));
   if (mine !== round) return;
   if (started >= usageDue && !problems.length) usageDue = started + USAGE_REFRESH_MS;
   report(problems);
   // On a large or busy cluster, ask less often.
-  timer = setTimeout(tick, Math.min(Math.max(REFRESH_MS, 10 * (performance.now() - started)), 30_000));
+  timer = setTimeout(tick, Math.min(Math.max(REFRESH_MS, 10 * (performance.now() - started)), 10_000));
 }
 
 async function loadOverview(text, problems) {
@@ -43,6 +45,7 @@ async function loadOverview(text, problems) {
   return () => {
     drawOverview(overview);
     byId("shadow").hidden = !drawShadow;
+    byId("usage").hidden = byId("evicted").hidden = Boolean(drawShadow);
     if (drawShadow) drawShadow();
   };
 }

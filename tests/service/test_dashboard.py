@@ -1,0 +1,124 @@
+"""The page against an engine that is filled by hand, with more than a sandbox takes in quickly."""
+
+import asyncio
+import threading
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import pytest
+from aiohttp import web
+from playwright.sync_api import expect
+
+from quotagate.engine.engine import Engine
+from quotagate.engine.policy import Policy
+from quotagate.engine.values import Node, Pod, QuotaSpec
+from quotagate.sandbox.processes import LOOPBACK, free_port
+from quotagate.service.dashboard.routes import Dashboard
+from tests import browsing
+from tests.browsing import quota_row
+
+browser, page = browsing.browser, browsing.page
+
+MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
+
+
+class NothingStored:
+    async def find(self, *_):
+        return None
+
+
+@contextmanager
+def serving(engine):
+    view = SimpleNamespace(
+        books=SimpleNamespace(engine=engine), current=True, quota_names=lambda: set(engine.quotas)
+    )
+    app, loop, port = web.Application(), asyncio.new_event_loop(), free_port()
+    app.add_routes(Dashboard(NothingStored(), view, "home", lambda: "leader").routes())
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+
+    def run(coroutine):
+        asyncio.run_coroutine_threadsafe(coroutine, loop).result()
+
+    runner = web.AppRunner(app)
+    run(runner.setup())
+    run(web.TCPSite(runner, LOOPBACK, port).start())
+    yield f"http://{LOOPBACK}:{port}/"
+    run(runner.cleanup())
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+    loop.close()
+
+
+@pytest.fixture(scope="module")
+def url():
+    engine, one = Engine(Policy()), {"cpu": 1000}
+    engine.set_node(Node("node", one))
+    engine.set_quota(QuotaSpec("company", one, one, is_parent=True))
+    engine.set_quota(QuotaSpec(MARKUP, max={MARKUP: 1}, fault=MARKUP))
+    engine.set_pod(Pod("odd", "ns", MARKUP, one, one, quota=MARKUP), 0)
+    for number in range(10_000):
+        name = f"team-{number:04}"
+        engine.set_quota(QuotaSpec(name, max=one, parent="company"))
+        if number < 70:
+            engine.set_pod(Pod(name, "ns", f"job-{number}", one, one, quota=name, veto="no"), 0)
+    with serving(engine) as url:
+        yield url
+
+
+def test_ten_thousand_quotas_are_opened_paged_and_searched_by_keyboard(page, url):
+    page.goto(url)
+    company, keys = quota_row(page, "company"), page.keyboard
+    expect(company).to_contain_text("10,000 below")
+    expect(company).to_contain_text("70 waiting")
+    page.locator("#theme").focus()
+    keys.press("Tab")
+    expect(company).to_be_focused()
+    keys.press("ArrowRight")
+    expect(page.get_by_role("treeitem")).to_have_count(2 + 50 + 1)
+    for key in ("End", "ArrowUp", "Enter"):
+        keys.press(key)
+    expect(quota_row(page, "team-0050")).to_be_visible()
+    expect(page.locator(":focus")).to_contain_text("Next page (showing 51\N{EN DASH}100 of 10,000)")
+    keys.press("ArrowLeft")
+    keys.press("ArrowLeft")
+    expect(company).to_have_attribute("aria-expanded", "false")
+    keys.type("/TEAM-9876")
+    expect(page.get_by_role("treeitem")).to_have_count(1)
+    expect(quota_row(page, "team-9876")).to_contain_text("company /")
+
+
+def test_waiting_pods_are_paged_and_searched(page, url):
+    page.goto(url)
+    rows = page.locator("#waiting li")
+    expect(rows).to_have_count(50)
+    page.get_by_role("button", name="Next page").click()
+    expect(rows).to_have_count(21)
+    page.get_by_role("searchbox").fill("job-42")
+    expect(rows).to_have_count(1)
+    expect(rows).to_contain_text("team-0042")
+
+
+def test_names_and_messages_stay_text_and_fit_a_narrow_window(page, url):
+    page.set_viewport_size({"width": 320, "height": 600})
+    page.goto(url)
+    expect(page.locator("#tree .name").last).to_have_text(MARKUP)
+    expect(page.locator("#waiting li").first).to_contain_text(f"cannot be used: {MARKUP}")
+    expect(page.locator("main img")).to_have_count(0)
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_the_theme_follows_the_system_until_one_is_chosen(page, url):
+    light, dark = "rgb(243, 245, 249)", "rgb(14, 18, 24)"
+    page.emulate_media(color_scheme="dark")
+    page.goto(url)
+    expect(page.locator("body")).to_have_css("background-color", dark)
+    page.get_by_role("button", name="Theme: auto").click()
+    page.reload()
+    expect(page.locator("body")).to_have_css("background-color", light)
+
+
+def test_the_routes_only_read_and_refuse_a_bad_offset(page, url):
+    assert page.request.post(f"{url}dashboard/api/quotas").status == 405
+    assert page.request.get(f"{url}dashboard/api/quotas?offset=-1").status == 400
+    assert page.request.get(f"{url}dashboard/api/quotas?parent=gone").json()["rows"] == []
