@@ -50,15 +50,15 @@ class Cluster(Readers):
             pytest.skip(f"needs Kubernetes 1.{minor}")
 
     def kubectl(self, *arguments, **options):
-        return self._run([self.plane.binaries["kubectl"], *arguments], **options)
+        return self.run([self.plane.binaries["kubectl"], *arguments], **options)
 
     def helm(self, *arguments, **options):
-        return self._run([self.plane.binaries["helm"], *arguments], **options)
+        return self.run([self.plane.binaries["helm"], *arguments], **options)
 
     def quotagate(self, *arguments, **options):
-        return self._run([sys.executable, "-m", "quotagate", *arguments], **options)
+        return self.run([sys.executable, "-m", "quotagate", *arguments], **options)
 
-    def _run(self, command, *, input=None, check=True, kubeconfig=None, env=None):
+    def run(self, command, *, input=None, check=True, kubeconfig=None, env=None):
         __tracebackhide__ = True
         self._cleaner.wait_for_old_policies_to_lapse()
         own_env = {

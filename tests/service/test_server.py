@@ -1,3 +1,4 @@
+import asyncio
 import io
 import json
 from base64 import b64decode
@@ -64,3 +65,16 @@ async def test_a_body_past_the_limit_is_refused_whether_or_not_it_gives_its_leng
 @pytest.mark.parametrize("verdict", [Verdict("x", PATCH, None, ("w",)), Verdict("x", None, "no")])
 def test_a_verdict_survives_forwarding(verdict):
     assert decode_reply(encode_reply("u", verdict))[1:] == verdict[1:]
+
+
+async def test_a_caller_that_hangs_up_halfway_is_not_an_error(caplog):
+    address = Address("127.0.0.1", free_port())
+    server = WebhookServer({"/pods": patch_everything}, Metrics(), lambda: False, lambda *_: True)
+    async with server.listen(address, None), aiohttp.ClientSession() as session:
+        _, writer = await asyncio.open_connection(*address)
+        writer.write(b"POST /pods/phrase HTTP/1.1\r\nHost: h\r\nContent-Length: 9\r\n\r\n{")
+        for step in (writer.close, lambda: None):
+            async with session.post(f"http://{address}/pods/phrase", data=REVIEW) as response:
+                assert response.status == 200
+            step()
+    assert caplog.records == []

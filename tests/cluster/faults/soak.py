@@ -77,7 +77,7 @@ def _report(rig, seconds, findings, elapsed):
     figures = {**rig.checker.counts, "creates refused": len(rig.load.refusals)}
     for name, figure in sorted(figures.items()):
         click.echo(f"{name:42} {figure:5}")
-    click.echo("\n".join([f"{'breaches':42} {len(findings):5}", *findings]))
+    click.echo("\n".join([f"{'breaches, and errors in the logs':42} {len(findings):5}", *findings]))
 
 
 if __name__ == "__main__":

@@ -56,7 +56,9 @@ class Forwarder:
                 verdict = decode_reply(await response.read())
         except (aiohttp.ClientError, OSError, ConfigError, *DECODE_ERRORS) as error:
             if leader != self._unreachable:
-                log.warning("cannot reach the leader %s: %s", leader, str(error) or "timeout")
+                # The path holds the leader's passphrase.
+                cause = str(error).replace(call.path, "") or "timeout"
+                log.warning("cannot reach the leader %s: %s", leader, cause)
             self._unreachable = leader
             return None
         self._unreachable = None

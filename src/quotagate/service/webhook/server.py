@@ -37,7 +37,9 @@ class WebhookServer:
         metrics: Metrics,
         is_off: Callable[[], bool],
         is_genuine: Callable[[str, bool], bool],
+        other_leader: Callable[[], str | None] = lambda: None,
     ) -> None:
+        self._other_leader = other_leader
         self._is_genuine = is_genuine
         self._reviewers = reviewers
         self._is_off = is_off
@@ -73,7 +75,10 @@ class WebhookServer:
         reviewer = self._reviewers.get(path)
         if reviewer is None or request.method != "POST":
             return web.Response(status=404, text="this port takes only admission reviews\n")
-        body = await _read(request)
+        try:
+            body = await _read(request)
+        except ConnectionError:
+            return web.Response(status=400, text="the caller hung up\n")
         if body is None:
             return web.Response(status=413, text=f"the limit is {MOST_BODY_BYTES} bytes\n")
         if self._is_off():
@@ -85,7 +90,9 @@ class WebhookServer:
         except (*DECODE_ERRORS, InputError) as error:
             return web.Response(status=400, text=f"not an admission review: {error}\n")
         response = web.Response(body=encode_reply(uid, verdict), headers=_JSON)
-        if self._draining:
+        # The API server reuses the connections that stay open, so its calls gather at the leader,
+        # which alone can spare a pod the gate.
+        if self._draining or self._other_leader():
             response.force_close()
         self._latency(path[1:], verdict.outcome).observe(time.monotonic() - started)
         return response
