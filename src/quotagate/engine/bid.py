@@ -45,10 +45,9 @@ class Bid:
         }
         # Room gathered by waiting is never a reason to evict more.
         evicts = claiming or (self.hold is not None and self.hold.phase is not Phase.GATHERING)
+        others = state.holds.binding_a_borrower(self.quotas, self.hold) if self.beyond_share else ()
         self.yields_to = [
-            hold
-            for hold in (*own_holds, *(self._other_holds() if self.beyond_share else ()))
-            if not (evicts and hold.phase is Phase.GATHERING)
+            hold for hold in (*own_holds, *others) if not (evicts and hold.phase is Phase.GATHERING)
         ]
         self.held, self.overlay = state.holds.sums(self.yields_to)
         self._limits: list[Limit] | None = None
@@ -132,11 +131,3 @@ class Bid:
             gathering = filter(None, map(holds.gathering.get, self.quotas))
             own += [hold for hold in gathering if hold.unit[0].order < self.unit[0].order]
         return [hold for hold in own if hold is not self.hold]
-
-    def _other_holds(self) -> list[Hold]:
-        return [
-            hold
-            for hold in self.state.holds.yielding
-            if hold.quota not in self.quotas
-            and not (hold.phase is Phase.GATHERING and self.hold and self.hold.number < hold.number)
-        ]

@@ -27,9 +27,8 @@ class Decider:
     @property
     def has_work(self) -> bool:
         state = self._state
-        self._state.queues.take_in_changes()
         return bool(
-            state.queues.woken
+            state.queues.has_news
             or state.gangs.dirty
             or state.unheld
             or state.suspects
@@ -51,8 +50,7 @@ class Decider:
 
     def is_idle(self) -> bool:
         """Whether every waiting pod has been offered the room that there is."""
-        self._state.queues.take_in_changes()
-        return not (self._is_deciding or self._state.queues.woken or self._state.gangs.dirty)
+        return not (self._state.queues.has_news or self._is_deciding or self._state.gangs.dirty)
 
     def run(self) -> Iterator[Action | None]:
         self.is_in_charge = True
@@ -84,15 +82,14 @@ class Decider:
                 state.refresh(entry)
                 yield Release(entry.pod, entry.quota.name)
         state.regroup()
-        self._state.queues.take_in_changes()
-        self._is_deciding = bool(state.queues.woken or state.holds.claims)
+        self._is_deciding = state.queues.has_news or bool(state.holds.claims)
         try:
             yield from review_claims(state)
             self._end_due_holds()
             # Again, for the claims that counted on those plans' victims.
             yield from review_claims(state)
             state.regroup()
-            self._state.queues.take_in_changes()
+            state.queues.take_in_changes()
             yield from self._turns.run()
         finally:
             self._is_deciding = False

@@ -104,6 +104,15 @@ class Entry:
         return self.doomed or self.is_going
 
     @property
+    def is_at_rest(self) -> bool:
+        """On a node, with no deadline running or run out, as most pods are."""
+        return (
+            self.pod.node is not None
+            and not (self.is_going or self.stuck or self.lapsed)
+            and self.reserved_until is self.rests_until is self.patience_ends is None
+        )
+
+    @property
     def is_held_by_us(self) -> bool:
         """False for pods that are counted, but never gated or evicted."""
         return self.binding.gated and not self.pod.exempt

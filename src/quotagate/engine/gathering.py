@@ -14,35 +14,29 @@ _SHORTEST_IN_HOLD_AFTERS = 4
 _LONGEST = 24 * 3600
 
 
-def may_change_gathering(state: State, line: Line) -> bool:
-    """For a line that cannot start and has no claim: whether `consider_gathering` has work."""
-    hold, first = state.holds.gathering.get(line.quota), line.entries[0]
-    if hold is not None and hold.unit[0] is first:
-        return not hold.local or _has_place(state)
-    if hold is not None and hold.unit[0].order < first.order:
-        return False
+def consider_gathering(bid: Bid, line: Line) -> None:
+    """Called for a line that cannot start and has no claim."""
+    state = bid.state
+    hold = state.holds.gathering.get(line.quota)
+    if hold is not None and hold.unit[0].order < bid.unit[0].order:
+        return
     begins = max(line.stalled_since + state.policy.hold_after, line.rests_until)
     if begins > state.now:
         state.queues.timers.no_later_than(line.quota, begins)
-    return begins <= state.now
-
-
-def consider_gathering(bid: Bid, line: Line) -> None:
-    state = bid.state
-    hold = state.holds.gathering.get(line.quota)
+        return
     renewed = hold if hold is not None and hold is bid.hold else None
     if not _could_gather(bid):
         if renewed:
             state.end_hold(renewed)
         return
     local = any(map(bid.is_own, bid.limits())) or not bid.may_have_room
-    if renewed and not (renewed.local and not local and _has_place(state)):
+    if renewed and not (renewed.local and not local and has_place_for_wide_hold(state)):
         return
     if not bid.could_ever_start():
         return
     if hold is not None:
         state.end_hold(hold)
-    local = local or not _has_place(state)
+    local = local or not has_place_for_wide_hold(state)
     seating = None if local or not state.policy.check_nodes else emptiest_seating(state, bid.unit)
     ends = renewed.due if renewed else state.now + _length(state, line)
     nowhere = (None,) * len(bid.unit)
@@ -72,5 +66,5 @@ def _could_gather(bid: Bid) -> bool:
     return bid.may_have_room or all(need <= runtime(a) for a, need in bid.needs.items())
 
 
-def _has_place(state: State) -> bool:
+def has_place_for_wide_hold(state: State) -> bool:
     return sum(hold.phase is Phase.GATHERING for hold in state.holds.yielding) < _MOST_WIDE

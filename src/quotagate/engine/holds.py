@@ -1,6 +1,6 @@
 """Room that is kept for a named pod."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import count
@@ -118,6 +118,15 @@ class Holds:
             self._tree.post(quota, tally, amounts, sign)
         for node, need in hold.seats:
             self._fleet.hold(node, need, sign)
+
+    def binding_a_borrower(self, quotas: Container[Quota], own: Hold | None) -> list[Hold]:
+        """Other quotas' holds that a pod beyond its share yields to, given a hold of its own."""
+        return [
+            hold
+            for hold in self.yielding
+            if hold.unit[0].quota not in quotas
+            and not (own and hold.phase is Phase.GATHERING and own.number < hold.number)
+        ]
 
     def sums(self, holds: Sequence[Hold]) -> tuple[ByAccount, Overlay]:
         """What these holds, none of them firm, take at each level and on each node."""

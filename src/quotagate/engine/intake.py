@@ -24,8 +24,11 @@ def observe(state: State, pod: Pod, *, in_charge: bool) -> None:
             state.remove(entry)
         return
     reshaped = False
+    reserved = _settle_tickets(state, pod) if entry is None else None
+    if pod.tickets and pod.node:
+        # They have done their work, and would be a tenth of what a running pod takes to remember.
+        pod = pod._replace(tickets=())
     if entry is None:
-        reserved = _settle_tickets(state, pod)
         entry = state.ledger.add(pod)
         if pod.fast and in_charge and not _was_covered(entry, reserved):
             state.suspects[entry] = None

@@ -15,13 +15,20 @@ from quotagate.engine.values import Pod
 class _Tenancy:
     """The pods of one namespace with one quota label. They all bind alike."""
 
-    __slots__ = ("binding", "entries", "label", "namespace")
+    __slots__ = ("binding", "entries", "label", "last_charge", "namespace")
 
     def __init__(self, namespace: str, label: str | None, binding: Binding) -> None:
         self.namespace = namespace
         self.label = label
         self.binding = binding
         self.entries: dict[Entry, None] = {}
+        self.last_charge: Charge | None = None
+
+    def shared(self, charge: Charge | None) -> Charge | None:
+        """Pods that come in a row are mostly charged alike, and can keep one copy."""
+        if charge != self.last_charge:
+            self.last_charge = charge
+        return self.last_charge
 
     @property
     def handles(self) -> tuple[tuple[str, str], ...]:
@@ -98,7 +105,9 @@ class Ledger:
             self.pencilled[entry] = None
         if charge == entry.charge and seat == entry.seat:
             return False
-        self._recharge(entry, charge)
+        if charge != entry.charge:
+            tenancy = self._tenancies[entry.pod.namespace, entry.pod.quota]
+            self._recharge(entry, tenancy.shared(charge))
         self._reseat(entry, seat)
         return True
 

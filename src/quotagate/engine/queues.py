@@ -77,6 +77,10 @@ class Queues:
         self.waiting: dict[Quota, dict[Entry, None]] = {}
         self.timers: Timers[Quota] = Timers()
         self.woken: dict[Quota, None] = {}
+        # Queues of borrowers in a full cluster. Any change may concern them and few do, so they
+        # get a glance and are not woken.
+        self.dozing: dict[Quota, None] = {}
+        self.dozers_need_a_look = False
         # For those who write status and conditions.
         self.changes = 0
         self.changed: set[Quota] = set()
@@ -154,9 +158,24 @@ class Queues:
 
     def nodes_changed(self) -> None:
         self.changes += 1
-        if self._await_nodes and self._wakes:
-            self.woken.update(self._await_nodes)
-            self._await_nodes = {}
+        if self._wakes:
+            self._wake(self._await_nodes)
+            self._await_nodes.clear()
+
+    @property
+    def has_news(self) -> bool:
+        """Whether some waiting pod has yet to be offered the room that there is."""
+        self.take_in_changes()
+        return bool(self.woken) or self.dozers_need_a_look
+
+    def take_woken(self) -> dict[Quota, None]:
+        woken, self.woken = self.woken, {}
+        for quota in woken:
+            self.dozing.pop(quota, None)
+        return woken
+
+    def wake_dozers(self) -> None:
+        self.woken.update(self.dozing)
 
     def take_in_changes(self) -> None:
         if not self._tree.touched:
@@ -170,15 +189,21 @@ class Queues:
                 continue
             if quota in self.lines:
                 self.woken[quota] = None
-            self.woken.update(self._await_room.pop(quota, ()))
+            self._wake(self._await_room.pop(quota, ()))
             if reshared:
-                self.woken.update(self._await_shares.pop(quota, ()))
+                self._wake(self._await_shares.pop(quota, ()))
 
     def forget(self, quota: Quota) -> None:
         """The quota is gone: nothing waits for a change to it."""
         self.woken.update(self._await_room.pop(quota, ()))
         self.woken.update(self._await_shares.pop(quota, ()))
         self._tight.discard(quota)
+
+    def _wake(self, quotas: Iterable[Quota]) -> None:
+        self.dozers_need_a_look = bool(self.dozing)
+        for quota in quotas:
+            if quota not in self.dozing:
+                self.woken[quota] = None
 
     def _may_have_reshared(self, quota: Quota) -> bool:
         if quota.children and any(account.is_tight for account in quota.accounts.values()):

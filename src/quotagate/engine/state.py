@@ -69,6 +69,7 @@ class State:
     def change_node(self, name: str, node: Node | None) -> None:
         if self.fleet.change(name, node):
             self.tree.set_node_total(dict(self.fleet.capacity))
+            self.queues.wake_dozers()
             self.room_changed()
 
     def room_changed(self) -> None:
@@ -225,6 +226,10 @@ class State:
 
     def _follow_clock(self, entry: Entry) -> None:
         """Apply the entry's deadlines that have passed, and set its timer to the next."""
+        if entry.is_at_rest:
+            entry.pencil = None
+            self.pod_timers.set(entry, None)
+            return
         pod, policy, now = entry.pod, self.policy, self.now
         ahead = []
 

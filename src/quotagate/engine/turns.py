@@ -11,8 +11,8 @@ from quotagate.engine.bid import Bid
 from quotagate.engine.claims import Claimant
 from quotagate.engine.decisions import Action
 from quotagate.engine.evictions import DueClaim, carry_out
-from quotagate.engine.gathering import consider_gathering, may_change_gathering
-from quotagate.engine.glance import must_wait_to_borrow
+from quotagate.engine.gathering import consider_gathering, has_place_for_wide_hold
+from quotagate.engine.glance import Glance, is_plain_borrower
 from quotagate.engine.queues import Line
 from quotagate.engine.rights import rights_to_try
 from quotagate.engine.seating import growth_serves
@@ -42,6 +42,8 @@ class Turn(NamedTuple):
 
 _Step = Turn | Action | None
 
+_DOZERS_AT_ONCE = 256
+
 
 class Turns:
     def __init__(self, state: State) -> None:
@@ -51,8 +53,9 @@ class Turns:
 
     def run(self) -> Iterator[Action | None]:
         queues = self._state.queues
-        woken, queues.woken = queues.woken, {}
         self._state.tree.forget_overdrafts()
+        yield from self._look_in_on_dozers()
+        woken = queues.take_woken()
         heads = [min(lines.values()) for quota in woken if (lines := queues.lines.get(quota))]
         queues.reconsidered.update(line.quota.name for line in heads)
         # Oldest first; after that, queues of equal precedence take turns.
@@ -87,12 +90,13 @@ class Turns:
             yield Turn(Precedence.LOAN, _fullness(quota), quota.last_loan)
             if (yield from self._lend(line)):
                 lines.put_back(line)
+        self._doze_if_hopeless(quota)
 
     def _offer(
         self, line: Line, rest: "_InOrder", borrowers: list[Line], claimants: dict[Line, Claimant]
     ) -> Generator[_Step, None, bool]:
         """Do what can be done for the head of a line. Returns whether it has left the line."""
-        bid = None if self._sits_this_out(line) else self._bid(line)
+        bid = self._bid(line)
         if bid is None:
             return False
         entitled = line.under_way or not bid.beyond_share
@@ -116,21 +120,34 @@ class Turns:
             bid = self._bid(line)
         else:
             line.obstacle = bid.unit[0].claiming_since = None
-        if bid is not None and may_change_gathering(self._state, line):
+        if bid is not None:
             consider_gathering(bid, line)
         return False
 
-    def _sits_this_out(self, line: Line) -> bool:
+    def _doze_if_hopeless(self, quota: Quota) -> None:
         state = self._state
-        if not (line.waits_for_anything and line.entries) or line.obstacle:
-            return False
-        state.tree.settle()
-        if not must_wait_to_borrow(state, line) or may_change_gathering(state, line):
-            return False
-        line.entries[0].claiming_since = None
-        state.queues.await_room(line.quota, line.quota.path())
-        state.queues.await_nodes(line.quota)
-        return True
+        lines = state.queues.lines.get(quota, {}).values()
+        if not (lines and state.policy.enforce_runtime):
+            return
+        if all(line.waits_for_anything and is_plain_borrower(line) for line in lines):
+            glance = Glance(state)
+            if all(map(glance.must_wait_to_borrow, lines)):
+                state.queues.dozing[quota] = None
+
+    def _look_in_on_dozers(self) -> Iterator[None]:
+        state, queues = self._state, self._state.queues
+        dozers = list(queues.dozing) if queues.dozers_need_a_look else []
+        queues.dozers_need_a_look = False
+        for first in range(0, len(dozers), _DOZERS_AT_ONCE):
+            glance, has_place = Glance(state), has_place_for_wide_hold(state)
+            for quota in dozers[first : first + _DOZERS_AT_ONCE]:
+                hold = state.holds.gathering.get(quota)
+                lines = queues.lines.get(quota, {}).values()
+                if not (lines and all(map(glance.must_wait_to_borrow, lines))) or (
+                    has_place and hold and hold.local and state.policy.lends_leftovers
+                ):
+                    queues.woken[quota] = None
+            yield
 
     def _lend(self, line: Line) -> Generator[_Step, None, bool]:
         bid = self._bid(line)
