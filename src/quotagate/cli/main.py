@@ -17,6 +17,7 @@ COMMANDS = {
     "simulate": "Replay a trace under elastic and fixed quotas.",
     "import": "Convert another quota system's objects or settings.",
     "serve": "Run the webhook and the controller.",
+    "crds": "Print the custom resource definitions.",
     "uninstall": "Remove the admission configuration and every gate.",
     "sandbox": "Start a real local cluster with quotagate in it.",
     "demo": "Watch teams borrow and reclaim on a real local cluster.",
