@@ -136,6 +136,7 @@ def crd_deleted(rig):
     """Its quotas go with it, and are applied again as from a repository."""
     crd = (kinds.CRDS, str(kinds.ELASTIC_QUOTAS))
     old = _uid(rig, crd)
+    rig.checker.quotas_deleted = True
     rig.cluster.delete(*crd)
     wait_for(lambda: _uid(rig, crd) not in (old, None), timeout=PATIENCE)
     rig.make_quotas()

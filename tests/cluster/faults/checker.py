@@ -65,6 +65,7 @@ class Checker:
         self.counts = Counter()
         self.absent = False  # While no replica runs.
         self.webhook_deleted = False  # While pods can get in unseen, through no fault of ours.
+        self.quotas_deleted = False  # While a quota that is gone counts toward no parent.
         self.uninstalling = False
         self._listed = None
         self._late = {}
@@ -140,7 +141,7 @@ class Checker:
                 self.breach("ceiling", f"{pod.name} got in unseen")
             return
         self.counts["fast admissions" if pod.path == "fast" else "releases"] += 1
-        for quota in self._path(pod.quota):
+        for quota in [pod.quota] if self.quotas_deleted else self._path(pod.quota):
             used, most = self.used(quota, admitted_only=True), self.quotas[quota].max
             self.counts["admissions that reached a max"] += used == most
             if used > most and pod.path == "fast" and self._may_land_late():

@@ -47,7 +47,7 @@ class Load:
     def _submit(self):
         chance = self._random.random
         if self._live("borrower") < 7:
-            self._single("borrower", 1200, 2000)
+            self._single("borrower", 2000, 4000)
         if not self._live("owner") and chance() < 0.3:
             for _ in range(3):
                 self._single("owner", 200, 500)

@@ -158,7 +158,7 @@ class Rig:
         started = time.monotonic()
         fault(self)
         self.await_release()
-        self.checker.webhook_deleted = False
+        self.checker.webhook_deleted = self.checker.quotas_deleted = False
         return time.monotonic() - started
 
     def audit(self, left=(RESIDENT,)):
