@@ -125,6 +125,10 @@ class Rig:
     def cpu_seconds(self) -> float:
         return sum(sum(process.cpu_times()[:2]) for process in self.processes)
 
+    def api_server_seconds(self) -> float:
+        pid = self.plane.supervisor.processes["kube-apiserver"].pid
+        return sum(psutil.Process(pid).cpu_times()[:2])
+
     def memory(self) -> int:
         return sum(process.memory_info().rss for process in self.processes)
 

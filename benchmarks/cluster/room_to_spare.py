@@ -30,7 +30,9 @@ async def _scenario(rig: Rig, contender: str) -> dict[str, float]:
         alone = await _one_by_one(rig)
         before, cpu = await rig.settled_writes(), rig.cpu_seconds()
         pods = workload.pods("burst", sizes.burst)
+        api = rig.api_server_seconds()
         seconds = await rig.run(pods)
+        api = rig.api_server_seconds() - api
         writes = await rig.settled_writes() - before
         cpu = rig.cpu_seconds() - cpu
         began = time.perf_counter()
@@ -42,6 +44,7 @@ async def _scenario(rig: Rig, contender: str) -> dict[str, float]:
             "writes": writes.total() / len(pods),
             "statuses": statuses / len(pods),
             "cpu": cpu / len(pods) * 1000,
+            "api": api / len(pods) * 1000,
             "memory": rig.memory() / MIB,
             "alone": alone * 1000,
             "reports": reports,
@@ -76,13 +79,21 @@ def _burst_table(results: Results, sizes: Sizes) -> Table:
 def _cost_table(results: Results) -> Table:
     def row(name: str) -> tuple[str, ...]:
         own = results[name]
-        writes = (name, own["writes"].show(2), own["statuses"].show(3))
+        writes = (name, own["writes"].show(2), own["statuses"].show(3), own["api"].show(2, "ms"))
         if not own["memory"].median:
             return (*writes, "no process", "", "")
         cpu = (own["cpu"].show(2, "ms"), _ratio(results, name, IDLE, "cpu"))
         return (*writes, *cpu, own["memory"].show(0, "MiB"))
 
-    header = ("", "API writes", "Quota status writes", "Own CPU", "Of the idle webhook", "Memory")
+    header = (
+        "",
+        "API writes",
+        "Quota status writes",
+        "API server's CPU",
+        "Own CPU",
+        "Of the idle webhook",
+        "Memory",
+    )
     return Table("What a pod of that burst costs", header, [row(name) for name in results])
 
 

@@ -23,7 +23,17 @@ class Sizes(NamedTuple):
     churn: int = 2000
 
 
-SMOKE = Sizes(4, 4, 4, 4, 20, 4, 4, 2, 40, 10)
+SMOKE = Sizes(
+    nodes=4,
+    warm_up=4,
+    one_by_one=4,
+    burst=20,
+    started=4,
+    backlog=4,
+    reclaimed=2,
+    grown=40,
+    churn=10,
+)
 
 
 def amounts(cores: int) -> dict[str, str]:

@@ -23,7 +23,9 @@ def serve(port: int, certificate: Path, key: Path, scale: Scale) -> None:
 
     async def answer(request: web.Request) -> web.StreamResponse:
         if request.method != "GET":
-            return web.Response(body=await request.read())
+            stored = await request.json()
+            stored.setdefault("metadata", {})["resourceVersion"] = "1"
+            return web.json_response(stored)
         if "watch" in request.query:
             return await _silent_watch(request)
         if "limit" not in request.query:

@@ -68,15 +68,16 @@ class _Replica:
         self._view = ClusterView(client, policy, build_reader(settings), self._metrics)
 
     async def run(self) -> dict[str, Cost]:
-        self._start(memory.tame_collector())
+        self._start(memory.tame_collector(self._view.count_objects))
         jobs = {
             "Load everything": self._load,
             "Take over as leader: list again, work out every share, write every status": self._lead,
+            "A recount": self._view.recount,
             "A contended recomputation, and its status sweep": self._recompute,
             "A reclaim": self._reclaim,
-            "A recount": self._view.recount,
             "A metrics scrape": self._scrape,
             "A relist": self._view.catch_up,
+            "A full garbage collection, which only a rebuild or a leak brings on": _collect,
         }
         costs = {name: await _cost_of(job) for name, job in jobs.items()}
         if self._view.books.broken or self._metrics.registry.get_sample_value(
@@ -140,6 +141,10 @@ class _Replica:
         while written() != last:
             last = written()
             await asyncio.sleep(1)
+
+
+async def _collect() -> None:
+    memory.collect_everything()
 
 
 async def _until(condition: Callable[[], object]) -> None:

@@ -49,6 +49,20 @@ async def test_what_is_not_a_review_is_a_bad_request(body):
     assert (await post(body))[0] == 400
 
 
+@pytest.mark.parametrize(("other_leader", "connection"), [(None, None), ("elsewhere", "close")])
+async def test_only_a_follower_hangs_up_after_its_answer(other_leader, connection):
+    address = Address("127.0.0.1", free_port())
+    server = WebhookServer(
+        {"/pods": patch_everything}, Metrics(), lambda: False, lambda *_: True, lambda: other_leader
+    )
+    async with (
+        server.listen(address, None),
+        aiohttp.ClientSession() as session,
+        session.post(f"http://{address}/pods/phrase", data=REVIEW) as response,
+    ):
+        assert (response.status, response.headers.get("Connection")) == (200, connection)
+
+
 async def test_other_paths_are_not_found():
     assert (await post(REVIEW, "/metrics"))[0] == 404
 

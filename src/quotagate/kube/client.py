@@ -2,12 +2,15 @@
 
 import asyncio
 import random
+import time
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
+import aiohttp
 import msgspec
 
 from quotagate.kube.credentials import CredentialSource, find_credentials
@@ -19,6 +22,11 @@ from quotagate.kube.transport import Transport
 FIELD_MANAGER = "quotagate"
 _BATCH_SIZE = 50
 _LONGEST_PAUSE = 10
+# So many lines of a stream within so long make it busy.
+_BUSY_LINES, _BUSY_SECONDS = 30, 0.15
+_GATHER_SECONDS = 0.025
+# A read this large may have left more behind, and waiting would only let the stream fall behind.
+_GATHERED_BYTES = 2**16
 _TRANSIENT = frozenset({429, 500, 502, 503, 504})
 
 
@@ -176,10 +184,12 @@ class Client:
         while True:
             page = self._decode(await self.request("GET", path, query=query), _Page)
             raws, metadata = page.items or [], page.metadata
+            version = metadata.resource_version
             for start in range(0, len(raws) or 1, _BATCH_SIZE):
-                batch = raws[start : start + _BATCH_SIZE]
-                yield decode_batch(batch, decoder, metadata.resource_version)
+                yield decode_batch(raws[start : start + _BATCH_SIZE], decoder, version)
                 await asyncio.sleep(0)
+            # Each item pins the whole page, which should be gone before the next one comes.
+            raws.clear()
             if not metadata.next:
                 return
             query["continue"] = metadata.next
@@ -195,15 +205,24 @@ class Client:
     async def stream(
         self, path: str, query: Mapping[str, str], timeout: float
     ) -> AsyncGenerator[list[bytes]]:
-        """The whole lines of a long response as they arrive, after an empty list once it opens."""
+        """The whole lines of a long response as they arrive, after an empty list once it opens.
+
+        While they come thick and fast they are left to gather for a moment between reads: being
+        woken for each costs more than all that is done with it.
+        """
         await self.transport.refresh()
         async with self.transport.exchange("GET", path, query, timeout) as response:
             yield []
-            partial = b""
+            partial, arrivals = b"", deque[float](maxlen=_BUSY_LINES)
             async for chunk in response.content.iter_any():
                 lines = (partial + chunk).split(b"\n")
                 partial = lines.pop()
                 yield lines
+                now = time.monotonic()
+                arrivals.extend([now] * len(lines))
+                busy = len(arrivals) == _BUSY_LINES and now - arrivals[0] < _BUSY_SECONDS
+                if busy and len(chunk) < _GATHERED_BYTES:
+                    await _leave_unread(response, _GATHER_SECONDS)
 
     async def request(
         self,
@@ -256,6 +275,17 @@ async def connect(
         yield Client(transport)
     finally:
         await transport.close()
+
+
+async def _leave_unread(response: aiohttp.ClientResponse, seconds: float) -> None:
+    transport = response.connection and response.connection.transport
+    if transport:
+        transport.pause_reading()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            if not transport.is_closing():
+                transport.resume_reading()
 
 
 def selectors(labels: str, fields: str) -> dict[str, str]:

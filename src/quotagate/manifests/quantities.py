@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from quotagate.engine.amounts import Amounts, format_amount
 from quotagate.manifests.errors import InputError, quoted, within
+from quotagate.manifests.sharing import shared_text
 
 MAX_LENGTH = 64
 MAX_EXPONENT = 100
@@ -85,7 +86,7 @@ def parse_resources(value: object) -> dict[str, int]:
     nanos = {}
     for resource, quantity in value.items():
         with within(resource):
-            nanos[resource] = parse_nanos(quantity)
+            nanos[shared_text(resource)] = parse_nanos(quantity)
     return nanos
 
 

@@ -25,6 +25,7 @@ from quotagate.manifests.quantities import (
     to_amounts,
     to_quantities,
 )
+from quotagate.manifests.sharing import shared_labels, shared_text
 
 API_VERSION = "scheduling.sigs.k8s.io/v1alpha1"
 
@@ -155,8 +156,8 @@ def read_quota(manifest: Json, renames: Mapping[str, str], restrict_namespaces: 
     used = stored.status.get("used") if isinstance(stored.status, dict) else None
     return Quota(
         spec,
-        labels,
-        metadata.annotations,
+        shared_labels(*labels, *labels.values()),
+        {shared_text(key): text for key, text in metadata.annotations.items()},
         minimum,
         maximum,
         used=_or_nothing(parse_resources, used),

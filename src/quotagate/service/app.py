@@ -57,7 +57,7 @@ class Service:
         # These run on every replica, in shadow mode too.
         self.jobs: list[Job] = [
             lambda: view.run(settings[own.RECOUNT_INTERVAL]),
-            tame_collector,
+            lambda: tame_collector(view.count_objects),
             self.mode.run,
         ]
         view.quotas.listeners.append(self._forget_if_deleted)

@@ -114,7 +114,13 @@ class Enforcer:
             webhooks.QUOTA_DEFAULTS_PATH: quotas.fill_defaults,
             webhooks.QUOTA_RULES_PATH: quotas.check,
         }
-        return WebhookServer(reviewers, metrics, lambda: self._switch.off, self._passphrase.accepts)
+        return WebhookServer(
+            reviewers,
+            metrics,
+            lambda: self._switch.off,
+            self._passphrase.accepts,
+            self.leadership.other_leader,
+        )
 
     def _plan_upkeep(self) -> None:
         view, client = self._view, self.leadership.client

@@ -1,30 +1,60 @@
 """Keeps the garbage collector from stalling the webhook.
 
 A full collection visits every pod that the engine holds, although reference counting frees those
-anyway. So survivors are frozen out of the collector's sight whenever enough have gathered, and
-looked at again only when the heap has doubled.
+anyway. So survivors are frozen out of the collector's sight, and looked at again only when the heap
+has grown far beyond what the cluster's objects explain, as it has once the books were rebuilt.
 """
 
 import asyncio
 import gc
 import sys
+from collections.abc import Callable
 
-_YOUNG_THRESHOLD = 20_000
+_YOUNG_THRESHOLD = 10_000
 _NEVER = 2**30
-_MOST_UNFROZEN = 30_000
-_PERIOD_SECONDS = 1
+_PERIOD_SECONDS = 0.25
+_PERIODS_A_WEIGHING = 20
+# The interpreter and its modules take as many blocks as so many objects do.
+_OWN_WEIGHT = 20_000
+_MOST_SWELLING = 1.6
 
 
-async def tame_collector() -> None:
+async def tame_collector(count_objects: Callable[[], int | None]) -> None:
+    """`count_objects` gives None while the cluster is being listed."""
     gc.set_threshold(_YOUNG_THRESHOLD, _NEVER, _NEVER)
-    after_full = sys.getallocatedblocks()
+    collect_everything()
+    scales = Scales()
     while True:
-        if sys.getallocatedblocks() > 2 * after_full:
-            gc.unfreeze()
-            gc.collect()
-            after_full = sys.getallocatedblocks()
-            gc.freeze()
-        elif len(gc.get_objects()) > _MOST_UNFROZEN:
-            gc.collect()
-            gc.freeze()
-        await asyncio.sleep(_PERIOD_SECONDS)
+        for _ in range(_PERIODS_A_WEIGHING):
+            await asyncio.sleep(_PERIOD_SECONDS)
+            _freeze_survivors()
+        objects = count_objects()
+        if objects is not None and scales.is_swollen(sys.getallocatedblocks(), objects):
+            collect_everything()
+            scales = Scales()
+
+
+class Scales:
+    """Takes its first weighing as the usual one."""
+
+    def __init__(self) -> None:
+        self._usual: float | None = None
+
+    def is_swollen(self, blocks: int, objects: int) -> bool:
+        weight = blocks / (objects + _OWN_WEIGHT)
+        self._usual = self._usual or weight
+        return weight > _MOST_SWELLING * self._usual
+
+
+def collect_everything() -> None:
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
+
+
+def _freeze_survivors() -> None:
+    """Only once many have gathered: a cycle that is frozen while in use outlives its use."""
+    _, young_collections, _ = gc.get_count()
+    if young_collections:
+        gc.collect()
+        gc.freeze()

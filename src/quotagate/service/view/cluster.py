@@ -60,6 +60,9 @@ class ClusterView:
         """Whether the engine holds the whole cluster, and hears of each change."""
         return not self.books.broken and all(feed.current for feed in self.feeds)
 
+    def count_objects(self) -> int | None:
+        return sum(feed.count for feed in self.feeds) if self.current else None
+
     def quota_names(self) -> set[str]:
         return {DEFAULT_QUOTA, SYSTEM_QUOTA, *self.books.engine.quotas} - {ROOT_QUOTA}
 

@@ -82,6 +82,10 @@ class Feed(ABC, Generic[T]):
         return self.watcher.synced and self.watcher.error is None
 
     @property
+    def count(self) -> int:
+        return len(self._versions)
+
+    @property
     def served(self) -> bool:
         """False while the cluster lacks the kind's CRD."""
         return self.watcher.state is not State.ABSENT

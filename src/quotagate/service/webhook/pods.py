@@ -123,7 +123,9 @@ class PodReviewer:
             self._books.fail(error)
             return None
         self._view.pods.expect(ticket)
-        self._books.stirred.notify()
+        # The decider need only know when the oldest expires, and each pod's event stirs it again.
+        if self._books.engine.reservations == 1:
+            self._books.stirred.notify()
         return ticket
 
     def _no_room_now(self, pod: Pod, binding: Binding, genuine: bool) -> str:

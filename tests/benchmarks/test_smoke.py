@@ -1,0 +1,40 @@
+"""`make bench` at a tiny size. Counts are checked, and times never are."""
+
+from click.testing import CliRunner
+
+from benchmarks import engine
+from benchmarks.__main__ import main
+from benchmarks.cluster import full_cluster, room_to_spare
+from benchmarks.cluster.contenders import QUOTAGATE
+from benchmarks.cluster.workload import SMOKE
+from benchmarks.full_size import run as full_size
+from benchmarks.full_size.objects import Scale
+from benchmarks.report import Spread
+
+
+def test_a_ratio_is_taken_round_by_round():
+    assert (Spread([1, 4, 9]) / Spread([2, 2, 9])).show(1) == "1.0 (0.5 to 2.0)"
+
+
+def test_the_engine_part_gives_every_row():
+    assert [len(table.rows) for table in engine.measure(shrink=100)] == [5, 3]
+
+
+def test_the_start_up_part_runs_both_commands():
+    result = CliRunner().invoke(main, ["start-up", "--rounds", "1"], catch_exceptions=False)
+    assert result.stdout.count("| `quotagate ") == 2
+
+
+def test_the_full_size_part_does_every_job():
+    (table,) = full_size.measure(Scale(nodes=15, quotas=30))
+    assert table.title.startswith("450 pods of 7.") and len(table.rows) == 8
+
+
+def test_the_burst_counts_a_create_a_bind_and_an_event_for_each_pod():
+    _, costs, _ = room_to_spare.measure(SMOKE, rounds=1, contenders=[QUOTAGATE])
+    assert round(float(costs.rows[0][1])) == 3
+
+
+def test_the_full_cluster_part_counts_the_evictions():
+    _, reclaiming = full_cluster.measure(SMOKE, rounds=1)
+    assert reclaiming.rows[-1][:2] == ("Evictions", str(SMOKE.reclaimed))
