@@ -20,6 +20,9 @@ _REPLAN_EVERY = 30
 # pause that it took. That keeps them to about a tenth of the time, however many there are.
 _COOLING = 0.005
 _SHORT_SEARCH = 6
+# A line whose long searches keep failing also doubles its pause, up to these.
+_LONGEST_PAUSE = 30
+_LONGEST_BORROWERS_PAUSE = 600
 
 
 class Claimant:
@@ -32,6 +35,7 @@ class Claimant:
         self._planners: dict[Rights, Planner] = {}
         self._version = state.tree.version
         self._pauses = 0
+        self._is_borrower = False
 
     def claim(self, rights_in_turn: list[Rights]) -> Pausable[bool]:
         """Try to get room for the head of the line. Returns whether it has left the line."""
@@ -41,6 +45,8 @@ class Claimant:
         changes, unit = state.queues.changes, line.unit
         if len(state.holds.claims) >= MOST_CLAIMS or changes == line.failed_at_change:
             return False
+        if line.search_pause > _LONGEST_PAUSE and not self._bid(unit).beyond_share:
+            line.search_after, line.search_pause = state.now, 0
         if (after := max(line.search_after, unit[0].claims_after)) > state.now:
             state.queues.timers.no_later_than(line.quota, after)
             return False
@@ -55,7 +61,7 @@ class Claimant:
                 continue
             if not plan.victims and not self._is_worth_holding(unit, plan):
                 break
-            line.obstacle, line.search_from = None, 0
+            line.obstacle, line.search_from, line.search_pause = None, 0, 0
             self._pursue(unit, plan, since)
             return True
         unit[0].claiming_since = None
@@ -76,6 +82,7 @@ class Claimant:
         state = self._state
         while self._is_current(unit):
             bid = self._bid(unit)
+            self._is_borrower = bool(bid.beyond_share)
             if rights not in self._planners:
                 due = max(due, state.now)
                 self._planners[rights] = Planner(bid, rights, due, self._line.search_from)
@@ -154,9 +161,11 @@ class Claimant:
         line.obstacle = next(filter(None, (_obstacle(state, p) for p in planners)), None)
         line.search_from = max((planner.resume_from for planner in planners), default=0)
         if self._pauses > _SHORT_SEARCH or line.search_from:
+            longest = _LONGEST_BORROWERS_PAUSE if self._is_borrower else _LONGEST_PAUSE
+            line.search_pause = 0 if line.search_from else min(2 * line.search_pause + 0.1, longest)
             state.searches_booked_until = max(state.searches_booked_until, state.now)
             state.searches_booked_until += _COOLING * (1 + self._pauses)
-            line.search_after = state.searches_booked_until
+            line.search_after = max(state.searches_booked_until, state.now + line.search_pause)
         if line.search_from:
             state.queues.timers.no_later_than(line.quota, line.search_after)
 

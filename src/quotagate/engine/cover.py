@@ -17,6 +17,8 @@ Pausable = Generator[None, None, _Result]
 _WINDOW = 64
 # Dead ends that are tried for a better answer once one is known.
 _POLISH = 24
+# What a set that would end in a standoff counts for. The next one most likely would too.
+_UNSTABLE = 40
 
 
 class Cover(NamedTuple):
@@ -73,6 +75,8 @@ class CoverSearch:
             elif found := self._trimmed(given):
                 best = found if best is None or found.cost < best.cost else best
                 self.dead_ends = min(self.dead_ends, _POLISH + len(path))
+            else:
+                self.dead_ends -= _UNSTABLE
         return best
 
     def _is_covered(self) -> bool:

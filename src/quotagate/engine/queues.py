@@ -34,6 +34,7 @@ class Line:
         # What stopped the last search for victims, and when and where the next may begin.
         self.obstacle: Wait | None = None
         self.search_after = now
+        self.search_pause = 0.0
         self.search_from = 0
         # How many changes the queues had seen when a search last failed.
         self.failed_at_change = -1
