@@ -20,7 +20,7 @@ class Sizes(NamedTuple):
     backlog: int = 200
     reclaimed: int = 100
     grown: int = 20_000
-    churn: int = 2000
+    churn: int = 1500
 
 
 SMOKE = Sizes(

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 Build = TypeVar("Build", bound=Callable[..., Any])
 
 _MAX_ENTRIES = 16_384
-_MAX_KEY_CHARACTERS = 4 * 2**20
+_MAX_KEY_CHARACTERS = 2**20
 
 
 def shared(build: Build) -> Build:
