@@ -349,3 +349,13 @@ def test_a_stalled_rollout_names_its_cure():
     wait = play.settle().why("new")
     assert wait.reason is Reason.ROLLOUT_STALLED
     assert "maxUnavailable" in wait.message
+
+
+def test_a_quota_can_be_deleted_while_room_is_held_for_its_pod():
+    play = Play(8)
+    play.quota("a", 8)
+    play.add("small", "a", 4)
+    play.add("large", "a", 8)
+    assert "held for it" in play.wait(300).why("large").message
+    play.engine.remove_quota("a")
+    assert play.settle().why("large").reason is Reason.UNKNOWN_QUOTA

@@ -196,3 +196,36 @@ def test_finished_members_with_no_owner_count_if_they_began_after_this_one_came(
     play.add_many("g", 3, "a", stage=Stage.SUCCEEDED, created=10, since=20, **OF_FOUR)
     play.add("last", "a", created=created, **OF_FOUR)
     assert play.settle().gated() == gated
+
+
+def mixed_gang(play, minimum, *sizes):
+    for index, size in enumerate(sizes):
+        play.add(f"g{index}", "a", size, gang="g", gang_spec=GangSpec(minimum))
+
+
+def test_a_gang_of_mixed_sizes_is_released_where_only_one_packing_fits():
+    play = one_quota(7, 7)
+    mixed_gang(play, 6, 3, 3, 2, 2, 2, 2)
+    assert play.settle().gated() == []
+
+
+def test_a_member_that_could_never_start_does_not_hold_up_the_rest():
+    play = one_quota(16)
+    play.quota("a", 4, 4)
+    mixed_gang(play, 2, 8, 1, 1)
+    assert play.settle().running() == ["g1", "g2"]
+
+
+def test_a_gang_whose_pod_group_is_gone_is_still_taken_whole():
+    play = lender(4, owner_min=1)
+    play.add_many("g", 4, "b", on="n0", gang="g")
+    play.add("a", "a")
+    assert len(play.settle().evicted) == 4
+
+
+@pytest.mark.parametrize(("quota", "critical"), [(None, False), ("a", True)])
+def test_an_unplaced_gang_that_may_not_be_evicted_leaves_the_engine_at_rest(quota, critical):
+    play = one_quota(4)
+    play.schedules = False
+    play.gang("g", 2, quota, critical=critical)
+    assert play.wait(7200).evicted == []

@@ -12,7 +12,7 @@ from quotagate.engine.levels import (
     summed_upward,
 )
 from quotagate.engine.queues import Unit
-from quotagate.engine.seating import could_ever_seat, exposed_nodes, seat
+from quotagate.engine.seating import could_ever_seat, exposed_nodes, has_room, seat
 from quotagate.engine.shares import runtime
 from quotagate.engine.state import State
 
@@ -89,6 +89,10 @@ class Bid:
         return any(gap > 0 for gap in self.short_later().values())
 
     def seating(self, *, at_once: bool) -> Seating | None:
+        """The nodes that are held for it, if they will do; else any that will."""
+        fleet, held = self.state.fleet, self.hold.seating if self.hold else None
+        if held and has_room(fleet, self.unit, held, self.overlay, at_once=at_once):
+            return held
         return seat(self.state, self.unit, self.overlay, at_once=at_once)
 
     def nodes_to_avoid(self, seating: Seating) -> list[tuple[str, ...]] | None:

@@ -1,7 +1,6 @@
 """Gangs: who belongs to which, and which members must start together."""
 
 import math
-from operator import attrgetter
 from typing import NamedTuple
 
 from quotagate.engine.decisions import GangFigures, Reason, Wait
@@ -31,8 +30,9 @@ class Gang:
 
     @property
     def minimum(self) -> int:
+        """With its PodGroup gone, nothing says that any running member could be spared."""
         spec = self.spec
-        return spec.min_members if spec else 1
+        return spec.min_members if spec else max(len(self.live()), 1)
 
     def live(self) -> list[Entry]:
         return [entry for entry in self.members if entry.is_admitted and not entry.is_going]
@@ -131,7 +131,7 @@ class Gangs:
     def line_up(self, group: list[Gang], now: float) -> Lineup:
         lineup = Lineup([], [], started=any(gang.live() for gang in group))
         for gang in group:
-            gated = sorted((e for e in gang.members if e.may_start), key=attrgetter("order"))
+            gated = sorted((e for e in gang.members if e.may_start), key=_turn_in_gang)
             lacking = max(gang.minimum - len(gang.live()) - gang.succeeded(), 0)
             gang.wait = self._what_stops(gang, len(gated), lacking, now)
             if gang.wait is None:
@@ -161,6 +161,7 @@ class Gangs:
 
     def set_back(self, gang: Gang, now: float) -> None:
         """Double the pause after each timeout, so that a gang that cannot be placed calms down."""
+        gang.short_since = None
         times = self._setbacks.get(gang.key, (0, now))[0] + 1
         self._setbacks = {key: s for key, s in self._setbacks.items() if s[1] > now - _DAY}
         timeout = gang.spec.timeout if gang.spec else 0
@@ -186,6 +187,13 @@ class Gangs:
         return None
 
 
+def _turn_in_gang(entry: Entry) -> tuple[bool, tuple[int, float, int]]:
+    """By priority and age, but a member that could never start must not hold up the rest."""
+    accounts = entry.quota.accounts.items()
+    outsized = any(entry.amounts.get(r, 0) > level.max for r, a in accounts for level in a.path())
+    return outsized, entry.order
+
+
 def _awaits_founder(gang: Gang) -> bool:
     """Whether a member that the gang was released with has no node yet.
 
@@ -195,4 +203,6 @@ def _awaits_founder(gang: Gang) -> bool:
     live = gang.live()
     began = min((e.pod.since for e in live if e.pod.node and e.pod.since), default=math.inf)
     pending = [e for e in live if not e.pod.node] + [e for e in gang.members if e.is_gated]
-    return bool(live) and any(entry.pod.created <= began for entry in pending)
+    return any(e.is_held_by_us for e in live) and any(
+        entry.pod.created <= began for entry in pending
+    )

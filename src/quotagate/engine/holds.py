@@ -45,10 +45,12 @@ class Hold:
     delay: Reason = Reason.RECLAIM_PLANNED
     number: int = field(default_factory=_NUMBERS.__next__)
     # Stored, so that the same is taken back whatever becomes of the pods.
+    quota: Quota = field(init=False)
     charges: list[tuple[Quota, Tally, Amounts]] = field(init=False)
     seats: list[tuple[str, Amounts]] = field(init=False)
 
     def __post_init__(self) -> None:
+        self.quota = self.unit[0].quota
         gated = [entry for entry in self.unit if not entry.is_admitted]
         self.charges = [(entry.quota, "held", entry.amounts) for entry in gated]
         self.charges += [
@@ -63,10 +65,6 @@ class Hold:
             for entry, node in zip(self.unit, self.seating, strict=True)
             if node is not None
         ]
-
-    @property
-    def quota(self) -> Quota:
-        return self.unit[0].quota
 
 
 class Holds:
@@ -124,7 +122,7 @@ class Holds:
         return [
             hold
             for hold in self.yielding
-            if hold.unit[0].quota not in quotas
+            if hold.quota not in quotas
             and not (own and hold.phase is Phase.GATHERING and own.number < hold.number)
         ]
 

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from quotagate.engine.admission import Opening, opening_for, start
-from quotagate.engine.amounts import add_to
 from quotagate.engine.bid import Bid
 from quotagate.engine.decisions import Action
-from quotagate.engine.fleet import fits
 from quotagate.engine.holds import Hold, Phase
 from quotagate.engine.levels import broken_mins
+from quotagate.engine.seating import has_room
 from quotagate.engine.state import State
 
 _OVERTAKEN_PAUSE = 30
@@ -76,12 +75,4 @@ def _will_fit(bid: Bid, hold: Hold) -> bool:
         return False
     if None in hold.seating:
         return bid.seating(at_once=False) is not None
-    fleet = bid.state.fleet
-    taken = {node: dict(amounts) for node, amounts in bid.overlay.items()}
-    for entry, (node, need) in zip(hold.unit, hold.seats, strict=True):
-        if not fleet.allows(entry.pod.placement, node):
-            return False
-        if not fits(need, fleet.rooms[node].later, taken.setdefault(node, {})):
-            return False
-        add_to(taken[node], need)
-    return True
+    return has_room(bid.state.fleet, hold.unit, hold.seating, bid.overlay, at_once=False)

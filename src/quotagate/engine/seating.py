@@ -37,6 +37,42 @@ def seat(state: State, unit: Unit, overlay: Overlay, *, at_once: bool) -> Seatin
     if not state.policy.check_nodes:
         return (None,) * len(unit)
     fleet = state.fleet
+    if seating := _seat_greedily(state, unit, overlay, at_once=at_once):
+        return seating
+    ways = _mixed_seatings(fleet, unit)
+    return next((way for way in ways if has_room(fleet, unit, way, overlay, at_once=at_once)), None)
+
+
+def has_room(
+    fleet: Fleet, unit: Unit, seating: Seating, overlay: Overlay, *, at_once: bool
+) -> bool:
+    """Whether each pod has a node in the seating, and can have its place there."""
+    return all(
+        node is not None and fleet.allows(entry.pod.placement, node)
+        for entry, node in zip(unit, seating, strict=True)
+    ) and all(
+        fleet.rooms[node].takes(need, overlay.get(node, NOTHING), at_once=at_once)
+        for node, need in _needs_by_node(unit, seating).items()
+    )
+
+
+def _needs_by_node(unit: Unit, seating: Seating) -> Overlay:
+    needs: dict[str, dict[str, int]] = {}
+    for entry, node in zip(unit, seating, strict=True):
+        if node is not None:
+            add_to(needs.setdefault(node, {}), footprint(entry.pod.requests))
+    return needs
+
+
+def _mixed_seatings(fleet: Fleet, unit: Unit) -> list[Seating]:
+    """Greed finds a seating for pods that are alike, if there is one. For others it may not."""
+    first = (unit[0].pod.requests, unit[0].pod.placement)
+    is_mixed = any((entry.pod.requests, entry.pod.placement) != first for entry in unit)
+    return every_seating(fleet, unit) if is_mixed else []
+
+
+def _seat_greedily(state: State, unit: Unit, overlay: Overlay, *, at_once: bool) -> Seating | None:
+    fleet = state.fleet
     taken = {node: dict(amounts) for node, amounts in overlay.items()}
     seats: dict[Entry, str] = {}
     node = None
@@ -78,9 +114,13 @@ def growth_serves(state: State, entries: Sequence[Entry]) -> bool:
 def could_ever_seat(state: State, unit: Unit) -> bool:
     if not state.policy.check_nodes or growth_serves(state, unit):
         return True
-    if len(unit) > 1:
-        return emptiest_seating(state, unit) is not None
-    return state.fleet.could_host(unit[0].pod.placement, footprint(unit[0].pod.requests))
+    fleet = state.fleet
+    if len(unit) == 1:
+        return fleet.could_host(unit[0].pod.placement, footprint(unit[0].pod.requests))
+    return emptiest_seating(state, unit) is not None or any(
+        all(fits(need, fleet.rooms[n].allocatable) for n, need in _needs_by_node(unit, way).items())
+        for way in _mixed_seatings(fleet, unit)
+    )
 
 
 def emptiest_seating(state: State, unit: Unit) -> Seating | None:
