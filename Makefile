@@ -16,8 +16,9 @@ $(VENV)/installed: pyproject.toml
 demo: install
 	@$(BIN)/quotagate demo
 
+# Cluster tests mostly wait, so three control planes side by side suit even two cores.
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
