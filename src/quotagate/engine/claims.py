@@ -8,7 +8,7 @@ from quotagate.engine.evictions import DueClaim
 from quotagate.engine.holds import Hold, Phase
 from quotagate.engine.planner import Plan, Planner
 from quotagate.engine.queues import Line, Unit
-from quotagate.engine.rights import Rights
+from quotagate.engine.rights import Rights, is_hopeless
 from quotagate.engine.state import State
 
 MOST_CLAIMS = 256
@@ -22,7 +22,7 @@ _COOLING = 0.005
 _SHORT_SEARCH = 6
 # A line whose long searches keep failing also doubles its pause, up to these.
 _LONGEST_PAUSE = 30
-_LONGEST_BORROWERS_PAUSE = 600
+_LONGEST_BORROWERS_PAUSE = 3600
 
 
 class Claimant:
@@ -83,6 +83,9 @@ class Claimant:
         while self._is_current(unit):
             bid = self._bid(unit)
             self._is_borrower = bool(bid.beyond_share)
+            # The rights were weighed with gathered room counted as taken, and a claim ignores it.
+            if is_hopeless(bid, rights):
+                break
             if rights not in self._planners:
                 due = max(due, state.now)
                 self._planners[rights] = Planner(bid, rights, due, self._line.search_from)

@@ -75,6 +75,11 @@ def rights_to_try(bid: Bid) -> list[Rights]:
     return rights
 
 
+def is_hopeless(bid: Bid, rights: Rights) -> bool:
+    """Whether the tree lacks room, and only of kinds that these rights cannot take back."""
+    return not rights.displaces and bid.is_full_later() and not _could_help(bid, rights)
+
+
 def _could_help(bid: Bid, rights: Rights) -> bool:
     """Rules out, cheaply, most of the searches that would find nobody."""
     full = [level for level, short in bid.short_later().items() if short > 0]

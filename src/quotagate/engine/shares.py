@@ -11,13 +11,14 @@ def runtime(account: Account) -> int:
     if parent is None:
         return account.limit
     total = runtime(parent)
+    if parent.division is not None and parent.division[0] == total:
+        return parent.division[1][account]
     if parent.children_claim <= total and account.weight:
         return max(account.want, account.guaranteed)
     start = _starting_runtime(account, parent, total)
     if start >= account.want or not account.weight:
         return start
-    if parent.division is None or parent.division[0] != total:
-        parent.division = (total, _divide(parent, total))
+    parent.division = (total, _divide(parent, total))
     return parent.division[1][account]
 
 

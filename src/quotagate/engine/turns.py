@@ -1,7 +1,7 @@
 """One pass over the queues that were woken: who starts, who claims, who borrows, in what order."""
 
 import heapq
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from enum import IntEnum
 from itertools import count
 from typing import NamedTuple
@@ -10,9 +10,9 @@ from quotagate.engine.admission import Opening, opening_for, start
 from quotagate.engine.bid import Bid
 from quotagate.engine.claims import Claimant
 from quotagate.engine.decisions import Action
+from quotagate.engine.dozing import doze_if_hopeless, look_in_on_dozers, rouse
 from quotagate.engine.evictions import DueClaim, carry_out
-from quotagate.engine.gathering import consider_gathering, has_place_for_wide_hold
-from quotagate.engine.glance import Glance, is_plain_borrower
+from quotagate.engine.gathering import consider_gathering
 from quotagate.engine.queues import Line
 from quotagate.engine.rights import rights_to_try
 from quotagate.engine.seating import growth_serves
@@ -42,8 +42,6 @@ class Turn(NamedTuple):
 
 _Step = Turn | Action | None
 
-_DOZERS_AT_ONCE = 256
-
 
 class Turns:
     def __init__(self, state: State) -> None:
@@ -54,16 +52,16 @@ class Turns:
     def run(self) -> Iterator[Action | None]:
         queues = self._state.queues
         self._state.tree.forget_overdrafts()
-        yield from self._look_in_on_dozers()
-        woken = queues.take_woken()
-        heads = [min(lines.values()) for quota in woken if (lines := queues.lines.get(quota))]
-        queues.reconsidered.update(line.quota.name for line in heads)
-        # Oldest first; after that, queues of equal precedence take turns.
-        heads.sort(key=lambda line: (not line.under_way, line.entries[0].order[1:]))
+        hopeful = yield from look_in_on_dozers(self._state)
+        self._state.tree.settle()
+        heads = self._heads(queues.take_woken())
         waiting = [
             (Turn(_first_precedence(line.under_way)), next(self._numbers), self._attend(line.quota))
             for line in heads
         ]
+        for line in self._heads(quota for quota in hopeful if quota in queues.dozing):
+            turn = (_loan_turn(line.quota), next(self._numbers), self._attend_dozer(line.quota))
+            heapq.heappush(waiting, turn)
         while waiting:
             steps = heapq.heappop(waiting)[2]
             for step in steps:
@@ -74,6 +72,13 @@ class Turns:
             yield None
         due, self._due = self._due, []
         yield from carry_out(self._state, due)
+
+    def _heads(self, quotas: Iterable[Quota]) -> list[Line]:
+        """Oldest first; after that, queues of equal precedence take turns."""
+        queues = self._state.queues
+        heads = [min(lines.values()) for quota in quotas if (lines := queues.lines.get(quota))]
+        queues.reconsidered.update(line.quota.name for line in heads)
+        return sorted(heads, key=lambda line: (not line.under_way, line.entries[0].order[1:]))
 
     def _attend(self, quota: Quota) -> Iterator[_Step]:
         lines = _InOrder(list(self._state.queues.lines.get(quota, {}).values()))
@@ -87,10 +92,14 @@ class Turns:
                 yield None
         lines = _InOrder(borrowers)
         for line in lines:
-            yield Turn(Precedence.LOAN, _fullness(quota), quota.last_loan)
+            yield _loan_turn(quota)
             if (yield from self._lend(line)):
                 lines.put_back(line)
-        self._doze_if_hopeless(quota)
+        doze_if_hopeless(self._state, quota)
+
+    def _attend_dozer(self, quota: Quota) -> Iterator[_Step]:
+        if rouse(self._state, quota):
+            yield from self._attend(quota)
 
     def _offer(
         self, line: Line, rest: "_InOrder", borrowers: list[Line], claimants: dict[Line, Claimant]
@@ -123,31 +132,6 @@ class Turns:
         if bid is not None:
             consider_gathering(bid, line)
         return False
-
-    def _doze_if_hopeless(self, quota: Quota) -> None:
-        state = self._state
-        lines = state.queues.lines.get(quota, {}).values()
-        if not (lines and state.policy.enforce_runtime):
-            return
-        if all(line.waits_for_anything and is_plain_borrower(line) for line in lines):
-            glance = Glance(state)
-            if all(map(glance.must_wait_to_borrow, lines)):
-                state.queues.dozing[quota] = None
-
-    def _look_in_on_dozers(self) -> Iterator[None]:
-        state, queues = self._state, self._state.queues
-        dozers = list(queues.dozing) if queues.dozers_need_a_look else []
-        queues.dozers_need_a_look = False
-        for first in range(0, len(dozers), _DOZERS_AT_ONCE):
-            glance, has_place = Glance(state), has_place_for_wide_hold(state)
-            for quota in dozers[first : first + _DOZERS_AT_ONCE]:
-                hold = state.holds.gathering.get(quota)
-                lines = queues.lines.get(quota, {}).values()
-                if not (lines and all(map(glance.must_wait_to_borrow, lines))) or (
-                    has_place and hold and hold.local and state.policy.lends_leftovers
-                ):
-                    queues.woken[quota] = None
-            yield
 
     def _lend(self, line: Line) -> Generator[_Step, None, bool]:
         bid = self._bid(line)
@@ -221,6 +205,7 @@ def _first_precedence(under_way: bool) -> Precedence:
     return Precedence.UNDER_WAY if under_way else Precedence.WITHIN_SHARE
 
 
-def _fullness(quota: Quota) -> int:
+def _loan_turn(quota: Quota) -> Turn:
     accounts = quota.accounts.values()
-    return max((1000 * a.staying // max(runtime(a), 1) for a in accounts), default=0)
+    fullness = max((1000 * a.staying // max(runtime(a), 1) for a in accounts), default=0)
+    return Turn(Precedence.LOAN, fullness, quota.last_loan)
