@@ -1,7 +1,7 @@
 """The pods that could go, sorted into lots of which any one is as good as another."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
@@ -10,6 +10,8 @@ from quotagate.engine.amounts import total
 from quotagate.engine.budgets import BudgetKey
 from quotagate.engine.entry import Entry
 from quotagate.engine.gangs import Gang
+from quotagate.engine.herds import herds_among, herds_of, is_evictable
+from quotagate.engine.ledger import Herd
 from quotagate.engine.levels import ByAccount, add_own, summed_upward
 from quotagate.engine.queues import Unit
 from quotagate.engine.rights import Rights
@@ -85,17 +87,10 @@ class Candidates:
         return self._standings[quota]
 
     def may_go(self, entry: Entry) -> bool:
-        pod = entry.pod
         return (
-            pod.preemptible
-            and not (pod.critical or entry.is_leaving or entry.rests_until)
-            and entry.is_admitted
-            and entry.is_held_by_us
-            and not entry.quota.outside
-            and entry not in self._state.reservations
+            is_evictable(self._state, entry)
             and entry not in self.passed_over
-            and (entry.quota not in self._own or pod.priority < self._rights.displaces_below)
-            and (pod.gang is None or entry.gang_key not in self._own_gangs)
+            and self._may_lose_its_kind(entry)
         )
 
     def ready_at(self, entry: Entry) -> float:
@@ -105,41 +100,49 @@ class Candidates:
         ready = (pod.since or entry.admitted_at or 0) + run_time
         return ready if ready > self._due else 0
 
-    def lots(self, entries: Iterable[Entry]) -> list[Lot]:
-        """The lots among these pods, cheapest first."""
-        alike: dict[Hashable, list[Entry]] = {}
-        gangs: dict[str, None] = {}
-        for entry in entries:
-            if self.standing(entry.quota) is not None and self.may_go(entry):
-                alike.setdefault(self._likeness(entry), []).append(entry)
-                if key := entry.gang_key:
-                    gangs[key] = None
-        lots = [self._singles(group) for group in alike.values()]
-        lots += dict.fromkeys(map(self._whole_gang, gangs))
-        return sorted(filter(None, lots), key=lambda lot: (lot.rank, -lot.size))
+    def lots_among(self, entries: Iterable[Entry]) -> list[Lot]:
+        """Cheapest first."""
+        owing = (entry for entry in entries if self.standing(entry.quota) is not None)
+        return self._lots(herds_among(self._state, owing))
 
-    def _likeness(self, entry: Entry) -> Hashable:
+    def lots_of(self, quota: Quota) -> list[Lot]:
+        """Cheapest first."""
+        return self._lots(herds_of(self._state, quota))
+
+    def _may_lose_its_kind(self, entry: Entry) -> bool:
         pod = entry.pod
-        return (
-            entry.quota,
-            *entry.amounts.items(),
-            None if entry.amounts is pod.requests else tuple(pod.requests.items()),
-            pod.priority,
-            pod.node is None,
-            pod.gang and entry.gang_key,
-            entry.lapsed,
-            self.ready_at(entry),
-            self._state.budgets.covering(entry),
+        return (entry.quota not in self._own or pod.priority < self._rights.displaces_below) and (
+            pod.gang is None or entry.gang_key not in self._own_gangs
         )
 
-    def _singles(self, entries: list[Entry]) -> Lot | None:
-        gang = self._state.gangs.of(entries[0])
+    def _lots(self, herds: list[Herd]) -> list[Lot]:
+        herds = [
+            part
+            for herd in herds
+            if self._may_lose_its_kind(herd[0][0])
+            for part in self._split(herd)
+        ]
+        gangs = dict.fromkeys(filter(None, (herd[0][0].gang_key for herd in herds)))
+        lots = [*map(self._singles, herds), *dict.fromkeys(map(self._whole_gang, gangs))]
+        return sorted(filter(None, lots), key=lambda lot: (lot.rank, -lot.size))
+
+    def _split(self, herd: Herd) -> Iterable[Herd]:
+        """By when each may go, and without those that are passed over."""
+        if not (self.passed_over or self._state.policy.min_run_time):
+            return [herd]
+        parts: dict[float, Herd] = {}
+        for unit in herd:
+            if unit[0] not in self.passed_over:
+                parts.setdefault(self.ready_at(unit[0]), []).append(unit)
+        return parts.values()
+
+    def _singles(self, herd: Herd) -> Lot | None:
+        gang = self._state.gangs.of(herd[0][0])
         if gang is not None and not spare_members(gang):
             return None
-        entries.sort(key=lambda entry: (entry.pod.since or 0, entry.number), reverse=True)
-        lot = self._lot((entries[0],), entries[:1])
+        lot = self._lot(herd[0], list(herd[0]))
         if lot is not None:
-            lot.choices, lot.elastic_in = [(entry,) for entry in entries], gang
+            lot.choices, lot.elastic_in = herd, gang
         return lot
 
     def _whole_gang(self, key: str) -> Lot | None:

@@ -109,7 +109,7 @@ class Revoker:
     def _revoke(self, quota: Quota, over: ByAccount) -> list[Evict]:
         state, rights = self._state, Rights(displaces_below=math.inf)
         trial = Trial(state, rights, over, {}, {})
-        lots = Candidates(state, (), [quota], rights, state.now).lots(
+        lots = Candidates(state, (), [quota], rights, state.now).lots_among(
             state.ledger.of_quota(quota.name)
         )
         for lot in sorted(

@@ -66,12 +66,10 @@ class Engine:
         self._state.gangs.get(key).pod_group = None
 
     def set_budget(self, budget: Budget) -> None:
-        self._state.budgets.change(budget.namespace, budget.name, budget)
-        self._state.room_changed()
+        self._state.change_budget(budget.namespace, budget.name, budget)
 
     def remove_budget(self, namespace: str, name: str) -> None:
-        self._state.budgets.change(namespace, name, None)
-        self._state.room_changed()
+        self._state.change_budget(namespace, name, None)
 
     def release_refused(self, uid: str, message: str, now: float) -> None:
         """The gate stays on for certain: refund the pod, and try again later."""

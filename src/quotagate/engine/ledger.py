@@ -11,6 +11,9 @@ from quotagate.engine.fleet import Fleet
 from quotagate.engine.tree import Quota, Tree
 from quotagate.engine.values import Pod
 
+# Pods that are alike as victims, least work done first, each as a unit of its own.
+Herd = list[tuple[Entry, ...]]
+
 
 class _Tenancy:
     """The pods of one namespace with one quota label. They all bind alike."""
@@ -46,6 +49,8 @@ class Ledger:
         self._numbers = count()
         # Released pods whose node is still only our guess.
         self.pencilled: dict[Entry, None] = {}
+        # By quota. Dropped here whenever one of its pods changes.
+        self.herds: dict[str, list[Herd]] = {}
         self._tenancies: dict[tuple[str, str | None], _Tenancy] = {}
         self._index: dict[tuple[str, str], dict[_Tenancy, None]] = {}
 
@@ -74,6 +79,7 @@ class Ledger:
         self._join(entry)
 
     def remove(self, entry: Entry) -> None:
+        self.herds.pop(entry.quota.name, None)
         self._recharge(entry, None)
         self._reseat(entry, None)
         self.pencilled.pop(entry, None)
@@ -98,6 +104,7 @@ class Ledger:
 
     def book(self, entry: Entry) -> bool:
         """Make the books say what the entry says. Returns whether they changed."""
+        self.herds.pop(entry.quota.name, None)
         charge, seat = _charge_of(entry), _seat_of(entry)
         if entry.pencil is None:
             self.pencilled.pop(entry, None)
@@ -136,6 +143,7 @@ class Ledger:
                 self._fleet.post(entry, new, 1)
 
     def _point(self, entry: Entry, binding: Binding) -> None:
+        self.herds.pop(entry.quota.name, None)
         entry.binding = binding
         entry.quota = self._tree.quotas[binding.quota]
 

@@ -193,7 +193,7 @@ class Planner:
         return CoverSearch(
             trial,
             self._state.now,
-            nodes={room.name: self._candidates.lots(room.entries) for room in rooms},
+            nodes={room.name: self._candidates.lots_among(room.entries) for room in rooms},
             level_lots=(lambda: self._level_lots(bid)) if levels else None,
             is_stable=lambda trial: self._is_stable(bid, trial),
             dead_ends=_THOROUGH if self._failures < _FAILURES_BEFORE_HASTE else _HASTY,
@@ -202,7 +202,7 @@ class Planner:
     def _level_lots(self, bid: Bid) -> Pausable[Sequence[Lot]]:
         """The lots of the nearest quotas that owe something."""
         if self._pool is None:
-            state, candidates = self._state, self._candidates
+            candidates = self._candidates
             near = list(bid.quotas)
             if self._rights.by_share:
                 roots = {list(quota.path())[-1]: None for quota in near}
@@ -219,7 +219,7 @@ class Planner:
             for _, index in sorted(owing):
                 if gathered > _POOL + len(bid.unit):
                     break
-                lots = candidates.lots(state.ledger.of_quota(near[index].name))
+                lots = candidates.lots_of(near[index])
                 pool.update(dict.fromkeys(lots))
                 gathered += sum(len(lot.choices) for lot in lots)
                 yield

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from quotagate.engine.accounts import PLAIN_SUMS, Account, Tally
 from quotagate.engine.amounts import NOTHING, add_to
 from quotagate.engine.fleet import Room, footprint
+from quotagate.engine.herds import herds_among
 from quotagate.engine.state import State
 from quotagate.engine.tree import Quota
 
@@ -32,6 +33,9 @@ def _check_own(state: State, quota: Quota) -> Iterator[str]:
             yield f"pod {entry.pod.key} is not charged as its state requires"
         for tally in tallies:
             add_to(sums[tally], entry.amounts)
+    herds = state.ledger.herds.get(quota.name)
+    if herds and herds != herds_among(state, state.ledger.of_quota(quota.name)):
+        yield f"the possible victims in quota {quota.name} are out of date"
     for hold in state.holds.claims:
         for charged, tally, amounts in hold.charges if hold.firm else ():
             add_to(sums[tally], amounts, charged is quota)

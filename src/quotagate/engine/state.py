@@ -15,7 +15,7 @@ from quotagate.engine.policy import Policy
 from quotagate.engine.queues import Line, Queues, shape_of
 from quotagate.engine.timers import Timers
 from quotagate.engine.tree import Tree
-from quotagate.engine.values import Node, QuotaSpec, Stage
+from quotagate.engine.values import Budget, Node, QuotaSpec, Stage
 
 # An eviction that the watch has not shown by then is taken as lost.
 EVICTION_TIMEOUT = 60
@@ -71,6 +71,11 @@ class State:
             self.tree.set_node_total(dict(self.fleet.capacity))
             self.queues.wake_dozers()
             self.room_changed()
+
+    def change_budget(self, namespace: str, name: str, budget: Budget | None) -> None:
+        self.budgets.change(namespace, name, budget)
+        self.ledger.herds.clear()
+        self.room_changed()
 
     def room_changed(self) -> None:
         self.queues.nodes_changed()
