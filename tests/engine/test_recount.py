@@ -1,3 +1,4 @@
+from quotagate.engine.herds import herds_of
 from tests.engine.stage import Play
 
 
@@ -24,3 +25,11 @@ def test_a_recount_finds_a_node_total_that_has_drifted():
     engine, state = one_running_pod()
     state.fleet.hold("n0", {"gpu": 1}, 1)
     assert engine.recount() == ["free gpu of node n0 is 1 in the books and 2 by count"]
+
+
+def test_a_recount_finds_possible_victims_that_are_out_of_date():
+    engine, state = one_running_pod()
+    [herd] = herds_of(state, state.tree.quotas["a"])
+    assert engine.recount() == []
+    herd.pop()
+    assert engine.recount() == ["the possible victims in quota a are out of date"]
