@@ -121,3 +121,13 @@ def test_concurrent_first_runs_install_once(tmp_path, monkeypatch):
         found = set(pool.map(binaries.ensure_binaries, ["1.31", "v1.31", "1.31"]))
     assert installs == ["1.31"]
     assert [each.minor for each in found] == [31]
+
+
+async def test_the_first_download_works_from_inside_an_event_loop(tmp_path, monkeypatch):
+    async def install(wanted, prefix):
+        prefix.mkdir()
+        return "1.31.2"
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(binaries, "_install", install)
+    assert binaries.ensure_binaries("1.31").version == "1.31.2"

@@ -7,6 +7,7 @@ import re
 import shutil
 import sys
 from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from quotagate.sandbox.errors import SandboxError
@@ -42,7 +43,9 @@ def ensure_binaries(version: str | None = None) -> Binaries:
                 if not installed.exists():
                     shutil.rmtree(prefix, ignore_errors=True)
                     draft = installed.with_suffix(".draft")
-                    draft.write_text(asyncio.run(_install(wanted, prefix)))
+                    # The caller may be in an event loop. This pool does not hold up Ctrl-C.
+                    with ThreadPool(1) as pool:
+                        draft.write_text(pool.apply(asyncio.run, [_install(wanted, prefix)]))
                     draft.rename(installed)
         return Binaries(prefix / "bin", installed.read_text())
     except OSError as error:
