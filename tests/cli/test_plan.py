@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 import yaml
@@ -126,3 +128,16 @@ def test_the_shared_examples_are_read_together():
     result = run("plan", shared_path("examples"))
     assert result.exit_code == 0
     assert "quotagate import" in result.stderr
+
+
+@pytest.mark.parametrize("command", ["plan", "validate"])
+def test_a_command_on_files_does_not_load_the_http_client(command):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "quotagate", command, "-"],
+        input=json.dumps(BORROWED),
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "quotagate.engine.values" in done.stderr
+    assert "aiohttp" not in done.stderr

@@ -4,17 +4,20 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import wraps
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import click
 
 from quotagate.cli import completion
 from quotagate.cli.errors import reporting
 from quotagate.cli.options import Callback
-from quotagate.kube.client import Client, connect
 from quotagate.kube.errors import ApiError, KubeError
 from quotagate.kube.resources import MUTATING_WEBHOOKS
 from quotagate.service.install.names import DEFAULT_NAMESPACE, HOME, WEBHOOK_CONFIGURATION
+
+# The HTTP client takes as long to import as all the rest, and `plan` on files has no use for it.
+if TYPE_CHECKING:
+    from quotagate.kube.client import Client
 
 T = TypeVar("T")
 
@@ -26,8 +29,9 @@ class Target(NamedTuple):
     namespace: str | None
     quotagate_namespace: str | None
 
-    def run(self, work: Callable[[Client], Awaitable[T]]) -> T:
+    def run(self, work: Callable[["Client"], Awaitable[T]]) -> T:
         """A failure to reach or read the cluster becomes a message and exit status 2."""
+        from quotagate.kube.client import connect
 
         async def connected() -> T:
             async with connect(self.kubeconfig, self.context) as client:
@@ -36,7 +40,7 @@ class Target(NamedTuple):
         with reporting(KubeError):
             return asyncio.run(connected())
 
-    async def home(self, client: Client) -> str:
+    async def home(self, client: "Client") -> str:
         """The namespace that `serve` runs in: as given, as it says itself, or the default."""
         if self.quotagate_namespace:
             return self.quotagate_namespace

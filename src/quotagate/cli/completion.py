@@ -9,7 +9,6 @@ import click
 from click.shell_completion import ShellComplete, get_completion_class
 
 from quotagate.cli.main import main
-from quotagate.kube.client import connect
 from quotagate.kube.credentials import context_names
 from quotagate.kube.errors import KubeError
 from quotagate.kube.resources import ELASTIC_QUOTAS, JOBS, NAMESPACES, POD_GROUPS, PODS, Resource
@@ -86,6 +85,8 @@ def _starting(incomplete: str, names: Iterable[str]) -> list[str]:
 
 def _names(ctx: click.Context, resource: Resource) -> list[str]:
     """A Tab never prints an error, and never hangs."""
+    from quotagate.kube.client import connect
+
     given = ctx.params
 
     async def look_up() -> list[str]:

@@ -11,7 +11,6 @@ from quotagate.cli.outcome_view import outcome_data, render_outcome, shares_data
 from quotagate.cli.output import output_option, print_data, warn
 from quotagate.cli.scenes import scene_of_files
 from quotagate.cli.tree_view import render_tree
-from quotagate.cli.what_if import what_if
 from quotagate.engine.amounts import format_amount
 from quotagate.engine.engine import Engine
 from quotagate.planning.standings import standings_of
@@ -63,6 +62,8 @@ def command(
     if not files and not delete:
         raise click.UsageError("give a FILE to plan, or - for standard input")
     if live:
+        from quotagate.cli.what_if import what_if
+
         what_if(files, delete, target, output, settings)
         return
     scene = scene_of_files(files, settings, target.namespace)

@@ -52,6 +52,11 @@ def _policy(validations: list[Json], **variables: str) -> Json:
     }
 
 
+def _only_if(expression: str) -> Json:
+    """The API server converts the objects once for this, and three times for the validations."""
+    return {"matchConditions": [{"name": "may-be-a-breach", "expression": expression}]}
+
+
 def _guarded_keys(differs: str) -> str:
     """The guarded keys k for which `differs` holds, with FIELD for labels or annotations."""
     fields = {"labels": GUARDED_LABELS, "annotations": GUARDED_ANNOTATIONS}
@@ -76,10 +81,12 @@ def _sizes(pod: str) -> str:
 
 _SAME_METADATA = " && ".join(
     f"object.metadata.?{field} == oldObject.metadata.?{field}"
-    for field in ("labels", "annotations")
+    for field in ("labels", "annotations", "ownerReferences")
 )
+_PLAIN_STATUS = f"request.?subResource.orValue('') == 'status' && {_SAME_METADATA}"
+_CARRIED = _guarded_keys("object.metadata.?FIELD[?k].hasValue()")
 
-GOVERNED_PODS = _policy(
+GOVERNED_PODS = _only_if(f"!({_PLAIN_STATUS})") | _policy(
     [
         _refusal(
             f"{_CREATING} || !{_gated('oldObject')} || {_gated('object')}",
@@ -111,7 +118,7 @@ GOVERNED_PODS = _policy(
 )
 
 # The API server copies a Binding's annotations and labels to the pod, unseen by pod admission.
-BINDINGS = _policy(
+BINDINGS = _only_if(f"{_CARRIED} != []") | _policy(
     [
         _refusal(
             "variables.carried == []",
@@ -119,7 +126,7 @@ BINDINGS = _policy(
             naming="variables.carried.join(', ')",
         )
     ],
-    carried=_guarded_keys("object.metadata.?FIELD[?k].hasValue()"),
+    carried=_CARRIED,
 )
 
 _QUOTA = f"metadata.?labels[?'{keys.QUOTA_NAME}'].orValue('')"
