@@ -17,9 +17,10 @@ from tests.engine.simulation.world import World
 SEEDS = range(int(os.environ.get("SEEDS", "200")))
 # With the seeds that have found a fault.
 UNRULY_SEEDS = sorted(
-    {*SEEDS, 316, 416, 747, 1071, 2530, 2646, 2972, 3192, 3470, 3507, 3956, 5318, 5496}
+    {*SEEDS, 316, 416, 747, 1061, 1071, 2530, 2602, 2646, 2972, 3192, 3470, 3507, 3956}
+    | {5058, 5318, 5496, 7442, 8197, 8519}
 )
-CROWDED_SEEDS = sorted({*SEEDS, 459, 992, 1568, 2220, 2424})
+CROWDED_SEEDS = sorted({*SEEDS, 459, 992, 1568, 2220, 2424, 6280})
 HOUR = 3600
 
 

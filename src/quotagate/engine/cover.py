@@ -1,8 +1,8 @@
 """The search for the cheapest set of victims that makes up a shortfall."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
 from quotagate.engine.amounts import total
@@ -112,9 +112,15 @@ class CoverSearch:
 
         if node is not None:
             return self._best_first(self.nodes[node], clears)
-        return self._best_first((yield from self.level_lots()) if self.level_lots else (), relieves)
+        if self.level_lots is None:
+            return iter(())
+        lots = yield from self.level_lots()
+        # These may go only from a node that is being cleared, so the tree's own list has none.
+        on_nodes = chain.from_iterable(self.nodes.values())
+        above_min = (lot for lot in on_nodes if lot.rank.standing.only_above_min)
+        return self._best_first(chain(lots, above_min), relieves)
 
-    def _best_first(self, lots: Sequence[Lot], gain: Callable[[Victim], int]) -> Iterator[Victim]:
+    def _best_first(self, lots: Iterable[Lot], gain: Callable[[Victim], int]) -> Iterator[Victim]:
         victims = filter(None, map(self._next_of, lots))
         useful = ((victim, worth) for victim in victims if (worth := gain(victim)))
         while window := list(islice(useful, _WINDOW)):

@@ -60,6 +60,9 @@ def _evict(state: State, claim: DueClaim) -> list[Evict]:
     for entry in hold.unit:
         entry.reclaims += bool(hold.victims)
     for victim in claim.victims:
+        if not victim.lot.own:
+            for entry in victim.entries:
+                state.seesaws.note_eviction(entry, state.now)
         if victim.lot.rank.standing.only_above_min:
             victim.entries[0].quota.exposed_until = state.now + _EXPOSED_FOR
     return [

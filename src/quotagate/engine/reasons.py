@@ -11,8 +11,9 @@ from quotagate.engine.fleet import fits, footprint
 from quotagate.engine.holds import Hold, Phase
 from quotagate.engine.levels import shortfalls
 from quotagate.engine.queues import Line
-from quotagate.engine.rights import has_tried_enough
+from quotagate.engine.rights import has_tried_enough, is_on_seesaw
 from quotagate.engine.seating import could_ever_seat, growth_serves
+from quotagate.engine.seesaws import MOST_ROUNDS
 from quotagate.engine.shares import floor, runtime
 from quotagate.engine.state import State
 from quotagate.engine.values import Stage
@@ -243,6 +244,11 @@ def _why_nobody_goes(bid: Bid) -> str:
         return "nobody is evicted for it, since another gate or scheduler would stop it anyway"
     if has_tried_enough(bid):
         return "nobody more is evicted, since an earlier reclaim did not get such a pod placed"
+    if is_on_seesaw(bid):
+        return (
+            f"nobody more is evicted, since such pods won room and lost it {MOST_ROUNDS} times in "
+            "a row; raise its quota's min to cover it"
+        )
     if policy.reclaim == "off":
         return "reclaim is off, so it waits for borrowers to finish"
     if policy.guarantee_usage or not policy.enforce_runtime:

@@ -48,12 +48,19 @@ def has_tried_enough(bid: Bid) -> bool:
     return (can_lose_room and first.reclaims >= tries) or bool(bid.state.futile_until(first))
 
 
+def is_on_seesaw(bid: Bid) -> bool:
+    """A pod within its min is exempt: what it wins, it keeps."""
+    state = bid.state
+    return bool(state.seesaws.paused_until(bid.unit[0], state.now) and bid.beyond_min())
+
+
 def rights_to_try(bid: Bid) -> list[Rights]:
     """In order: its own quota's pods go only if it could not start otherwise."""
     policy = bid.state.policy
     if (
         broken_mins(bid.pinned)
         or has_tried_enough(bid)
+        or is_on_seesaw(bid)
         or any(entry.pod.blocked_elsewhere or entry.quota.outside for entry in bid.unit)
     ):
         return []

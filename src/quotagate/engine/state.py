@@ -13,6 +13,7 @@ from quotagate.engine.holds import Hold, Holds, Phase
 from quotagate.engine.ledger import Ledger, charged_quota
 from quotagate.engine.policy import Policy
 from quotagate.engine.queues import Line, Queues, shape_of
+from quotagate.engine.seesaws import Seesaws
 from quotagate.engine.timers import Timers
 from quotagate.engine.tree import Tree
 from quotagate.engine.values import Budget, Node, QuotaSpec, Stage
@@ -37,6 +38,7 @@ class State:
         self.holds = Holds(self.tree, self.fleet)
         self.gangs = Gangs()
         self.budgets = Budgets(policy.evictions_per_minute)
+        self.seesaws = Seesaws(policy)
         self.pod_timers: Timers[Entry] = Timers()
         self.hold_timers: Timers[Hold] = Timers()
         self.budget_timers: Timers[Entry] = Timers()
@@ -56,6 +58,7 @@ class State:
         old = self.tree.specs.get(name)
         if spec == old:
             return
+        self.seesaws.clear()
         moved = self.tree.change(name, spec)
         self.binder.change(name, old, spec)
         names = [quota.name for quota in moved]
@@ -92,6 +95,7 @@ class State:
         self.tree.touch(charged_quota(entry))
         if entry.seat is not None or entry.is_admitted:
             self.room_changed()
+        self.seesaws.note_end(entry)
         self.ledger.remove(entry)
         self.queues.note_waiting(entry, False)
         self.pod_timers.set(entry, None)

@@ -160,9 +160,9 @@ class Trial:
                 entitled = (
                     account.resource in beyond_share and back <= self._runtime(account)
                 ) or (
-                    lot.rank.standing.only_above_min
-                    and account.resource in beyond_min
+                    account.resource in beyond_min
                     and back <= account.min
+                    and self._goes_only_for_min(lot)
                 )
                 if entitled and self._would_lack(victim, account, core):
                     return account
@@ -170,6 +170,13 @@ class Trial:
 
     def removed_at(self, account: Account) -> int:
         return self._removed.get(account, 0)
+
+    def _goes_only_for_min(self, lot: Lot) -> bool:
+        """Its quota may be above its share now, and yet not once the other victims have gone."""
+        return lot.rank.standing.only_above_min or (
+            bool(self._rights.by_min)
+            and all(self._usage_with(a, core) <= self._runtime(a) for a, core in lot.core.items())
+        )
 
     def _would_lack(self, victim: Victim, account: Account, core: int) -> bool:
         resource = account.resource

@@ -171,8 +171,10 @@ class Turns:
         limits = bid.limits()
         if len(bid.quotas) == 1 and any(map(bid.is_own, limits)):
             return False
-        if (until := self._state.futile_until(bid.unit[0])) is not None:
-            queues.timers.no_later_than(quota, until)
+        state, first = self._state, bid.unit[0]
+        for until in (state.futile_until(first), state.seesaws.paused_until(first, state.now)):
+            if until is not None:
+                queues.timers.no_later_than(quota, until)
         full = {limit.quota for limit in limits}
         for each in bid.quotas:
             levels = [q for q in each.path() if (q.name if q.parent else None) in full]

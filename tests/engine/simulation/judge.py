@@ -16,6 +16,8 @@ class Judge:
         # How often each check had something to check.
         self.seen = Counter()
         self._batch = []
+        # By eviction: the engine that made it, and the pods then released but on no node.
+        self._made = []
 
     def saw(self, world, action):
         if self._batch and getattr(action, "for_pod", None) != self._batch[0].for_pod:
@@ -23,8 +25,12 @@ class Judge:
         if not isinstance(action, Evict):
             self.check_ceiling(world, action.pod)
             return
-        is_repeated = action in self.evictions
+        makers = (
+            made[0] for made, e in zip(self._made, self.evictions, strict=True) if e == action
+        )
+        is_repeated = world.engine in makers
         self.evictions.append(action)
+        self._made.append((world.engine, {p.uid for p in world.plain().admitted if not p.node}))
         assert action.message
         if action.cause in (Cause.RECLAIMED, Cause.DISPLACED) and not is_repeated:
             assert action.pod.preemptible
@@ -94,12 +100,16 @@ class Judge:
             assert not plain.sparable(unit, victims, leaving), "promise 5: a victim was sparable"
 
     def check_owners_started(self, world, since):
-        """Only an owner beyond its share may lose its room, to a pod that is within its own."""
+        """An owner may lose its room only if beyond its share, or to a pod released earlier."""
         plain = world.plain()
-        for eviction in self.evictions[since:]:
+        made = list(zip(self.evictions, self._made, strict=True))
+        for eviction, (_, unplaced) in made[since:]:
             owner = eviction.for_pod and world.truth["pod"].get(eviction.for_pod.uid)
             if owner and not owner.node:
-                assert not plain.within(_unit(plain, owner), plain.share), "promise 5: in vain"
+                there = [pod for pod in plain.on_nodes if pod.node == eviction.pod.node]
+                was_beaten = any(pod.uid in unplaced for pod in there)
+                within = plain.within(_unit(plain, owner), plain.share)
+                assert was_beaten or not within, "promise 5: in vain"
                 self.seen["owners overtaken"] += 1
 
     def check_rest(self, world):
@@ -125,7 +135,9 @@ class Judge:
                 self._check_no_victims_would_do(plain, unit, wait)
 
     def _check_no_victims_would_do(self, plain, unit, wait):
-        if len(plain.admitted) <= _BRUTE_FORCE_LIMIT:
+        if "won room and lost it" in wait.message:
+            assert not plain.within(unit, plain.minimum), "promise 2"
+        elif len(plain.admitted) <= _BRUTE_FORCE_LIMIT:
             self.seen["guarantees"] += 1
             found = next(plain.workable_sets(unit), None)
             assert found is None, f"promise 2: {unit[0].name} waits, {wait}, {found} could go"
