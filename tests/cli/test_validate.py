@@ -156,6 +156,23 @@ def test_depth_and_number_are_limited(monkeypatch):
     assert broken_rules(chain[:6]) == ["too-many-quotas"]
 
 
+def test_the_limits_count_stored_quotas_too(against, monkeypatch):
+    chain = [parent(f"q{n}", parent=f"q{n - 1}" if n else "") for n in range(MAX_DEPTH + 1)]
+    assert broken_rules(chain[2:], *against(chain[:2])) == ["too-deep"]
+    assert broken_rules(chain, *against(chain)) == []
+    monkeypatch.setattr(rules, "MAX_QUOTAS", 3)
+    assert broken_rules(chain[2:4], *against(chain[:2])) == ["too-many-quotas"]
+    assert broken_rules(chain[:6], *against(chain[:6])) == []
+
+
+def test_a_tree_past_a_limit_is_refused_before_any_quota_is_read(monkeypatch):
+    chain = [parent(f"q{n}", parent=f"q{n - 1}" if n else "") for n in range(MAX_DEPTH + 50)]
+    unreadable = quota("typo", {"memory": "4GB"})
+    assert broken_rules([unreadable, *reversed(chain)]) == ["too-deep"]
+    monkeypatch.setattr(rules, "MAX_QUOTAS", 3)
+    assert broken_rules([unreadable, *chain[:3]]) == ["too-many-quotas"]
+
+
 def test_a_pool_must_cover_its_mins_and_overlap_no_other():
     team = quota("a", 8, {"cpu": 8, "memory": 1}, parent="x-root")
     pool = [profile("x", "x"), node("n", 4, labels={"pool": "x"})]

@@ -8,6 +8,7 @@ import click
 from quotagate.cli.errors import Failure
 from quotagate.cli.output import warn
 from quotagate.manifests.files import Source, read_sources
+from quotagate.planning.outsized import outsized
 from quotagate.planning.review import Finding, Review, pool_findings
 from quotagate.planning.scene import Scene
 from quotagate.planning.snapshot import Snapshot, read_snapshot
@@ -44,7 +45,9 @@ def sources_of(files: Sequence[str], namespace: str | None) -> list[Source]:
 
 def scene_of_files(files: Sequence[str], settings: Values, namespace: str | None = None) -> Scene:
     reader, rules = build_reader(settings), build_rules(settings)
-    snapshot = read_snapshot(sources_of(files, namespace), reader, warn)
+    sources = sources_of(files, namespace)
+    report_findings(outsized(sources))
+    snapshot = read_snapshot(sources, reader, warn)
     review = Review(reader, rules)
     report_findings(review.change(snapshot) + pool_findings(snapshot, Snapshot()))
     return Scene(snapshot, review.index, build_policy(settings), reader, rules, snapshot.time)

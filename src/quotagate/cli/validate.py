@@ -7,9 +7,10 @@ import click
 from quotagate.cli.options import with_settings
 from quotagate.cli.output import output_option, print_data, safe, warn
 from quotagate.manifests.files import read_sources
+from quotagate.planning.outsized import outsized
 from quotagate.planning.review import Finding, Review, pool_findings
 from quotagate.planning.scene import Scene
-from quotagate.planning.snapshot import Snapshot, read_snapshot
+from quotagate.planning.snapshot import Snapshot, is_quota, read_snapshot
 from quotagate.settings import decisions
 from quotagate.settings.build import build_policy, build_reader, build_rules
 from quotagate.settings.model import Values
@@ -55,7 +56,11 @@ def command(
     reader = build_reader(settings)
     # What is wrong in the cluster already is not this change's doing.
     stored = read_snapshot(read_sources(against, lambda _: None), reader, lambda _: None)
-    change = read_snapshot(read_sources(files, warn), reader, warn, other_nodes=stored.nodes)
+    sources = read_sources(files, warn)
+    if findings := outsized(sources, stored.quotas):
+        _print(findings, sum(map(is_quota, sources)) + len(delete), output)
+        raise SystemExit(1)
+    change = read_snapshot(sources, reader, warn, other_nodes=stored.nodes)
     if files and not change.quotas:
         warn("no ElasticQuota was found")
     rules = build_rules(settings)

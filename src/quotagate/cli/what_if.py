@@ -18,6 +18,7 @@ from quotagate.manifests.files import Source
 from quotagate.manifests.objects import Json
 from quotagate.planning.difference import Bounds, Move, beyond, moves
 from quotagate.planning.live import read_cluster
+from quotagate.planning.outsized import outsized
 from quotagate.planning.overlay import overlay
 from quotagate.planning.playthrough import Outcome
 from quotagate.settings.model import Values
@@ -37,6 +38,7 @@ def what_if(
 
     stored, settings, namespace = target.run(read)
     edits = sources_of(files, namespace)
+    report_findings(outsized(edits, stored))
     base = scene_of_cluster(stored, settings)
     changed, findings = overlay(base, stored, edits, deletions, warn)
     report_findings(findings)

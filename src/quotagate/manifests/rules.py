@@ -16,6 +16,8 @@ MAX_QUOTAS = 20_000
 # Koordinator lets these in. They are reported once the rules that it shares with us hold.
 _OWN_FLAWS = ("namespaces-malformed", "annotation-malformed")
 
+_TOO_DEEP = ("too-deep", f"the tree would be deeper than the limit of {MAX_DEPTH} levels")
+
 # A rule's name, and what is wrong.
 _Breaches = Iterator[tuple[str, str]]
 
@@ -42,8 +44,7 @@ class Rules(NamedTuple):
             where = f"the name is taken by the quota in namespace {taken.spec.namespace}"
             return _problems(quota.name, [("name-taken", where)])
         if len(index) >= MAX_QUOTAS and quota.name not in RESERVED_QUOTAS:
-            limit = f"there are {len(index)} quotas, and the limit is {MAX_QUOTAS}"
-            return _problems(quota.name, [("too-many-quotas", limit)])
+            return [too_many_problem(quota.name, len(index) + 1)]
         return self._check(quota, None, index, ())
 
     def update(self, quota: Quota, index: QuotaIndex, census: Census) -> list[Problem]:
@@ -210,7 +211,16 @@ def _ancestry(quota: Quota, old: Quota | None, index: QuotaIndex) -> _Breaches:
         # The stored quota is among its own descendants if this change is what ends a cycle.
         level = [c for each in level for c in index.children(each.name) if c.name != quota.name]
     if depth > MAX_DEPTH:
-        yield "too-deep", f"the tree would be deeper than the limit of {MAX_DEPTH} levels"
+        yield _TOO_DEEP
+
+
+def too_deep_problem(name: str) -> Problem:
+    return _problems(name, [_TOO_DEEP])[0]
+
+
+def too_many_problem(name: str, count: int) -> Problem:
+    limit = f"there would be {count} quotas, and the limit is {MAX_QUOTAS}"
+    return _problems(name, [("too-many-quotas", limit)])[0]
 
 
 def cycle_problem(names: list[str]) -> Problem:

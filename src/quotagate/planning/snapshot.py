@@ -82,6 +82,10 @@ def read_snapshot(
     return loader.snapshot
 
 
+def is_quota(source: Source) -> bool:
+    return source.kind == "ElasticQuota" and source.group in _KINDS[source.kind]
+
+
 def _sort(sources: Iterable[Source], warn: Warn) -> dict[str, list[Source]]:
     found: dict[tuple[str, str, str], Source] = {}
     workloads: Counter[str] = Counter()
