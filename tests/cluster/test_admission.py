@@ -114,7 +114,8 @@ def test_a_pod_that_fits_starts_and_shows_in_the_status(cluster):
     cluster.pod("one-more", "a")
     cluster.wait_running("one-more")
     wait_for(lambda: cluster.used("a"), {"cpu": "6"})
-    assert cluster.amounts("a", "request") == cluster.amounts("a", "runtime") == {"cpu": "6"}
+    wait_for(lambda: cluster.amounts("a", "request"), {"cpu": "6"})
+    wait_for(lambda: cluster.amounts("a", "runtime"), {"cpu": "6"})
 
 
 def test_a_waiting_pod_starts_when_another_finishes_and_stops_saying_that_it_waits(cluster):

@@ -90,7 +90,7 @@ def test_a_copied_or_forged_annotation_buys_nothing(cluster):
     for number, value in enumerate([genuine, genuine[:-3] + "abc", "junk", "," * 50_000]):
         assert is_gated(cluster.pod(f"forged-{number}", "a", annotations={ADMISSION: value}))
     wait_for(lambda: cluster.amounts("a", "request"), {"cpu": "5"})
-    assert cluster.used("a") == {"cpu": "1"}
+    wait_for(lambda: cluster.used("a"), {"cpu": "1"})
     assert len(cluster.gated()) == 4
 
 

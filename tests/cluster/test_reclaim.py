@@ -164,11 +164,13 @@ def test_lowering_max_leaves_running_pods_alone(cluster):
     cluster.node()
     cluster.quota("b", 0, 4)
     borrow(cluster, "b", 3)
+    wait_for(lambda: cluster.amounts("b", "runtime"), {"cpu": "3"})
     cluster.edit_quota("b", max=1)
     wait_for(lambda: cluster.amounts("b", "runtime"), {"cpu": "1"})
     cluster.pod("more", "b")
     cluster.wait_reason("more", "AtMax")
-    assert (cluster.used("b"), cluster.evictions()) == ({"cpu": "3"}, [])
+    wait_for(lambda: cluster.used("b"), {"cpu": "3"})
+    assert cluster.evictions() == []
 
 
 def test_an_evicted_job_survives_only_with_a_failure_policy(cluster):
