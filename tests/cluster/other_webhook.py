@@ -69,8 +69,8 @@ def _base64(data):
 
 
 @contextmanager
-def other_webhook(cluster, directory, kind=kinds.MUTATING_WEBHOOKS):
-    """Acts on pods and quotas that have one of this module's labels.
+def other_webhook(cluster, directory, kind=kinds.MUTATING_WEBHOOKS, *, count=1):
+    """Acts on pods and quotas that have one of this module's labels, as `count` webhooks in a row.
 
     Yields the server, whose events `stalling` and `go_on` steer a stalled request.
     """
@@ -83,17 +83,16 @@ def other_webhook(cluster, directory, kind=kinds.MUTATING_WEBHOOKS):
         server.stalling, server.go_on = threading.Event(), threading.Event()
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            _register(cluster, kind, server.server_port, authority)
+            _register(cluster, kind, server.server_port, authority, count)
             yield server
         finally:
             server.go_on.set()
             server.shutdown()
 
 
-def _register(cluster, kind, port, authority):
+def _register(cluster, kind, port, authority, count):
     rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"]}
     webhook = {
-        "name": "other.example.com",
         "clientConfig": {
             "url": f"https://127.0.0.1:{port}/",
             "caBundle": _base64(authority.pem.certificate),
@@ -106,7 +105,8 @@ def _register(cluster, kind, port, authority):
     }
     if kind is kinds.MUTATING_WEBHOOKS:
         webhook["reinvocationPolicy"] = "IfNeeded"
-    cluster.create(kind, {"metadata": {"name": "z-other"}, "webhooks": [webhook]})
+    webhooks = [webhook | {"name": f"other-{n}.example.com"} for n in range(count)]
+    cluster.create(kind, {"metadata": {"name": "z-other"}, "webhooks": webhooks})
 
     def in_force():
         try:

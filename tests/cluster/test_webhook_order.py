@@ -60,6 +60,33 @@ def test_a_pod_that_a_later_webhook_puts_in_a_quota_is_held_by_it(cluster, tmp_p
     assert cluster.evictions() == []
 
 
+def test_failing_open_lets_no_late_label_pass_a_max_while_quotagate_is_up(cluster, tmp_path):
+    serve = start(cluster, "--fail-open")
+    # The second one's change gives the first one another turn, after our last.
+    with other_webhook(cluster, tmp_path, count=2):
+        cluster.pod("fits", "a", cpu=2)
+        assert is_gated(cluster.pod("in-time", labels=relabelled("a")))
+        for label, more in ((None, {}), (None, DONE), (DEFAULT, {}), ("roomy", {})):
+            with pytest.raises(ApiError, match="sorts before 'quotagate'"):
+                cluster.pod("too-late", label, labels=relabelled(label, label, "a") | more)
+        cluster.pod("outside", labels=GIVEN_A_VARIABLE)
+        cluster.wait_running("outside")
+        wait_for(lambda: cluster.used("a"), {"cpu": "2"})
+
+        serve.kill()
+        assert not is_gated(cluster.pod("in-an-outage", labels=relabelled(None, None, "a")))
+
+
+def test_a_pod_that_leaves_its_quota_and_joins_a_full_one_unseen_is_evicted(cluster, tmp_path):
+    start(cluster)
+    cluster.pod("fits", "a", cpu=2)
+    cluster.wait_running("fits")
+    with other_webhook(cluster, tmp_path, count=2):
+        assert not is_gated(cluster.pod("out-and-in", "roomy", labels=relabelled(None, None, "a")))
+    cluster.wait_gone("out-and-in")
+    wait_for(lambda: [cluster.used("a"), cluster.used("roomy")], [{"cpu": "2"}, {"cpu": "0"}])
+
+
 def test_a_pod_that_is_reviewed_twice_is_given_room_once(cluster, tmp_path):
     start(cluster)
     placed = {"nodeName": "node"}

@@ -114,7 +114,11 @@ class Enforcer:
     def _build_webhook(self, metrics: Metrics) -> WebhookServer:
         view, settings = self._view, self._settings
         pods = PodReviewer(
-            view, self.leadership.may_admit, self._forwarder, fast_path=settings[own.FAST_PATH]
+            view,
+            self.leadership.may_admit,
+            self._forwarder,
+            fast_path=settings[own.FAST_PATH],
+            fail_open=settings[own.FAIL_OPEN],
         )
         if settings[REWRITE_KOORD_SCHEDULER]:
             pods.amendments.append(use_default_scheduler)

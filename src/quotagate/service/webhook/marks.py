@@ -7,6 +7,7 @@ only those of our webhooks that it has called already and that still match. So:
 - Every other pod meets the open webhook, which matches whatever quota the pod comes to name.
 - A pod of a quota that ends up not DONE is checked as it will be stored, in `final_check`.
 - A pod that arrives DONE is a copy. It meets a closed webhook first, which takes that away.
+- Failing open, a pod with no mark was never seen, and is let in. So every pod that we see gets one.
 """
 
 from quotagate.kube.objects import Json
@@ -18,7 +19,9 @@ from quotagate.service.webhook.review import Call, pointer
 _PATH = pointer("metadata", "labels", keys.REVIEW)
 
 
-def mark_for(call: Call, manifest: PodObject) -> str:
+def mark_for(call: Call, manifest: PodObject, *, governed: bool, fail_open: bool) -> str | None:
+    if not governed:
+        return RECHECK if fail_open else None
     metadata = manifest.metadata
     seen = keys.REVIEW in metadata.labels or keys.ADMISSION in metadata.annotations
     return RECHECK if seen or call.path.endswith(OPEN) else DONE

@@ -55,6 +55,7 @@ class PodReviewer:
         forwarder: Forwarder,
         *,
         fast_path: bool,
+        fail_open: bool,
     ) -> None:
         self.amendments: list[Amendment] = []
         self.checks: list[Check] = [may_use_quota, is_what_it_claims]
@@ -64,6 +65,7 @@ class PodReviewer:
         self._may_admit = may_admit
         self._forwarder = forwarder
         self._fast_path = fast_path
+        self._fail_open = fail_open
 
     def refuse_at_creation(self) -> None:
         self._limit = CreationLimit(self._view)
@@ -77,7 +79,6 @@ class PodReviewer:
         if request.old_object:
             manifest = as_resized(request.old_object, manifest)
         manifest.metadata.namespace = request.namespace
-        mark = mark_for(call, manifest)
         inherited = [] if request.old_object else await self._inherit_quota(manifest)
         label = manifest.metadata.labels.get(keys.QUOTA_NAME)
         if self._view.pending:
@@ -92,9 +93,9 @@ class PodReviewer:
                 return request.uid, verdict
         if resize:
             return request.uid, self._resize(request, manifest, membership, call.genuine)
+        mark = mark_for(call, manifest, governed=membership.gated, fail_open=self._fail_open)
         verdict = self._create(request, manifest, membership, call)
-        patch = [*inherited, *(verdict.patch or ())]
-        patch += marking(manifest, mark if membership.gated else None)
+        patch = [*inherited, *(verdict.patch or ()), *marking(manifest, mark)]
         return request.uid, Verdict(verdict.outcome, patch, verdict.refusal, verdict.warnings)
 
     async def _inherit_quota(self, manifest: PodObject) -> list[Json]:
