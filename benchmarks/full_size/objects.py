@@ -109,6 +109,8 @@ def _pod_template(*, indexed: bool) -> bytes:
 
 _HALF = {"cpu": "500m", "memory": "2Gi", "ephemeral-storage": "512Mi"}
 _CONTAINERS = ("main", "proxy")
+# The API server makes up the last name for each pod.
+_VOLUMES = ("volume-0", "volume-1", "kube-api-access-%(number)d")
 _IMAGE = "example.com/team-%(team)d/app:1.2.3"
 
 
@@ -118,12 +120,12 @@ def _spec() -> Json:
         "ports": [{"name": "http", "containerPort": 8080, "protocol": "TCP"}],
         "env": [{"name": f"SETTING_{n}", "value": "a value of usual length"} for n in range(12)],
         "resources": {"requests": _HALF, "limits": _HALF},
-        "volumeMounts": [{"name": f"volume-{n}", "mountPath": f"/mnt/{n}"} for n in range(3)],
+        "volumeMounts": [{"name": v, "mountPath": f"/mnt/{n}"} for n, v in enumerate(_VOLUMES)],
         "readinessProbe": {"httpGet": {"path": "/ready", "port": 8080}, "periodSeconds": 10},
     }
     return {
         "containers": [{"name": name} | container for name in _CONTAINERS],
-        "volumes": [{"name": f"volume-{n}", "configMap": {"name": "settings"}} for n in range(3)],
+        "volumes": [{"name": name, "configMap": {"name": "settings"}} for name in _VOLUMES],
         "nodeName": "node-%(node)d",
         "nodeSelector": {"kubernetes.io/os": "linux"},
         "schedulerName": "default-scheduler",

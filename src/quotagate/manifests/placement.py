@@ -79,10 +79,8 @@ class _Spread(Fields):
 def read_placement(spec: PodSpec) -> Placement:
     """What a spec says by itself. The rest is named as unmodelled, for `Related.join`."""
     unmodelled: tuple[str, ...] = ("resource claims",) if spec.resource_claims else ()
-    for volume in spec.volumes:
-        if volume.persistent_volume_claim or volume.ephemeral:
-            unmodelled += ("volumes",)
-            break
+    if claims_volumes(spec):
+        unmodelled += ("volumes",)
     containers, every = spec.containers + spec.init_containers, spec.host_network
     if [1 for each in containers for port in each.ports if every or port.host_port]:
         unmodelled += ("host ports",)
@@ -93,6 +91,10 @@ def read_placement(spec: PodSpec) -> Placement:
         bytes(spec.topology_spread_constraints),
         unmodelled,
     )
+
+
+def claims_volumes(spec: PodSpec) -> bool:
+    return any(volume.persistent_volume_claim or volume.ephemeral for volume in spec.volumes)
 
 
 @shared

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from quotagate.engine.model.selectors import Placement
 from quotagate.manifests.objects import PodObject
-from quotagate.manifests.placement import read_placement
+from quotagate.manifests.placement import claims_volumes, read_placement
 from quotagate.manifests.requests import Requests, effective_requests
 
 # A workload's pods come together, in a list as in a burst, so a short memory is enough.
@@ -21,7 +21,9 @@ def read_shape(pod: PodObject) -> tuple[Requests, Placement]:
     status, resize = pod.status, pod.condition("PodResizePending")
     key = _encode(
         (
-            replace(pod.spec, node_name=None, scheduling_gates=()),
+            # The volume of a pod's token has a name of its own in each pod.
+            replace(pod.spec, node_name=None, scheduling_gates=(), volumes=()),
+            claims_volumes(pod.spec),
             status.container_statuses,
             status.init_container_statuses,
             status.resources,
