@@ -72,6 +72,7 @@ class FigureCopies:
             if started >= full_scan_at:
                 stale, full_scan_at = tenants, started + _FULL_SCAN_SECONDS + len(tenants) / 10
             pacer, self._places = Pacer(), {}
+            self._loans.forget_old()
             for namespace in sorted(stale & tenants):
                 await self._give_way_to_a_burst()
                 await wait_until(lambda: self._view.current)
@@ -93,7 +94,8 @@ class FigureCopies:
         return touched
 
     async def _write(self, namespace: str) -> None:
-        self._loans.forget_old()
+        if self._changed:
+            self._loans.forget_old()
         quotas = [
             await self._own_quota(name, namespace) for name in self._tenancy.quotas_of(namespace)
         ]

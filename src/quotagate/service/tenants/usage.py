@@ -5,6 +5,7 @@ import base64
 import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator
+from itertools import count
 
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
@@ -24,6 +25,8 @@ log = logging.getLogger(__name__)
 # This month and the last.
 DAYS = 62
 _MOST_BYTES = 512 * 2**10
+# Each round of copies costs the API server a write for every namespace that has pods.
+_SAVES_A_COPY = 5
 _UNTIL, _QUOTAS = "until", "quotas"
 
 # The parts of one day's sheet.
@@ -43,18 +46,21 @@ class UsageCopies:
 
     async def run(self) -> None:
         await persist("list the tenants' copies of their usage", self._copies.stored)
-        while True:
+        for save in count():
             try:
-                await self._copy()
+                await self._copy(everybody=save % _SAVES_A_COPY == 0)
             except (KubeError, InputError) as error:
                 # The recorder reads the same objects, and has warned of it.
                 log.debug("cannot copy usage for tenants: %s", error)
             await asyncio.sleep(self._interval)
 
-    async def _copy(self) -> None:
+    async def _copy(self, *, everybody: bool) -> None:
+        """A namespace whose quotas have changed, or that has no copy yet, does not wait."""
         if not await self._archive.load():
             return
         owners = {each: self._tenancy.quotas_of(each) for each in self._tenancy.namespaces}
+        due = {each for each in owners if everybody or owners[each] != self._owners.get(each)}
+        due |= self._copies.overdue() & owners.keys()
         if owners != self._owners:
             self._owners, self._days = owners, {}
         index = self._archive.index.trimmed(DAYS)
@@ -63,7 +69,7 @@ class UsageCopies:
             if day not in self._days or self._days[day][0] != where:
                 sheet = await self._archive.day(day)
                 self._days[day] = where, await asyncio.to_thread(_cut, sheet, owners)
-        for namespace in sorted(owners):
+        for namespace in sorted(due):
             parts = self._parts(namespace)
             data = {_UNTIL: str(index.until), _QUOTAS: "\n".join(owners[namespace])}
             digest = hash((data[_QUOTAS], *parts.items()))
