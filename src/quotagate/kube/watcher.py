@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import aclosing, suppress
 from enum import Enum, auto
+from operator import attrgetter
 from typing import Any, Generic, TypeAlias
 
 import msgspec
@@ -56,6 +57,7 @@ class _Line(msgspec.Struct, Generic[T]):
 
 
 _decode_raw = msgspec.json.Decoder(_Line[msgspec.Raw]).decode
+_is_current = attrgetter("current")
 
 
 class Watcher(Generic[T]):
@@ -81,6 +83,8 @@ class Watcher(Generic[T]):
         self.resource = resource
         self.state = State.LISTING
         self.error: KubeError | None = None  # Why the view is not being kept current, if so.
+        # Synced, with no error. It is stored, since each admission asks it of every watcher.
+        self.current = False
         self.lists = 0
         self.absent_poll: float = _ABSENT_POLL_SECONDS
         self._client = client
@@ -116,8 +120,8 @@ class Watcher(Generic[T]):
 
     def relist(self) -> None:
         """List again now: to repair a view, or because the kind's CRD was just installed."""
-        self._synced.clear()
         self._relist_wanted.set()
+        self._enter(self.state)
 
     async def run(self) -> None:
         """Follow the kind until cancelled."""
@@ -158,6 +162,10 @@ class Watcher(Generic[T]):
             self._synced.clear()
         else:
             self._synced.set()
+        self._set_error(self.error)
+
+    def _set_error(self, error: KubeError | None) -> None:
+        self.error, self.current = error, error is None and self.synced
 
     async def _recover(self, error: KubeError) -> None:
         self._failures += 1
@@ -166,7 +174,7 @@ class Watcher(Generic[T]):
         else:
             if _worth_a_warning(error, self.error, self._failures):
                 log.warning("cannot follow %s, still trying: %s", self.resource, error)
-            self.error = error
+            self._set_error(error)
             if self.state is State.WATCHING:
                 self._enter(State.RESUMING)
         await asyncio.sleep(backoff(self._failures, error))
@@ -196,7 +204,7 @@ class Watcher(Generic[T]):
             if self.state is not State.ABSENT:
                 self._start_list("")
                 self._finish_list(State.ABSENT)
-            self.error = None
+            self._set_error(None)
             return State.ABSENT
         self._finish_list(State.RESUMING)
         return State.RESUMING
@@ -222,7 +230,7 @@ class Watcher(Generic[T]):
         earliest_next = time.monotonic() + _SHORTEST_WATCH_SECONDS
         async with aclosing(self._client.stream(path, query, self._period * 1.25)) as stream:
             await anext(stream)
-            self.error = None
+            self._set_error(None)
             self._enter(State.WATCHING)
             async for lines in stream:
                 for line in lines:
@@ -260,6 +268,10 @@ class Watcher(Generic[T]):
         self._last_line = line
         if event.type != "BOOKMARK":
             self._handler(Malformed(identity, problem, deleted=event.type == "DELETED"))
+
+
+def all_current(watchers: Iterable[Watcher[Any]]) -> bool:
+    return all(map(_is_current, watchers))
 
 
 def _worth_a_warning(error: KubeError, previous: KubeError | None, failures: int) -> bool:

@@ -63,6 +63,8 @@ async def paced(steps: Generator[None, None, T]) -> T:
 
 async def wait_until(condition: Callable[[], object], timeout: float | None = None) -> bool:
     """Poll for a condition that changes rarely. False if the time ran out."""
+    if condition():
+        return True
     with suppress(TimeoutError):
         async with asyncio.timeout(timeout):
             while not condition():  # noqa: ASYNC110

@@ -12,6 +12,7 @@ from quotagate.engine.model.policy import Policy
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
 from quotagate.kube.resources import POD_GROUPS, UPSTREAM_POD_GROUPS, Resource
+from quotagate.kube.watcher import all_current
 from quotagate.service import clock
 from quotagate.service.metrics import Metrics
 from quotagate.service.tasks import Pacer, run_together, wait_until
@@ -54,26 +55,21 @@ class ClusterView:
         self.flavors = FlavorFeed(client, books)
         self.policies = PolicyFeed(client, books, reader)
         self.terms = TermsKeeper(books, self.quotas, self.policies)
-        self.feeds: list[Feed[Any]] = []
         # Each is told the `namespace/name` of a PodGroup that was stored, changed or deleted.
         self.group_listeners: list[Callable[[str], None]] = []
         self._metrics = metrics
         self._resetting_clock = False
         nodes = NodeFeed(client, books, reader)
         self._related = RelatedFeeds(client, books, reader.related, self.pods, nodes)
-        others = (nodes, BudgetFeed(client, books), self.profiles)
-        for feed in (self.quotas, self.pods, *others, self.groups, self.upstream_groups):
-            self.add(feed)
-        for related in self._related.feeds.values():
-            self.add(related)
-        self.add(self.flavors)
-        self.add(self.policies)
-        for optional in self.owners.feeds:
-            self.add(optional)
+        budgets = BudgetFeed(client, books)
+        essential: list[Feed[Any]] = [self.quotas, self.pods, nodes, budgets, self.profiles]
+        essential += (self.groups, self.upstream_groups, self.flavors, self.policies)
+        self._essential = [feed.watcher for feed in essential]
+        self.feeds = [*essential, *self._related.feeds.values(), *self.owners.feeds]
+        for feed in self.feeds:
+            self._measure(feed)
 
-    def add(self, feed: Feed[Any]) -> None:
-        """Before `run`."""
-        self.feeds.append(feed)
+    def _measure(self, feed: Feed[Any]) -> None:
         name = str(feed.resource)
         feed.observe = self._metrics.process_seconds.labels(f"On{feed.resource.kind}Event").observe
         self._metrics.watch_current.labels(name).set_function(lambda: feed.current)
@@ -86,7 +82,8 @@ class ClusterView:
 
     def _facts_are_in(self) -> bool:
         trusted = not (self.books.broken or self._resetting_clock)
-        return trusted and self._related.current and all(f.lets_decide for f in self.feeds)
+        others = self._related.current and self.owners.current
+        return trusted and others and all_current(self._essential)
 
     def count_objects(self) -> int | None:
         return sum(feed.count for feed in self.feeds) if self.current else None

@@ -85,11 +85,7 @@ class Feed(ABC, Generic[T]):
 
     @property
     def current(self) -> bool:
-        return self.watcher.synced and self.watcher.error is None
-
-    @property
-    def lets_decide(self) -> bool:
-        return self.current
+        return self.watcher.current
 
     @property
     def count(self) -> int:

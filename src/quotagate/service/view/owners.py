@@ -40,13 +40,11 @@ class OptionalFeed(Feed[T], Generic[T]):
         self.watcher.absent_poll = _ABSENT_POLL_SECONDS
         self._owners = owners
         self._heard = time.monotonic()
-        self._listed = self._absent = self._looking = False
+        self._absent = self._looking = False
 
     @property
-    def lets_decide(self) -> bool:
-        if self._listed or self.watcher.error is not None:
-            return True
-        return time.monotonic() - self._heard > _STALL_SECONDS
+    def is_stuck(self) -> bool:
+        return self.watcher.error is not None or time.monotonic() - self._heard > _STALL_SECONDS
 
     @property
     def forbidden(self) -> bool:
@@ -71,7 +69,8 @@ class OptionalFeed(Feed[T], Generic[T]):
         self._heard = time.monotonic()
         super().handle(event)
         if isinstance(event, RelistDone):
-            self._listed, self._looking = True, False
+            self._owners.unlisted.discard(self)
+            self._looking = False
             self._absent = self.watcher.state is State.ABSENT
             self._owners.reconsider(self.resource)
 
@@ -163,9 +162,15 @@ class Owners:
         self._groups = [ForeignGroupFeed(self, resource) for resource in kinds]
         owners = [OwnerFeed(self, kind) for kind in reader.kinds]
         self.feeds: list[OptionalFeed[Any]] = [*owners, *self._groups, LayerFeed(self)]
+        self.unlisted = set(self.feeds)
         self._by_resource = {feed.resource: feed for feed in self.feeds}
         self._news: asyncio.Event | None = None
         self._staleness = Signal()
+
+    @property
+    def current(self) -> bool:
+        """Whether each kind has been listed once, or is not worth waiting for."""
+        return not self.unlisted or all(feed.is_stuck for feed in self.unlisted)
 
     @property
     def is_awaited(self) -> bool:

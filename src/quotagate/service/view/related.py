@@ -6,6 +6,7 @@ from typing import Any
 
 from quotagate.kube.client import Client
 from quotagate.kube.resources import RELATED, Resource
+from quotagate.kube.watcher import Watcher, all_current
 from quotagate.manifests.objects import Metadata
 from quotagate.manifests.related import CLASS, KINDS, SLICE, VOLUME_CLAIM, Change, Related
 from quotagate.service.tasks import Pacer, Signal
@@ -65,16 +66,18 @@ class RelatedFeeds:
         self._touched: set[tuple[str, str]] = set()
         self._all_nodes_stale = False
         self._catching_up = False
+        self._wanted: set[Watcher[Any]] = set()
         pods.dependents.on_first_use = self.want
         self.want(CLASS)
 
     @property
     def current(self) -> bool:
-        """False after a list, until its pods and nodes have been read again."""
-        return not self._catching_up
+        """False during a list, and until its pods and nodes have been read again."""
+        return not self._catching_up and all_current(self._wanted)
 
     def want(self, kind: str) -> None:
         self.feeds[kind].wanted.set()
+        self._wanted.add(self.feeds[kind].watcher)
         if kind == VOLUME_CLAIM:
             self._related.has_volumes = True
 
