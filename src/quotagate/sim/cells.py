@@ -32,6 +32,8 @@ class Cells:
         self._decimal_commas = decimal_commas
         # One such as 1.200, which is 1200 in a file with decimal commas.
         self._three_decimals = ""
+        # One that has each meaning of the comma.
+        self._commas: dict[str, str] = {}
         # By the way in which it is written.
         self._times: dict[str, str] = {}
         # One such as 30:00, which a spreadsheet would mean as hours.
@@ -46,15 +48,24 @@ class Cells:
             self._three_decimals = text
         elif _DECIMAL_COMMA.fullmatch(text):
             self._decimal_commas = True
+            self._note_comma("marks decimals", text)
             text = text.replace(",", ".")
         elif grouped := _GROUPED.fullmatch(text):
             whole, mark, fraction = grouped.groups("")
             if not fraction.startswith(mark):
                 self._decimal_commas |= mark == "." or "," in fraction
+                if "," in text:
+                    self._note_comma("groups thousands" if mark == "," else "marks decimals", text)
                 text = whole.replace(mark, "") + fraction.replace(",", ".")
         if self._decimal_commas and self._three_decimals:
             raise _two_readings(self._three_decimals)
         return text
+
+    def _note_comma(self, meaning: str, text: str) -> None:
+        self._commas.setdefault(meaning, text)
+        if len(self._commas) > 1:
+            both = ", but ".join(f"{how} in {quoted(each)}" for how, each in self._commas.items())
+            raise InputError(f"the comma {both}: save numbers with no thousands separator")
 
     def moment(self, text: str) -> float:
         """A date with no time zone is taken as UTC."""

@@ -24,6 +24,7 @@ FIELDS = (*REQUIRED, *_OPTIONAL)
 RUN = ("start", "end")
 
 _RESOURCE_NAME = re.compile(r"[\w./-]{1,317}")
+_SPLIT_NUMBER = re.compile(r"^[1-9][0-9]{0,2}(\n[0-9]{3})+(\.[0-9]+)?$", re.MULTILINE)
 
 
 class Vocabulary(NamedTuple):
@@ -76,6 +77,7 @@ class Columns:
                 f"name yours as in --column {GPU}=GPUs"
             )
         self._width = max(at for at, title in enumerate(titles) if title) + 1
+        self._titled = len(titles)
         self._needed = [name for name in (*REQUIRED, *RUN) if name in self._at]
         readers: dict[str, Callable[[str], Any]] = {
             **dict.fromkeys(("submit", *RUN), cells.moment),
@@ -90,6 +92,8 @@ class Columns:
         self._tiny: dict[str, tuple[int, str]] = {}
 
     def rows(self, line: int, record: list[str]) -> list[Row]:
+        if len(record) > self._titled:
+            _check_for_split_number(record, self._titled)
         check_width(record, self._width)
         texts = {name: record[at] for name, at in self._at.items()}
         for name in self._needed:
@@ -153,6 +157,16 @@ class Columns:
 def check_width(record: list[str], width: int) -> None:
     if len(record) < width or any(record[width:]):
         raise InputError(f"it has {len(record)} cells, but the header has {width}")
+
+
+def _check_for_split_number(record: list[str], width: int) -> None:
+    """With empty cells at its end, such a row would pass for one with stray delimiters."""
+    if split := _SPLIT_NUMBER.search("\n".join(record)):
+        number = split[0].replace("\n", ",")
+        raise InputError(
+            f"it has {len(record)} cells, but the header has {width}; if {number} is one number, "
+            "save it with no thousands separator"
+        )
 
 
 def _positions(titles: list[str], words: Vocabulary, warn: Warn) -> dict[str, int]:
