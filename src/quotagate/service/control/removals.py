@@ -6,8 +6,9 @@ import math
 from contextlib import suppress
 
 from quotagate.engine.model.decisions import Cause, Evict
+from quotagate.engine.model.objects import Pod
 from quotagate.kube.client import Client, Patch
-from quotagate.kube.errors import ApiError, KubeError
+from quotagate.kube.errors import ApiError, KubeError, NotLeading
 from quotagate.kube.objects import Identity
 from quotagate.kube.resources import PODS
 from quotagate.manifests.objects import PodObject, typed
@@ -32,6 +33,7 @@ class Removals:
         # The pods that we have untracked and whose eviction has not failed.
         self._leaving: set[str] = set()
         self._in_hand: set[str] = set()
+        self._failures: dict[str, str] = {}
 
     async def remove(self, eviction: Evict) -> None:
         """Raises KubeError if the pod stays."""
@@ -67,13 +69,25 @@ class Removals:
         while True:
             untracked = self._view.pods.untracked
             self._leaving &= untracked | self._in_hand
+            self._failures = {uid: said for uid, said in self._failures.items() if uid in untracked}
             for uid in untracked - self._leaving - self._in_hand:
                 if (pod := self._view.books.engine.pod(uid)) and uid not in self._in_hand:
-                    # No finalizer can be added to a pod that is Terminating, so this cannot harm.
-                    with suppress(KubeError):
-                        where = (PODS, pod.name, pod.namespace)
-                        await self._client.patch(*where, tracking(uid), Patch.STRATEGIC)
+                    await self._give_back(pod)
             await asyncio.sleep(_PERIOD_SECONDS)
+
+    async def _give_back(self, pod: Pod) -> None:
+        # No finalizer can be added to a pod that is Terminating, so this cannot harm.
+        try:
+            where = (PODS, pod.name, pod.namespace)
+            await self._client.patch(*where, tracking(pod.uid), Patch.STRATEGIC)
+        except NotLeading:
+            return
+        except KubeError as error:
+            is_gone = isinstance(error, ApiError) and error.status == 404
+            if not is_gone and self._failures.get(pod.uid) != str(error):
+                self._failures[pod.uid] = str(error)
+                message = "cannot put back the finalizer by which its Job counts it, still trying"
+                log.warning("%s: %s", message, error, extra={"pod": pod.key})
 
     async def _end(self, eviction: Evict, *, dry_run: bool = False) -> None:
         pod, grace = eviction.pod, None

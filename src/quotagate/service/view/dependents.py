@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable
 
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.manifests.objects import PodObject
-from quotagate.manifests.related import Joined, Reference
+from quotagate.manifests.related import CLAIM, CLASS, SLICE, TEMPLATE, Joined, Reference
 from quotagate.service import clock
 from quotagate.service.view.books import Books
 
 _ENDED = (Stage.SUCCEEDED, Stage.FAILED)
+# Without these a pod's size is unknown. Without the others, only where it can run.
+_SIZING = (CLASS, SLICE, CLAIM, TEMPLATE)
 
 
 class Dependents:
@@ -23,6 +25,8 @@ class Dependents:
         self.notes: dict[str, list[str]] = {}
         # Admitted pods whose claim was then replaced by a larger one.
         self.outgrown: set[str] = set()
+        # The kinds that we may not list or watch.
+        self.forbidden: set[str] = set()
         self._books = books
         # Pickled: a decoded pod is large, and keeps the whole page that it was listed in.
         self._pods: dict[str, tuple[bytes, set[Reference]]] = {}
@@ -57,6 +61,9 @@ class Dependents:
             if reference not in self._users:
                 self.on_first_use(reference[0])
             self._users[reference].add(uid)
+        if unread := [k for k, _ in joined.references if k in _SIZING and k in self.forbidden]:
+            rule = f"quotagate may not list and watch {min(unread)} objects"
+            pod = pod._replace(veto=f"its devices cannot be counted, as {rule}; check its RBAC")
         if joined.notes:
             self.notes[uid] = joined.notes
         return self._check_size(pod, joined) if stored.spec.resource_claims else pod

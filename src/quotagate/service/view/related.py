@@ -5,11 +5,12 @@ import time
 from typing import Any
 
 from quotagate.kube.client import Client
+from quotagate.kube.errors import ApiError
 from quotagate.kube.resources import RELATED, Resource
 from quotagate.kube.watcher import Watcher, all_current
 from quotagate.manifests.objects import Metadata
 from quotagate.manifests.related import CLASS, KINDS, SLICE, VOLUME_CLAIM, Change, Related
-from quotagate.service.tasks import Pacer, Signal
+from quotagate.service.tasks import Pacer, Signal, run_together
 from quotagate.service.view.books import Books
 from quotagate.service.view.feed import Feed
 from quotagate.service.view.others import NodeFeed
@@ -17,6 +18,7 @@ from quotagate.service.view.pods import PodFeed
 
 # Reading again may take a fifth of the time, however often the devices change.
 _REST_AFTER_READING = 4
+_RIGHTS_SECONDS = 0.25
 
 
 class _KindFeed(Feed[Any]):
@@ -25,7 +27,13 @@ class _KindFeed(Feed[Any]):
     ) -> None:
         super().__init__(client, resource, KINDS[resource.kind].stored_as, books)
         self.wanted = asyncio.Event()
+        # While we may not read the kind, only the pods that refer to it are affected.
+        self.forbidden = False
         self._owner = owner
+
+    @property
+    def lets_decide(self) -> bool:
+        return self.forbidden or self.current
 
     @property
     def current(self) -> bool:
@@ -37,7 +45,17 @@ class _KindFeed(Feed[Any]):
 
     async def run(self) -> None:
         await self.wanted.wait()
-        await super().run()
+        await run_together(super().run, self._follow_rights)
+
+    async def _follow_rights(self) -> None:
+        while True:
+            await asyncio.sleep(_RIGHTS_SECONDS)
+            error = self.watcher.error
+            is_refused = isinstance(error, ApiError) and error.status == 403
+            if self.current if self.forbidden else is_refused:
+                self.forbidden = is_refused
+                self._owner.listed(self.resource.kind)
+                self._books.stirred.notify()
 
     def identify(self, stored: Any) -> Metadata:
         metadata: Metadata = stored.metadata
@@ -79,7 +97,7 @@ class RelatedFeeds:
         self.feeds[kind].wanted.set()
         self._wanted.add(self.feeds[kind].watcher)
         if kind == VOLUME_CLAIM:
-            self._related.has_volumes = True
+            self._related.has_volumes = not self.feeds[kind].forbidden
 
     def store(self, kind: str, key: str, stored: Any) -> str | None:
         change = self._related.store(kind, key, stored)
@@ -90,8 +108,13 @@ class RelatedFeeds:
         return change.problem
 
     def listed(self, kind: str) -> None:
+        """Also called when we lose or gain the right to list it."""
+        feed = self.feeds[kind]
         if kind == CLASS:
-            self._related.has_devices = self.feeds[CLASS].served
+            self._related.has_devices = feed.served
+        elif kind == VOLUME_CLAIM:
+            self._related.has_volumes = not feed.forbidden
+        self._pods.dependents.forbidden = {k for k, each in self.feeds.items() if each.forbidden}
         self._touched.update(self._pods.dependents.references_to(kind))
         if self._touched or self._stale_nodes or self._all_nodes_stale:
             self._catching_up = True
