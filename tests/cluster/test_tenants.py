@@ -72,3 +72,17 @@ def test_a_tenant_sees_its_own_quota_queue_and_usage_and_nothing_of_other_teams(
     wait_for(lambda: [q["name"] for q in copied()], ["vision"])
     cluster.quotagate("uninstall", "--yes")
     assert cluster.get(CONFIG_MAPS, CONFIG_MAP, TEAM) is None
+
+
+def test_the_events_of_a_reclaim_name_no_pod_of_another_namespace(cluster):
+    cluster.node(cpu=1)
+    cluster.serve("--reclaim-delay", "2s")
+    cluster.quota("a", 1)
+    cluster.quota("b", 0)
+    cluster.pod("secret-b", "b", namespace="team-b")
+    cluster.wait_running("secret-b")
+    cluster.pod("secret-a", "a", namespace="team-a")
+    for reason in ("EvictionPlanned", "Reclaimed", "MadeRoom"):
+        [event] = wait_for(lambda reason=reason: cluster.events(reason=reason))
+        assert "a pod of another namespace" in event["message"]
+        assert "secret" not in event["message"]

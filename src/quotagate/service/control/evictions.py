@@ -3,14 +3,17 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from quotagate.engine.model.decisions import Cause, Evict
+from quotagate.engine.model.objects import Pod
 from quotagate.kube.client import Client
 from quotagate.kube.errors import ApiError, KubeError, NotLeading
 from quotagate.kube.resources import PODS
 from quotagate.service import clock
 from quotagate.service.control.events import Events
 from quotagate.service.control.fair import FairQueue
+from quotagate.service.control.privacy import for_namespace
 from quotagate.service.control.removals import Removals
 from quotagate.service.control.suspensions import Suspensions
 from quotagate.service.metrics import Metrics
@@ -123,7 +126,7 @@ class Evictions:
                 self._refuse([eviction], " ".join([str(error), *causes]))
             return
         if eviction.pod.grace_ends is not None and eviction.grace is not None:
-            self._events.emit(PODS, eviction.pod, "GraceCutShort", eviction.message)
+            self._tell(eviction.pod, "GraceCutShort", eviction.message)
         elif not announced:
             self._announce(eviction)
             if eviction.cause is Cause.RUN_TIME_LIMIT:
@@ -142,15 +145,20 @@ class Evictions:
         victim, message, beneficiary = eviction.pod, eviction.message, eviction.for_pod
         if beneficiary:
             if beneficiary.key not in message:
-                message = f"Evicted to make room for {beneficiary.key}. {message}"
-            made_room = f"Evicted {victim.key} of quota {eviction.quota} for {beneficiary.key}."
-            self._events.emit(PODS, beneficiary, "MadeRoom", made_room, "Normal")
-        self._events.emit(PODS, victim, eviction.cause, message)
+                message = f"Evicted to make room for pod {beneficiary.key}. {message}"
+            made_room = f"Evicted pod {victim.key}, of quota {eviction.quota}, for this pod."
+            self._tell(beneficiary, "MadeRoom", made_room, "Normal")
+        self._tell(victim, eviction.cause, message)
         self._metrics.evictions.labels(eviction.quota, eviction.cause).inc()
         fields = {"pod": victim.key, "quota": eviction.quota, "cause": eviction.cause}
         log.info("evicted: %s", message, extra=fields)
         for listener in self.listeners:
             listener(eviction)
+
+    def _tell(
+        self, pod: Pod, reason: str, message: str, kind: Literal["Normal", "Warning"] = "Warning"
+    ) -> None:
+        self._events.emit(PODS, pod, reason, for_namespace(pod.namespace, message), kind)
 
     async def _forget_the_gone(self) -> None:
         while True:

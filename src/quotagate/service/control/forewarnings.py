@@ -11,6 +11,7 @@ from quotagate.kube.resources import PODS
 from quotagate.manifests import keys
 from quotagate.service.control.events import Events
 from quotagate.service.control.fair import FairQueue
+from quotagate.service.control.privacy import for_namespace
 from quotagate.service.view.cluster import ClusterView
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ class Forewarnings:
         self._due: dict[str, bool] = {}
         # What each pod has been told, which the watch may not show yet.
         self._told = dict(view.pods.evict_at)
+        self._last_failure = ""
 
     def mark(self, uids: Iterable[str]) -> None:
         engine = self._view.books.engine
@@ -45,8 +47,9 @@ class Forewarnings:
                 self._told.pop(uid, None)
 
     async def run(self) -> None:
-        # The last leader's plans ended with it.
-        self.mark(list(self._told))
+        # The last leader's plans ended with it, and a failed run leaves its writes half done.
+        unfinished, self._due, self._queue = self._due, {}, FairQueue()
+        self.mark({*self._told, *unfinished})
         await self._queue.serve(self._tell, _WORKERS)
 
     async def _tell(self, uid: str) -> None:
@@ -56,9 +59,11 @@ class Forewarnings:
         except NotLeading:
             pass
         except KubeError as error:
-            if not isinstance(error, ApiError) or error.status >= 500 or error.status == 429:
+            status = error.status if isinstance(error, ApiError) else 500
+            if status >= 500 or status == 429:
                 asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.mark, [uid])
-            elif error.status != 404:
+            if status != 404 and str(error) != self._last_failure:
+                self._last_failure = str(error)
                 log.warning("cannot give notice of an eviction: %s", error)
         if self._due.pop(uid):
             self.mark([uid])
@@ -77,7 +82,8 @@ class Forewarnings:
         await self._client.patch(PODS, pod.name, pod.namespace, patch)
         if notice and wanted:
             self._told[uid] = wanted
-            message = f"This pod will be evicted at {wanted}. {notice.message}"
+            why = for_namespace(pod.namespace, notice.message)
+            message = f"This pod will be evicted at {wanted}. {why}"
             self._events.emit(PODS, pod, "EvictionPlanned", message)
         else:
             self._told.pop(uid, None)

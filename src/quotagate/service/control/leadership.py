@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from quotagate.kube.client import Client
 from quotagate.kube.lease import Elector, Succession
+from quotagate.service.control.side_jobs import on_the_side
 from quotagate.service.control.term import LeaderJob, Term
 from quotagate.service.install.switch import Switch, remove_everything
 from quotagate.service.names import LEASE
@@ -103,7 +104,8 @@ class Leadership:
             kinds = self._view.reader.kinds
             await persist("switch off", lambda: remove_everything(self.client, kinds))
         else:
-            await run_together(*self.upkeep, self._lead)
+            upkeep = (on_the_side(self._view.books, job) for job in self.upkeep)
+            await run_together(*upkeep, self._lead)
 
     async def _lead(self) -> None:
         if self._view.books.broken or self._closing:

@@ -18,6 +18,7 @@ from quotagate.kube.objects import Json
 from quotagate.kube.resources import DISRUPTION_BUDGETS
 from quotagate.manifests.budgets import read_budget
 from quotagate.service.control.events import Events
+from quotagate.service.control.privacy import for_namespace
 from quotagate.service.install.resumption import rewrite
 from quotagate.service.tasks import wait_until
 from quotagate.service.view.cluster import ClusterView
@@ -133,7 +134,8 @@ class Suspensions:
             outlook = "It will be resumed at once, and wait in its old place in the queue."
             if eviction.cause is Cause.RUN_TIME_LIMIT:
                 outlook = f"It stays suspended. To run it again, set {path} to false."
-            message = f"Suspended by quotagate. {outlook} {eviction.message}"
+            why = for_namespace(owner.namespace, eviction.message)
+            message = f"Suspended by quotagate. {outlook} {why}"
             self._events.emit(resource, owner, eviction.cause, message)
 
     async def stragglers(self, evictions: Sequence[Evict]) -> list[Evict]:

@@ -13,6 +13,7 @@ from quotagate.service.control.evictions import Evictions
 from quotagate.service.control.forewarnings import Forewarnings
 from quotagate.service.control.outgrown import evict_outgrown
 from quotagate.service.control.releases import Releases
+from quotagate.service.control.side_jobs import attempt, on_the_side
 from quotagate.service.control.statuses import StatusWriter, pod_group_update, quota_update
 from quotagate.service.control.warnings import raise_concerns
 from quotagate.service.metrics import Metrics
@@ -53,22 +54,23 @@ class Term:
         self._group_statuses = StatusWriter(client, view, pod_group_update)
 
     async def run(self, jobs: Sequence[LeaderJob]) -> None:
-        async def run_job(job: LeaderJob) -> None:
-            await job(self)
-
-        await run_together(
-            self._decider.run,
-            self._releases.run,
-            self.evictions.run,
+        side_jobs = (
             self._forewarnings.run,
             self.events.run,
             self._conditions.run,
             self._quota_statuses.run,
             self._group_statuses.run,
-            self._pass_on_changes,
             partial(evict_outgrown, self.client, self.view, self.events),
             partial(raise_concerns, self.view, self.events),
-            *(partial(run_job, job) for job in jobs),
+            *(partial(job, self) for job in jobs),
+        )
+        # If one of these four fails, a decision is lost, and only a rebuild brings it back.
+        await run_together(
+            self._decider.run,
+            self._releases.run,
+            self.evictions.run,
+            self._pass_on_changes,
+            *(on_the_side(self.view.books, job) for job in side_jobs),
         )
 
     async def wind_down(self) -> bool:
@@ -76,8 +78,9 @@ class Term:
         self._decider.stop()
         parts = (self._decider, self._releases.queue, self.evictions, self.events)
         settled = await wait_until(lambda: all(part.idle for part in parts), _LAST_WRITES_SECONDS)
+        writes = [attempt(self.view.books, write) for write in self.last_writes]
         with suppress(TimeoutError):
-            await asyncio.wait_for(run_together(*self.last_writes), _LAST_WRITES_SECONDS)
+            await asyncio.wait_for(asyncio.gather(*writes), _LAST_WRITES_SECONDS)
         return settled
 
     async def _pass_on_changes(self) -> None:

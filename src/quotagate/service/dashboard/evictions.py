@@ -89,15 +89,21 @@ async def keep_evictions(namespace: str, term: Term) -> None:
                     unsaved.pop()
 
     async def save_once() -> None:
-        with suppress(KubeError):
+        try:
             await save()
+        except KubeError as error:
+            log.warning("cannot save the latest evictions: %s", error)
 
     term.evictions.listeners.append(note)
     term.last_writes.append(save_once)
-    while True:
-        await arrived.wait()
-        await persist("save the latest evictions", save)
-        await asyncio.sleep(_PAUSE_SECONDS)
+    try:
+        while True:
+            await arrived.wait()
+            await persist("save the latest evictions", save)
+            await asyncio.sleep(_PAUSE_SECONDS)
+    finally:
+        term.evictions.listeners.remove(note)
+        term.last_writes.remove(save_once)
 
 
 async def _prepend(client: Client, namespace: str, batch: list[Evicted]) -> None:

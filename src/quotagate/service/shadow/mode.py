@@ -7,6 +7,7 @@ from aiohttp import web
 
 from quotagate.kube.objects import Json
 from quotagate.service import clock
+from quotagate.service.control.side_jobs import on_the_side
 from quotagate.service.metrics import Metrics
 from quotagate.service.reports.debug import json_reply
 from quotagate.service.shadow.findings import Findings
@@ -40,7 +41,7 @@ class Shadow:
     async def run(self) -> None:
         self._loaded = await wait_until(lambda: self._view.current)
         log.info("ready", extra={"shadow": True})
-        await run_together(self._judge, self._runtimes.run)
+        await run_together(self._judge, on_the_side(self._view.books, self._runtimes.run))
 
     async def wind_down(self) -> None:
         self._loaded = False

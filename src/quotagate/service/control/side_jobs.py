@@ -1,0 +1,51 @@
+"""Keeps the failure of a job that decides nothing from stopping those that do."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from traceback import walk_tb
+
+from quotagate.engine.engine import Engine
+from quotagate.service.tasks import Job
+from quotagate.service.view.books import Books
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60
+
+
+def on_the_side(books: Books, job: Callable[[], Awaitable[None]]) -> Job:
+    """The job, started again after each failure."""
+
+    async def run() -> None:
+        pause = 0.0
+        while True:
+            started = time.monotonic()
+            if await attempt(books, job):
+                return
+            is_recurring = time.monotonic() - started < _LONGEST_PAUSE
+            pause = min(2 * pause + _FIRST_PAUSE, _LONGEST_PAUSE) if is_recurring else _FIRST_PAUSE
+            await asyncio.sleep(pause)
+
+    return run
+
+
+async def attempt(books: Books, job: Callable[[], Awaitable[None]]) -> bool:
+    """False if it failed. Only a failure inside the engine breaks the books."""
+    try:
+        await job()
+    except Exception as error:
+        if _is_from_engine(error):
+            books.fail(error)
+        else:
+            log.exception("a background job failed; admission and reclaim go on")
+        return False
+    return True
+
+
+def _is_from_engine(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_is_from_engine, error.exceptions))
+    frames = walk_tb(error.__traceback__)
+    return any(frame.f_globals.get("__name__") == Engine.__module__ for frame, _ in frames)
