@@ -308,6 +308,7 @@ def test_another_schedulers_configuration_is_not_taken_for_koordinators(plugin, 
         (kai(a="{resources: {memory: {quota: 4Gi}}}"), "spec.resources.memory: quota: KAI takes"),
         (YUNIKORN.replace("500m", "-1"), "root.Teams.test: resources.guaranteed"),
         (kueue("ClusterQueue", a="{stopPolicy: Halt}"), "spec.stopPolicy: 'Halt'"),
+        (kueue("ClusterQueue", a="{}").replace("v1beta2", "v1alpha2"), "v1alpha2 cannot be read"),
     ],
 )
 def test_a_refusal_names_the_object_and_the_field(given, message):
@@ -348,3 +349,46 @@ def test_damaged_queues_give_valid_quotas_or_a_message(system):
         assert result.exit_code in (0, 2)
         if result.exit_code == 0:
             assert broken_rules(result.stdout) == [], (key, holder)
+
+
+def yunikorn(queue):
+    return f"partitions:\n- {{name: default, queues: [{{name: root, queues: [{queue}]}}]}}"
+
+
+def cpu_only(name):
+    flavor = "{name: any, resources: [{name: cpu, nominalQuota: 1}]}"
+    return kueue("ClusterQueue", **{name: f"{{resourceGroups: [{{flavors: [{flavor}]}}]}}"})
+
+
+@pytest.mark.parametrize(
+    ("given", "note"),
+    [
+        (kai(a="{resources: {gpu: {quota: -1}}}"), "here it is not limited"),
+        (kai(a=f"{{resources: {{gpu: {FREE.replace(': 1', ': 3')}}}}}"), "overQuotaWeight is left"),
+        (kai(a="{}"), "a pod that names no quota, in a namespace that none binds, is not limited"),
+        (cpu_only("a"), "admits no pod that asks for anything but cpu"),
+        (yunikorn("{name: a, resources: {max: {memory: 4096}}}"), "memory is read as bytes"),
+        (
+            volcano(a="{}").replace("name: a", "name: a, annotations: {volcano.sh/hierarchy: r/a}"),
+            "the tree and weights in volcano.sh/hierarchy are left out",
+        ),
+    ],
+)
+def test_what_is_looser_than_in_the_other_system_is_named(given, note):
+    assert note in imported(given).notes
+
+
+def test_yunikorns_configs_win_over_its_defaults():
+    maps = [
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": f"yunikorn-{name}"}}
+        | {"data": {"queues.yaml": yunikorn(f"{{name: {name}}}")}}
+        for name in ("defaults", "configs")
+    ]
+    assert list(imported(maps).quotas) == list(imported(maps[::-1]).quotas) == ["configs"]
+
+
+def test_two_limits_on_every_user_both_hold():
+    limits = [f"{{users: ['*'], maxresources: {most}}}" for most in ("{vcore: 2}", "{memory: 1Gi}")]
+    bounds = "resources: {max: {vcore: 9, memory: 9Gi}}"
+    given = yunikorn(f"{{name: a, limits: [{', '.join(limits)}], {bounds}}}")
+    assert imported(given).policies["a"]["members"]["max"] == {"cpu": "2", "memory": "1Gi"}

@@ -64,6 +64,9 @@ def convert_quotas(sources: Sequence[Source], namespace: str) -> Conversion:
     tops += convert_ack(of(foreign.ACK), namespace, notes)
     yunikorn = [each for each in sources if foreign.kind_of(each) == foreign.YUNIKORN]
     tops += convert_yunikorn(yunikorn, namespace, notes)
+    if tops:
+        notes.append("a pod that names no quota, in a namespace that none binds, is not limited")
+
     governed = {name for spec in existing for name in namespaces_of(spec)}
     _bind_once(tops, governed, notes)
     tops += convert_native(of(_NATIVE), governed, notes)

@@ -53,6 +53,10 @@ def read_amounts(field_name: str, value: object) -> dict[str, int]:
         return to_amounts(parse_non_negative(value))
 
 
+def tighter(one: dict[str, int], other: dict[str, int]) -> dict[str, int]:
+    return one | {name: min(amount, one.get(name, amount)) for name, amount in other.items()}
+
+
 def to_manifests(tops: Iterable[Draft], taken: Iterable[str], notes: list[str]) -> list[Json]:
     """Parents first, under names that are unique across namespaces. Then their policies."""
     drafts = [draft for top in tops for draft in top.subtree()]

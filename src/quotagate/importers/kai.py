@@ -72,6 +72,10 @@ def convert_kai(sources: Sequence[Source], namespace: str, notes: list[str]) -> 
         notes += (f"{source.place}: {note}" for note in said)
     tops = link(drafts, {name: parent for name, parent in parents.items() if parent}, notes)
     complete(tops, "KAI", {}, notes)
+    for source, spec in zip(sources, specs, strict=True):
+        free = (getattr(spec.resources, r[0]) for r in stated if r not in governed)
+        if any(str(share.over_quota_weight) not in ("0", "1", "1.0") for share in free):
+            notes.append(f"{source.place}: overQuotaWeight is left out where no queue has a bound")
     for name, draft in drafts.items():
         draft.weight = {r: shares[name].get(r, n) for r, n in (draft.weight or {}).items()}
     if unstated := [r[0] for r in _RESOURCES if r not in stated]:
@@ -105,7 +109,8 @@ def _bound(draft: Draft, share: _Share, resource: str, unit: int) -> Iterator[st
     quota, limit = _number(share, "quota"), _number(share, "limit")
     if not limit:
         limit = quota
-        yield "it has no limit, so KAI starts no pod that asks for it; here its max is its min"
+        here = "it is not limited" if quota == _UNLIMITED else "its max is its min"
+        yield f"it has no limit, so KAI starts no pod that asks for it; here {here}"
     if quota == _UNLIMITED:
         quota = limit
     if quota == _UNLIMITED:

@@ -111,6 +111,7 @@ def convert_kueue(
                 if local.stop_policy != "None":
                     said.append("stopPolicy has no equivalent: only a whole quota can be paused")
             else:
+                _refuse_old_version(source)
                 spec = read(source, _Queue, notes, _INSTEAD).spec
                 member = _member(source, spec, namespace)
                 (cohorts if member.draft.is_parent else queues)[source.name] = member
@@ -121,6 +122,13 @@ def convert_kueue(
         notes += (f"{source.place}: {note}" for note in said)
     trees = _trees(queues, cohorts, namespace)
     flavors = size(trees, labels, notes)
+    for top in (tree[0] for tree in trees):
+        named = sorted({resource for _, resource in top.nominal})
+        others = f"anything but {listed(named)}" if named else "anything"
+        notes.append(
+            f"{top.draft.name}: Kueue by default admits no pod that asks for {others}; "
+            "here a resource that no max names is not limited"
+        )
     used = {flavor for tree in trees for flavor, _ in tree[0].nominal}
     if missing := sorted(used - labels.keys()):
         notes.append(
@@ -136,6 +144,13 @@ def convert_kueue(
             "borrowers and lower priorities, unless you run it with --reclaim off"
         )
     return [tree[0].draft for tree in trees], flavors
+
+
+def _refuse_old_version(source: Source) -> None:
+    """Its amounts are in other fields, so it would become a quota that limits nothing."""
+    version = source.manifest["apiVersion"].rpartition("/")[2]
+    if source.kind == "ClusterQueue" and version.startswith("v1alpha"):
+        raise InputError(f"apiVersion: {version} cannot be read; export it as v1beta1 or v1beta2")
 
 
 def _text(value: str | bool | int) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from quotagate.importers.drafts import Draft, read_amounts
+from quotagate.importers.drafts import Draft, read_amounts, tighter
 from quotagate.importers.fields import read
 from quotagate.manifests.errors import within
 from quotagate.manifests.files import Source
@@ -49,7 +49,7 @@ def convert_native(
         if limits:
             name = source.namespace
             draft = drafts.setdefault(name, Draft(name, name, namespaces=[name]))
-            draft.min = draft.max = _tighter(draft.max, limits)
+            draft.min = draft.max = tighter(draft.max, limits)
     if drafts:
         notes.append("each hard limit became both min and max; raise a max to let a team borrow")
         notes.append("a pod may name another namespace's quota, unless --restrict-namespaces")
@@ -60,7 +60,7 @@ def _request_limits(hard: Json) -> dict[str, int]:
     limits: dict[str, int] = {}
     for key, quantity in hard.items():
         if resource := _requested(key):
-            limits = _tighter(limits, read_amounts("spec.hard", {resource: quantity}))
+            limits = tighter(limits, read_amounts("spec.hard", {resource: quantity}))
     return limits
 
 
@@ -72,7 +72,3 @@ def _requested(key: str) -> str | None:
 
 def _counts_pods(key: str) -> bool:
     return bool(_requested(key)) or key.startswith("limits.") or key in ("pods", "count/pods")
-
-
-def _tighter(one: dict[str, int], other: dict[str, int]) -> dict[str, int]:
-    return one | {name: min(amount, one.get(name, amount)) for name, amount in other.items()}

@@ -15,6 +15,7 @@ from quotagate.manifests.objects import Fields, Metadata, typed
 
 _ROOT = "root"
 _QUEUE_NAME = "scheduling.volcano.sh/queue-name"
+_HIERARCHY = "volcano.sh/hierarchy"
 _DEVICE_CLASS = "deviceclass/"
 _INSTEAD = {
     "priority": "queues share by weight; give the pods a PriorityClass",
@@ -58,6 +59,11 @@ def convert_volcano(
             queue = read(source, _Queue, notes, _INSTEAD)
             drafts[source.name] = draft = _draft(source, queue, namespace, notes)
         notes += (f"{source.place}: {note}" for note in _losses(queue.spec))
+        if _HIERARCHY in typed(source.metadata, Metadata).annotations:
+            notes.append(
+                f"{source.place}: the tree and weights in {_HIERARCHY} are left out; "
+                "to keep them, write spec.parent and spec.weight"
+            )
         weight_of[id(draft)] = max(queue.spec.weight, 1) * WEIGHT_ONE
         if source.name != _ROOT:
             parents[source.name] = queue.spec.parent or _ROOT
@@ -73,8 +79,7 @@ def convert_volcano(
     notes += (
         "Volcano takes back what is borrowed only with its reclaim action, which is off by "
         "default; quotagate does unless --reclaim off",
-        f"a pod names its quota in the label {keys.QUOTA_NAME}, in place of its job's spec.queue; "
-        "one that names none, in a namespace that no quota binds, is not limited",
+        f"a pod names its quota in the label {keys.QUOTA_NAME}, in place of its job's spec.queue",
     )
     return tops
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from quotagate.importers.drafts import Draft, read_amounts
+from quotagate.importers.drafts import Draft, read_amounts, tighter
 from quotagate.importers.fields import listed, read
 from quotagate.importers.trees import complete, pod_resources
 from quotagate.manifests import keys
@@ -17,7 +17,10 @@ from quotagate.manifests.quantities import to_quantities
 
 _ROOT = "root"
 _USER_LABEL = "yunikorn.apache.org/username"
+# YuniKorn lets its other ConfigMap, yunikorn-configs, replace this one's queues.
+_DEFAULTS = "yunikorn-defaults"
 _DELAY = "preemption.delay"
+_LEAST_BYTES = 2**26
 _INSTEAD = {
     "maxapplications": "quotas count resources, not jobs",
     "adminacl": "RBAC says who may edit quotas",
@@ -82,7 +85,9 @@ def convert_yunikorn(sources: Sequence[Source], namespace: str, notes: list[str]
         partitions += [(source, partition) for partition in found]
     if not partitions:
         return []
-    (source, partition), *others = sorted(partitions, key=lambda pair: pair[1].name != "default")
+    (source, partition), *others = sorted(
+        partitions, key=lambda pair: (pair[1].name != "default", _DEFAULTS in pair[0].origin)
+    )
     for other, each in others:
         notes.append(f"{other.place}: partition {each.name} is left out; a cluster has only one")
     said: list[str] = []
@@ -115,7 +120,17 @@ def _draft(queue: _Queue, path: str, namespace: str, said: list[str]) -> Draft:
     def amounts(field: str, value: object) -> dict[str, int]:
         if isinstance(value, dict):
             value = {"cpu" if name == "vcore" else name: each for name, each in value.items()}
-        return pod_resources(read_amounts(field, value), f"{path}: {field}", said)
+        found = pod_resources(read_amounts(field, value), f"{path}: {field}", said)
+        if (
+            isinstance(value, dict)
+            and str(value.get("memory")).isdigit()
+            and 0 < found["memory"] < _LEAST_BYTES
+        ):
+            said.append(
+                f"{path}: {field}: memory is read as bytes and vcore as cores; before 1.0, "
+                "YuniKorn meant megabytes and millicores, so add M and m to such figures"
+            )
+        return found
 
     draft = Draft(queue.name, namespace, is_parent=queue.parent or bool(queue.queues))
     with within(path):
@@ -134,7 +149,8 @@ def _draft(queue: _Queue, path: str, namespace: str, said: list[str]) -> Draft:
 
 def _limit_members(draft: Draft, limit: _Limit, most: dict[str, int]) -> Iterator[str]:
     if most and "*" in limit.users:
-        draft.policy["members"] = {"by": _USER_LABEL, "max": to_quantities(most)}
+        earlier = read_amounts("limits", draft.policy.get("members", {}).get("max", {}))
+        draft.policy["members"] = {"by": _USER_LABEL, "max": to_quantities(tighter(earlier, most))}
         yield f"its limit on each user needs the label {_USER_LABEL} on the pods"
     if named := [user for user in limit.users if user != "*"]:
         yield f"limits for the users {listed(named)} have no equivalent: all members have one max"
