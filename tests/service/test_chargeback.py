@@ -205,3 +205,17 @@ def test_a_pod_on_a_flavors_node_is_recorded_under_that_flavor():
     team.read(0, "team")
     found = rows(team.sheet(HOUR), "namespace", "flavor", "hours", by=BREAKDOWNS, leaves=True)
     assert found == [("dev", "h100", 1), ("prod", "", 3)]
+
+
+@pytest.mark.parametrize(
+    ("plain", "a100", "guaranteed"),
+    [(32, 32, [32, 0]), (40, 32, [32, 8]), (24, 0, [16, 8]), (16, 32, [16, 0]), (0, 0, [0, 0])],
+)
+def test_guaranteed_hours_go_first_to_the_flavor_whose_min_covers_them(plain, a100, guaranteed):
+    def split(within_min, used):
+        return Split(within_min * HOUR, (used - within_min) * HOUR)
+
+    usage = {GPU: split(plain, 48), A100: split(a100, 32), H100: split(0, 16)}
+    sheet = Sheet({TEAM: usage}, flavors={A100: GPU, H100: GPU})
+    found = rows(sheet, "flavor", "guaranteed_hours", by=["flavor"], leaves=True)
+    assert found == list(zip(("a100", "h100"), guaranteed, strict=True))

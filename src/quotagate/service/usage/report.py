@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from quotagate.engine.model.amounts import FLAVOR_PREFIX
 from quotagate.service.usage.prices import Prices
-from quotagate.service.usage.sheets import Held, Holder, Path, Sheet, Split, divided, hours
+from quotagate.service.usage.sheets import Held, Holder, Path, Sheet, Split, Usage, divided, hours
 
 BREAKDOWNS = ("namespace", "member", "flavor")
 # Holds what was recorded with no breakdown.
@@ -58,7 +58,7 @@ class _Sum:
 
 
 class Tally:
-    """Adds sheets up. A quota's guaranteed part is spread evenly over all that it used that day."""
+    """Adds sheets up."""
 
     def __init__(self, choice: Choice) -> None:
         self.days_without_breakdown: set[str] = set()
@@ -86,7 +86,7 @@ class Tally:
                     pieces = list(_pieces(resource, totals, sheet.holders.get(path, {})))
                     if any(piece.holder == _UNKNOWN for piece in pieces):
                         self.days_without_breakdown.add(day)
-                    self._add(paths, resource, split, pieces)
+                    self._add(paths, resource, pieces, _guaranteed(split, usage, pieces))
 
     def take_rows(self, label: str) -> Iterator[tuple[int, Row]]:
         """Each with its depth in the tree. The tally then starts again."""
@@ -112,9 +112,10 @@ class Tally:
             )
             yield 0 if self._choice.leaves else len(path) - 1, row
 
-    def _add(self, paths: list[Path], resource: str, whole: Split, pieces: list[_Piece]) -> None:
+    def _add(
+        self, paths: list[Path], resource: str, pieces: list[_Piece], parts: list[int]
+    ) -> None:
         by = self._choice.by
-        parts = divided(whole.guaranteed, [piece.used for piece in pieces]) if pieces else ()
         for piece, guaranteed in zip(pieces, parts, strict=True):
             split = Split(guaranteed, piece.used - guaranteed)
             cost = self._cost(resource, piece, split)
@@ -138,6 +139,20 @@ class Tally:
             return None
         charged = 1 - piece.off_node / piece.used if prices.on_node_only else 1
         return price.of(resource, split) * charged
+
+
+def _guaranteed(whole: Split, usage: Usage, pieces: list[_Piece]) -> list[int]:
+    """Each piece's part. What a flavor's own min covers comes first; the rest is spread evenly."""
+    parts = [0] * len(pieces)
+    for key in {piece.flavor_key for piece in pieces} - {""}:
+        used = [piece.used * (piece.flavor_key == key) for piece in pieces]
+        covered = divided(min(usage[key].guaranteed, sum(used)), used)
+        parts = [sum(pair) for pair in zip(parts, covered, strict=True)]
+    rest = whole.guaranteed - sum(parts)
+    if rest <= 0:
+        return list(divided(whole.guaranteed, parts)) if rest else parts
+    uncovered = [piece.used - part for piece, part in zip(pieces, parts, strict=True)]
+    return [sum(pair) for pair in zip(parts, divided(rest, uncovered), strict=True)]
 
 
 def _pieces(
