@@ -101,3 +101,16 @@ def test_reading_a_large_file_shows_its_progress(monkeypatch):
     monkeypatch.setattr("quotagate.cli.reading._QUIET_SECONDS", 0)
     result = run("validate", "-", given="- {apiVersion: v1, kind: Secret}\n" * 16_000)
     assert "Reading standard input: 42%\nReading standard input: 83%\n" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("usage", "--prices", "absent.yaml"), "absent.yaml: cannot be read"),
+        (("flavors", "-f", "-"), "no Node was found"),
+    ],
+)
+def test_a_command_with_no_settings_gives_a_message_too(arguments, message):
+    result = run(*arguments, given=[{"apiVersion": "v1", "kind": "Secret"}])
+    assert result.exit_code == 2
+    assert message in result.stderr

@@ -4,7 +4,10 @@ import json
 
 import pytest
 
+from quotagate.cli.scenes import scene_of_files
+from quotagate.planning.difference import moves
 from quotagate.sandbox.nodes import GPU, MODEL
+from quotagate.settings.model import Values
 from tests.cli.running import plan, run, saved
 from tests.cli.test_flavors import H100, flavor, gpu_nodes
 from tests.manifests.written import Q, node, pod, profile, quota
@@ -113,3 +116,14 @@ def test_a_replay_on_nodes_that_cannot_work_says_why(tmp_path, hardware, flags, 
     result = simulated(tmp_path, ["x,a,0,1,1"], hardware, *flags)
     assert result.exit_code == 2
     assert words in " ".join(result.stderr.split())
+
+
+def test_a_what_if_lists_the_runtime_of_a_flavor_that_is_only_borrowed(tmp_path):
+    teams = [quota("a", {GPU: 8, H100: 8}, {GPU: 16}), quota("b", {GPU: 8}, {GPU: 16})]
+    before = [*TWO_MODELS, *teams, asking("borrower", "b", model="H100")]
+    engines = (
+        scene_of_files([str(saved(tmp_path / "all.json", each))], Values()).engine()
+        for each in (before, [*before, asking("owner", "a", model="H100")])
+    )
+    moved = {(m.quota, m.resource): (m.before.runtime, m.after.runtime) for m in moves(*engines)}
+    assert moved["b", H100] == (8, 0)

@@ -184,3 +184,10 @@ def test_the_members_of_a_quota_take_turns_in_the_queue():
     waiting = [of("ann", 0), of("ann", 1), of("bob", 0)]
     cluster = [*TEAM, policy("a", members={"by": "user"}), pod("full", "a", 4, node="n"), *waiting]
     assert [row["name"] for row in answer("queue", cluster)["queue"]] == ["ann-0", "bob-0", "ann-1"]
+
+
+def test_explain_does_not_promise_to_resume_a_job_that_reached_its_limit():
+    stopped = job("j", 1, uid="j", annotations={"quotagate.io/suspended": "RunTimeLimit"})
+    stopped["spec"]["suspend"], stopped["status"] = True, {"active": 0}
+    [note] = answer("explain", [quota("a", 1, 1), stopped], "job/j", "-n", "a")["notes"]
+    assert "at its run-time limit" in note

@@ -86,3 +86,21 @@ def test_the_events_of_a_reclaim_name_no_pod_of_another_namespace(cluster):
         [event] = wait_for(lambda reason=reason: cluster.events(reason=reason))
         assert "a pod of another namespace" in event["message"]
         assert "secret" not in event["message"]
+
+    def told_to_an_admin():
+        text = cluster.quotagate("explain", "team-b/secret-b", "-o", "json").stdout
+        return [(each["reason"], each["needed_by"]) for each in json.loads(text)["events"]]
+
+    wait_for(told_to_an_admin, [("Reclaimed", "team-a/secret-a")])
+
+
+def test_an_admin_is_told_for_whom_a_pod_of_another_namespace_will_be_evicted(cluster):
+    cluster.node(cpu=1)
+    cluster.serve("--reclaim-delay", "1h")
+    cluster.quota("a", 1)
+    cluster.quota("b", 0)
+    cluster.pod("borrower", "b", namespace="team-b")
+    cluster.wait_running("borrower")
+    cluster.pod("owner", "a", namespace="team-a")
+    wait_for(lambda: cluster.events(reason="EvictionPlanned"))
+    assert "Z, for team-a/owner" in cluster.quotagate("explain", "team-b/borrower").stdout

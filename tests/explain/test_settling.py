@@ -1,3 +1,5 @@
+import pytest
+
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.explain.record import Statement
 from quotagate.explain.settling import best_statement
@@ -9,3 +11,9 @@ def test_a_start_time_comes_only_from_the_leader_who_holds_the_room():
     promised = Statement("AtMax", "it starts by 2026-02-02T00:00:00Z if pods end")
     fresh = Wait(Reason.AT_MAX, "its max is 4")
     assert best_statement(fresh, promised).starts_by == "2026-02-02T00:00:00Z"
+
+
+@pytest.mark.parametrize("reason", ["ReclaimDeadline", "EvictionRefused", "Standoff"])
+def test_a_reason_that_only_the_leader_can_know_is_not_replaced(reason):
+    said = Statement(reason, "as the leader has it")
+    assert best_statement(Wait(Reason.RECLAIM_PLANNED, "a copy knows no better"), said) == said

@@ -3,7 +3,8 @@ from types import SimpleNamespace
 
 from quotagate.engine.model.decisions import Cause, Evict
 from quotagate.engine.model.objects import Pod
-from quotagate.service.dashboard.evictions import Evicted, by_workload, keep_evictions
+from quotagate.service.dashboard.evicted import Evicted, by_workload
+from quotagate.service.dashboard.evictions import keep_evictions
 from quotagate.service.tasks import cancel
 
 

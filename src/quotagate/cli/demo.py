@@ -31,8 +31,8 @@ _COLOURS = dict(zip(cast.MINS, ("yellow", "magenta", "cyan"), strict=True))
 _NEXT = """\
 Every outcome was as promised. Next:
 
-  quotagate sandbox --gpus 2     a cluster like this one, for your own kubectl
-  quotagate plan examples/lab    the same decisions from files, with no cluster"""
+  quotagate sandbox --nodes 4 --gpus 2   a cluster like this one, for your own kubectl
+  quotagate plan examples/lab            the same decisions from files, with no cluster"""
 
 
 @click.command("demo")

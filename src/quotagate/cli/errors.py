@@ -18,7 +18,7 @@ class Failure(click.ClickException):
 
 @contextmanager
 def reporting(*errors: type[Exception]) -> Iterator[None]:
-    """Turns InputError, and the errors given, into a Failure. Works as a decorator too."""
+    """Turns InputError, and the errors given, into a Failure."""
     expected: tuple[type[Exception], ...] = (InputError, *errors)
     try:
         yield

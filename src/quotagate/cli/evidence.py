@@ -12,7 +12,7 @@ from quotagate.explain.inquiry import Evidence
 from quotagate.explain.record import statements
 from quotagate.explain.victims import notices
 from quotagate.manifests.files import Source
-from quotagate.planning.snapshot import is_quota
+from quotagate.planning.sorting import is_quota
 from quotagate.planning.tenant_report import CONFIG_MAP, REFRESH_SECONDS, read_report, report_among
 
 

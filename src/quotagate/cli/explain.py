@@ -1,7 +1,9 @@
 """`quotagate explain`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
+from datetime import datetime
 
 import click
 
@@ -13,14 +15,21 @@ from quotagate.cli.explanation_view import render_explanation
 from quotagate.cli.options import with_settings
 from quotagate.cli.output import output_option, print_data
 from quotagate.cli.scenes import files_option, scene_of_files
+from quotagate.engine.model.decisions import Cause
+from quotagate.explain.answer import Happening
 from quotagate.explain.inquiry import Evidence, explain
 from quotagate.explain.record import read_happenings, read_owner
 from quotagate.explain.subject import Subject
 from quotagate.kube.client import Client
+from quotagate.kube.errors import ApiError
+from quotagate.manifests.errors import InputError
 from quotagate.planning.live import read_cluster
+from quotagate.service.dashboard.evicted import Evicted, recent_evictions
 from quotagate.settings import decisions
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
+
+_SAME_MOMENT_SECONDS = 2
 
 
 @click.command("explain")
@@ -72,7 +81,24 @@ async def _gather(
     access = await find_access(client, target, settings)
     subject = subject._replace(namespace=access.namespace)
     evidence = evidence_of(access, await read_cluster(client, access.reach))
+    happenings = await read_happenings(client, access.namespace)
+    if happenings and access.reach.is_whole and any(map(_hides_a_name, happenings)):
+        with suppress(ApiError, InputError):
+            evictions = await recent_evictions(client, await target.home(client))
+            happenings = [_with_name(each, access.namespace, evictions) for each in happenings]
     return subject, evidence._replace(
-        happenings=await read_happenings(client, access.namespace),
-        owner=await read_owner(client, subject),
+        happenings=happenings, owner=await read_owner(client, subject)
     )
+
+
+def _hides_a_name(event: Happening) -> bool:
+    return event.reason in (Cause.RECLAIMED, Cause.DISPLACED) and not event.needed_by
+
+
+def _with_name(event: Happening, namespace: str, evictions: Sequence[Evicted]) -> Happening:
+    """An event names no pod of another namespace. The leader's own list does."""
+    if not _hides_a_name(event):
+        return event
+    key, time = f"{namespace}/{event.pod}", datetime.fromisoformat(event.time).timestamp()
+    same = (e for e in evictions if e.pod == key and abs(e.time - time) <= _SAME_MOMENT_SECONDS)
+    return replace(event, needed_by=next((each.for_pod for each in same), None))

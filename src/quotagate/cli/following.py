@@ -1,7 +1,7 @@
-"""Showing something about a cluster once, or again at each change."""
+"""Showing something about files or a cluster once, or again at each change."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from quotagate.cli.access import Access, find_access
 from quotagate.cli.cluster import Target
 from quotagate.cli.evidence import evidence_of, warn_of_partial_view
 from quotagate.cli.output import print_data, to_yaml, warn
+from quotagate.cli.scenes import scene_of_files
 from quotagate.cli.terminal import redraw
 from quotagate.explain.inquiry import Evidence
 from quotagate.kube.client import Client
@@ -25,27 +26,39 @@ watch_option = click.option("-w", "--watch", is_flag=True, help="Keep it current
 Render = Callable[[Evidence, bool], str | Json]
 
 
-def print_frame(frame: str | Json, output: str) -> None:
+def _print(frame: str | Json, output: str) -> None:
     if isinstance(frame, str):
         click.echo(frame)
     else:
         print_data(frame, output)
 
 
-def show_cluster(
-    target: Target, settings: Values, render: Render, output: str, *, watch: bool
+def show(
+    files: Sequence[str],
+    target: Target,
+    settings: Values,
+    render: Render,
+    output: str,
+    *,
+    watch: bool,
 ) -> None:
-    async def show(client: Client) -> None:
+    if files and watch:
+        raise click.UsageError("--watch needs a cluster, and cannot be used with -f")
+    if files:
+        _print(render(Evidence(scene_of_files(files, settings, target.namespace)), True), output)
+        return
+
+    async def show_cluster(client: Client) -> None:
         access = await find_access(client, target, settings)
         evidence = evidence_of(access, await read_cluster(client, access.reach))
         warn_of_partial_view(access, evidence)
         first = render(evidence, True)
         if watch:
             await follow_cluster(client, access.reach, _Follower(access, render, output).show)
-        print_frame(first, output)
+        _print(first, output)
 
     with suppress(KeyboardInterrupt) if watch else nullcontext():
-        target.run(show)
+        target.run(show_cluster)
 
 
 @dataclass

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import click
 
-from quotagate.cli.errors import Failure, reporting
+from quotagate.cli.errors import Failure
 from quotagate.cli.output import print_data, safe, to_yaml
 from quotagate.cli.reading import read_files
 from quotagate.importers.convert import Conversion, convert_quotas, convert_settings, unconverted
@@ -32,7 +32,6 @@ from quotagate.manifests.foreign import unpacked
     help="Which to print, when the files hold both.",
 )
 @click.option("-o", "--output", type=click.Choice(["yaml", "json"]), default="yaml")
-@reporting()
 def command(
     files: Sequence[str],
     feature_gates: Sequence[str],

@@ -38,6 +38,13 @@ class LazyGroup(click.Group):
         command: click.Command = import_module(f"quotagate.cli.{module}").command
         return command
 
+    def invoke(self, ctx: click.Context) -> object:
+        """Bad input ends any command with a message."""
+        from quotagate.cli.errors import reporting
+
+        with reporting():
+            return super().invoke(ctx)
+
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         names = [name for name in COMMANDS if name.startswith(incomplete)]
         options = click.Command.shell_complete(self, ctx, incomplete)

@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from quotagate.cli.errors import reporting
 from quotagate.settings.model import Setting, resolve
 
 # One config file serves every command, so each passes over the keys that these declare.
@@ -22,8 +21,7 @@ def with_settings(
 ) -> Callable[[Callback], Callback]:
     """Adds --config and a flag for each setting, and passes the command `settings: Values`.
 
-    An InputError from the command becomes a message and exit status 2. With `shown`, --help lists
-    only those settings.
+    With `shown`, --help lists only those settings.
     """
     declared = tuple(settings)
 
@@ -31,9 +29,8 @@ def with_settings(
         @wraps(command)
         def run(config: str | None, **arguments: Any) -> Any:
             flags = {each.name: _given(arguments.pop(_parameter(each))) for each in declared}
-            with reporting():
-                values = resolve(declared, flags, os.environ, config, _every_setting)
-                return command(settings=values, **arguments)
+            values = resolve(declared, flags, os.environ, config, _every_setting)
+            return command(settings=values, **arguments)
 
         decorated: Callback = run
         for setting in reversed(declared):

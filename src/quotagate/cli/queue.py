@@ -6,10 +6,10 @@ import click
 
 from quotagate.cli import completion
 from quotagate.cli.cluster import Target, cluster_options
-from quotagate.cli.following import print_frame, show_cluster, watch_option
+from quotagate.cli.following import show, watch_option
 from quotagate.cli.options import with_settings
 from quotagate.cli.output import output_option
-from quotagate.cli.scenes import files_option, scene_of_files
+from quotagate.cli.scenes import files_option
 from quotagate.cli.terminal import fitted_table
 from quotagate.cli.tree_view import short_amount
 from quotagate.explain.inquiry import Evidence
@@ -62,13 +62,7 @@ def command(
             return _text(found, evidence.scene.now)
         return {"queue": [each.as_data() for each in found]}
 
-    if files and watch:
-        raise click.UsageError("--watch needs a cluster, and cannot be used with -f")
-    if files:
-        scene = scene_of_files(files, settings, target.namespace)
-        print_frame(render(Evidence(scene), True), output)
-    else:
-        show_cluster(target, settings, render, output, watch=watch)
+    show(files, target, settings, render, output, watch=watch)
 
 
 def _text(found: list[Queued], now: float) -> str:

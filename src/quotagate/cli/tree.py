@@ -7,11 +7,11 @@ import click
 
 from quotagate.cli import completion
 from quotagate.cli.cluster import Target, cluster_options
-from quotagate.cli.following import print_frame, show_cluster, watch_option
+from quotagate.cli.following import show, watch_option
 from quotagate.cli.options import with_settings
 from quotagate.cli.output import output_option
 from quotagate.cli.policy_view import render_policies
-from quotagate.cli.scenes import files_option, scene_of_files
+from quotagate.cli.scenes import files_option
 from quotagate.cli.terminal import fitted_table, heading, wrapped
 from quotagate.cli.tree_view import render_bars
 from quotagate.explain.inquiry import Evidence
@@ -58,13 +58,7 @@ def command(
         view = overview(evidence, choice._replace(must_exist=must_exist))
         return _text(view) if output == "text" else view.as_data()
 
-    if files and watch:
-        raise click.UsageError("--watch needs a cluster, and cannot be used with -f")
-    if files:
-        scene = scene_of_files(files, settings, target.namespace)
-        print_frame(render(Evidence(scene), True), output)
-    else:
-        show_cluster(target, settings, render, output, watch=watch)
+    show(files, target, settings, render, output, watch=watch)
 
 
 def _text(view: Overview) -> str:

@@ -15,7 +15,8 @@ from quotagate.planning.outsized import outsized
 from quotagate.planning.policy_review import policy_findings
 from quotagate.planning.review import Finding, Review, pool_findings
 from quotagate.planning.scene import Scene
-from quotagate.planning.snapshot import Snapshot, is_quota, read_snapshot
+from quotagate.planning.snapshot import Snapshot, read_snapshot
+from quotagate.planning.sorting import is_quota
 from quotagate.settings import decisions
 from quotagate.settings.build import build_policy, build_reader, build_rules
 from quotagate.settings.model import Values

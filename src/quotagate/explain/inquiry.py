@@ -1,10 +1,11 @@
 """Putting an explanation together, from a view of the whole cluster or of one namespace."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.decisions import Reason
+from quotagate.engine.model.decisions import Cause, Reason
 from quotagate.engine.model.objects import DEFAULT_QUOTA, RESERVED_QUOTAS, Pod
 from quotagate.explain import record, room
 from quotagate.explain.answer import Explanation, Happening, PlannedEviction, Reclaim
@@ -122,10 +123,15 @@ def _happenings(
     others = {
         p.name for p in evidence.scene.snapshot.pods if p.namespace == subject.namespace
     } - own
+    evicted = {
+        each.pod: each.time for each in evidence.happenings if each.reason in record.EVICTIONS
+    }
     return [
         each
         for each in evidence.happenings
         if each.reason not in record.WAITS
+        # The eviction says it all again.
+        and not (each.reason == record.PLANNED and each.time <= evicted.get(each.pod, ""))
         and (each.pod in own or (each.pod not in others and subject.may_have_owned(each.pod)))
     ][-_MOST_EVENTS:]
 
@@ -135,11 +141,18 @@ def _planned_eviction(pods: list[Pod], evidence: Evidence) -> PlannedEviction | 
         return likely_eviction(pods, evidence.scene)
     said = evidence.statements
     waiting = {pod.key: said[pod.uid] for pod in evidence.scene.snapshot.pods if pod.uid in said}
-    return announced_eviction(pods, evidence.notices, evidence.happenings or (), waiting)
+    found = announced_eviction(pods, evidence.notices, evidence.happenings or (), waiting)
+    # The leader names no pod of another namespace, but whoever sees them all can work it out.
+    if found and not found.needed_by and evidence.is_whole:
+        likely = likely_eviction(pods, evidence.scene)
+        return replace(found, needed_by=likely.needed_by) if likely else found
+    return found
 
 
 def _owner_remarks(owner: Owner | None) -> Iterable[str]:
-    if owner and owner.mark:
+    if owner and owner.suspended and owner.mark == Cause.RUN_TIME_LIMIT:
+        yield "quotagate has suspended it at its run-time limit. To run it again, resume it."
+    elif owner and owner.mark:
         yield "quotagate has suspended it for a reclaim, and resumes it once its pods are gone."
     elif owner and owner.suspended:
         yield "It is suspended."

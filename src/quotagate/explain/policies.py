@@ -1,13 +1,13 @@
 """The changes to a QuotaPolicy that would let a pod start. Each is tried before it is offered."""
 
 import json
-import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import islice
 
 from quotagate.engine.model.objects import Pod
 from quotagate.explain.answer import Remedy
+from quotagate.explain.change import kubectl
 from quotagate.manifests.objects import Json
 from quotagate.planning.playthrough import Outcome
 from quotagate.planning.scene import Scene
@@ -29,10 +29,10 @@ def policy_remedies(
         policies = given | {policy.key: given[policy.key]._replace(policy=policy)}
         outcome = replace(scene, snapshot=replace(scene.snapshot, policies=policies)).outcome()
         if any(each.pod.uid == pod.uid for each in outcome.start):
-            command = ["kubectl", "-n", policy.namespace, "patch", "quotapolicy", policy.name]
-            command += ["--type", "merge", "-p", json.dumps({"spec": spec})]
+            patch = ("--type", "merge", "-p", json.dumps({"spec": spec}))
+            command = kubectl(policy.namespace, "patch", "quotapolicy", policy.name, *patch)
             evicts = sorted({each.pod.key for each in outcome.go} - going)
-            yield Remedy(summary, [shlex.join(command)] if spec else [], evicts)
+            yield Remedy(summary, [command] if spec else [], evicts)
 
 
 def _changes(rulings: Rulings, pod: Pod, path: Collection[str]) -> Iterator[_Change]:

@@ -16,15 +16,16 @@ from quotagate.manifests import keys
 from quotagate.manifests.files import Source
 
 EVICTIONS = frozenset(Cause)
+PLANNED = "EvictionPlanned"
 # Events with these reasons repeat what a pod's condition said.
 WAITS = frozenset(Reason)
 RECLAIMS = frozenset(
-    (Reason.RECLAIM_PLANNED, Reason.MIN_RUN_TIME, Reason.EVICTION_LIMIT, Reason.RECLAIMING)
-)
+    (Reason.RECLAIM_PLANNED, Reason.MIN_RUN_TIME, Reason.EVICTION_LIMIT, Reason.RECLAIM_DEADLINE)
+) | {Reason.RECLAIMING}
 # These depend on what has happened, which only the leader remembers.
 HISTORICAL = RECLAIMS | {
     *(Reason.ROOM_HELD, Reason.RELEASE_REFUSED, Reason.VETOED, Reason.DISRUPTION_BUDGET),
-    Reason.UNSCHEDULABLE,
+    *(Reason.UNSCHEDULABLE, Reason.EVICTION_REFUSED, Reason.STANDOFF),
 }
 
 _DUE = re.compile(r"will be evicted at (\S+Z)")

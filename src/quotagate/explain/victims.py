@@ -4,13 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from quotagate.engine.model.objects import Pod
 from quotagate.explain.answer import Happening, PlannedEviction
-from quotagate.explain.record import Statement, beneficiary
+from quotagate.explain.record import PLANNED, Statement, beneficiary
 from quotagate.explain.settling import settled_engine
 from quotagate.manifests import keys
 from quotagate.manifests.files import Source
 from quotagate.planning.scene import Scene
-
-_PLANNED = "EvictionPlanned"
 
 
 def notices(sources: Iterable[Source]) -> dict[str, str]:
@@ -35,7 +33,7 @@ def announced_eviction(
         return None
     first = min(victims, key=lambda pod: times[pod.uid])
     at = times[first.uid]
-    said = [e.message for e in events if (e.reason, e.pod) == (_PLANNED, first.name)]
+    said = [e.message for e in events if (e.reason, e.pod) == (PLANNED, first.name)]
     message = said[-1] if said else None
     # Events expire, and the user may not be allowed to read them.
     claimants = (k for k, each in waiting.items() if each.due == at and first.key in each.message)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from quotagate.engine.engine import Engine
+from quotagate.engine.model.amounts import Amounts, total
 from quotagate.engine.model.objects import RESERVED_QUOTAS
 from quotagate.planning.playthrough import Outcome
 from quotagate.planning.standings import naming_its_flavors
@@ -25,16 +26,18 @@ class Move(NamedTuple):
 
 def moves(before: Engine, after: Engine) -> Iterator[Move]:
     for name in sorted({*before.quotas, *after.quotas}.difference(RESERVED_QUOTAS)):
-        old, new = _bounds(before, name), _bounds(after, name)
+        # A flavor that it only borrows has a runtime too.
+        asked = total(each.figures(name).request for each in (before, after) if name in each.quotas)
+        old, new = _bounds(before, name, asked), _bounds(after, name, asked)
         for resource in sorted({*old, *new}):
             if old.get(resource) != new.get(resource):
                 yield Move(name, resource, old.get(resource), new.get(resource))
 
 
-def _bounds(engine: Engine, name: str) -> dict[str, Bounds]:
+def _bounds(engine: Engine, name: str, asked: Amounts) -> dict[str, Bounds]:
     if name not in engine.quotas:
         return {}
-    spec, runtime = naming_its_flavors(engine.quotas[name]), engine.figures(name).runtime
+    spec, runtime = naming_its_flavors(engine.quotas[name], asked), engine.figures(name).runtime
     return {r: Bounds(spec.min.get(r, 0), most, runtime.get(r, 0)) for r, most in spec.max.items()}
 
 

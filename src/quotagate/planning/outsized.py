@@ -6,7 +6,7 @@ from quotagate.engine.model.objects import MAX_DEPTH, RESERVED_QUOTAS
 from quotagate.manifests import keys, rules
 from quotagate.manifests.files import Source
 from quotagate.planning.review import Finding
-from quotagate.planning.snapshot import is_quota
+from quotagate.planning.sorting import is_quota
 
 
 def outsized(sources: Iterable[Source], stored: Iterable[Source] = ()) -> list[Finding]:

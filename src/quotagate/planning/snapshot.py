@@ -1,53 +1,33 @@
-"""Objects, sorted by kind and read into values."""
+"""Objects, read into values."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 from quotagate.engine.model.amounts import NOTHING, Amounts
 from quotagate.engine.model.objects import DisruptionBudget, Flavor, GangSpec, Node, Pod, Stage
 from quotagate.manifests import keys
 from quotagate.manifests.budgets import read_budget
 from quotagate.manifests.documents import Warn
-from quotagate.manifests.errors import InputError, closest, within
+from quotagate.manifests.errors import InputError, within
 from quotagate.manifests.files import Source
 from quotagate.manifests.flavors import read_flavor
-from quotagate.manifests.foreign import QUEUES, kind_of
 from quotagate.manifests.objects import Fields, Named, NodeObject, PodObject, typed
 from quotagate.manifests.placement import read_placement
 from quotagate.manifests.pods import SYSTEM_PRIORITIES, pod_warnings
 from quotagate.manifests.profiles import Profile, read_profile, root_quota
 from quotagate.manifests.quotas import quota_warnings
-from quotagate.manifests.related import KINDS as RELATED_KINDS
 from quotagate.manifests.requests import effective_requests
 from quotagate.planning.ownership import Ownership, name_of
 from quotagate.planning.policies import GivenPolicy, Policies
 from quotagate.planning.related import with_related
+from quotagate.planning.sorting import OWNER, sort_by_kind
 from quotagate.planning.workload_names import WorkloadName
 from quotagate.workloads.batch import join_all, owner_from
 from quotagate.workloads.groups import read_group, read_layers
-from quotagate.workloads.kinds import Kinds
 from quotagate.workloads.model import Owner
 from quotagate.workloads.reader import WorkloadReader
 
-_UPSTREAM = "scheduling.x-k8s.io"
-# With their API groups.
-_KINDS = {
-    "PriorityClass": ("scheduling.k8s.io",),
-    "Node": ("",),
-    "Flavor": ("quotagate.io",),
-    "QuotaPolicy": ("quotagate.io",),
-    "ElasticQuota": ("scheduling.sigs.k8s.io",),
-    "ElasticQuotaProfile": ("quota.koordinator.sh",),
-    "Pod": ("",),
-    "PodGroup": ("scheduling.sigs.k8s.io", _UPSTREAM, "scheduling.volcano.sh", "scheduling.k8s.io"),
-    "ClusterNetworkTopology": ("scheduling.koordinator.sh",),
-    "PodDisruptionBudget": ("policy",),
-    **{name: (kind.group,) for name, kind in RELATED_KINDS.items()},
-}
-# Stands for every kind in the table of owners.
-_OWNER = "owner"
 _OBJECT_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
 
 
@@ -89,7 +69,7 @@ def read_snapshot(
     sources = list(sources)
     reader = with_related(reader, sources, warn, live=live)
     loader = _Loader(reader, warn, live, other_nodes, capacity)
-    by_kind = _sort(sources, reader.kinds, warn)
+    by_kind = sort_by_kind(sources, reader.kinds, warn)
     for kind, read in loader.readers().items():
         for source in by_kind[kind]:
             try:
@@ -103,31 +83,6 @@ def read_snapshot(
     return loader.finish()
 
 
-def is_quota(source: Source) -> bool:
-    return source.kind == "ElasticQuota" and source.group in _KINDS[source.kind]
-
-
-def _sort(sources: Iterable[Source], owners: Kinds, warn: Warn) -> dict[str, list[Source]]:
-    found: dict[tuple[str, str, str], Source] = {}
-    by_kind = defaultdict(list)
-    for number, source in enumerate(sources):
-        if source.group not in _KINDS.get(source.kind, ()):
-            if owners.find(source.manifest["apiVersion"], source.kind):
-                by_kind[_OWNER].append(source)
-                continue
-            _warn_of_near_miss(source, warn)
-            continue
-        if not source.name and not (source.kind == "Pod" and "generateName" in source.metadata):
-            raise InputError(f"{source.place}: metadata.name is missing")
-        key = (source.kind, source.namespace, source.name or f"#{number}")
-        if key in found and found[key].manifest != source.manifest:
-            warn(f"{source.place}: replaces the one of the same name in {found[key].origin}")
-        found[key] = source
-    for source in found.values():
-        by_kind[source.kind].append(source)
-    return by_kind
-
-
 def _require_text(source: Source) -> None:
     """The decoder refuses these too, but does not say which key it was."""
     for name in ("labels", "annotations"):
@@ -137,20 +92,6 @@ def _require_text(source: Source) -> None:
                 raise InputError(
                     f"metadata.{name}: the value of {key} must be text: put it in quotes"
                 )
-
-
-def _warn_of_near_miss(source: Source, warn: Warn) -> None:
-    if system := QUEUES.get(kind_of(source)):
-        warn(f"{source.place}: skipped; convert {system}'s objects with `quotagate import`")
-    elif source.kind in _KINDS:
-        warn(f"{source.place}: skipped; its API group should be {_KINDS[source.kind][0]!r}")
-    elif meant := _kind_meant(source.kind):
-        warn(f"{source.place}: skipped; did you mean the kind {meant}?")
-
-
-@lru_cache(256)
-def _kind_meant(kind: str) -> str | None:
-    return closest(kind, _KINDS, cutoff=0.85)
 
 
 class _PriorityClass(Fields):
@@ -191,7 +132,7 @@ class _Loader:
             "ElasticQuota": self._quota,
             "ElasticQuotaProfile": self._profile,
             "Pod": self._pod,
-            _OWNER: self._owner,
+            OWNER: self._owner,
             "PodGroup": self._group,
             "ClusterNetworkTopology": self._topology,
             "PodDisruptionBudget": self._budget,

@@ -83,7 +83,8 @@ class Forewarnings:
         if notice and wanted:
             self._told[uid] = wanted
             why = for_namespace(pod.namespace, notice.message)
-            message = f"This pod will be evicted at {wanted}. {why}"
+            why = why.removeprefix("Evicted") if why.startswith("Evicted ") else f". {why}"
+            message = f"This pod will be evicted at {wanted}{why}"
             self._events.emit(PODS, pod, "EvictionPlanned", message)
         else:
             self._told.pop(uid, None)

@@ -54,7 +54,7 @@ class Term:
         self._group_statuses = StatusWriter(client, view, pod_group_update)
 
     async def run(self, jobs: Sequence[LeaderJob]) -> None:
-        side_jobs = (
+        side_jobs: tuple[Callable[[], Awaitable[None]], ...] = (
             self._forewarnings.run,
             self.events.run,
             self._conditions.run,

@@ -1,71 +1,29 @@
-"""The latest evictions, kept in a ConfigMap so that every replica can show them."""
+"""The leader's job: keep the list of the latest evictions."""
 
 import asyncio
 import logging
 from collections import deque
-from contextlib import suppress
 
 import msgspec
 
 from quotagate.engine.model.decisions import Evict
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
-from quotagate.kube.objects import Json
 from quotagate.kube.resources import CONFIG_MAPS
 from quotagate.planning.workload_names import stands_alone, workload_of
 from quotagate.service import clock
 from quotagate.service.control.term import Term
+from quotagate.service.dashboard.evicted import KEY, NAME, Evicted, recent_evictions
 from quotagate.service.names import own_metadata
 from quotagate.service.tasks import Signal, persist
-from quotagate.service.usage.records import LaterFormat, check_format
+from quotagate.service.usage.records import LaterFormat
 
 log = logging.getLogger(__name__)
 
-NAME = "quotagate-evictions"
 MOST = 100
-_KEY = "evictions.json"
 _LONGEST_MESSAGE = 1024
-_TOGETHER_SECONDS = 10
 # Between saves. What a crash loses is at most this much, and the write under way.
 _PAUSE_SECONDS = 0.25
-
-
-class Evicted(msgspec.Struct):
-    time: int
-    pod: str
-    quota: str
-    cause: str
-    message: str
-    for_pod: str | None = None
-    # None for a pod that stands alone.
-    workload: str | None = None
-
-
-async def recent_evictions(client: Client, namespace: str) -> list[Evicted]:
-    """Newest first."""
-    return _read(await client.find(CONFIG_MAPS, NAME, namespace))
-
-
-def by_workload(evictions: list[Evicted]) -> list[Json]:
-    """The pods that one workload lost at about one time, for one cause, share a row."""
-    rows: list[Json] = []
-    latest: dict[tuple[str | None, str], Json] = {}
-    for each in evictions:
-        row = latest.get((each.workload, each.cause)) if each.workload else None
-        if row is None or row["time"] - each.time > _TOGETHER_SECONDS:
-            row = msgspec.structs.asdict(each) | {"pods": [each.pod], "count": 0}
-            latest[each.workload, each.cause] = row
-            rows.append(row)
-        row["count"] += 1
-    return rows
-
-
-def _read(stored: Json | None) -> list[Evicted]:
-    if stored:
-        check_format(stored)
-        with suppress(msgspec.DecodeError):
-            return msgspec.json.decode(stored.get("data", {}).get(_KEY, ""), type=list[Evicted])
-    return []
 
 
 async def keep_evictions(namespace: str, term: Term) -> None:
@@ -112,5 +70,5 @@ async def _prepend(client: Client, namespace: str, batch: list[Evicted]) -> None
     except LaterFormat as error:
         log.info("not saving the latest evictions: %s", error)
         return
-    data = {_KEY: msgspec.json.encode([*batch, *older][:MOST]).decode()}
+    data = {KEY: msgspec.json.encode([*batch, *older][:MOST]).decode()}
     await client.apply(CONFIG_MAPS, {"metadata": own_metadata(NAME, namespace), "data": data})

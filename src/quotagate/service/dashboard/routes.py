@@ -13,7 +13,7 @@ from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
 from quotagate.kube.objects import Json
 from quotagate.manifests.errors import InputError
-from quotagate.service.dashboard.evictions import by_workload, recent_evictions
+from quotagate.service.dashboard.evicted import by_workload, recent_evictions
 from quotagate.service.dashboard.history import History
 from quotagate.service.dashboard.overview import overview
 from quotagate.service.dashboard.scope import Scope

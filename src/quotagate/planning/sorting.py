@@ -1,0 +1,69 @@
+"""Sorting objects by kind, with a warning for those that only look like ours."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+
+from quotagate.manifests.documents import Warn
+from quotagate.manifests.errors import InputError, closest
+from quotagate.manifests.files import Source
+from quotagate.manifests.foreign import QUEUES, kind_of
+from quotagate.manifests.related import KINDS as RELATED_KINDS
+from quotagate.workloads.kinds import Kinds
+
+_UPSTREAM = "scheduling.x-k8s.io"
+# With their API groups.
+_KINDS = {
+    "PriorityClass": ("scheduling.k8s.io",),
+    "Node": ("",),
+    "Flavor": ("quotagate.io",),
+    "QuotaPolicy": ("quotagate.io",),
+    "ElasticQuota": ("scheduling.sigs.k8s.io",),
+    "ElasticQuotaProfile": ("quota.koordinator.sh",),
+    "Pod": ("",),
+    "PodGroup": ("scheduling.sigs.k8s.io", _UPSTREAM, "scheduling.volcano.sh", "scheduling.k8s.io"),
+    "ClusterNetworkTopology": ("scheduling.koordinator.sh",),
+    "PodDisruptionBudget": ("policy",),
+    **{name: (kind.group,) for name, kind in RELATED_KINDS.items()},
+}
+# Stands for every kind in the table of owners.
+OWNER = "owner"
+
+
+def is_quota(source: Source) -> bool:
+    return source.kind == "ElasticQuota" and source.group in _KINDS[source.kind]
+
+
+def sort_by_kind(sources: Iterable[Source], owners: Kinds, warn: Warn) -> dict[str, list[Source]]:
+    found: dict[tuple[str, str, str], Source] = {}
+    by_kind = defaultdict(list)
+    for number, source in enumerate(sources):
+        if source.group not in _KINDS.get(source.kind, ()):
+            if owners.find(source.manifest["apiVersion"], source.kind):
+                by_kind[OWNER].append(source)
+                continue
+            _warn_of_near_miss(source, warn)
+            continue
+        if not source.name and not (source.kind == "Pod" and "generateName" in source.metadata):
+            raise InputError(f"{source.place}: metadata.name is missing")
+        key = (source.kind, source.namespace, source.name or f"#{number}")
+        if key in found and found[key].manifest != source.manifest:
+            warn(f"{source.place}: replaces the one of the same name in {found[key].origin}")
+        found[key] = source
+    for source in found.values():
+        by_kind[source.kind].append(source)
+    return by_kind
+
+
+def _warn_of_near_miss(source: Source, warn: Warn) -> None:
+    if system := QUEUES.get(kind_of(source)):
+        warn(f"{source.place}: skipped; convert {system}'s objects with `quotagate import`")
+    elif source.kind in _KINDS:
+        warn(f"{source.place}: skipped; its API group should be {_KINDS[source.kind][0]!r}")
+    elif meant := _kind_meant(source.kind):
+        warn(f"{source.place}: skipped; did you mean the kind {meant}?")
+
+
+@lru_cache(256)
+def _kind_meant(kind: str) -> str | None:
+    return closest(kind, _KINDS, cutoff=0.85)
