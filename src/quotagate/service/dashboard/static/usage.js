@@ -47,7 +47,7 @@ function drawChart(days) {
   const labelled = (index) => (shown.length - 1 - index) % every === 0;
   fill(byId("chart"), shown.map((day, index) => column(day, most, unit, labelled(index))));
   const sum = (key) => hoursText(shown.reduce((total, day) => total + day[key], 0));
-  const unknown = shown.some((day) => day.unknown_seconds) ? " * quotagate was down for part of that day." : "";
+  const unknown = shown.some((day) => day.unknown_seconds) ? " * usage was not watched for part of that day." : "";
   byId("usage-note").textContent =
     `${sum("guaranteed")} guaranteed and ${sum("borrowed")} borrowed ${unit} ` +
     `from ${shown[0].day} to ${shown.at(-1).day}, by UTC day.${unknown}`;
@@ -63,6 +63,6 @@ function column(day, most, unit, labelled) {
   node.setAttribute("role", "img");
   node.title = `${day.day}: ${hoursText(day.guaranteed)} guaranteed and ` +
     `${hoursText(day.borrowed)} borrowed ${unit}` +
-    (day.unknown_seconds ? `; quotagate was down for ${day.unknown_seconds} s` : "");
+    (day.unknown_seconds ? `; usage was not watched for ${day.unknown_seconds} s` : "");
   return node;
 }
