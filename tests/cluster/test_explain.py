@@ -129,7 +129,7 @@ def tenant(cluster):
         yield cluster.plane.service_account_kubeconfig("tenant", TEAM)
 
 
-def test_a_tenant_learns_why_it_waits_and_who_needed_its_room(cluster, tenant):
+def test_a_tenant_learns_why_it_waits_and_which_quota_needed_its_room(cluster, tenant):
     cluster.node(cpu=2)
     cluster.serve()
     cluster.quota(TEAM, 1, namespace=TEAM)
@@ -141,7 +141,10 @@ def test_a_tenant_learns_why_it_waits_and_who_needed_its_room(cluster, tenant):
     cluster.wait_gone("goes")
     wait_for(lambda: cluster.events("goes", "Reclaimed"))
     gone = explain(cluster, "goes", "-n", TEAM, kubeconfig=tenant)
-    assert (gone["state"], gone["events"][0]["needed_by"]) == ("Evicted", "default/owner")
+    assert (gone["state"], gone["events"][0]["needed_by"]) == ("Evicted", None)
+    assert "a pod of another namespace: quota other takes back" in gone["events"][0]["message"]
+    assert "default/owner" not in str(gone)
+    assert explain(cluster, "goes", "-n", TEAM)["events"][0]["needed_by"] == "default/owner"
 
     cluster.wait_running("owner")
     cluster.pod("again", namespace=TEAM)
