@@ -22,34 +22,11 @@ from tests.engine.simulation.run import simulate, watch
 from tests.engine.simulation.world import World
 
 # With the seeds that have found a fault.
-SEEDS = sorted(
-    {
-        *range(70),
-        102,
-        184,
-        200,
-        205,
-        312,
-        313,
-        512,
-        561,
-        563,
-        577,
-        585,
-        724,
-        1003,
-        1072,
-        3440,
-        3489,
-        4085,
-        4364,
-        4446,
-        4739,
-        4921,
-        5116,
-        5169,
-    }
-)
+SEEDS = [
+    *range(70), 102, 184, 200, 205, 312, 313, 420, 512, 531, 561, 563, 568, 577, 585, 666, 724,
+    1003, 1072, 1887, 2028, 2415, 2438, 2477, 2585, 3152, 3227, 3440, 3489, 4085, 4364, 4446, 4739,
+    4921, 5089, 5116, 5169, 6075, 6343,
+]  # fmt: skip
 
 
 def test_the_promises_hold_through_late_repeated_and_lost_events_and_restarts():

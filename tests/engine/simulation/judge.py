@@ -153,11 +153,12 @@ class Judge:
     # At any moment
 
     def check_books(self, world):
-        plain = world.plain()
         assert world.engine.recount() == [], "promise 3"
+        # Placeholders come and go as the engine takes in its facts.
+        world.engine.take_in()
+        plain = world.plain()
         for name in plain.quotas:
             figures = world.engine.figures(name)
-            plain = world.plain() if name == next(iter(plain.quotas)) else plain
             for found, expected in (
                 (figures.used, plain.used),
                 (figures.request, plain.request),

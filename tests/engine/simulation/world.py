@@ -16,6 +16,7 @@ from tests.engine.simulation.plain import Plain
 KINDS = ("quota", "terms", "node", "disruption_budget", "pod")
 _UNPLACED = (Stage.RELEASED, Stage.UNSCHEDULABLE)
 _MOST_PODS = 18
+_MOST_STEPS = 10_000
 
 
 class World:
@@ -133,7 +134,8 @@ class World:
         timeout = self.policy.reservation_timeout
         self.reserved = {t: p for t, p in self.reserved.items() if p.created + timeout > self.now}
         actions = []
-        for action in self.engine.decide(self.now):
+        for step, action in enumerate(self.engine.decide(self.now)):
+            assert step < _MOST_STEPS, "promise 6: the engine plans again and again"
             if action is not None:
                 actions.append(action)
                 continue

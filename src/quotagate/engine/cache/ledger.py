@@ -41,6 +41,8 @@ class Ledger:
         self.members: dict[Member, dict[str, int]] = {}
         # Quotas that run a pod of a priority that they did not, until somebody takes the set.
         self.new_priorities: dict[Quota, None] = {}
+        # Quotas with a pod that has taken room, or stays after all. The same goes for this set.
+        self.took_room: dict[Quota, None] = {}
         self._tree = tree
         self._nodes = nodes
         self._memberships = memberships
@@ -107,13 +109,16 @@ class Ledger:
 
     def book(self, record: PodRecord) -> None:
         """Make the books say what the record says."""
-        charge = self._charge_of(record)
-        if charge != record.charge:
+        charge, slot = self._charge_of(record), _slot_of(record)
+        is_new = charge != record.charge
+        if (is_new or slot != record.slot) and record.state > State.GATED and not record.is_leaving:
+            self.took_room[record.quota] = None
+        if is_new:
             tenancy = self._tenancies[record.pod.namespace, record.pod.quota]
             if charge != tenancy.last_charge:
                 tenancy.last_charge = charge
             self._recharge(record, tenancy.last_charge)
-        if (slot := _slot_of(record)) != record.slot:
+        if slot != record.slot:
             self._reslot(record, slot)
 
     def members_of(self, record: PodRecord) -> tuple[Member, ...]:

@@ -161,7 +161,10 @@ class Cycle:
             # It is up to the autoscaler. If no node comes, the pod is filed again as overdue.
             stalled = (Signal(State.OVERDUE), Precedence.UNDER_WAY)
             queue.wakeups.sleep(waiter, [stalled, *self._search_again(waiter)])
-        elif not self._must_wait_its_turn(waiter, verdict, precedence):
+        elif not (
+            self._must_wait_its_turn(waiter, verdict, precedence)
+            or self.preemptor.awaits_landings(waiter, verdict)
+        ):
             yield from self._admit(waiter, verdict)
 
     def _claims(self, waiter: Waiter, verdict: Verdict) -> list[Verdict]:
@@ -215,8 +218,10 @@ class Cycle:
         cache, queue = self._cache, self._queue
         if waiter.nomination is not None:
             is_planned, nodes = waiter.nomination.due is not None, dict(waiter.nomination.nodes)
-            lost_right = is_planned and blocked.reason not in _EVICTING_COULD_HELP
-            if blocked.wait or lost_right or not self.observer.keeps_its_room(waiter):
+            flavors = {flavor for record in waiter.workload for flavor in record.flavors}
+            own = next((b for b in blocked.others if set(b.request.flavors) == flavors), blocked)
+            lost_right = is_planned and own.reason not in _EVICTING_COULD_HELP
+            if own.wait or lost_right or not self.observer.keeps_its_room(waiter):
                 queue.dissolve(waiter)
                 return
             if waiter.nomination.nodes != nodes:

@@ -85,7 +85,6 @@ class Intake:
             if not (releases[record].avoid or queue.should_reclaim_first(verdict)):
                 record.promised = (pod.charge, cache.now + cache.policy.reservation_timeout)
                 book(verdict, releases, keep=False)
-                queue.doubt_start_times(record.quota)
                 return releases[record]
         cache.remove(record)
         return None

@@ -71,6 +71,8 @@ class Observer:
                 waiting, running = queue.priorities.get(quota), quota.priorities
                 if waiting and running and max(waiting) > min(running):
                     signals[quota, "priorities"] = None
+            while cache.ledger.took_room:
+                queue.doubt_start_times(cache.ledger.took_room.popitem()[0])
             self.changed_quotas.update(touched)
             for quota in touched.keys() & self._called_in.keys() if self._called_in else ():
                 self._call_in_loans(quota, anew=False)
@@ -136,6 +138,8 @@ class Observer:
             for waiter in list(queue.waiters.get(quota, {}).values()):
                 if quota in quotas:
                     queue.end_hold(waiter)
+                elif waiter.hold:
+                    waiter.hold.is_outdated = waiter.hold.starts_by is not None
                 queue.wakeups.wake(waiter)
         # A gang's waiter is filed under one quota, and may have pods of others.
         for lineup in queue.lineups.values() if quotas else ():
@@ -149,6 +153,8 @@ class Observer:
         is_gated = state in WAITING and record.admitted_at is None
         is_refused = state in UNPLACED and record.pod.stage is Stage.UNSCHEDULABLE
         self._note_waiting(record, (is_gated or is_refused) and not record.placeholder)
+        if state > State.RELEASED:
+            queue.wakeups.signal(record)
         if state >= State.BOUND:
             queue.end_rejection(record)
         if state is State.FINISHED:

@@ -1,8 +1,9 @@
 """Step 4: nominate a workload for the room that a plan frees, and evict when the plan is due."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import count
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from quotagate.engine.cache.cluster import Cache
@@ -12,10 +13,12 @@ from quotagate.engine.cache.pods import Clock, PodRecord
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.cycle.evictor import Evictor
+from quotagate.engine.fit.quota import borrows_meanwhile
 from quotagate.engine.fit.request import Request
-from quotagate.engine.fit.verdict import Verdict
+from quotagate.engine.fit.verdict import Assignment, Signal, Verdict
 from quotagate.engine.model.decisions import Cause, Evict, Notice, Reason
 from quotagate.engine.model.selectors import ANYWHERE
+from quotagate.engine.preemption.candidates import Timing
 from quotagate.engine.preemption.obstacles import Obstacles, describe
 from quotagate.engine.preemption.plans import Plan, Plans
 from quotagate.engine.preemption.rules import tier_of
@@ -23,7 +26,7 @@ from quotagate.engine.preemption.search import Pausable
 from quotagate.engine.preemption.victims import Victim
 from quotagate.engine.queue.pending import LATENESS, Queue
 from quotagate.engine.queue.waiters import Waiter
-from quotagate.engine.queue.wakeups import FailedSearch
+from quotagate.engine.queue.wakeups import FailedSearch, Precedence
 
 # A plan that must wait long is made again this often, in case something sooner has turned up.
 _REPLAN_EVERY = 30
@@ -32,6 +35,11 @@ _SETTLING = 10
 # Each step of a search that fails costs its own quota this long a wait, after a free first second.
 # That keeps one quota's failing searches to about a tenth of the time.
 _STEP_COST, _FREE = 0.003, 1
+
+
+class Landing(NamedTuple):
+    pod: PodRecord
+    by: float
 
 
 class Preemptor:
@@ -69,7 +77,8 @@ class Preemptor:
                         steps += 1
                         yield next(search)
                 except StopIteration as end:
-                    if end.value and self._nominate(waiter, end.value, clock):
+                    if end.value and _is_worth_holding(end.value, waiter, self._queue):
+                        self._nominate(waiter, end.value, clock, _delay_of(end.value))
                         return None
                     if end.value:
                         obstacles = Obstacles()
@@ -82,6 +91,20 @@ class Preemptor:
         failed.not_before = max(booked, cache.now - _FREE) + cost
         self._booked[quota] = (failed.not_before, cost)
         return failed
+
+    def awaits_landings(self, waiter: Waiter, fits: Assignment) -> bool:
+        """A leader starts only once no pod can land on the nodes of its pods to come."""
+        cache, request = self._cache, fits.request
+        names = [node for record, node in fits.nodes.items() if record.placeholder]
+        landing = self._landing(names, None) if names and not fits.for_growth else None
+        if landing and waiter.nomination:
+            self._queue.reviews.set(waiter, landing.by)
+            self._queue.wakeups.sleep(waiter, [(Signal(landing.pod), Precedence.UNDER_WAY)])
+        elif landing:
+            now, tier = cache.now, tier_of(request, fits.entitlement)
+            plan = Plan(request, fits.nodes, [], Timing(now, now), tier, tier, now, now)
+            self._nominate(waiter, plan, Clock(now, None), Reason.QUEUED)
+        return landing is not None
 
     def review(self, waiter: Waiter) -> None:
         """Its time has come: to evict, or to look for a better plan."""
@@ -121,10 +144,8 @@ class Preemptor:
             due = max(min(due, deadline), cache.now)
         return self.plans.find(request, tier, due, deadline, obstacles)
 
-    def _nominate(self, waiter: Waiter, plan: Plan, clock: Clock) -> bool:
+    def _nominate(self, waiter: Waiter, plan: Plan, clock: Clock, delay: Reason) -> None:
         cache, queue, request = self._cache, self._queue, plan.request
-        if not (plan.victims or _is_worth_holding(plan, waiter, queue)):
-            return False
         for victim in plan.victims:
             for other in {r.victim_of or r.nomination: None for r in victim.records}:
                 if other and (filed := queue.filed.get(other.workload[0])):
@@ -142,14 +163,10 @@ class Preemptor:
         queue.reorder(waiter)
         planned = cache.now if clock.planned is None else clock.planned
         request.first.clock = clock._replace(planned=planned)
-        delay = Reason.MIN_RUN_TIME if plan.ready_at > plan.timing.due else Reason.RECLAIM_PLANNED
-        if plan.timing.forced and plan.ready_at > plan.timing.due:
-            delay = Reason.RECLAIM_DEADLINE
         self._open(
             waiter, plan, next(self._numbers), plan.ready_at if plan.victims else None, delay
         )
         queue.wakeups.wake(waiter)
-        return True
 
     def _open(
         self, waiter: Waiter, plan: Plan, number: int, due: float | None, delay: Reason
@@ -189,9 +206,9 @@ class Preemptor:
             queue.reviews.set(waiter, allowed_at)
             queue.reconsidered.add(waiter.quota.name)
             return []
-        if (settled_at := self._settled_at(nomination)) > cache.now:
+        if landing := self._landing(nomination.nodes.values(), nomination):
             self.due[waiter] = None
-            queue.reviews.set(waiter, settled_at)
+            queue.reviews.set(waiter, landing.by)
             return []
         cache.end_nomination(nomination)
         confirmed = self.plans.again(plan)
@@ -244,22 +261,21 @@ class Preemptor:
                 eviction = eviction._replace(grace=left if is_slow else None, force=is_last)
             yield self._evictor.evict(record, eviction, insist=bool(gangs), is_reclaim=is_reclaim)
 
-    def _settled_at(self, nomination: Nomination) -> float:
-        """When the pods that could upset the plan, by landing elsewhere, will have landed.
+    def _landing(self, names: Iterable[str | None], plan: Nomination | None) -> Landing | None:
+        """The last of the pods that could upset a plan by landing elsewhere than we expect.
 
         Those that were released after the room was first held are kept off its nodes.
         """
-        cache = self._cache
-        nodes = cache.nodes.named(nomination.nodes.values()) if cache.unplaced else 0
-        return max(
-            (
-                (record.admitted_at or 0) + _SETTLING
-                for record in (cache.unplaced if nodes else ())
-                if record.start and record.start.assumed_node and not record.start.kept_until
-                if cache.allowed_nodes(record) & nodes or record.victim_of is nomination
-            ),
-            default=cache.now,
-        )
+        cache, last = self._cache, None
+        nodes = cache.nodes.named(names) if cache.unplaced else 0
+        for record in cache.unplaced if nodes else ():
+            start, by = record.start, (record.admitted_at or 0) + _SETTLING
+            is_later = by > (last.by if last else cache.now)
+            if not (is_later and start and start.assumed_node) or start.kept_until:
+                continue
+            if cache.allowed_nodes(record) & nodes or (plan and record.victim_of is plan):
+                last = Landing(record, by)
+        return last
 
 
 def _search_key(waiter: Waiter, verdicts: list[Verdict]) -> Hashable:
@@ -271,13 +287,21 @@ def _search_key(waiter: Waiter, verdicts: list[Verdict]) -> Hashable:
     return first.signature._replace(placement=ANYWHERE), first.state, nodes
 
 
+def _delay_of(plan: Plan) -> Reason:
+    if plan.ready_at <= plan.timing.due:
+        return Reason.RECLAIM_PLANNED
+    return Reason.RECLAIM_DEADLINE if plan.timing.forced else Reason.MIN_RUN_TIME
+
+
 def _is_worth_holding(plan: Plan, waiter: Waiter, queue: Queue) -> bool:
     """Room that is being vacated anyway is held if the workload has the best right to it."""
     request = plan.request
-    if request.first.win is not None:
+    if plan.victims or request.first.win is not None:
         return True
     at_own_max = any(a.used + need > a.max for a, need in request.needs.items())
-    return plan.tier < Tier.NONE and not (at_own_max or queue.holds.binding(waiter)[0])
+    own, wide = queue.holds.binding(waiter)
+    is_behind = own or (wide and (plan.tier > Tier.SHARE or borrows_meanwhile(request)))
+    return plan.tier < Tier.NONE and not (at_own_max or is_behind)
 
 
 def _eviction(record: PodRecord, owner: Request, victim: Victim) -> Evict:

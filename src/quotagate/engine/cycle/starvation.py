@@ -78,7 +78,11 @@ def follow_clock(cache: Cache, queue: Queue) -> None:
             queue.holds.timers.set(waiter, waiter.hold.ends)
         elif waiter.hold is not None:
             # The room did not come together. Let the others pass for a while.
-            waiter.holds_after = cache.now + _length(cache, waiter) / 2
+            pause = _length(cache, waiter) / 2
+            for other in queue.waiters[waiter.quota].values():
+                other.holds_after = max(other.holds_after, cache.now + pause)
+            # After that, the next in its quota has the first turn.
+            waiter.holds_after += pause * (len(queue.waiters[waiter.quota]) > 1)
             queue.end_hold(waiter)
         queue.wakeups.wake(waiter)
 
@@ -89,7 +93,13 @@ def _estimate(queue: Queue, waiter: Waiter, blocked: Blocked) -> tuple[float, Pl
     if not (cache.limited.entries and cache.policy.lends_leftovers):
         return None
     # It may be a borrower by then, so older holds count whatever its share is today.
-    older = queue.holds.binding(waiter, at_once=False)[1]
+    older, hold = queue.holds.binding(waiter, at_once=False)[1], waiter.hold
+    promised = [h for h in queue.holds.wide if h.starts_by and h is not hold and h not in older]
+    if promised and hold and hold.starts_by:
+        # It takes room that is promised to a younger hold only to keep its own promise.
+        found = earliest_room(blocked.request, WhatIf(cache, merged([*older, *promised])))
+        if found and found[0] <= hold.starts_by:
+            return found
     return earliest_room(blocked.request, WhatIf(cache, merged(older)))
 
 

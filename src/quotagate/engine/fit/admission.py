@@ -56,26 +56,27 @@ def fit(
 def _fit(request: Request, view: WhatIf, for_loans: Overlay | None, may_grow: bool) -> Verdict:
     cache, entitlement = request.cache, quota.entitlement_of(request, view)
     is_loan = bool(entitlement.beyond_share)
-    if is_loan and for_loans is not None and for_loans.levels:
-        view = view.under(for_loans)
     as_borrower = is_loan and for_loans is cache.held_from_borrowers
+    signals = tuple(
+        Signal(sharing(record, claim))
+        for record in (request.workload if cache.claims else ())
+        for claim in record.pod.shared_claims
+    )
+    if signals and (held := cache.claims.held_for_another(request.workload)):
+        message = f"it shares ResourceClaim {held[0].key} with pod {held[1].pod.key}, which is next"
+        wait = Wait(Reason.QUEUED, message)
+        return Blocked(request, entitlement, view, wait.reason, signals, wait=wait)
+    if for_loans is not None and for_loans.levels and (is_loan or quota.borrows_meanwhile(request)):
+        view, as_borrower = view.under(for_loans), for_loans is cache.held_from_borrowers
+        signals += () if is_loan else (Signal(request.quota),)
 
     def blocked(reason: Reason, broken: quota.Broken) -> Blocked:
         if limits := quota.outsized(request):
             return Blocked(request, entitlement, view, Reason.NEVER_FITS, (), limits)
         if not _could_ever_place(request, view):
             return Blocked(request, entitlement, view, Reason.NEVER_FITS, ())
-        return Blocked(request, entitlement, view, reason, (*broken[1], *on_claims), broken[0])
+        return Blocked(request, entitlement, view, reason, (*broken[1], *signals), broken[0])
 
-    on_claims = tuple(
-        Signal(sharing(record, claim))
-        for record in (request.workload if cache.claims else ())
-        for claim in record.pod.shared_claims
-    )
-    if on_claims and (held := cache.claims.held_for_another(request.workload)):
-        message = f"it shares ResourceClaim {held[0].key} with pod {held[1].pod.key}, which is next"
-        wait = Wait(Reason.QUEUED, message)
-        return Blocked(request, entitlement, view, wait.reason, on_claims, wait=wait)
     if cache.tree.terms and not request.released:
         if stop := quota.stopped(request, view):
             return Blocked(request, entitlement, view, stop[0].reason, stop[1], wait=stop[0])
@@ -105,7 +106,9 @@ def _preference(verdict: Verdict) -> tuple[int, bool, bool]:
     if isinstance(verdict, Assignment):
         kind = int(verdict.for_growth)
     else:
-        kind = 2 + {Reason.AT_MAX: 1, Reason.NEVER_FITS: 2}.get(verdict.reason, 0)
+        # A quota that is too small says more than nodes that are, since an admin can change it.
+        never = 2 if verdict.limits else 3
+        kind = 2 + {Reason.AT_MAX: 1, Reason.NEVER_FITS: never}.get(verdict.reason, 0)
     return kind, not verdict.entitlement.flavor_mins, bool(verdict.entitlement.beyond_share)
 
 

@@ -29,8 +29,6 @@ class Horizons:
             if worse > tier
             for nomination in nominations
             if not nomination.has_evicted or nomination.ready_at > time
-            # A released pod would take the room anyway. It can only be a victim.
-            if not nomination.workload[0].is_admitted
         ]
 
     def at(self, time: float, tier: Tier = Tier.NONE) -> WhatIf | None:

@@ -47,6 +47,16 @@ def entitlement_of(request: Request, view: WhatIf) -> Entitlement:
     return Entitlement(beyond_share, beyond_min, flavor_mins)
 
 
+def borrows_meanwhile(request: Request) -> bool:
+    """Whether it is beyond its share for as long as its quota's leaving pods are there."""
+    flavored = request.cache.tree.flavored
+    return any(
+        (account.terminating or account.planned) and account.used + need > runtime(account)
+        for account, need in request.needs.items()
+        if account.resource not in flavored
+    )
+
+
 def stopped(request: Request, view: WhatIf) -> tuple[Wait, tuple[Threshold, ...]] | None:
     """A policy of its quota, or of an ancestor, that keeps it from starting."""
     for quota in dict.fromkeys(level for r in request.workload for level in r.quota.path):

@@ -17,7 +17,7 @@ class Load:
 
     __slots__ = ("charge", "nodes", "overdue", "records")
 
-    def __init__(self, records: Iterable[PodRecord]) -> None:
+    def __init__(self, records: Iterable[PodRecord], *, held_nodes: bool = True) -> None:
         self.records = tuple(records)
         self.charge: ByAccount = {}
         # The part of the charge that the capacity no longer counts.
@@ -27,7 +27,7 @@ class Load:
             record.quota.add_own(self.charge, record.amounts)
             if record.state is State.OVERDUE:
                 record.quota.add_own(self.overdue, record.amounts)
-            if slot := record.slot:
+            if (slot := record.slot) and (held_nodes or not record.nomination):
                 add_to(self.nodes.setdefault(slot.node, {}), footprint(slot.requests))
 
 

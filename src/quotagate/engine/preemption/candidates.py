@@ -140,7 +140,7 @@ class Candidates:
         workload = self._request.workload if self._request else ()
         self._own = {owner} if isinstance(owner, Quota) else {r.quota for r in workload}
         self._own_gangs = {record.gang_key for record in workload} - {None}
-        self._lifted: set[Nomination | None] = {r.nomination for r in view.gone}
+        self._lifted: set[Nomination | None] = {None, *(r.nomination for r in view.gone)}
         asked = total(record.amounts for record in workload[:1])
         self._scale: Amounts = {r: n for r, n in asked.items() if is_device(r) and n} or asked
         self._distances = {
@@ -181,10 +181,10 @@ class Candidates:
         return pod.grace_ends or self.ready_at(record) + (pod.grace if pod.node else 0)
 
     def is_available(self, record: PodRecord) -> bool:
-        """It is there in the view, and no other plan counts on evicting it."""
+        """It is there in the view, and no other plan is for it or counts on evicting it."""
         if record.is_terminating:
             return self.timing.forced and record in self._view.back and not record.victim_of
-        return record.victim_of is None or record.victim_of in self._lifted
+        return record.victim_of in self._lifted and record.nomination in self._lifted
 
     def may_evict(self, record: PodRecord) -> bool:
         pod = record.pod
@@ -242,7 +242,8 @@ class Candidates:
             members: list[PodRecord] = []
             core: list[PodRecord] = []
             for gang in group:
-                own = [r for r in gang.each(*LIVE, Phase.HELD) if self.is_available(r)]
+                # A member that another plan counts on makes the gang wait for that plan.
+                own = list(gang.each(*LIVE, Phase.HELD))
                 members += (record for record in own if can_be_evicted(self._cache, record))
                 needed = Counter({role.name: role.minimum for role in gang.roles})
                 for record in sorted(own, key=lambda r: (not r.pod.leader, r.order)):

@@ -13,8 +13,8 @@ from quotagate.engine.fit.nodes import EVERYWHERE, Places, place
 from quotagate.engine.fit.quota import entitlement_of
 from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.verdict import Entitlement
-from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.model.amounts import add_to, total
+from quotagate.engine.fit.whatif import Load, WhatIf
+from quotagate.engine.model.amounts import total
 from quotagate.engine.preemption.candidates import Candidates, Groups, Timing
 from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.planner import Draft, Findings, Planner
@@ -196,15 +196,21 @@ class Plans:
         waiting = [
             (record, footprint(record.pod.requests), cache.allowed_nodes(record))
             for record in (cache.unplaced if view.placed else ())
-            if not (record.slot or record.is_leaving or record.pod.blocked_elsewhere)
+            if not record.slot or record in view.gone
+            if not (record.is_leaving or record.pod.blocked_elsewhere)
             and record not in request.amounts
             and record not in chosen.victim_of
             and record not in self._queue.backoff.entries
         ]
         for info in cache.nodes.each(cache.nodes.named(view.placed.values()) if waiting else 0):
-            add_to(cleared := dict(left := view.free_on(info)), view.placed_on(info.name))
+            # To the scheduler, room that is held for other plans is free too.
+            held = (r for r in info.pods if r.slot and not r.slot.now and r not in view.gone)
+            left = view.free_on(info)
+            cleared = total([left, view.placed_on(info.name), *Load(held).nodes.values()])
             rivals = [r for r in waiting if r[2] & info.bit and fits(r[1], cleared)]
-            if not fits(total(need for _, need, _ in rivals), left):
+            taken = total(need for _, need, _ in rivals)
+            if short := [name for name, amount in taken.items() if amount > left.get(name, 0)]:
+                chosen.also_lacks(short)
                 yield from (record for record, _, _ in rivals)
 
     def _plan(

@@ -36,7 +36,8 @@ class Victim:
 
     @cached_property
     def load(self) -> Load:
-        return Load(self.records)
+        """A nominated pod is a victim only in a view that has lifted its nomination already."""
+        return Load(self.records, held_nodes=False)
 
 
 class Cost(NamedTuple):
@@ -102,6 +103,9 @@ class VictimSet:
         self._lacking.update(lacking)
         self._lacked_by[record] = lacking
         return bool(short)
+
+    def also_lacks(self, resources: Iterable[str]) -> None:
+        self._lacking.update(self._with_flavors(resources))
 
     def unplace(self, record: PodRecord, need: Amounts) -> None:
         self.view.unplace(record, need)

@@ -163,16 +163,16 @@ class Queue:
         """It has had a start, so its quota and its member go to the back among their equals."""
         number = next(self._numbers)
         self.rank(waiter.quota, number)
-        self.doubt_start_times(waiter.quota)
         for member in waiter.members[:1]:
             self._member_turns.setdefault(waiter.quota, {})[member] = number
 
     def doubt_start_times(self, quota: Quota) -> None:
-        """A pod of this quota starts, perhaps in room that was promised to another."""
+        """A pod of this quota has taken room, which may have been promised to another."""
         for hold in filter(None, (*self.holds.wide, self.holds.of_quota.get(quota))):
-            if hold.starts_by is not None and hold.waiter.buckets:
+            if hold.starts_by is not None:
                 hold.is_outdated = True
-                self.wakeups.wake(hold.waiter)
+                if hold.waiter.buckets:
+                    self.wakeups.wake(hold.waiter)
 
     def rank(self, quota: Quota, number: int | None = None) -> None:
         turn, flavored = self.wakeups.turn_of(quota), self.cache.tree.flavored

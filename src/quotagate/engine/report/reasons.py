@@ -7,6 +7,7 @@ from quotagate.engine.cache.nodes import fits
 from quotagate.engine.cache.nominations import Nomination
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cache.shares import floor, runtime
+from quotagate.engine.fit.quota import borrows_meanwhile
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Assignment, Blocked
 from quotagate.engine.model.amounts import Amounts, format_amount, format_amounts, total
@@ -103,6 +104,8 @@ def _nominated(queue: Queue, nomination: Nomination) -> Wait:
     nodes = some_of(sorted(set(filter(None, nomination.nodes.values()))))
     asked = _listed(record.amounts for record in nomination.workload)
     held = f"{asked} is held for it" + (f" on {nodes}" if nodes else "")
+    if nomination.delay is Reason.QUEUED:
+        return Wait(Reason.QUEUED, f"{held}; waiting for pods released before it to get nodes")
     if nomination.due is None:
         leaving = f"evicted {names}" if victims else "pods that are leaving anyway"
         return Wait(Reason.RECLAIMING, f"{held}; waiting for {leaving} to stop", victims=victims)
@@ -214,7 +217,8 @@ def _holder(queue: Queue, waiter: Waiter, blocked: Blocked) -> str | None:
     if blocked.reason not in (Reason.ROOM_HELD, Reason.NO_NODE):
         return None
     own, wide = queue.holds.binding(waiter)
-    holds = [*own, *(wide if blocked.entitlement.beyond_share else ())]
+    is_loan = blocked.entitlement.beyond_share or borrows_meanwhile(request)
+    holds = [*own, *(wide if is_loan else ())]
     holders = [(hold.waiter.workload, set(hold.nodes)) for hold in holds]
     holders += [(n.workload, set(n.nodes.values())) for *_, n in cache.nominations.by_readiness]
     holders += [((r,), {r.slot and r.slot.node}) for r in cache.held if r not in waiter.replaces]
