@@ -189,7 +189,6 @@ def test_a_grace_period_is_cut_again_if_the_first_try_was_lost():
     assert play.wait(DEADLINE + 2 * MINUTE).running("a") == ["a"]
 
 
-@pytest.mark.xfail(strict=True, reason="a hold gives way only to a plan that is ready sooner")
 def test_room_that_a_borrower_waits_for_goes_to_an_owner_that_came_meanwhile():
     play = borrowed(1, pod=lambda _: {"grace": 10 * MINUTE})
     play.add("urgent", "b", 8, priority=9, grace=10 * MINUTE)

@@ -15,6 +15,7 @@ from quotagate.engine.model.amounts import count_in
 from quotagate.engine.model.decisions import Reason
 
 _Item = TypeVar("_Item")
+_SOON = 60
 
 
 @dataclass(eq=False)
@@ -37,6 +38,10 @@ class Nomination:
     @property
     def has_evicted(self) -> bool:
         return self.due is None and self.workload[0].win is not None
+
+    def can_give_way(self, now: float) -> bool:
+        """To a better right: if it has evicted nobody yet, or its victims are slow to leave."""
+        return not self.has_evicted or self.ready_at > now + _SOON
 
 
 class Overlay:

@@ -3,6 +3,7 @@
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.gangs import Gang
 from quotagate.engine.cache.nodes import NodeSet
+from quotagate.engine.cache.nominations import Nomination
 from quotagate.engine.cache.pods import UNPLACED, WAITING, PodRecord, State
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cycle.lineup import Lineups
@@ -12,7 +13,7 @@ from quotagate.engine.fit.request import requests_of
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import NOTHING
 from quotagate.engine.model.objects import Pod, Stage
-from quotagate.engine.queue.pending import LATENESS, Lineup, Queue
+from quotagate.engine.queue.pending import Lineup, Queue
 from quotagate.engine.queue.waiters import Waiter
 
 _NEVER_SETTLES = 1000
@@ -233,15 +234,26 @@ class Observer:
             own = (a for r in nomination.workload for a in r.quota.accounts.values())
             if any(not levels.isdisjoint(account.levels) for account in own):
                 found[nomination] = None
-        soon = cache.now + 2 * LATENESS
-        for nomination in sorted(
-            filter(None, found),
-            key=lambda n: (not n.has_evicted or n.ready_at > soon, n.tier, n.number),
-            reverse=True,
-        ):
-            filed = queue.filed.get(nomination.workload[0])
+        ranked = sorted(
+            filter(None, found), key=lambda n: (n.can_give_way(cache.now), n.tier, n.number)
+        )
+        while ranked:
+            filed = queue.filed.get((nomination := ranked.pop()).workload[0])
             if filed and filed.waiter.nomination and not self.keeps_its_room(filed.waiter):
+                heirs = [n for n in ranked if n.tier < nomination.tier and nomination.has_evicted]
                 queue.dissolve(filed.waiter)
+                if heirs:
+                    self._hand_over(nomination, heirs)
+
+    def _hand_over(self, winner: Nomination, heirs: list[Nomination]) -> None:
+        """To take a winner's room before it has started counts as evicting it."""
+        wins = self._cache.wins
+        for record in winner.workload:
+            wins.note_loss(record)
+        for heir in heirs:
+            rank = (heir.tier, -min(record.pod.priority for record in heir.workload))
+            for record in heir.workload:
+                record.win = record.win or wins.new(record.quota, rank)
 
     def _call_in_loans(self, quota: Quota, *, anew: bool) -> None:
         """A placeholder asks for the idle part of what the quota keeps, until that room is free."""

@@ -21,20 +21,20 @@ class Horizons:
     def forget(self) -> None:
         self._recent.clear()
 
-    def outranked(self, time: float, tier: Tier) -> list[Nomination]:
-        """Nominations of a worse tier, if they have evicted nobody yet or are slow."""
+    def outranked(self, tier: Tier) -> list[Nomination]:
+        """Nominations of a worse tier, where they can still give way."""
         return [
             nomination
             for worse, nominations in self._cache.nominations.by_tier.items()
             if worse > tier
             for nomination in nominations
-            if not nomination.has_evicted or nomination.ready_at > time
+            if nomination.can_give_way(self._cache.now)
         ]
 
     def at(self, time: float, tier: Tier = Tier.NONE) -> WhatIf | None:
         """What a workload of that tier can count on from that time. None if it is the books."""
         cache = self._cache
-        lifted, slow = self.outranked(time, tier), cache.leaving.after(time)
+        lifted, slow = self.outranked(tier), cache.leaving.after(time)
         if not (lifted or slow):
             return None
         late = cache.nominations.by_readiness.after(time)
