@@ -367,3 +367,16 @@ def test_an_elastic_member_does_not_start_alone_in_the_room_that_its_gang_left(d
     play.gang("g", 7, "b", minimum=4, grace=1)
     play.settle().add("a", "a")
     assert (play.wait(HOUR).running(), len(play.evicted)) == (["a"], 4)
+
+
+def test_a_released_owner_does_not_evict_pods_whose_replacements_would_take_the_room():
+    play = StrictPlay(4, capacity={"gpu": 9})
+    for name, least in (("a", 4), ("b", 3), ("c", 2)):
+        play.quota(name, least)
+    play.returning = {"b"}
+    play.add("slow", "c", 2, on="n0", grace_ends=play.now + HOUR)
+    play.add("b0", "b", 2, on="n0", grace=0)
+    play.add("b1", "b", 2, grace=0, stage=Stage.UNSCHEDULABLE, since=play.now)
+    play.add("a", "a", 4, stage=Stage.UNSCHEDULABLE, since=play.now - HOUR)
+    assert play.wait(30 * MINUTE).evicted == []
+    assert "ns/b1 is released, has no node yet" in play.why("a").message

@@ -1,5 +1,5 @@
 from quotagate.engine.model.decisions import Reason
-from quotagate.engine.model.objects import GangSpec, PodTemplate, Role
+from quotagate.engine.model.objects import GangSpec, PodTemplate, Role, Stage
 from tests.engine.stage import Play
 
 
@@ -88,3 +88,19 @@ def test_an_ordered_stateful_set_too_large_for_a_placeholder_each_starts_pod_by_
         assert len(play.settle().running()) == number + 1
     play.add("single", "a")
     assert play.settle().gated() == ["single"]
+
+
+def test_a_leader_waits_until_pods_released_before_it_have_landed():
+    play = Play(4, 4)
+    play.quota("a", 4)
+    play.quota("b", 4)
+    play.settle().add("early", "b", 3)
+    (release,) = filter(None, play.engine.decide(play.now))
+    lead(play, staged("one", 1, 3))
+    assert list(filter(None, play.engine.decide(play.now))) == []
+    assert "released before it" in play.why("one-leader").message
+    # It takes the node that was meant for the gang.
+    play.change(release.pod.uid, stage=Stage.RUNNING, node="n1", since=play.now)
+    assert play.settle().running() == ["early", "one-leader"]
+    play.add("one-worker", "a", 3, role="worker", **staged("one", 1, 3))
+    assert play.settle().pods["one-worker"].node == "n0"

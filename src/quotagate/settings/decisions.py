@@ -149,7 +149,9 @@ DISPLACE = Setting(
     "Let a pod evict pods of lower priority in its own quota.",
 )
 RECLAIM_DELAY = _duration(
-    "reclaim-delay", _POLICY.reclaim_delay, "How long a reclaim waits before it evicts."
+    "reclaim-delay",
+    _POLICY.reclaim_delay,
+    "How long a reclaim waits before it evicts; longer if hours of work would be lost.",
 )
 MIN_RUN_TIME = _duration(
     "min-run-time", _POLICY.min_run_time, "How long a pod runs before it may be evicted."

@@ -174,6 +174,8 @@ class Ledger:
     def _point(self, record: PodRecord, membership: Membership) -> None:
         record.membership, record.signed = membership, None
         record.quota = self._tree.quotas[membership.quota]
+        # What is known of a node depends on whose its pods are. Booking puts the pod back.
+        self._reslot(record, None)
 
     def _join(self, record: PodRecord) -> None:
         key = (record.pod.namespace, record.pod.quota)

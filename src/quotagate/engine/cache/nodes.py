@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator
 
 from quotagate.engine.cache.pods import PodRecord, Slot
+from quotagate.engine.cache.tree import Quota
 from quotagate.engine.model.amounts import NOTHING, Amounts, add_to, count_in
 from quotagate.engine.model.objects import Node
 from quotagate.engine.model.selectors import NODE_NAME, Placement, Requirement, Selector, Taint
@@ -43,6 +44,18 @@ class NodeInfo:
         self.now: dict[str, int] = {}
         self.later: dict[str, int] = {}
 
+    def free_without(self, quotas: frozenset[Quota]) -> Amounts:
+        free = dict(self.later)
+        for record in self.pods:
+            if (
+                (record.quota in quotas or record.nomination)
+                and (slot := record.slot)
+                and slot.later
+            ):
+                add_to(free, slot.requests)
+                free["pods"] += 1
+        return free
+
 
 class Nodes:
     def __init__(self, packed: tuple[str, ...]) -> None:
@@ -64,7 +77,9 @@ class Nodes:
         self._sizes: dict[Items, NodeSet] = {}
         self._answers: dict[Hashable, NodeSet] = {}
         # By size of pod: the nodes that had no room for it, and the moment of the last look.
-        self._full: dict[Items, tuple[NodeSet, int]] = {}
+        self._full: dict[Hashable, tuple[NodeSet, int]] = {}
+        # The same, by size and by the quotas whose pods were taken to be gone.
+        self._barren: dict[Hashable, tuple[NodeSet, int]] = {}
         # When each node last gained room, oldest first.
         self._gains: dict[NodeInfo, int] = {}
         self._moment = 0
@@ -161,22 +176,28 @@ class Nodes:
     def total(self, nodes: NodeSet, resource: str) -> int:
         return sum(size.get(resource, 0) * (nodes & of).bit_count() for size, of in self.sizes())
 
-    def with_room(self, nodes: NodeSet, need: Amounts) -> Iterator[NodeInfo]:
-        """Those that have room once leaving pods have gone. A full node is looked at only once."""
-        size = frozenset(need.items())
-        full, moment = self._full.get(size) or (0, self._moment)
+    def with_room(
+        self, nodes: NodeSet, need: Amounts, without: frozenset[Quota] | None = None
+    ) -> Iterator[NodeInfo]:
+        """Those that have room once leaving pods have gone. A full node is looked at only once.
+
+        `without`: as if these quotas' pods had gone too, and no room were held for any plan.
+        """
+        key = (frozenset(need.items()), without)
+        known, most = (self._full, _MOST_REMEMBERED) if without is None else (self._barren, 64)
+        full, moment = known.get(key) or (0, self._moment)
         for info, gained_at in reversed(self._gains.items()) if full else ():
             if gained_at <= moment:
                 break
             full &= ~info.bit
-        if len(self._full) > _MOST_REMEMBERED:
-            self._full.clear()
-        self._full[size] = full, (moment := self._moment)
+        if len(known) > most:
+            known.clear()
+        known[key] = full, (moment := self._moment)
         for info in self.each(nodes & ~full, self.cursor):
-            if fits(need, info.later):
+            if fits(need, info.later if without is None else info.free_without(without)):
                 yield info
             else:
-                self._full[size] = (full := full | info.bit), moment
+                known[key] = (full := full | info.bit), moment
 
     def _remember(self, question: Hashable, nodes: NodeSet) -> None:
         if len(self._answers) > _MOST_REMEMBERED:

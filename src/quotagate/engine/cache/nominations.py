@@ -31,6 +31,8 @@ class Nomination:
     delay: Reason
     # When the room should be free.
     ready_at: float
+    # Its reclaim delay is longer, since the victims would lose much work.
+    is_patient: bool = False
 
     def __post_init__(self) -> None:
         self.workload: Workload = tuple(self.nodes)

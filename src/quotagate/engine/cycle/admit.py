@@ -6,7 +6,6 @@ from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import PodRecord, Start
 from quotagate.engine.fit.request import PodSet
 from quotagate.engine.fit.verdict import Assignment
-from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.decisions import Release
 from quotagate.engine.model.selectors import Requirement, Selector
 
@@ -65,9 +64,7 @@ def _kept_for_others(assignment: Assignment) -> NodeSet:
     nomination = request.first.nomination
     alike = {pod_set.pods[0].signature.shape for pod_set in request.pod_sets if nomination}
     names = cache.nominations.kept_nodes(alike)
-    # The layers that are no what-if are the holds for starving workloads.
-    for layer in assignment.view.layers:
-        names.update(layer.nodes if not isinstance(layer, WhatIf) else ())
+    names.update(name for hold in assignment.view.holds for name in hold.nodes)
     # Nor need it keep off the nodes that are held for the rest of its own gang.
     if request.gang and cache.held:
         names -= {r.slot.node for r in request.gang.each(Phase.HELD) if r.slot}

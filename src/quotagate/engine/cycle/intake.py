@@ -79,7 +79,7 @@ class Intake:
         cache.reservations[record] = None
         cache.refresh(record)
         view = WhatIf(cache, *filter(None, [queue.slow_leavers()]))
-        verdict = fit((record,), view)
+        verdict = fit((record,), view, for_loans=cache.held_from_borrowers)
         if isinstance(verdict, Assignment) and not verdict.entitlement.beyond_share:
             releases = releases_for(verdict)
             if not (releases[record].avoid or queue.should_reclaim_first(verdict)):

@@ -20,6 +20,7 @@ from quotagate.engine.model.decisions import Cause, Evict, Notice, Reason
 from quotagate.engine.model.selectors import ANYWHERE
 from quotagate.engine.preemption.candidates import Timing
 from quotagate.engine.preemption.obstacles import Obstacles, describe
+from quotagate.engine.preemption.patience import with_patience
 from quotagate.engine.preemption.plans import Plan, Plans
 from quotagate.engine.preemption.rules import tier_of
 from quotagate.engine.preemption.search import Pausable
@@ -63,6 +64,7 @@ class Preemptor:
         failed = self._queue.wakeups.searches.get(key) or waiter.failed_search
         if failed is None or failed.key != key:
             failed = FailedSearch(key)
+        failed.is_futile = lambda: all(self.plans.prospects.has_none(v.request) for v in verdicts)
         booked, cost = self._booked.get(quota, (-math.inf, 0))
         had_its_turn = waiter.failed_search and waiter.failed_search.not_before <= cache.now
         if failed.version == cache.version:
@@ -135,14 +137,16 @@ class Preemptor:
     def _find(self, verdict: Verdict, clock: Clock, obstacles: Obstacles) -> Pausable[Plan | None]:
         cache, request = self._cache, verdict.request
         delay = request.quota.inherited("reclaim_delay") if cache.tree.terms else None
+        delay = cache.policy.reclaim_delay if delay is None else delay
         since = cache.now if clock.planned is None else clock.planned
-        due = max(since + (cache.policy.reclaim_delay if delay is None else delay), cache.now)
+        due = max(since + delay, cache.now)
         tier, deadline = tier_of(request, verdict.entitlement), cache.policy.reclaim_deadline
         if deadline is not None:
             deadline = clock.entitled + deadline if tier <= Tier.SCARCE_MIN else None
         if deadline is not None:
             due = max(min(due, deadline), cache.now)
-        return self.plans.find(request, tier, due, deadline, obstacles)
+        plan = yield from self.plans.find(request, tier, due, deadline, obstacles)
+        return plan and with_patience(plan, since, delay, deadline)
 
     def _nominate(self, waiter: Waiter, plan: Plan, clock: Clock, delay: Reason) -> None:
         cache, queue, request = self._cache, self._queue, plan.request
@@ -178,23 +182,25 @@ class Preemptor:
         nodes = {record: plan.places.get(record) for record in request.workload}
         victims = tuple(record for victim in plan.victims for record in victim.records)
         nomination = Nomination(
-            number, nodes, plan.tier, victims, cache.now, due, delay, plan.gone_at
+            number, nodes, plan.tier, victims, cache.now, due, delay, plan.gone_at, plan.is_patient
         )
         self._plan_of[nomination] = plan
         cache.nominate(nomination)
         for record in filter(cache.ledger.has, victims) if plan.timing.forced else ():
             record.gone_by = plan.gone_at
             cache.refresh(record)
+        clock = request.first.clock or Clock(cache.now, None)
         if due is None:
             review = max(plan.gone_at, cache.now) + LATENESS
-            if not nomination.has_evicted and (clock := request.first.clock):
+            if not nomination.has_evicted:
                 # It waits for pods that leave anyway, and a quicker way may turn up meanwhile.
                 review = min(review, cache.now + max(cache.now - clock.entitled, _REPLAN_EVERY))
             self._queue.reviews.set(waiter, review)
         elif due <= cache.now:
             self.due[waiter] = None
         else:
-            replan = max(cache.now + _REPLAN_EVERY, plan.timing.due)
+            waited = cache.now - (clock.planned or cache.now) if plan.is_patient else 0
+            replan = max(cache.now + max(_REPLAN_EVERY, waited), plan.timing.due)
             self._queue.reviews.set(waiter, due if due - replan < 1 else replan)
 
     def _carry_out(self, waiter: Waiter, nomination: Nomination) -> list[Evict]:
@@ -271,9 +277,9 @@ class Preemptor:
         for record in cache.unplaced if nodes else ():
             start, by = record.start, (record.admitted_at or 0) + _SETTLING
             is_later = by > (last.by if last else cache.now)
-            if not (is_later and start and start.assumed_node) or start.kept_until:
-                continue
-            if cache.allowed_nodes(record) & nodes or (plan and record.victim_of is plan):
+            is_landing = is_later and start and start.assumed_node
+            is_victim = plan and record.victim_of is plan
+            if is_landing and (is_victim or cache.allowed_nodes(record) & nodes):
                 last = Landing(record, by)
         return last
 
@@ -288,7 +294,7 @@ def _search_key(waiter: Waiter, verdicts: list[Verdict]) -> Hashable:
 
 
 def _delay_of(plan: Plan) -> Reason:
-    if plan.ready_at <= plan.timing.due:
+    if plan.ready_at <= plan.timing.due or plan.is_patient:
         return Reason.RECLAIM_PLANNED
     return Reason.RECLAIM_DEADLINE if plan.timing.forced else Reason.MIN_RUN_TIME
 

@@ -143,13 +143,14 @@ def broken_levels(asked: ByAccount, view: WhatIf, *, as_borrower: bool = False) 
             level.limit,
             taken=level.limit + max(now[level], later[level]) - asked[level],
             asked=asked[level],
-            held=max(later[level] - now[level], 0),
+            held=max(later[level] - now[level], 0)
+            + sum(hold.levels.get(level, 0) for hold in view.holds),
         )
         for level in full
     )
     level = full[0]
     gauge, cache = Room(level, 0, 0, as_borrower), view.cache
-    needs = gauge.read(cache) + now[level], gauge.read_later(cache) + later[level]
+    needs = gauge.read_now(cache) + now[level], gauge.read_later(cache) + later[level]
     return limits, (Room(level, *needs, as_borrower), *_own_kept_room(asked, view))
 
 

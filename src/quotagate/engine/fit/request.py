@@ -10,6 +10,7 @@ from quotagate.engine.cache.flavors import Choice, with_flavors
 from quotagate.engine.cache.gangs import LIVE, Gang, Phase
 from quotagate.engine.cache.nodes import NodeSet, footprint
 from quotagate.engine.cache.pods import PodRecord, Workload, charge_with, requests_with
+from quotagate.engine.cache.tree import Quota
 from quotagate.engine.model.amounts import Amounts, total, weight
 from quotagate.engine.model.objects import Flavor, SharedClaim
 
@@ -62,7 +63,11 @@ class Request:
         checked = pod_sets if cache.policy.check_nodes else []
         self.on_nodes = [s for s in checked if s.pods[0].pod.requests or not s.pods[0].placeholder]
 
-    @property
+    @cached_property
+    def quotas(self) -> set[Quota]:
+        return {record.quota for record in self.workload}
+
+    @cached_property
     def priority(self) -> int:
         return min(record.pod.priority for record in self.workload)
 

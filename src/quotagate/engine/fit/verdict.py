@@ -41,13 +41,15 @@ class Room(Gauge):
         level = self.account
         return level.max - level.outside - level.now + (0 if level.parent else level.overdue)
 
+    def read_now(self, cache: Cache) -> int:
+        held = cache.held_from_borrowers.levels.get(self.account, 0) if self.as_borrower else 0
+        return self.read(cache) - held
+
     def read_later(self, cache: Cache) -> int:
-        level = self.account
-        held = cache.held_from_borrowers.levels.get(level, 0) if self.as_borrower else 0
-        return self.read(cache) + level.now - level.later - held
+        return self.read_now(cache) + self.account.now - self.account.later
 
     def is_crossed(self, cache: Cache) -> bool:
-        return self.read(cache) >= self.amount and self.read_later(cache) >= self.later
+        return self.read_now(cache) >= self.amount and self.read_later(cache) >= self.later
 
 
 class BelowShare(Gauge):

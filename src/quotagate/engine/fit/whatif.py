@@ -38,6 +38,8 @@ class WhatIf(Overlay):
         super().__init__()
         self.cache = cache
         self.layers = (self, *under)
+        # The holds for starving workloads. They alone take room now as well as later.
+        self.holds = [layer for layer in under if not isinstance(layer, WhatIf)]
         # Pods that are taken away, leaving pods that stay after all, and pods put on nodes.
         self.gone: dict[PodRecord, None] = {}
         self.back: dict[PodRecord, None] = {}
@@ -107,7 +109,7 @@ class WhatIf(Overlay):
     def shortfalls(self, asked: ByAccount, *, at_once: bool = False) -> ByAccount:
         """By how much each level would be overfull; negative where it has room to spare."""
         short = dict.fromkeys(asked, 0)
-        moved = [] if at_once else [layer.levels for layer in self.layers if layer.levels]
+        moved = [each.levels for each in (self.holds if at_once else self.layers) if each.levels]
         for level, amount in asked.items():
             taken = level.now if at_once else level.later
             for levels in moved:
@@ -132,8 +134,9 @@ class WhatIf(Overlay):
         if not fits(need, self.free_on(info)):
             return False
         free = info.now
-        if at_once and (placed := self._placed_on.get(info.name)):
-            add_to(free := dict(free), placed, -1)
+        for by_node in (self._placed_on, *(hold.nodes for hold in self.holds)) if at_once else ():
+            if taken := by_node.get(info.name):
+                add_to(free := dict(free), taken, -1)
         return not at_once or fits(need, free)
 
     def worth_a_look(self, among: NodeSet, need: Amounts) -> Iterator[NodeInfo]:

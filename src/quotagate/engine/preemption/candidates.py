@@ -24,8 +24,13 @@ from quotagate.engine.model.objects import MAX_DEPTH, Role
 from quotagate.engine.preemption.rules import Rights, can_be_evicted, trespasses
 from quotagate.engine.queue.backoff import BackoffTable
 
-# Pods that are alike, youngest first.
-Alike = list[PodRecord]
+
+class Alike(list[PodRecord]):
+    """Pods that are alike, youngest first."""
+
+    @cached_property
+    def singly(self) -> list[Workload]:
+        return list(zip(self))
 
 
 class Ground(NamedTuple):
@@ -93,7 +98,7 @@ class Groups:
 
     def among(self, records: Iterable[PodRecord]) -> list[Alike]:
         cache = self._cache
-        alike: dict[Hashable, Alike] = {}
+        alike: dict[Hashable, list[PodRecord]] = {}
         for record in records:
             if can_be_evicted(cache, record) and not record.placeholder:
                 key = (
@@ -106,7 +111,7 @@ class Groups:
                     cache.budgets.covering(record),
                 )
                 alike.setdefault(key, []).append(record)
-        return [sorted(pods, key=_age, reverse=True) for pods in alike.values()]
+        return [Alike(sorted(pods, key=_age, reverse=True)) for pods in alike.values()]
 
     def of(self, quota: Quota) -> list[Alike]:
         version = (quota, quota.changes, self._cache.budgets.changes)
@@ -209,7 +214,10 @@ class Candidates:
         for group in groups:
             parts = [group]
             if refused := self._backoff.entries and [*filter(self._is_refused, group)]:
-                parts = [[r for r in group if r not in refused], *([r] for r in refused)]
+                parts = [
+                    Alike(r for r in group if r not in refused),
+                    *(Alike([r]) for r in refused),
+                ]
             for pods in filter(None, map(self._evictable, parts)):
                 found[self._singles(pods)] = None
                 if (key := pods[0].gang_key) and not pods[0].is_terminating:
@@ -221,7 +229,8 @@ class Candidates:
     def _evictable(self, pods: Alike) -> Alike:
         # The first is the youngest, and nothing else that matters here sets the rest apart.
         is_uniform = pods and not (self._passed_over or pods[0].is_leaving or pods[-1].is_leaving)
-        return pods if is_uniform and self.may_evict(pods[0]) else [*filter(self.may_evict, pods)]
+        is_whole = is_uniform and self.may_evict(pods[0])
+        return pods if is_whole else Alike(filter(self.may_evict, pods))
 
     def _singles(self, pods: Alike) -> Candidate | None:
         gang = None if pods[0].is_terminating else self._cache.gangs.of(pods[0])
@@ -232,7 +241,7 @@ class Candidates:
             return None
         candidate = self._candidate((pods[0],), (pods[0],))
         if candidate is not None:
-            candidate.choices, candidate.elastic_in = list(zip(pods)), elastic_in
+            candidate.choices, candidate.elastic_in = pods.singly, elastic_in
         return candidate
 
     def _whole_gang(self, key: str) -> Candidate | None:
@@ -335,7 +344,7 @@ class Candidates:
                 return Ground(False, distance)
         for account in filter(None, map(quota.accounts.get, rights.by_min)):
             if usage(account) + account.planned > account.min:
-                return Ground(True, distance)
+                return Ground(rights.share_first, distance)
         return None
 
 

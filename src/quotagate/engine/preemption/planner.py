@@ -14,6 +14,7 @@ from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import add_to
 from quotagate.engine.preemption.candidates import Candidate, Candidates, cheapness
 from quotagate.engine.preemption.obstacles import Obstacles
+from quotagate.engine.preemption.prospects import Prospects
 from quotagate.engine.preemption.rules import can_be_evicted, must_displace, outranks, tier_of
 from quotagate.engine.preemption.search import Found, Pausable, Search
 from quotagate.engine.preemption.survey import Survey, survey
@@ -33,8 +34,9 @@ class Draft(NamedTuple):
 class Findings:
     """What a search has seen of the cluster. The next pod that is alike starts from it."""
 
-    def __init__(self, candidates: Candidates) -> None:
+    def __init__(self, candidates: Candidates, prospects: Prospects) -> None:
         self.candidates = candidates
+        self.prospects = prospects
         self.surveys: dict[Hashable, Survey] = {}
         self.pool: list[Candidate] | None = None
 
@@ -87,7 +89,8 @@ class Planner:
         for pod_set in request.on_nodes:
             add_to(need, pod_set.need, len(pod_set.pods))
             usable |= pod_set.nodes & within
-        places_by_domain = [domain & usable for domain in domains(request, self._view)]
+        each = (domain & usable for domain in domains(request, self._view))
+        places_by_domain = ((domain, list(self._cache.nodes.each(domain))) for domain in each)
         ranked = yield from survey(self._view, self._candidates, places_by_domain, need)
         drafts: list[Draft] = []
         while ranked and len(drafts) < _COMPARED_FOR_A_GANG:
@@ -168,8 +171,9 @@ class Planner:
     ) -> Pausable[tuple[list[Victim], str] | None]:
         nodes, need, surveys = self._cache.nodes, pod_set.need, self._findings.surveys
         if (key := (among, frozenset(need.items()))) not in surveys:
-            large = (info.bit for info in nodes.each(among & nodes.large_enough(need)))
-            surveys[key] = yield from survey(chosen.view, self._candidates, large, need)
+            hopeful = self._findings.prospects.nodes(self._request, pod_set, among)
+            places = ((info.bit, [info]) for info in hopeful)
+            surveys[key] = yield from survey(chosen.view, self._candidates, places, need)
         ranked, is_alone = surveys[key], len(self._request.workload) == 1
         found: list[tuple[Found, NodeSet, str]] = []
         best, closed, rules = None, [], None

@@ -18,6 +18,7 @@ from quotagate.engine.model.amounts import total
 from quotagate.engine.preemption.candidates import Candidates, Groups, Timing
 from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.planner import Draft, Findings, Planner
+from quotagate.engine.preemption.prospects import Prospects
 from quotagate.engine.preemption.rules import Rights, rights_of, tier_of
 from quotagate.engine.preemption.search import Pausable
 from quotagate.engine.preemption.victims import Victim, VictimSet
@@ -25,6 +26,8 @@ from quotagate.engine.queue.pending import Queue
 
 # Victims that are gone this long after the plan is due count as equally quick.
 _PROMPT = 60
+# A plan that loses more hours than this gives way to one that loses so many times less.
+_DEAR, _FAR_LESS = 1, 4
 # Pods of the owner times victims, up to which it is placed anew to see whether one can be spared.
 _MOST_REPLACED = 256
 
@@ -40,6 +43,14 @@ class Plan(NamedTuple):
     # When the last victim may be evicted, and when it will be gone.
     ready_at: float
     gone_at: float
+    # The workload's size, in the units of its victims'.
+    size: int = 1
+    is_patient: bool = False
+
+    def hours_lost(self, at: float) -> float:
+        """Other quotas' work up to that time, as if the victims were as large as the workload."""
+        victims = (victim for victim in self.victims if not victim.candidate.own)
+        return sum(victim.work_at(at) for victim in victims) / self.size / 3600
 
 
 class Plans:
@@ -47,6 +58,7 @@ class Plans:
         self._cache = cache
         self._queue = queue
         self.groups = Groups(cache)
+        self.prospects = Prospects(cache)
         self._findings: dict[Hashable, Findings] = {}
 
     def forget(self, rebuilt: set[Quota]) -> None:
@@ -60,6 +72,8 @@ class Plans:
         self, request: Request, tier: Tier, due: float, deadline: float | None, obstacles: Obstacles
     ) -> Pausable[Plan | None]:
         """Slow victims, and slow pods that are leaving anyway, count only if no quick ones do."""
+        if self.prospects.has_none(request):
+            return None
         now = self._cache.now
         last = math.inf if deadline is None else max(deadline, now)
         horizon, slowest = min(due + _PROMPT, last), None
@@ -88,39 +102,56 @@ class Plans:
             timing = timing._replace(
                 horizon=max(timing.horizon, plan.gone_at) + now - plan.timing.due
             )
-        draft = Draft(plan.places, plan.victims)
+        draft = _draft_of(plan)
         return self._confirm(plan.request, plan.claimed, draft, timing, Obstacles(), is_due=True)
 
     def _by(
         self, request: Request, tier: Tier, timing: Timing, obstacles: Obstacles
     ) -> Pausable[tuple[Plan | None, float]]:
         """A plan within the horizon, or else the next horizon that is worth a try."""
-        cache, first = self._cache, request.first
-        later = cache.leaving.first_after(timing.horizon) or math.inf
+        later = self._cache.leaving.first_after(timing.horizon) or math.inf
         view = self._queue.horizons.view(timing.horizon, tier)
-        for rights in worthwhile(request, view, entitlement_of(request, view)):
-            if timing.forced and rights.displaces:
+        left = worthwhile(request, view, entitlement_of(request, view))
+        while left:
+            if (rights := left.pop(0)).displaces and timing.forced:
                 continue
-            key = (first.signature, first.gang_key, request.flavors, rights, timing, tier)
-            within = EVERYWHERE
-            while True:
-                is_fresh = key not in self._findings
-                if is_fresh:
-                    self._findings[key] = Findings(self._candidates(view, request, rights, timing))
-                findings, obstacles.rival = self._findings[key], None
-                draft = yield from Planner(request, view, findings, obstacles).draft(within)
-                plan = draft and self._confirm(request, tier, draft, timing, obstacles)
-                if plan:
-                    return plan, later
-                later = min(later, findings.candidates.next_horizon)
-                # What it saw for an earlier pod may be out of date.
-                del self._findings[key]
-                if obstacles.rival and within & (nodes := cache.allowed_nodes(obstacles.rival)):
-                    within &= ~nodes
-                    obstacles.last_rival = obstacles.rival
-                elif is_fresh:
-                    break
+            plan, next_horizon = yield from self._with(rights, request, tier, timing, obstacles)
+            by_min = next((each for each in (rights, *left) if each.by_min), None)
+            if plan and plan.hours_lost(self._cache.now) > _DEAR and by_min:
+                rights = by_min._replace(share_first=False)
+                other, _ = yield from self._with(rights, request, tier, timing, Obstacles())
+                if other and _loses_far_less(other, plan):
+                    return other, later
+                # The books may have changed meanwhile.
+                plan = self._confirm(request, tier, _draft_of(plan), timing, obstacles)
+            if plan:
+                return plan, later
+            later = min(later, next_horizon)
         return None, later
+
+    def _with(
+        self, rights: Rights, request: Request, tier: Tier, timing: Timing, obstacles: Obstacles
+    ) -> Pausable[tuple[Plan | None, float]]:
+        first, later, within = request.first, math.inf, EVERYWHERE
+        key = (first.signature, first.gang_key, request.flavors, rights, timing, tier)
+        view = self._queue.horizons.view(timing.horizon, tier)
+        while True:
+            is_fresh = key not in self._findings
+            if is_fresh:
+                candidates = self._candidates(view, request, rights, timing)
+                self._findings[key] = Findings(candidates, self.prospects)
+            findings, obstacles.rival = self._findings[key], None
+            draft = yield from Planner(request, view, findings, obstacles).draft(within)
+            if plan := draft and self._confirm(request, tier, draft, timing, obstacles):
+                return plan, later
+            later = min(later, findings.candidates.next_horizon)
+            # What it saw for an earlier pod may be out of date.
+            del self._findings[key]
+            if obstacles.rival and within & (nodes := self._cache.allowed_nodes(obstacles.rival)):
+                within &= ~nodes
+                obstacles.last_rival = obstacles.rival
+            elif is_fresh:
+                return None, later
 
     def _candidates(
         self, view: WhatIf, request: Request, rights: Rights, timing: Timing
@@ -146,7 +177,7 @@ class Plans:
         view = self._queue.horizons.view(timing.horizon, claimed)
         for rights in rights_of(request, entitlement_of(request, view), view):
             candidates = self._candidates(view, request, rights, timing)
-            planner = Planner(request, view, Findings(candidates), obstacles)
+            planner = Planner(request, view, Findings(candidates, self.prospects), obstacles)
             chosen = planner.new_set(unplanned=is_due)
             _place(request, chosen, draft.places)
             for victim in draft.victims:
@@ -184,8 +215,10 @@ class Plans:
                         taken.append(victim)
                         break
                     chosen.drop(victim)
-            # Between two released pods with a right to the room, either may be the first.
-            if rival not in chosen.victim_of and not request.released:
+            # Between two released pods with a right to the room, either may be the first. Not
+            # so if the room would only go back to the quota that it is taken from.
+            losers = {r.quota for v in chosen.victims if not v.candidate.own for r in v.records}
+            if rival not in chosen.victim_of and (rival.quota in losers or not request.released):
                 chosen.obstacles.rival = rival
                 return False
         chosen.spare([victim for victim in chosen.victims if taken and victim not in taken])
@@ -234,6 +267,7 @@ class Plans:
             min(claimed, tier_of(request, entitlement)),
             ready_at,
             min(gone_at, timing.horizon) if timing.forced else gone_at,
+            sum(map(candidates.size_of, request.amounts.values())),
         )
 
 
@@ -248,6 +282,20 @@ def worthwhile(request: Request, view: WhatIf, entitlement: Entitlement) -> list
         return [each for each in rights if each.displaces]
     lacking = {name for a in full for name in (a.resource, flavored.get(a.resource))}
     return [each for each in rights if each.displaces or not full or lacking & each.by_share]
+
+
+def _draft_of(plan: Plan) -> Draft:
+    return Draft(plan.places, plan.victims)
+
+
+def _loses_far_less(plan: Plan, than: Plan) -> bool:
+    """With no victim of a higher priority."""
+    now = plan.request.cache.now
+    ours, theirs = (
+        max((v.candidate.preference.priority for v in p.victims), default=-math.inf)
+        for p in (plan, than)
+    )
+    return ours <= theirs and plan.hours_lost(now) * _FAR_LESS <= than.hours_lost(now)
 
 
 def _is_open(request: Request, places: Places) -> bool:

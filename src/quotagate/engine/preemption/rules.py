@@ -35,6 +35,8 @@ class Rights(NamedTuple):
     displaces_below: float = -math.inf
     # Whether enough of those must be evicted to bring it within its share.
     must_reach_share: bool = False
+    # Whether the search tries quotas above their share before those that are only above their min.
+    share_first: bool = True
 
     @property
     def displaces(self) -> bool:

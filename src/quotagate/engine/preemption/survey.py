@@ -18,11 +18,13 @@ _PODS_BETWEEN_PAUSES = 512
 
 
 def survey(
-    view: WhatIf, candidates: Candidates, places: Iterable[NodeSet], need: Amounts
+    view: WhatIf,
+    candidates: Candidates,
+    places: Iterable[tuple[NodeSet, list[NodeInfo]]],
+    need: Amounts,
 ) -> Pausable[Survey]:
     found, seen = [], 0
-    for place in places:
-        infos = list(view.cache.nodes.each(place))
+    for place, infos in places:
         if cost := _estimate(view, candidates, infos, need):
             found.append((cost, place))
         seen += sum(len(info.pods) + 1 for info in infos)

@@ -29,10 +29,13 @@ class Victim:
     def __init__(self, candidate: Candidate, records: Workload, now: float) -> None:
         self.candidate = candidate
         self.records = records
-        began = [r.pod.since or now for r in records if r.pod.node and not r.is_terminating]
+        self.work = self.work_at(now)
+
+    def work_at(self, time: float) -> float:
+        began = [r.pod.since or time for r in self.records if r.pod.node and not r.is_terminating]
         # A pod that has only just started still costs a restart.
-        age = sum(max(now - since, 0) for since in began) / len(began) + 1 if began else 0
-        self.work = age * candidate.size
+        age = sum(max(time - since, 0) for since in began) / len(began) + 1 if began else 0
+        return age * self.candidate.size
 
     @cached_property
     def load(self) -> Load:

@@ -7,7 +7,7 @@ can serve, and nobody else is looked at.
 
 import heapq
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from enum import IntEnum
 from itertools import count
 
@@ -47,8 +47,12 @@ NOBODY = len(Precedence)
 Turn = tuple[float, int]
 
 
+# The pause after a quick look, for each hundred quotas: ten times what it takes.
+_LOOK_COST = 0.001
+
+
 class FailedSearch:
-    """A threshold too: needs any change at all, and then for its time to have come."""
+    """A threshold too: needs a change that leaves it a prospect, and for its time to have come."""
 
     def __init__(self, key: Hashable) -> None:
         self.key = key
@@ -58,9 +62,16 @@ class FailedSearch:
         self.obstacle: Wait | None = None
         # What that obstacle depends on.
         self.subjects: list[Hashable] = []
+        # A quick look, which can tell that a search would fail again.
+        self.is_futile: Callable[[], bool] = bool
 
     def is_crossed(self, cache: Cache) -> bool:
-        return self.version != cache.version and self.not_before <= cache.now
+        if self.version == cache.version or self.not_before > cache.now:
+            return False
+        if self.version is not None and self.obstacle is None and self.is_futile():
+            self.version = cache.version
+            self.not_before = cache.now + len(cache.tree.quotas) // 100 * _LOOK_COST
+        return self.version != cache.version
 
 
 class Bucket:

@@ -114,6 +114,8 @@ def _nominated(queue: Queue, nomination: Nomination) -> Wait:
         Reason.EVICTION_LIMIT: "once the limit on evictions a minute allows",
         Reason.RECLAIM_DEADLINE: "at the reclaim deadline",
     }.get(nomination.delay, "after the reclaim delay")
+    if nomination.is_patient and nomination.delay is Reason.RECLAIM_PLANNED:
+        cause += ", which is longer since hours of their work would be lost"
     message = f"{held}; {names} will be evicted at {instant(nomination.due)}, {cause}"
     return Wait(nomination.delay, message, victims=victims, due=nomination.due)
 

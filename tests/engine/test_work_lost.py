@@ -1,0 +1,83 @@
+"""A reclaim that would lose hours of work looks further, and waits longer."""
+
+import pytest
+
+from quotagate.engine.model.decisions import Reason
+from tests.engine.strict import HOUR, MINUTE, StrictPlay
+
+
+def beside_an_old_borrower(hours, owner_min=0, **policy):
+    play = StrictPlay(8, 8, **{"reclaim_delay": 30, **policy})
+    play.quota("a", owner_min)
+    play.quota("b")
+    play.add_many("b", 2, "b", 8, grace=0)
+    play.wait(hours * HOUR).add("a", "a", 8)
+    return play.settle()
+
+
+@pytest.mark.parametrize(("hours", "delay"), [(1, 30), (10, 5 * MINUTE), (500, HOUR)])
+def test_beyond_its_min_it_waits_a_reclaim_delay_for_each_hour_of_work(hours, delay):
+    play = beside_an_old_borrower(hours)
+    wait = play.why("a")
+    assert (wait.reason, wait.due) == (Reason.RECLAIM_PLANNED, play.now + delay)
+    assert ("hours of their work" in wait.message) == (hours > 1)
+    assert play.engine.notice(wait.victims[0].uid).at == wait.due
+    assert play.wait(delay - 1).evicted == []
+    assert play.wait(1).running("a") == ["a"]
+
+
+def test_within_its_min_it_waits_one_delay():
+    assert beside_an_old_borrower(500, owner_min=8).wait(30).running("a") == ["a"]
+
+
+def test_with_no_reclaim_delay_nobody_waits():
+    assert beside_an_old_borrower(500, reclaim_delay=0).running("a") == ["a"]
+
+
+def test_room_that_comes_free_meanwhile_spares_the_victim():
+    play = beside_an_old_borrower(500)
+    (other,) = {"b0", "b1"} - {pod.name for pod in play.why("a").victims}
+    play.wait(20 * MINUTE).delete(other)
+    assert (play.wait(HOUR).running("a"), play.evicted) == (["a"], [])
+
+
+def test_the_time_that_was_announced_stands_as_a_large_victim_works_on():
+    play = StrictPlay(100, reclaim_delay=30)
+    play.quota("a")
+    play.quota("b")
+    play.add("b", "b", 100, grace=0)
+    play.wait(10 * MINUTE).add("a", "a", 1)
+    due = play.settle().why("a").due
+    assert due == play.now + 8 * MINUTE
+    assert play.wait(8 * MINUTE).running() == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("hours", "priority", "victim"), [(0.5, 0, "b"), (50, 0, "c"), (50, 9, "b")]
+)
+def test_an_owner_spares_days_of_work_where_another_borrower_has_just_started(
+    hours, priority, victim
+):
+    play = StrictPlay(8, 8, 8)
+    play.quota("a", 8)
+    play.quota("b")
+    play.quota("c")
+    play.add("old0", "b", 8, on="n0")
+    play.add("old1", "b", 8, on="n1")
+    play.wait(hours * HOUR).add("young", "c", 8, priority=priority)
+    play.settle().add("a", "a", 8)
+    # Only b is above its share.
+    assert play.engine.runtime("c") == {"gpu": 8}
+    assert play.settle().evictions[0].quota == victim
+
+
+@pytest.mark.parametrize(("deadline", "delay"), [(None, 20 * MINUTE), (5 * MINUTE, 5 * MINUTE)])
+def test_an_owner_waits_longer_only_for_work_within_the_victims_own_min(deadline, delay):
+    play = StrictPlay(10, reclaim_delay=30, reclaim_deadline=deadline)
+    play.quota("a", 2)
+    play.quota("b", 8)
+    play.gang("g", 5, "b", 2, grace=0)
+    # 10 hours of five times the owner's size, four fifths of it within min.
+    play.wait(10 * HOUR).add("a", "a", 2)
+    assert play.wait(delay - 1).evicted == []
+    assert play.wait(1).running() == ["a"]
