@@ -18,6 +18,7 @@ from quotagate.service.control.events import Events, timestamp
 from quotagate.service.control.fair import FairQueue
 from quotagate.service.control.notices import Notices
 from quotagate.service.control.owner_notices import OwnerNotices
+from quotagate.service.control.privacy import for_namespace
 from quotagate.service.tasks import Pacer, run_together, wait_until
 from quotagate.service.view.cluster import ClusterView
 from quotagate.service.view.pods import RELEASED, Statement
@@ -157,9 +158,11 @@ class Conditions:
         engine = self._view.books.engine
         wait = engine.why(pod.uid, clock.now()) if engine.pod(pod.uid) else None
         if pod.stage is Stage.GATED:
-            return _statement("False", wait) if wait and not self._being_decided(wait) else None
+            return (
+                _statement(pod, "False", wait) if wait and not self._being_decided(wait) else None
+            )
         if wait and pod.stage is Stage.UNSCHEDULABLE:
-            return _statement("True", wait)
+            return _statement(pod, "True", wait)
         return RELEASED if pod.uid in self._view.pods.statements else None
 
     def _being_decided(self, wait: Wait) -> bool:
@@ -199,8 +202,9 @@ class Conditions:
                 log.warning("cannot write a pod's condition: %s", error, extra={"pod": pod.key})
 
 
-def _statement(status: str, wait: Wait) -> Statement:
-    return Statement(status, wait.reason.value, wait.message[:_LONGEST_MESSAGE])
+def _statement(pod: Pod, status: str, wait: Wait) -> Statement:
+    message = for_namespace(pod.namespace, wait.message, wait.victims)
+    return Statement(status, wait.reason.value, message[:_LONGEST_MESSAGE])
 
 
 async def _rest(scan_started: float, at_least: float) -> None:
