@@ -41,11 +41,12 @@ class FigureCopies:
         # By quota, for one scan.
         self._places: dict[str, dict[str, dict[str, int]]] = {}
         self._changed: set[str] = set()
+        self._loans_may_differ = False
         self._remembered: dict[str, set[str]] = defaultdict(set)
 
     async def run(self) -> None:
         view = self._view
-        self._term.change_listeners.append(self._changed.update)
+        self._term.change_listeners.append(self._note_figures)
         view.quotas.listeners.append(self._changed.add)
         try:
             await persist("list the tenants' copies of their quotas", self._recall)
@@ -53,6 +54,10 @@ class FigureCopies:
             await self._keep_current()
         finally:
             view.quotas.listeners.remove(self._changed.add)
+
+    def _note_figures(self, quotas: set[str]) -> None:
+        self._changed.update(quotas)
+        self._loans_may_differ |= bool(quotas)
 
     async def _recall(self) -> None:
         for stored in await self._copies.stored():
@@ -94,7 +99,8 @@ class FigureCopies:
         return touched
 
     async def _write(self, namespace: str) -> None:
-        if self._changed:
+        if self._loans_may_differ:
+            self._loans_may_differ = False
             self._loans.forget_old()
         quotas = [
             await self._own_quota(name, namespace) for name in self._tenancy.quotas_of(namespace)
