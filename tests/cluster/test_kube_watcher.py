@@ -127,11 +127,14 @@ async def test_it_says_why_it_is_behind_and_catches_up(cluster, proxy, client):
     proxy.fail(503, path="watch=true", times=math.inf)
     async with watching(client) as (watcher, saw):
         await until(lambda: watcher.error)
-        assert (watcher.state, watcher.synced) == (State.RESUMING, True)
+        assert (watcher.state, watcher.synced, watcher.current) == (State.RESUMING, True, False)
         cluster.create(CONFIG_MAPS, thing("a"))
         proxy.heal()
         await saw("[ ] +a")
-        assert watcher.error is None
+        assert (watcher.error, watcher.current) == (None, True)
+        watcher.relist()
+        assert not watcher.current
+        await until(lambda: watcher.current)
 
 
 async def test_it_lists_again_when_etcd_has_forgotten_its_version(cluster, proxy, client):

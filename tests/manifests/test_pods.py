@@ -163,6 +163,12 @@ def test_rules_among_pods_are_read_as_the_api_server_will_store_them():
     assert read_pod(pod(volumes=[{"emptyDir": {}}])).placement.peers is None
 
 
+def test_a_pod_with_a_claim_is_not_taken_for_one_that_is_otherwise_alike():
+    plain, claiming = (pod(volumes=[{kind: {}}]) for kind in ("emptyDir", "ephemeral"))
+    assert read_pod(plain).placement.unmodelled == ()
+    assert read_pod(claiming).placement.unmodelled
+
+
 @pytest.mark.parametrize(("asked", "infeasible", "charged"), [(2, False, 8), (60, True, 8)])
 def test_a_pod_level_resize_is_charged_what_the_node_has_granted(asked, infeasible, charged):
     pending = {"type": "PodResizePending", "reason": "Infeasible" if infeasible else "Deferred"}

@@ -94,7 +94,10 @@ def read_placement(spec: PodSpec) -> Placement:
 
 
 def claims_volumes(spec: PodSpec) -> bool:
-    return any(volume.persistent_volume_claim or volume.ephemeral for volume in spec.volumes)
+    for volume in spec.volumes:  # noqa: SIM110 (a generator costs three times as much)
+        if volume.persistent_volume_claim or volume.ephemeral:
+            return True
+    return False
 
 
 @shared

@@ -1,6 +1,5 @@
 """Other projects' labels and annotations that tell which pods belong together."""
 
-JOB_NAME = "batch.kubernetes.io/job-name"
 JOB_INDEX = "batch.kubernetes.io/job-completion-index"
 JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 POD_INDEX = "apps.kubernetes.io/pod-index"
