@@ -2,6 +2,7 @@ import pytest
 
 from quotagate.engine.model.decisions import Cause, Reason
 from quotagate.engine.model.objects import DisruptionBudget, GangSpec, Stage
+from quotagate.engine.queue.pending import Queue
 from tests.engine.stage import Play
 
 OF_FOUR = {"gang": "g", "gang_spec": GangSpec(4)}
@@ -240,3 +241,17 @@ def test_a_link_to_another_namespace_counts_only_if_both_sides_make_it():
         uid="x", name="x", namespace="other", node=None, stage=Stage.GATED, gang_spec=hostile
     ))  # fmt: skip
     assert play.wait(60).evicted == ["x"]
+
+
+def test_passing_a_hold_on_examines_few_of_the_gangs_behind_it(monkeypatch):
+    play = Play(8, hold_after=0)
+    play.quota("a", 8, 8)
+    for index in range(100):
+        play.gang(f"g{index}", 2, "a", 4, created=play.now + index)
+    assert play.settle().running() == ["g0-0", "g0-1"]
+    examined, verdict = [], Queue.verdict
+    monkeypatch.setattr(Queue, "verdict", lambda *given: examined.append(1) or verdict(*given))
+    for index in range(20):
+        play.delete(f"g{index}-0", f"g{index}-1")
+        assert play.settle().running() == [f"g{index + 1}-0", f"g{index + 1}-1"]
+    assert len(examined) < 100 + 20 * 10

@@ -1,7 +1,7 @@
 """All that the engine knows, and the one place where a change to a pod is followed through."""
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 
 from quotagate.engine.cache.claims import Claims, sharing
 from quotagate.engine.cache.disruption import DisruptionBudgets
@@ -66,6 +66,8 @@ class Cache:
         self.nominations = Nominations()
         # What is held for starving workloads against every borrower.
         self.held_from_borrowers = Overlay()
+        # And in each quota, against the workloads behind them.
+        self.held_in: Mapping[Quota, Overlay] = {}
         self.wins = Wins()
         self.changes = Changes()
         # Goes up with every change of any kind.

@@ -118,6 +118,7 @@ class Observer:
         for record, node in (moved or {}).items():
             nomination.nodes[record] = node
             cache.refresh(record)
+            self._queue.horizons.forget()
         if moved and waiter.buckets:
             self._queue.wakeups.wake(waiter)
         return bool(moved)

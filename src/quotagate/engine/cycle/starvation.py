@@ -54,6 +54,7 @@ def consider_holding(cache: Cache, queue: Queue, waiter: Waiter, blocked: Blocke
         if estimate is not None:
             _promise(hold, request, *estimate)
         holds.add(hold)
+        _wake_those_ahead(queue, waiter)
         _look_again_once_bound(queue, waiter)
     elif not holds.is_next(hold):
         return hold.is_outdated and _revise(queue, hold, blocked)
@@ -65,10 +66,16 @@ def consider_holding(cache: Cache, queue: Queue, waiter: Waiter, blocked: Blocke
             ways = (emptiest_places(request, domain) for domain in _domains(blocked))
             _hold_nodes(hold, request, next(filter(None, ways), {}))
         holds.widen(hold)
-        for other in list(queue.waiters[waiter.quota].values()):
-            if other.order < waiter.order:
-                queue.wakeups.wake(other)
+        _wake_those_ahead(queue, waiter)
     return True
+
+
+def _wake_those_ahead(queue: Queue, holder: Waiter) -> None:
+    """The hold does not bind them."""
+    for other in [
+        each for each in queue.waiters[holder.quota].values() if each.order < holder.order
+    ]:
+        queue.wakeups.wake(other)
 
 
 def follow_clock(cache: Cache, queue: Queue) -> None:

@@ -147,8 +147,10 @@ def _node_thresholds(request: Request, view: WhatIf, as_borrower: bool) -> tuple
     cache = request.cache
     thresholds: list[Threshold] = []
     for pod_set in request.on_nodes:
-        room = NodeRoom(pod_set.nodes, frozenset(pod_set.need.items()), as_borrower)
-        # One node with room may be too few for a gang, or be held against this workload.
+        # Its own placeholders, and its own nomination, hide room that it can use.
+        pods = 1 if view.gone else len(pod_set.pods)
+        room = NodeRoom(pod_set.nodes, frozenset(pod_set.need.items()), as_borrower, pods)
+        # The room may be in several domains, or be held against this workload.
         thresholds.append(NodeGain(room.nodes, room.need) if room.is_crossed(cache) else room)
     for record in request.workload if request.minds_peers else ():
         thresholds += map(Signal, cache.peers.subjects(record.pod))

@@ -31,13 +31,13 @@ class Horizons:
             if nomination.can_give_way(self._cache.now)
         ]
 
-    def at(self, time: float, tier: Tier = Tier.NONE) -> WhatIf | None:
+    def at(self, time: float, tier: Tier = Tier.NONE, *, cautious: bool = False) -> WhatIf | None:
         """What a workload of that tier can count on from that time. None if it is the books."""
         cache = self._cache
         lifted, slow = self.outranked(tier), cache.leaving.after(time)
         if not (lifted or slow):
             return None
-        late = cache.nominations.by_readiness.after(time)
+        late = [] if cautious else cache.nominations.by_readiness.after(time)
         key = (*lifted, None, *slow, None, *late)
         if key not in self._recent:
             if len(self._recent) >= _MOST_REMEMBERED:
@@ -57,8 +57,8 @@ class Horizons:
             self._recent[key] = view
         return self._recent[key]
 
-    def view(self, time: float, tier: Tier) -> WhatIf:
-        base = self.at(time, tier)
+    def view(self, time: float, tier: Tier, *, cautious: bool = False) -> WhatIf:
+        base = self.at(time, tier, cautious=cautious)
         return WhatIf(self._cache) if base is None else base.under()
 
 

@@ -9,6 +9,7 @@ from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import Member, PodRecord
 from quotagate.engine.cache.shares import runtime
+from quotagate.engine.cache.tree import Quota
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import NOTHING
@@ -78,20 +79,38 @@ class MemberHolds(NamedTuple):
         return cache.ledger.members.get(self.member, NOTHING).get(self.resource, 0) <= self.most
 
 
+class BehindHold(NamedTuple):
+    """Needs its quota's hold to end with no heir, or this much of its max to be free beside it."""
+
+    quota: Quota
+    account: Account
+    amount: int
+
+    def is_crossed(self, cache: Cache) -> bool:
+        hold, level = cache.held_in.get(self.quota), self.account
+        if hold is None:
+            return True
+        return max(level.now, level.later) + hold.levels.get(level, 0) + self.amount <= level.max
+
+
 class NodeRoom(NamedTuple):
-    """Needs one of these nodes to have room now."""
+    """Needs these nodes to have room now for so many such pods."""
 
     nodes: NodeSet
     need: Items
     as_borrower: bool
+    pods: int
 
     def is_crossed(self, cache: Cache) -> bool:
-        view, need = (
-            WhatIf(cache, *[cache.held_from_borrowers][: self.as_borrower]),
-            dict(self.need),
-        )
-        roomy = cache.nodes.with_room(self.nodes, need)
-        return any(view.has_room(info, need, at_once=True) for info in roomy)
+        view = WhatIf(cache, *[cache.held_from_borrowers][: self.as_borrower])
+        need, lacking = dict(self.need), self.pods
+        for info in cache.nodes.with_room(self.nodes, need):
+            if view.has_room(info, need, at_once=True):
+                free = view.free_on(info)
+                lacking -= min(min(free[r], info.now[r]) // n for r, n in self.need)
+                if lacking <= 0:
+                    return True
+        return False
 
 
 class NodeGain(NamedTuple):
@@ -107,7 +126,7 @@ class Signal(NamedTuple):
     subject: Hashable
 
 
-Threshold = Gauge | MemberHolds | NodeRoom | NodeGain | Signal
+Threshold = Gauge | MemberHolds | BehindHold | NodeRoom | NodeGain | Signal
 
 
 class Entitlement(NamedTuple):

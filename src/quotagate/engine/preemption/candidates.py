@@ -55,6 +55,8 @@ class Timing(NamedTuple):
     horizon: float
     # The reclaim deadline: grace periods are cut to the horizon, and budgets are passed over.
     forced: bool = False
+    # Whether room that is held for later than the horizon counts as taken already.
+    cautious: bool = False
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ from quotagate.engine.cache.nodes import NodeSet, fits, footprint
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Tier
-from quotagate.engine.fit.nodes import EVERYWHERE, Places, place
+from quotagate.engine.fit.nodes import EVERYWHERE, Places, all_fit, place
 from quotagate.engine.fit.quota import entitlement_of
 from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.verdict import Entitlement
@@ -92,6 +92,9 @@ class Plans:
         if deadline is not None:
             timing = Timing(min(due, last), last, forced=True)
             slowest, _ = yield from self._by(request, tier, timing, obstacles)
+            if slowest is None and self._cache.nominations.by_readiness.first_after(last):
+                timing = timing._replace(cautious=True)
+                slowest, _ = yield from self._by(request, tier, timing, obstacles)
         return slowest
 
     def again(self, plan: Plan) -> Plan | None:
@@ -110,7 +113,7 @@ class Plans:
     ) -> Pausable[tuple[Plan | None, float]]:
         """A plan within the horizon, or else the next horizon that is worth a try."""
         later = self._cache.leaving.first_after(timing.horizon) or math.inf
-        view = self._queue.horizons.view(timing.horizon, tier)
+        view = self._view(timing, tier)
         left = worthwhile(request, view, entitlement_of(request, view))
         while left:
             if (rights := left.pop(0)).displaces and timing.forced:
@@ -134,7 +137,7 @@ class Plans:
     ) -> Pausable[tuple[Plan | None, float]]:
         first, later, within = request.first, math.inf, EVERYWHERE
         key = (first.signature, first.gang_key, request.flavors, rights, timing, tier)
-        view = self._queue.horizons.view(timing.horizon, tier)
+        view = self._view(timing, tier)
         while True:
             is_fresh = key not in self._findings
             if is_fresh:
@@ -152,6 +155,17 @@ class Plans:
                 obstacles.last_rival = obstacles.rival
             elif is_fresh:
                 return None, later
+
+    def _view(self, timing: Timing, tier: Tier) -> WhatIf:
+        return self._queue.horizons.view(timing.horizon, tier, cautious=timing.cautious)
+
+    def _fits_in_the_end(self, request: Request, claimed: Tier, chosen: VictimSet) -> bool:
+        """Cutting a grace period short frees no room that a slower plan is waiting for."""
+        view = self._queue.horizons.view(math.inf, claimed)
+        view.remove(Load((r for r in chosen.victim_of if not r.is_terminating), held_nodes=False))
+        short = view.shortfalls(request.asked)
+        is_short = any(gap > 0 and request.asked[level] for level, gap in short.items())
+        return not is_short and all_fit(request, view, chosen.view.placed, at_once=False)
 
     def _candidates(
         self, view: WhatIf, request: Request, rights: Rights, timing: Timing
@@ -174,7 +188,7 @@ class Plans:
         request = next((each for each in requests if each.flavors == drafted.flavors), None)
         if request is None or not _is_open(request, draft.places):
             return None
-        view = self._queue.horizons.view(timing.horizon, claimed)
+        view = self._view(timing, claimed)
         for rights in rights_of(request, entitlement_of(request, view), view):
             candidates = self._candidates(view, request, rights, timing)
             planner = Planner(request, view, Findings(candidates, self.prospects), obstacles)
@@ -184,6 +198,8 @@ class Plans:
                 self._take(chosen, candidates, victim.records, whole=victim.candidate.whole_gang)
             chosen.spare(list(chosen.victims))
             if not (chosen.suffices() and chosen.is_permitted()):
+                continue
+            if timing.forced and not self._fits_in_the_end(request, claimed, chosen):
                 continue
             if moved := _spare_by_moving(request, chosen):
                 plan = self._confirm(request, claimed, moved, timing, obstacles, is_due=is_due)

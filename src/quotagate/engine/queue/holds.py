@@ -35,6 +35,7 @@ class Holds:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self.of_quota: dict[Quota, Hold] = {}
+        cache.held_in = self.of_quota
         # Oldest first.
         self.wide: dict[Hold, None] = {}
         self.timers: Timers[Waiter] = Timers()
@@ -66,6 +67,7 @@ class Holds:
         waiter.hold = None
         self.timers.set(waiter, None)
         cache.signal(hold)
+        cache.signal(waiter.quota)
         if hold in self.wide:
             del self.wide[hold]
             cache.held_from_borrowers = merged(self.wide)

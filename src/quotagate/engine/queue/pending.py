@@ -11,7 +11,7 @@ from quotagate.engine.cache.tree import Quota
 from quotagate.engine.fit.admission import fit
 from quotagate.engine.fit.growth import growth_has_stalled
 from quotagate.engine.fit.horizon import Horizons
-from quotagate.engine.fit.verdict import Assignment, Blocked, Signal, Verdict
+from quotagate.engine.fit.verdict import Assignment, BehindHold, Blocked, Signal, Verdict
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import NOTHING, count_in, is_device
 from quotagate.engine.model.decisions import Reason, Wait
@@ -209,6 +209,8 @@ class Queue:
             return Blocked(*verdict[:3], wait.reason, (Signal(key),), wait=wait)
         if isinstance(verdict, Assignment):
             return verdict
+        if own and (behind := self._behind_hold(waiter, verdict)):
+            return verdict._replace(thresholds=(behind,))
         signals += [GangTimedOut(gang, True)] if is_barred else []
         # With a run-time limit, it may be able to use the room of the next hold.
         signals += [self.holds] if cache.run_time_of(workload[0]) else []
@@ -265,6 +267,17 @@ class Queue:
         if signature := self._rejected.pop(record, None):
             self.backoff.clear(signature)
             self.cache.signal(signature)
+
+    def _behind_hold(self, waiter: Waiter, blocked: Blocked) -> BehindHold | None:
+        """At its quota's max, it need not wake each time that the hold passes to the next."""
+        request, quota, first = blocked.request, waiter.quota, next(iter(blocked.limits), None)
+        if not (first and (first.kind, first.quota) == ("max", quota.name)) or blocked.others:
+            return None
+        is_plain = not (blocked.view.gone or self.cache.claims or len(request.quotas) > 1)
+        can_displace = min(quota.priorities, default=request.priority) < request.priority
+        if not is_plain or can_displace or self.cache.run_time_of(request.first):
+            return None
+        return BehindHold(quota, quota.accounts[first.resource], first.asked)
 
     def _backed_off(self, waiter: Waiter) -> Hashable:
         workload = waiter.workload

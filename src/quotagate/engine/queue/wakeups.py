@@ -18,6 +18,7 @@ from quotagate.engine.cache.shares import runtime
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.fit.verdict import (
+    BehindHold,
     BelowShare,
     Gauge,
     MemberHolds,
@@ -304,7 +305,7 @@ class Wakeups:
                     self._share_watches.setdefault(_above(level), {})[level] = None
             case NodeRoom() | NodeGain():
                 self._on_nodes[bucket] = threshold.nodes
-            case Signal() | MemberHolds():
+            case Signal() | MemberHolds() | BehindHold():
                 self._subjects.setdefault(_subject(threshold), {})[bucket] = None
 
     def _drop(self, bucket: Bucket) -> None:
@@ -324,7 +325,7 @@ class Wakeups:
                     self._unwatch_share(account)
             case NodeRoom() | NodeGain():
                 del self._on_nodes[bucket]
-            case Signal() | MemberHolds():
+            case Signal() | MemberHolds() | BehindHold():
                 del self._subjects[subject := _subject(threshold)][bucket]
                 if not self._subjects[subject]:
                     del self._subjects[subject]
@@ -349,5 +350,7 @@ def _above(level: Account) -> Account | None:
     return level.levels[1] if len(level.levels) > 1 else None
 
 
-def _subject(threshold: Signal | MemberHolds) -> Hashable:
+def _subject(threshold: Signal | MemberHolds | BehindHold) -> Hashable:
+    if isinstance(threshold, BehindHold):
+        return threshold.quota
     return threshold.subject if isinstance(threshold, Signal) else threshold.member[0]
