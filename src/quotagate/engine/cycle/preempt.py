@@ -13,9 +13,10 @@ from quotagate.engine.cache.pods import Clock, PodRecord
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.cycle.evictor import Evictor
-from quotagate.engine.fit.quota import borrows_meanwhile
+from quotagate.engine.fit.quota import borrows_meanwhile, entitlement_of
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Assignment, Signal, Verdict
+from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.decisions import Cause, Evict, Notice, Reason
 from quotagate.engine.model.selectors import ANYWHERE
 from quotagate.engine.preemption.candidates import Timing
@@ -307,6 +308,9 @@ def _is_worth_holding(plan: Plan, waiter: Waiter, queue: Queue) -> bool:
     at_own_max = any(a.used + need > a.max for a, need in request.needs.items())
     own, wide = queue.holds.binding(waiter)
     is_behind = own or (wide and (plan.tier > Tier.SHARE or borrows_meanwhile(request)))
+    if any(hold.starts_by for hold in wide):
+        # Room that is promised goes to no pod that borrows anything.
+        is_behind = is_behind or entitlement_of(request, WhatIf(queue.cache)).beyond_share
     return plan.tier < Tier.NONE and not (at_own_max or is_behind)
 
 

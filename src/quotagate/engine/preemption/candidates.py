@@ -162,7 +162,7 @@ class Candidates:
     def ground(self, quota: Quota) -> Ground | None:
         """None if the quota owes nothing. This is only a first sieve: the rules judge each set."""
         if quota not in self._grounds:
-            self._grounds[quota] = self._find_ground(quota)
+            self._grounds[quota] = self.ground_in(self._view, quota)
         return self._grounds[quota]
 
     def pass_over(self, records: Iterable[PodRecord] | None) -> None:
@@ -330,8 +330,8 @@ class Candidates:
         wait = self._backoff.get(record, self._cache.now)
         return wait is not None and wait.due is not None
 
-    def _find_ground(self, quota: Quota) -> Ground | None:
-        rights, usage = self.rights, self._view.usage_of
+    def ground_in(self, view: WhatIf, quota: Quota) -> Ground | None:
+        rights, usage = self.rights, view.usage_of
         if quota in self._own:
             return Ground(False, 0) if rights.displaces else None
         if quota.parent is None or not (rights.by_share or rights.by_min):

@@ -4,14 +4,14 @@ import heapq
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from quotagate.engine.cache.nodes import NodeInfo, NodeSet
+from quotagate.engine.cache.nodes import NodeInfo, NodeSet, fits, footprint
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.fit.filters import Conflict, Filter
 from quotagate.engine.fit.nodes import Places, could_ever_place, domains, every_way, place, takes
 from quotagate.engine.fit.quota import entitlement_of
 from quotagate.engine.fit.request import PodSet, Request
 from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.model.amounts import add_to
+from quotagate.engine.model.amounts import Amounts, add_to
 from quotagate.engine.preemption.candidates import Candidate, Candidates, cheapness
 from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.prospects import Prospects
@@ -80,7 +80,7 @@ class Planner:
         request = self._request
         places = place(request, self._view.under(), at_once=False, within=within)
         if places is not None:
-            return (yield from self._best_of([places]))
+            return (yield from self._best_of([places])) or (yield from self._elsewhere(within))
         spec = request.gang and request.gang.spec
         if not (spec and spec.topology_required):
             return (yield from self._clear(within))
@@ -102,6 +102,25 @@ class Planner:
             key=lambda draft: [cost_of(draft.victims)] if draft.victims else [],
             default=None,
         )
+
+    def _elsewhere(self, within: NodeSet) -> Pausable[Draft | None]:
+        """On a full node it lacks more, so that borrowers of those resources may go too."""
+        request, chosen = self._request, self.new_set()
+        lacking = {level.resource for level in chosen.short_levels()}
+        rights = self._candidates.rights
+        if not request.on_nodes or lacking >= rights.by_share | rights.by_min:
+            return None
+        if len(request.workload) > 1:
+            spec = request.gang and request.gang.spec
+            ways = [] if spec and spec.topology_required else every_way(request, within)
+            return (yield from self._best_of(ways))
+        (pod_set,) = request.on_nodes
+        among = pod_set.nodes & within
+        among &= ~self._cache.nodes.named(
+            info.name for info in self._cache.nodes.with_room(among, pod_set.need)
+        )
+        best = yield from self._best_node(chosen, request.first, pod_set, among)
+        return best and Draft({request.first: best[1]}, best[0])
 
     def _clear(self, within: NodeSet) -> Pausable[Draft | None]:
         if len(self._request.workload) > 1 and (ways := every_way(self._request, within)):
@@ -171,8 +190,9 @@ class Planner:
     ) -> Pausable[tuple[list[Victim], str] | None]:
         nodes, need, surveys = self._cache.nodes, pod_set.need, self._findings.surveys
         if (key := (among, frozenset(need.items()))) not in surveys:
-            hopeful = self._findings.prospects.nodes(self._request, pod_set, among)
-            places = ((info.bit, [info]) for info in hopeful)
+            by_min = bool(self._candidates.rights.by_min)
+            owing = self._findings.prospects.owing(self._request, by_min=by_min)
+            places = ((info.bit, [info]) for info in nodes.with_room(among, need, owing))
             surveys[key] = yield from survey(chosen.view, self._candidates, places, need)
         ranked, is_alone = surveys[key], len(self._request.workload) == 1
         found: list[tuple[Found, NodeSet, str]] = []
@@ -181,6 +201,8 @@ class Planner:
             if best and best[0].cost <= ranked[0][0]:
                 break
             for info in nodes.each((entry := heapq.heappop(ranked))[1]):
+                if chosen.victims and not self._could_still_clear(chosen.view, info, need):
+                    continue
                 if self._request.minds_peers:
                     rules = rules or Filter(chosen.view, record, now=False)
                     if not all(map(self._could_lift, rules.conflicts(info))):
@@ -201,6 +223,15 @@ class Planner:
         for victims, bit, _ in found:
             heapq.heappush(ranked, (victims.cost, bit))
         return best and (best[0].victims, best[2])
+
+    def _could_still_clear(self, view: WhatIf, info: NodeInfo, need: Amounts) -> bool:
+        """The victims so far may have used up what the quotas on this node owe."""
+        free = dict(view.free_on(info))
+        for record in info.pods:
+            is_owed = self._candidates.ground_in(view, record.quota)
+            if is_owed and record not in view.gone:
+                add_to(free, footprint(record.requests))
+        return fits(need, free)
 
     def _could_lift(self, conflict: Conflict) -> bool:
         pods = (r for r in conflict.pods if can_be_evicted(self._cache, r))

@@ -72,8 +72,6 @@ class Plans:
         self, request: Request, tier: Tier, due: float, deadline: float | None, obstacles: Obstacles
     ) -> Pausable[Plan | None]:
         """Slow victims, and slow pods that are leaving anyway, count only if no quick ones do."""
-        if self.prospects.has_none(request):
-            return None
         now = self._cache.now
         last = math.inf if deadline is None else max(deadline, now)
         horizon, slowest = min(due + _PROMPT, last), None
@@ -136,6 +134,8 @@ class Plans:
         self, rights: Rights, request: Request, tier: Tier, timing: Timing, obstacles: Obstacles
     ) -> Pausable[tuple[Plan | None, float]]:
         first, later, within = request.first, math.inf, EVERYWHERE
+        if self.prospects.has_none(request, by_min=bool(rights.by_min)):
+            return None, later
         key = (first.signature, first.gang_key, request.flavors, rights, timing, tier)
         view = self._view(timing, tier)
         while True:

@@ -1,13 +1,12 @@
 """A quick bound on what any search could find, so that a search with no prospect is not made."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
 from quotagate.engine.cache.accounts import Account
 from quotagate.engine.cache.cluster import Cache
-from quotagate.engine.cache.nodes import NodeInfo, NodeSet
 from quotagate.engine.cache.shares import floor, runtime
 from quotagate.engine.cache.tree import Quota
-from quotagate.engine.fit.request import PodSet, Request
+from quotagate.engine.fit.request import Request
 
 
 class Prospects:
@@ -16,10 +15,10 @@ class Prospects:
         self._version = -1
         self._owing: dict[Hashable, frozenset[Quota]] = {}
 
-    def has_none(self, request: Request) -> bool:
+    def has_none(self, request: Request, *, by_min: bool = True) -> bool:
         """Whether its pods would lack nodes even with every pod gone that it might evict."""
         for pod_set in request.on_nodes:
-            owing, lacking = self.owing(request), len(pod_set.pods)
+            owing, lacking = self.owing(request, by_min=by_min), len(pod_set.pods)
             for info in self._cache.nodes.with_room(pod_set.nodes, pod_set.need, owing):
                 free = info.free_without(owing)
                 lacking -= min(free[resource] // n for resource, n in pod_set.need.items())
@@ -29,10 +28,7 @@ class Prospects:
                 return True
         return False
 
-    def nodes(self, request: Request, pod_set: PodSet, among: NodeSet) -> Iterator[NodeInfo]:
-        return self._cache.nodes.with_room(among, pod_set.need, self.owing(request))
-
-    def owing(self, request: Request) -> frozenset[Quota]:
+    def owing(self, request: Request, *, by_min: bool) -> frozenset[Quota]:
         """Every quota that could lose a pod to it, and perhaps some more."""
         cache = self._cache
         if self._version != cache.version:
@@ -40,7 +36,7 @@ class Prospects:
         # The resources that a min could cover. A flavor's covers its plain resource too.
         covered = {
             name
-            for account, need in request.needs.items()
+            for account, need in (request.needs.items() if by_min else ())
             if account.used - account.terminating - account.planned + need <= account.min
             for name in (account.resource, cache.tree.flavored.get(account.resource))
         }
@@ -48,10 +44,10 @@ class Prospects:
         if asked not in self._owing:
             self._owing[asked] = frozenset(
                 quota
-                for resource, by_min in asked
+                for resource, is_covered in asked
                 for quota in cache.tree.quotas.values()
                 if quota.priorities and (account := quota.accounts.get(resource))
-                if _may_owe(account, by_min=by_min)
+                if _may_owe(account, by_min=is_covered)
             )
         owing = self._owing[asked]
         if cache.tree.pool_of(request.quota):
