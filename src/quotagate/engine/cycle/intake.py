@@ -72,14 +72,18 @@ class Intake:
         cache, queue = self._cache, self._queue
         if pod.veto or pod.gang or pod.other_gates or pod.uid in cache.ledger.records:
             return None
-        record = cache.ledger.new_record(pod._replace(stage=Stage.GATED))
+        record = cache.ledger.new_record(
+            pod if pod.stage is Stage.GATED else pod._replace(stage=Stage.GATED)
+        )
         if record.membership.refusal or record.quota in queue.waiters:
             return None
         cache.ledger.add(record)
         cache.reservations[record] = None
         cache.refresh(record)
-        view = WhatIf(cache, *filter(None, [queue.slow_leavers()]))
-        verdict = fit((record,), view, for_loans=cache.held_from_borrowers)
+        held = cache.held_from_borrowers
+        verdict = fit((record,), WhatIf(cache), for_loans=held)
+        if isinstance(verdict, Assignment) and (doubtful := queue.doubtful_room(verdict)):
+            verdict = fit((record,), WhatIf(cache, *doubtful), for_loans=held)
         if isinstance(verdict, Assignment) and not verdict.entitlement.beyond_share:
             releases = releases_for(verdict)
             if not (releases[record].avoid or queue.should_reclaim_first(verdict)):

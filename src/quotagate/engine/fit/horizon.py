@@ -6,7 +6,9 @@ from typing import TypeVar
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.nominations import Nomination
 from quotagate.engine.cache.wins import Tier
+from quotagate.engine.fit.verdict import Assignment
 from quotagate.engine.fit.whatif import Load, WhatIf
+from quotagate.engine.model.amounts import add_to
 
 _MOST_REMEMBERED = 8
 _Key = TypeVar("_Key")
@@ -56,6 +58,25 @@ class Horizons:
                 view.lift(nomination)
             self._recent[key] = view
         return self._recent[key]
+
+    def unearned(self, assignment: Assignment, slow: WhatIf | None) -> WhatIf | None:
+        """What plans free beyond their own need. They may be dropped, so nobody starts on it."""
+        cache, request = self._cache, assignment.request
+        infos = (cache.nodes.by_name[name] for name in set(assignment.nodes.values()))
+        if not any(r.victim_of for info in infos for r in info.pods) and all(
+            a.later + a.planned + amount <= a.limit for a, amount in request.asked.items()
+        ):
+            return None
+        view = WhatIf(cache)
+        for _, _, nomination in cache.nominations.by_readiness:
+            is_counted = slow and any(victim in slow.back for victim in nomination.victims)
+            if not (nomination.due is None or is_counted or nomination is request.first.nomination):
+                (undone := WhatIf(cache)).lift(nomination)
+                for level, amount in _positive(undone.levels).items():
+                    view.levels[level] = view.levels.get(level, 0) + amount
+                for name, taken in undone.nodes.items():
+                    add_to(view.nodes.setdefault(name, {}), _positive(taken))
+        return view if view.levels or any(view.nodes.values()) else None
 
     def view(self, time: float, tier: Tier, *, cautious: bool = False) -> WhatIf:
         base = self.at(time, tier, cautious=cautious)

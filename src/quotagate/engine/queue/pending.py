@@ -200,9 +200,8 @@ class Queue:
         may_grow = not (is_barred or nomination)
         verdict = fit(workload, view, for_loans=for_loans, may_grow=may_grow)
         signals: list[Hashable] = [*own, *(() if is_usual else wide)]
-        if isinstance(verdict, Assignment) and (slow := self.slow_leavers()):
-            # A nominated workload's room must not be swapped for room that comes free too late.
-            verdict = fit(workload, view.under(slow), for_loans=for_loans, may_grow=may_grow)
+        if isinstance(verdict, Assignment) and (doubtful := self.doubtful_room(verdict)):
+            verdict = fit(workload, view.under(*doubtful), for_loans=for_loans, may_grow=may_grow)
             signals.append(cache.leaving)
         if self.backoff.entries and (key := self._backed_off(waiter)):
             wait = self.backoff.entries[key].wait
@@ -217,9 +216,14 @@ class Queue:
         thresholds = (*verdict.thresholds, *map(Signal, signals))
         return verdict._replace(thresholds=thresholds) if signals else verdict
 
-    def slow_leavers(self) -> WhatIf | None:
-        first = self.cache.now if self.cache.held else self.cache.nominations.by_readiness.first
-        return None if first is None else self.horizons.at(max(first, self.cache.now) + LATENESS)
+    def doubtful_room(self, assignment: Assignment) -> list[WhatIf]:
+        """Held room must not be swapped for room that comes free too late, or perhaps never."""
+        cache, horizons = self.cache, self.horizons
+        first = cache.now if cache.held else cache.nominations.by_readiness.first
+        if first is None:
+            return []
+        slow = horizons.at(max(first, cache.now) + LATENESS)
+        return [view for view in (slow, horizons.unearned(assignment, slow)) if view]
 
     def should_reclaim_first(self, assignment: Assignment) -> bool:
         """An owner within its min does not wait for a new node where others have waited in vain."""
