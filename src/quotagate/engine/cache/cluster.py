@@ -304,7 +304,7 @@ class Cache:
             record.promised = None
         evicted_at = record.evicted_at
         if evicted_at is not None and not pod.grace_ends and evicted_at + EVICTION_TIMEOUT <= now:
-            record.evicted_at = None
+            record.evicted_at, record.was_evicted = None, True
         if start is not None and pod.node is not None:
             record.start = None
         elif start and pod.stage is Stage.UNSCHEDULABLE and start.kept_until is None:

@@ -88,7 +88,7 @@ class PodRecord:
     __slots__ = (
         "admitted_at", "amounts", "borne", "charge", "clock", "evicted_at", "flavors", "gone_by",
         "membership", "nomination", "number", "placeholder", "pod", "promised", "quota", "signed",
-        "slot", "start", "state", "victim_of", "win",
+        "slot", "start", "state", "victim_of", "was_evicted", "win",
     )  # fmt: skip
 
     def __init__(self, pod: Pod, number: int, membership: Membership, quota: Quota) -> None:
@@ -120,6 +120,8 @@ class PodRecord:
         # and as a victim: chosen by a plan that is not yet due, and then evicted.
         self.victim_of: Nomination | None = None
         self.evicted_at: float | None = None
+        # The watch has not shown that eviction in time, and yet it may have worked.
+        self.was_evicted = False
         # Under the reclaim deadline, whatever its grace period is.
         self.gone_by: float | None = None
 

@@ -69,6 +69,11 @@ class Wins:
         history = self._histories.get(record.quota)
         return history is not None and record.signature.kind in history.lost
 
+    def was_evicted(self, record: PodRecord) -> bool:
+        """Whether a pod of its kind was, winner or not."""
+        history = self._histories.get(record.quota)
+        return history is not None and record.signature.kind in history.returning
+
     def note_loss(self, record: PodRecord) -> None:
         if record.win is not None:
             self._history(record.quota).lost.add(record.signature.kind)

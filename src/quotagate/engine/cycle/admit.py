@@ -64,6 +64,9 @@ def _kept_for_others(assignment: Assignment) -> NodeSet:
     nomination = request.first.nomination
     alike = {pod_set.pods[0].signature.shape for pod_set in request.pod_sets if nomination}
     names = cache.nominations.kept_nodes(alike)
+    if not names.isdisjoint(assignment.nodes.values()):
+        # Pods like its own are kept off its node, so they could not swap with it.
+        names = cache.nominations.kept_nodes(())
     names.update(name for hold in assignment.view.holds for name in hold.nodes)
     # Nor need it keep off the nodes that are held for the rest of its own gang.
     if request.gang and cache.held:

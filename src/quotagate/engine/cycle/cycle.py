@@ -170,7 +170,7 @@ class Cycle:
     def _claims(self, waiter: Waiter, verdict: Verdict) -> list[Verdict]:
         """The choices of flavor for which a search for victims is worth making."""
         queue = self._queue
-        if waiter.nomination is not None:
+        if waiter.nomination is not None or waiter.is_doomed:
             return []
         if isinstance(verdict, Assignment):
             options: list[Verdict] = [verdict] if queue.should_reclaim_first(verdict) else []

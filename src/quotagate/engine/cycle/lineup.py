@@ -5,7 +5,11 @@ from itertools import count, islice
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.gangs import LIVE, Gang, Phase
-from quotagate.engine.cache.pods import PodRecord
+from quotagate.engine.cache.nodes import NodeSet, footprint
+from quotagate.engine.cache.pods import PodRecord, Start
+from quotagate.engine.fit.nodes import place
+from quotagate.engine.fit.request import requests_of
+from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import NOTHING, add_to
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.objects import Pod, PodTemplate, Role, Stage
@@ -60,6 +64,19 @@ class Lineups:
         return lineup.short_since + min(
             spec.timeout, patience if lineup.awaits_growth else math.inf
         )
+
+    def move_placeholders(self, lost: NodeSet) -> None:
+        """A pod has landed in held room, often the leader itself. Its own place may be free."""
+        cache = self._cache
+        for info in list(cache.nodes.each(lost)):
+            for record in [r for r in info.pods if r in cache.held and not r.is_leaving]:
+                if all(info.later[resource] >= 0 for resource in footprint(record.pod.requests)):
+                    continue
+                (view := WhatIf(cache)).remove(Load([record]))
+                requests = (r for r in requests_of(cache, (record,)) if r.flavors == record.flavors)
+                if places := next((place(r, view, at_once=False) for r in requests), None):
+                    record.start = Start(None, places[record])
+                    cache.refresh(record)
 
     def _starting(self, gang: Gang, lineup: Lineup) -> dict[Role, int]:
         """How many waiting members of each role start together. Notes what stops them."""

@@ -3,7 +3,6 @@
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.gangs import Gang
 from quotagate.engine.cache.nodes import NodeSet
-from quotagate.engine.cache.nominations import Nomination
 from quotagate.engine.cache.pods import UNPLACED, WAITING, PodRecord, State
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cycle.lineup import Lineups
@@ -77,6 +76,8 @@ class Observer:
             self.changed_quotas.update(touched)
             for quota in touched.keys() & self._called_in.keys() if self._called_in else ():
                 self._call_in_loans(quota, anew=False)
+            if lost and cache.held:
+                self.lineups.move_placeholders(lost)
             if not queue.waiters:
                 continue
             for quota in touched:
@@ -235,26 +236,14 @@ class Observer:
             own = (a for r in nomination.workload for a in r.quota.accounts.values())
             if any(not levels.isdisjoint(account.levels) for account in own):
                 found[nomination] = None
-        ranked = sorted(
-            filter(None, found), key=lambda n: (n.can_give_way(cache.now), n.tier, n.number)
-        )
-        while ranked:
-            filed = queue.filed.get((nomination := ranked.pop()).workload[0])
+        for nomination in sorted(
+            filter(None, found),
+            key=lambda n: (n.can_give_way(cache.now), n.tier, n.number),
+            reverse=True,
+        ):
+            filed = queue.filed.get(nomination.workload[0])
             if filed and filed.waiter.nomination and not self.keeps_its_room(filed.waiter):
-                heirs = [n for n in ranked if n.tier < nomination.tier and nomination.has_evicted]
                 queue.dissolve(filed.waiter)
-                if heirs:
-                    self._hand_over(nomination, heirs)
-
-    def _hand_over(self, winner: Nomination, heirs: list[Nomination]) -> None:
-        """To take a winner's room before it has started counts as evicting it."""
-        wins = self._cache.wins
-        for record in winner.workload:
-            wins.note_loss(record)
-        for heir in heirs:
-            rank = (heir.tier, -min(record.pod.priority for record in heir.workload))
-            for record in heir.workload:
-                record.win = record.win or wins.new(record.quota, rank)
 
     def _call_in_loans(self, quota: Quota, *, anew: bool) -> None:
         """A placeholder asks for the idle part of what the quota keeps, until that room is free."""

@@ -1,9 +1,8 @@
 """Step 4: nominate a workload for the room that a plan frees, and evict when the plan is due."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from itertools import count
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from quotagate.engine.cache.cluster import Cache
@@ -13,6 +12,7 @@ from quotagate.engine.cache.pods import Clock, PodRecord
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.cycle.evictor import Evictor
+from quotagate.engine.fit.landings import last_landing
 from quotagate.engine.fit.quota import borrows_meanwhile, entitlement_of
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Assignment, Signal, Verdict
@@ -32,16 +32,9 @@ from quotagate.engine.queue.wakeups import FailedSearch, Precedence
 
 # A plan that must wait long is made again this often, in case something sooner has turned up.
 _REPLAN_EVERY = 30
-# A pod that has just been released may land on another node than we expect, within this time.
-_SETTLING = 10
 # Each step of a search that fails costs its own quota this long a wait, after a free first second.
 # That keeps one quota's failing searches to about a tenth of the time.
 _STEP_COST, _FREE = 0.003, 1
-
-
-class Landing(NamedTuple):
-    pod: PodRecord
-    by: float
 
 
 class Preemptor:
@@ -99,7 +92,7 @@ class Preemptor:
         """A leader starts only once no pod can land on the nodes of its pods to come."""
         cache, request = self._cache, fits.request
         names = [node for record, node in fits.nodes.items() if record.placeholder]
-        landing = self._landing(names, None) if names and not fits.for_growth else None
+        landing = last_landing(cache, names) if names and not fits.for_growth else None
         if landing and waiter.nomination:
             self._queue.reviews.set(waiter, landing.by)
             self._queue.wakeups.sleep(waiter, [(Signal(landing.pod), Precedence.UNDER_WAY)])
@@ -213,7 +206,7 @@ class Preemptor:
             queue.reviews.set(waiter, allowed_at)
             queue.reconsidered.add(waiter.quota.name)
             return []
-        if landing := self._landing(nomination.nodes.values(), nomination):
+        if landing := last_landing(cache, nomination.nodes.values(), nomination):
             self.due[waiter] = None
             queue.reviews.set(waiter, landing.by)
             return []
@@ -268,22 +261,6 @@ class Preemptor:
                 eviction = eviction._replace(grace=left if is_slow else None, force=is_last)
             yield self._evictor.evict(record, eviction, insist=bool(gangs), is_reclaim=is_reclaim)
 
-    def _landing(self, names: Iterable[str | None], plan: Nomination | None) -> Landing | None:
-        """The last of the pods that could upset a plan by landing elsewhere than we expect.
-
-        Those that were released after the room was first held are kept off its nodes.
-        """
-        cache, last = self._cache, None
-        nodes = cache.nodes.named(names) if cache.unplaced else 0
-        for record in cache.unplaced if nodes else ():
-            start, by = record.start, (record.admitted_at or 0) + _SETTLING
-            is_later = by > (last.by if last else cache.now)
-            is_landing = is_later and start and start.assumed_node
-            is_victim = plan and record.victim_of is plan
-            if is_landing and (is_victim or cache.allowed_nodes(record) & nodes):
-                last = Landing(record, by)
-        return last
-
 
 def _search_key(waiter: Waiter, verdicts: list[Verdict]) -> Hashable:
     """Pods whose selectors differ, but come to the same nodes, share one search."""
@@ -305,13 +282,15 @@ def _is_worth_holding(plan: Plan, waiter: Waiter, queue: Queue) -> bool:
     request = plan.request
     if plan.victims or request.first.win is not None:
         return True
-    at_own_max = any(a.used + need > a.max for a, need in request.needs.items())
     own, wide = queue.holds.binding(waiter)
-    is_behind = own or (wide and (plan.tier > Tier.SHARE or borrows_meanwhile(request)))
-    if any(hold.starts_by for hold in wide):
-        # Room that is promised goes to no pod that borrows anything.
-        is_behind = is_behind or entitlement_of(request, WhatIf(queue.cache)).beyond_share
-    return plan.tier < Tier.NONE and not (at_own_max or is_behind)
+    if own or any(a.used + need > a.max for a, need in request.needs.items()):
+        return False
+    if wide and (plan.tier > Tier.SHARE or borrows_meanwhile(request)):
+        return False
+    # Room that is promised goes to no pod that borrows anything.
+    is_promised = any(hold.starts_by for hold in wide)
+    borrows = is_promised and entitlement_of(request, WhatIf(queue.cache)).beyond_share
+    return plan.tier < Tier.NONE and not borrows
 
 
 def _eviction(record: PodRecord, owner: Request, victim: Victim) -> Evict:

@@ -16,13 +16,14 @@ from quotagate.engine.cache.nodes import fits
 from quotagate.engine.cache.nominations import Overlay
 from quotagate.engine.cache.pods import Workload
 from quotagate.engine.fit import quota
-from quotagate.engine.fit.growth import growth_serves
+from quotagate.engine.fit.growth import growth_serves, headroom
 from quotagate.engine.fit.nodes import (
     EVERYWHERE,
     Places,
     all_fit,
     could_ever_place,
     domains,
+    most_placed,
     place,
     place_some,
 )
@@ -140,22 +141,24 @@ def _could_ever_place(request: Request, view: WhatIf) -> bool:
     spec = request.gang and request.gang.spec
     if spec and spec.topology_required and request.on_nodes:
         return any(could_ever_place(request, domain) for domain in domains(request, view))
-    return could_ever_place(request) or growth_serves(request, {})
+    return could_ever_place(request) or growth_serves(
+        request, {r for each in request.on_nodes for r in each.pods[: most_placed(request, each)]}
+    )
 
 
 def _node_thresholds(request: Request, view: WhatIf, as_borrower: bool) -> tuple[Threshold, ...]:
     cache = request.cache
     thresholds: list[Threshold] = []
     for pod_set in request.on_nodes:
-        # Its own placeholders, and its own nomination, hide room that it can use.
-        pods = 1 if view.gone else len(pod_set.pods)
+        # Room that is held for itself is hidden from the books, and new nodes can add to it.
+        can_grow = any(amount > 0 for amount in headroom(request, pod_set).values())
+        pods = 1 if view.gone or can_grow else len(pod_set.pods)
         room = NodeRoom(pod_set.nodes, frozenset(pod_set.need.items()), as_borrower, pods)
         # The room may be in several domains, or be held against this workload.
         thresholds.append(NodeGain(room.nodes, room.need) if room.is_crossed(cache) else room)
     for record in request.workload if request.minds_peers else ():
         thresholds += map(Signal, cache.peers.subjects(record.pod))
-    if nomination := request.first.nomination:
-        held = Load(nomination.workload).nodes
+    if held := Load(view.gone).nodes:
         infos = cache.nodes.each(cache.nodes.named(held))
         busy = [info for info in infos if not fits(held[info.name], info.now)]
         # Any busy node will do to sleep on. The middle one halves what is left, in either order.

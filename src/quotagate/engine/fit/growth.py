@@ -1,8 +1,9 @@
 """Whether an autoscaler could add the nodes that a workload lacks."""
 
+from collections.abc import Container
+
 from quotagate.engine.cache.nodes import fits
-from quotagate.engine.cache.pods import State
-from quotagate.engine.fit.nodes import Places
+from quotagate.engine.cache.pods import PodRecord, State
 from quotagate.engine.fit.request import PodSet, Request
 from quotagate.engine.model.amounts import NOTHING, add_to
 
@@ -21,7 +22,7 @@ def headroom(request: Request, pod_set: PodSet) -> dict[str, int]:
     return room
 
 
-def growth_serves(request: Request, places: Places) -> bool:
+def growth_serves(request: Request, places: Container[PodRecord]) -> bool:
     """Whether there is headroom for the pods that have no place."""
     if any(record.state is State.OVERDUE for record in request.workload):
         return False

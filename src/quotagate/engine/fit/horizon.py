@@ -1,11 +1,12 @@
 """The books count every leaving pod as gone. This puts back the ones that will take too long."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import TypeVar
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.nominations import Nomination
 from quotagate.engine.cache.wins import Tier
+from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Assignment
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import add_to
@@ -23,23 +24,41 @@ class Horizons:
     def forget(self) -> None:
         self._recent.clear()
 
-    def outranked(self, tier: Tier) -> list[Nomination]:
-        """Nominations of a worse tier, where they can still give way."""
+    def outranked(self, request: Request, tier: Tier) -> list[Nomination]:
+        """Nominations of a worse tier, where they can still give way to this workload.
+
+        One that was evicted takes over no winner's room, or that could go round for ever.
+        """
+        cache = self._cache
+        takes_over = not cache.wins.was_evicted(request.first)
         return [
             nomination
-            for worse, nominations in self._cache.nominations.by_tier.items()
+            for worse, nominations in cache.nominations.by_tier.items()
             if worse > tier
             for nomination in nominations
-            if nomination.can_give_way(self._cache.now)
+            if not nomination.has_evicted or (takes_over and nomination.can_give_way(cache.now))
         ]
 
-    def at(self, time: float, tier: Tier = Tier.NONE, *, cautious: bool = False) -> WhatIf | None:
-        """What a workload of that tier can count on from that time. None if it is the books."""
+    def at(
+        self,
+        time: float,
+        lifted: Sequence[Nomination] = (),
+        *,
+        cautious: bool = False,
+        own: Nomination | None = None,
+    ) -> WhatIf | None:
+        """What can be counted on from that time, without those plans. None if it is the books.
+
+        `own` is left as the books have it, for the caller to lift.
+        """
         cache = self._cache
-        lifted, slow = self.outranked(tier), cache.leaving.after(time)
+        slow = cache.leaving.after(time)
+        if own is not None:
+            slow = [each for each in slow if each[2].is_terminating or each[2].victim_of is not own]
         if not (lifted or slow):
             return None
         late = [] if cautious else cache.nominations.by_readiness.after(time)
+        late = [each for each in late if each[2] is not own]
         key = (*lifted, None, *slow, None, *late)
         if key not in self._recent:
             if len(self._recent) >= _MOST_REMEMBERED:
@@ -78,8 +97,8 @@ class Horizons:
                     add_to(view.nodes.setdefault(name, {}), _positive(taken))
         return view if view.levels or any(view.nodes.values()) else None
 
-    def view(self, time: float, tier: Tier, *, cautious: bool = False) -> WhatIf:
-        base = self.at(time, tier, cautious=cautious)
+    def view(self, request: Request, tier: Tier, time: float, *, cautious: bool = False) -> WhatIf:
+        base = self.at(time, self.outranked(request, tier), cautious=cautious)
         return WhatIf(self._cache) if base is None else base.under()
 
 

@@ -113,15 +113,17 @@ def every_way(request: Request, within: NodeSet) -> list[Places]:
 
 def could_ever_place(request: Request, within: NodeSet = EVERYWHERE) -> bool:
     """False if its pods would not fit on these nodes even if they were empty."""
-    nodes = request.cache.nodes
-    for pod_set in request.on_nodes:
-        large = pod_set.nodes & within & nodes.large_enough(pod_set.need)
-        lacking = len(pod_set.pods)
-        for info in nodes.each(large) if large.bit_count() < lacking else ():
-            lacking -= min(info.allocatable[r] // amount for r, amount in pod_set.need.items()) - 1
-        if large.bit_count() < lacking:
-            return False
-    return True
+    return all(most_placed(request, s, within) == len(s.pods) for s in request.on_nodes)
+
+
+def most_placed(request: Request, pod_set: PodSet, within: NodeSet = EVERYWHERE) -> int:
+    """How many of these pods would fit on these nodes if they were empty."""
+    nodes, wanted = request.cache.nodes, len(pod_set.pods)
+    large = pod_set.nodes & within & nodes.large_enough(pod_set.need)
+    if large.bit_count() >= wanted:
+        return wanted
+    each = (min(i.allocatable[r] // n for r, n in pod_set.need.items()) for i in nodes.each(large))
+    return min(sum(each), wanted)
 
 
 def emptiest_places(request: Request, within: NodeSet) -> Places | None:

@@ -109,6 +109,7 @@ class Groups:
                     record.flavors,
                     record.win,
                     record.is_leaving,
+                    record.was_evicted,
                     record.pod.shared_claims and record,
                     cache.budgets.covering(record),
                 )

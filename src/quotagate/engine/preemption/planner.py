@@ -29,6 +29,8 @@ _GANG_ATTEMPTS = 3
 class Draft(NamedTuple):
     places: Places
     victims: list[Victim]
+    # What the workload lacked where the victims were chosen, if it has moved to spare some.
+    lacked: frozenset[str] = frozenset()
 
 
 class Findings:

@@ -46,6 +46,7 @@ class Plan(NamedTuple):
     # The workload's size, in the units of its victims'.
     size: int = 1
     is_patient: bool = False
+    lacked: frozenset[str] = frozenset()
 
     def hours_lost(self, at: float) -> float:
         """Other quotas' work up to that time, as if the victims were as large as the workload."""
@@ -111,7 +112,7 @@ class Plans:
     ) -> Pausable[tuple[Plan | None, float]]:
         """A plan within the horizon, or else the next horizon that is worth a try."""
         later = self._cache.leaving.first_after(timing.horizon) or math.inf
-        view = self._view(timing, tier)
+        view = self._view(request, tier, timing)
         left = worthwhile(request, view, entitlement_of(request, view))
         while left:
             if (rights := left.pop(0)).displaces and timing.forced:
@@ -137,7 +138,7 @@ class Plans:
         if self.prospects.has_none(request, by_min=bool(rights.by_min)):
             return None, later
         key = (first.signature, first.gang_key, request.flavors, rights, timing, tier)
-        view = self._view(timing, tier)
+        view = self._view(request, tier, timing)
         while True:
             is_fresh = key not in self._findings
             if is_fresh:
@@ -156,12 +157,12 @@ class Plans:
             elif is_fresh:
                 return None, later
 
-    def _view(self, timing: Timing, tier: Tier) -> WhatIf:
-        return self._queue.horizons.view(timing.horizon, tier, cautious=timing.cautious)
+    def _view(self, request: Request, tier: Tier, timing: Timing) -> WhatIf:
+        return self._queue.horizons.view(request, tier, timing.horizon, cautious=timing.cautious)
 
     def _fits_in_the_end(self, request: Request, claimed: Tier, chosen: VictimSet) -> bool:
         """Cutting a grace period short frees no room that a slower plan is waiting for."""
-        view = self._queue.horizons.view(math.inf, claimed)
+        view = self._queue.horizons.view(request, claimed, math.inf)
         view.remove(Load((r for r in chosen.victim_of if not r.is_terminating), held_nodes=False))
         short = view.shortfalls(request.asked)
         is_short = any(gap > 0 and request.asked[level] for level, gap in short.items())
@@ -188,12 +189,14 @@ class Plans:
         request = next((each for each in requests if each.flavors == drafted.flavors), None)
         if request is None or not _is_open(request, draft.places):
             return None
-        view = self._view(timing, claimed)
+        view = self._view(request, claimed, timing)
         for rights in rights_of(request, entitlement_of(request, view), view):
             candidates = self._candidates(view, request, rights, timing)
             planner = Planner(request, view, Findings(candidates, self.prospects), obstacles)
             chosen = planner.new_set(unplanned=is_due)
             _place(request, chosen, draft.places)
+            if draft.lacked:
+                chosen.lacks_only(draft.lacked)
             for victim in draft.victims:
                 self._take(chosen, candidates, victim.records, whole=victim.candidate.whole_gang)
             chosen.spare(list(chosen.victims))
@@ -206,7 +209,9 @@ class Plans:
                 if plan is not None:
                     return plan
             if self._stop_rivals(request, chosen, candidates) and planner.is_acceptable(chosen):
-                return self._plan(request, claimed, chosen, candidates)
+                return self._plan(request, claimed, chosen, candidates)._replace(
+                    lacked=draft.lacked
+                )
         return None
 
     def _take(
@@ -301,7 +306,7 @@ def worthwhile(request: Request, view: WhatIf, entitlement: Entitlement) -> list
 
 
 def _draft_of(plan: Plan) -> Draft:
-    return Draft(plan.places, plan.victims)
+    return Draft(plan.places, plan.victims, plan.lacked)
 
 
 def _loses_far_less(plan: Plan, than: Plan) -> bool:
@@ -344,7 +349,7 @@ def _spare_by_moving(request: Request, chosen: VictimSet) -> Draft | None:
         else:
             better = moved
             spared.append(victim)
-    draft = Draft(better, list(chosen.victims)) if better else None
+    draft = Draft(better, list(chosen.victims), chosen.lacking) if better else None
     chosen.take_all(reversed(spared))
     for pod_set in request.on_nodes:
         for record in pod_set.pods:

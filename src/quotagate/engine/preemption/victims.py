@@ -32,7 +32,8 @@ class Victim:
         self.work = self.work_at(now)
 
     def work_at(self, time: float) -> float:
-        began = [r.pod.since or time for r in self.records if r.pod.node and not r.is_terminating]
+        working = (r for r in self.records if not (r.is_terminating or r.was_evicted))
+        began = [record.pod.since or time for record in working if record.pod.node]
         # A pod that has only just started still costs a restart.
         age = sum(max(time - since, 0) for since in began) / len(began) + 1 if began else 0
         return age * self.candidate.size
@@ -106,6 +107,13 @@ class VictimSet:
         self._lacking.update(lacking)
         self._lacked_by[record] = lacking
         return bool(short)
+
+    @property
+    def lacking(self) -> frozenset[str]:
+        return frozenset(resource for resource, count in self._lacking.items() if count > 0)
+
+    def lacks_only(self, resources: Iterable[str]) -> None:
+        self._lacking = Counter(resources)
 
     def also_lacks(self, resources: Iterable[str]) -> None:
         self._lacking.update(self._with_flavors(resources))
@@ -194,7 +202,7 @@ class VictimSet:
     def is_permitted(self) -> bool:
         """Whether all of the victims may be evicted. If so, any subset of them may."""
         obstacles, budgets = self.obstacles, self.view.cache.budgets
-        lacking = {resource for resource, count in self._lacking.items() if count > 0}
+        lacking = self.lacking
         if not self._all_owe(lacking):
             return False
         if any(count > spare_members(*role) for role, count in self._thinned.items()):
@@ -212,7 +220,7 @@ class VictimSet:
         obstacles.budgets.update(dict.fromkeys(overspent))
         return not overspent
 
-    def _all_owe(self, lacking: set[str]) -> bool:
+    def _all_owe(self, lacking: frozenset[str]) -> bool:
         """A gang has hundreds of victims, so a core is judged again only if its usage fell."""
         if (premises := (lacking, self.view.cache.version)) != self._premises:
             self._premises, self._doubted = premises, set(self._cores)

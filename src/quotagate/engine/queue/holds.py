@@ -85,7 +85,9 @@ class Holds:
 
     def binding(self, waiter: Waiter, *, at_once: bool = True) -> tuple[list[Hold], list[Hold]]:
         """The holds that it must respect in any case, and those that it must if it borrows."""
-        if waiter.under_way or not self.of_quota:
+        # A plan that has evicted nobody yet is no leave to start in held room instead.
+        is_planning = waiter.nomination and waiter.nomination.due is not None
+        if not self.of_quota or (waiter.under_way and not is_planning):
             return [], []
         own = self.of_quota.get(waiter.quota)
         ahead = [own] if own and own.waiter.order < waiter.order else []

@@ -191,7 +191,7 @@ class Queue:
         view = WhatIf(cache, *own)
         if nomination := waiter.nomination:
             view.lift(nomination)
-        if waiter.replaces:
+        if waiter.replaces and not waiter.is_doomed:
             view.remove(Load(filter(cache.ledger.has, waiter.replaces)))
         is_usual = not waiter.under_way and len(wide) == len(self.holds.wide)
         for_loans = cache.held_from_borrowers if is_usual else merged(wide)
@@ -210,6 +210,7 @@ class Queue:
             return verdict
         if own and (behind := self._behind_hold(waiter, verdict)):
             return verdict._replace(thresholds=(behind,))
+        signals += [cache.leaving] if waiter.is_doomed else []
         signals += [GangTimedOut(gang, True)] if is_barred else []
         # With a run-time limit, it may be able to use the room of the next hold.
         signals += [self.holds] if cache.run_time_of(workload[0]) else []
@@ -222,7 +223,9 @@ class Queue:
         first = cache.now if cache.held else cache.nominations.by_readiness.first
         if first is None:
             return []
-        slow = horizons.at(max(first, cache.now) + LATENESS)
+        slow = horizons.at(
+            max(first, cache.now) + LATENESS, own=assignment.request.first.nomination
+        )
         return [view for view in (slow, horizons.unearned(assignment, slow)) if view]
 
     def should_reclaim_first(self, assignment: Assignment) -> bool:
@@ -277,7 +280,7 @@ class Queue:
         request, quota, first = blocked.request, waiter.quota, next(iter(blocked.limits), None)
         if not (first and (first.kind, first.quota) == ("max", quota.name)) or blocked.others:
             return None
-        is_plain = not (blocked.view.gone or self.cache.claims or len(request.quotas) > 1)
+        is_plain = not (waiter.replaces or self.cache.claims or len(request.quotas) > 1)
         can_displace = min(quota.priorities, default=request.priority) < request.priority
         if not is_plain or can_displace or self.cache.run_time_of(request.first):
             return None

@@ -51,5 +51,10 @@ class Waiter:
         return list(self.together) or [record for _, record in self.alike]
 
     @property
+    def is_doomed(self) -> bool:
+        """A plan would evict its leader. If the plan is dropped, its room is still held."""
+        return any(record.is_leaving for record in self.replaces)
+
+    @property
     def nomination(self) -> Nomination | None:
         return self.together[0].nomination if self.together else None

@@ -1,0 +1,33 @@
+"""Pods that were just released, and that may land on other nodes than we expect."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from quotagate.engine.cache.cluster import Cache
+from quotagate.engine.cache.nominations import Nomination
+from quotagate.engine.cache.pods import PodRecord
+
+# The scheduler places a pod, or turns it down, within this time.
+_SETTLING = 10
+
+
+class Landing(NamedTuple):
+    pod: PodRecord
+    by: float
+
+
+def last_landing(
+    cache: Cache, names: Iterable[str | None], plan: Nomination | None = None
+) -> Landing | None:
+    """The last of those that could land on these nodes, or that are victims of the plan.
+
+    Pods that are released once the nodes are held are kept off them, so the wait has an end.
+    """
+    nodes, last = cache.nodes.named(names) if cache.unplaced else 0, None
+    for record in cache.unplaced if nodes else ():
+        start, by = record.start, (record.admitted_at or 0) + _SETTLING
+        is_landing = start and start.assumed_node and by > (last.by if last else cache.now)
+        is_victim = plan and record.victim_of is plan
+        if is_landing and (is_victim or cache.allowed_nodes(record) & nodes):
+            last = Landing(record, by)
+    return last
