@@ -47,6 +47,11 @@ QuotagateBooksRepaired:
   fires: {quotagate_drift_total: 0x30, quotagate_rebuilds_total: 0x20 1x10}
   says: The books differed from the cluster, and were repaired.
   quiet: {quotagate_drift_total: 3x10 0x20, quotagate_rebuilds_total: 0x30}
+QuotagateTaskFailing:
+  fires: {'quotagate_task_failures_total{task="usage.recorder"}': 0+1x30}
+  labels: {task: usage.recorder}
+  says: The background task usage.recorder keeps failing.
+  quiet: {'quotagate_task_failures_total{task="usage.recorder"}': 0x5 3x25}
 QuotagateMalformedObjects:
   fires: {'quotagate_malformed_objects{resource="pods"}': 2x30}
   labels: {resource: pods}

@@ -46,6 +46,12 @@
   severity: warning
   inShadow: true
   summary: The books differed from the cluster, and were repaired.
+- alert: QuotagateTaskFailing
+  expr: sum by (task) (increase(quotagate_task_failures_total[10m])) > 0
+  for: 15m
+  severity: warning
+  inShadow: true
+  summary: The background task {{ $labels.task }} keeps failing.
 - alert: QuotagateMalformedObjects
   expr: max by (resource) (quotagate_malformed_objects) > 0
   for: 15m

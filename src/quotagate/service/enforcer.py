@@ -79,6 +79,7 @@ class Enforcer:
         self.leadership = Leadership(
             client,
             view,
+            metrics,
             self._switch,
             own_identity(self._listener, settings[own.ADVERTISE_HOST]),
             settings[own.LEASE_DURATION],

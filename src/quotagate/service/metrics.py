@@ -76,6 +76,12 @@ class Metrics:
             "Times that the books were found broken and rebuilt from the cluster.",
             registry=registry,
         )
+        self.task_failures = Counter(
+            "quotagate_task_failures",
+            "Times that a background task failed.",
+            ["task"],  # Prometheus keeps the label `job` for itself.
+            registry=registry,
+        )
         self.leader = Gauge("quotagate_leader", "1 on the replica that leads.", registry=registry)
         self.switched_off = Gauge(
             "quotagate_switched_off", "1 while quotagate is switched off.", registry=registry

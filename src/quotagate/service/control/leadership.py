@@ -9,6 +9,7 @@ from quotagate.kube.lease import Elector, Succession
 from quotagate.service.control.side_jobs import on_the_side
 from quotagate.service.control.term import LeaderJob, Term
 from quotagate.service.install.switch import Switch, remove_everything
+from quotagate.service.metrics import Metrics
 from quotagate.service.names import LEASE
 from quotagate.service.tasks import Job, Signal, cancel, persist, run_together, wait_until
 from quotagate.service.view.cluster import ClusterView
@@ -23,6 +24,7 @@ class Leadership:
         self,
         client: Client,
         view: ClusterView,
+        metrics: Metrics,
         switch: Switch,
         identity: str,
         lease_duration: float,
@@ -36,6 +38,7 @@ class Leadership:
         self.upkeep: list[Job] = []
         self.jobs: list[LeaderJob] = []
         self._view = view
+        self._metrics = metrics
         self._switch = switch
         self._new_term = new_term
         self._term: Term | None = None
@@ -104,7 +107,7 @@ class Leadership:
             kinds = self._view.reader.kinds
             await persist("switch off", lambda: remove_everything(self.client, kinds))
         else:
-            upkeep = (on_the_side(self._view.books, job) for job in self.upkeep)
+            upkeep = (on_the_side(self._view.books, self._metrics, job) for job in self.upkeep)
             await run_together(*upkeep, self._lead)
 
     async def _lead(self) -> None:

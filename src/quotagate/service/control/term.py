@@ -35,6 +35,7 @@ class Term:
     ) -> None:
         self.client = client
         self.view = view
+        self._metrics = metrics
         self.events = Events(client)
         # Each is told the quotas whose figures may have moved.
         self.change_listeners: list[Callable[[set[str]], None]] = []
@@ -70,7 +71,7 @@ class Term:
             self._releases.run,
             self.evictions.run,
             self._pass_on_changes,
-            *(on_the_side(self.view.books, job) for job in side_jobs),
+            *(on_the_side(self.view.books, self._metrics, job) for job in side_jobs),
         )
 
     async def wind_down(self) -> bool:
@@ -78,7 +79,7 @@ class Term:
         self._decider.stop()
         parts = (self._decider, self._releases.queue, self.evictions, self.events)
         settled = await wait_until(lambda: all(part.idle for part in parts), _LAST_WRITES_SECONDS)
-        writes = [attempt(self.view.books, write) for write in self.last_writes]
+        writes = [attempt(self.view.books, self._metrics, write) for write in self.last_writes]
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*writes), _LAST_WRITES_SECONDS)
         return settled

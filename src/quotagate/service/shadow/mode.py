@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 class Shadow:
     def __init__(self, view: ClusterView, metrics: Metrics, settings: Values) -> None:
         self._view = view
+        self._metrics = metrics
         self._loaded = False
         self._findings = Findings(metrics)
         self._runtimes = Runtimes(view)
@@ -41,7 +42,8 @@ class Shadow:
     async def run(self) -> None:
         self._loaded = await wait_until(lambda: self._view.current)
         log.info("ready", extra={"shadow": True})
-        await run_together(self._judge, on_the_side(self._view.books, self._runtimes.run))
+        compare = on_the_side(self._view.books, self._metrics, self._runtimes.run)
+        await run_together(self._judge, compare)
 
     async def wind_down(self) -> None:
         self._loaded = False
