@@ -9,9 +9,12 @@ from quotagate.engine.model.policy import Policy
 from quotagate.kube import resources as kinds
 from quotagate.service.addresses import Endpoint
 from quotagate.service.control.releases import Releases
+from quotagate.service.control.term import Term
 from quotagate.service.install.webhooks import WebhookConfigurations
 from quotagate.service.metrics import Metrics
 from quotagate.service.tasks import cancel, wait_until
+from quotagate.service.tenants.figures import FigureCopies
+from quotagate.service.tenants.tenancy import Tenancy
 from quotagate.service.view.cluster import ClusterView
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
@@ -59,6 +62,20 @@ def test_a_recount_that_differs_rebuilds_the_engine(view, caplog):
     first.recount_in_steps = lambda: iter([None, "used cpu of quota a is 2, not 1"])
     wait_for(lambda: view.books.engine is not first and view.current)
     assert "used cpu of quota a is 2, not 1" in caplog.text
+
+
+def test_the_job_that_informs_tenants_leaves_no_listener_for_its_restart(cluster, view):
+    term = Term(cluster.api.client, view, Metrics(), condition_rate=1)
+    before = list(view.quotas.listeners)
+
+    async def run_and_end():
+        copies = FigureCopies(term, Tenancy())
+        task = asyncio.create_task(copies.run())
+        await copies.has_looked.wait()
+        await cancel(task)
+
+    cluster.api.run(run_and_end())
+    assert (term.change_listeners, view.quotas.listeners) == ([], before)
 
 
 @pytest.mark.parametrize("own_terms", [0, 2])

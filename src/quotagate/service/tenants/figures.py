@@ -53,6 +53,7 @@ class FigureCopies:
             self._changed.update(view.quota_names())
             await self._keep_current()
         finally:
+            self._term.change_listeners.remove(self._note_figures)
             view.quotas.listeners.remove(self._changed.add)
 
     def _note_figures(self, quotas: set[str]) -> None:
