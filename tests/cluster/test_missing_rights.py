@@ -58,3 +58,20 @@ def test_a_finalizer_that_cannot_be_put_back_is_logged_once_and_retried(cluster,
     untrack_as_quotagate(cluster, pod)
     wait_for(lambda: cluster.get_pod(pod)["metadata"].get("finalizers"), [keys.JOB_TRACKING])
     assert serve.process.output().count("cannot put back the finalizer") == 1
+
+
+def test_uninstall_fails_if_it_may_not_put_back_a_finalizer_and_mends_the_other_pods(
+    cluster, proxy
+):
+    cluster.node()
+    cluster.job("j", None, 2)
+    refused, other = sorted(cluster.wait_running("j", 2))
+    for pod in (refused, other):
+        untrack_as_quotagate(cluster, pod)
+    proxy.fail(403, "PATCH", f"/pods/{refused}")
+    done = cluster.quotagate("uninstall", "--yes", kubeconfig=proxy.kubeconfig, check=False)
+    assert done.returncode == 2
+    assert "403" in done.stderr
+    assert cluster.get_pod(other)["metadata"]["finalizers"] == [keys.JOB_TRACKING]
+    cluster.quotagate("uninstall", "--yes", kubeconfig=proxy.kubeconfig)
+    assert cluster.get_pod(refused)["metadata"]["finalizers"] == [keys.JOB_TRACKING]

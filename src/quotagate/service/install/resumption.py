@@ -1,7 +1,6 @@
 """Undoes what a reclaim has begun on owners and pods. Both a leader and `uninstall` do this."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import partial
 
 import msgspec
@@ -65,15 +64,28 @@ async def resume_all(client: Client, kinds: Iterable[Kind]) -> tuple[list[str], 
     return resumed, refusal
 
 
-async def spare_victims(client: Client) -> None:
+async def spare_victims(client: Client) -> ApiError | None:
+    """Withdraws eviction notices and puts back Jobs' finalizers. Returns why a pod was left out."""
+    refusal = None
     for pod in await _annotated(client, PODS, {keys.EVICT_AT, keys.UNTRACKED}):
         if pod.deletion_timestamp is None:
             patch = tracking(pod.uid)
             if keys.UNTRACKED not in pod.annotations:
                 del patch["metadata"]["finalizers"]
             patch["metadata"]["annotations"][keys.EVICT_AT] = None
-            with suppress(ApiError):
+            try:
                 await client.patch(PODS, pod.name, pod.namespace, patch, Patch.STRATEGIC)
+            except ApiError as error:
+                if await _is_staying(client, pod):
+                    refusal = error
+    return refusal
+
+
+async def _is_staying(client: Client, pod: Metadata) -> bool:
+    """A pod that was deleted or replaced since the list refuses the patch, and needs none."""
+    stored = await client.find(PODS, pod.name, pod.namespace)
+    now = stored["metadata"] if stored else {}
+    return now.get("uid") == pod.uid and "deletionTimestamp" not in now
 
 
 async def _annotated(client: Client, resource: Resource, wanted: set[str]) -> list[Metadata]:

@@ -100,8 +100,8 @@ async def remove_everything(client: Client, owner_kinds: Iterable[Kind]) -> Remo
         if not more and not refusal:
             break
     resumed, stuck = await resume_all(client, owner_kinds)
-    await spare_victims(client)
-    if refusal := refusal or stuck:
+    not_spared = await spare_victims(client)
+    if refusal := refusal or stuck or not_spared:
         raise refusal
     return Removed(objects, gates, resumed)
 
