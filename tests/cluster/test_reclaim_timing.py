@@ -6,7 +6,6 @@ from itertools import count
 from quotagate.engine.model.wording import instant
 from quotagate.kube import resources as kinds
 from quotagate.kube.client import Patch
-from quotagate.service.control.events import timestamp
 from quotagate.service.control.releases import ungating_patch
 from tests.cluster.waiting import wait_for
 
@@ -49,7 +48,7 @@ def test_eviction_comes_when_the_minimum_run_time_ends_and_the_owner_is_told_whe
 
     def age_by(seconds):
         started = int(time.time()) - seconds
-        placed = {"type": "PodScheduled", "lastTransitionTime": timestamp(started)}
+        placed = {"type": "PodScheduled", "lastTransitionTime": instant(started)}
         status = {"status": {"conditions": [placed]}}
         cluster.patch(kinds.PODS, borrower, status, kind=Patch.STRATEGIC, subresource="status")
         return started + 600

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import click
 
 from quotagate.cli.output import print_data, safe, table
+from quotagate.engine.model.wording import instant
 from quotagate.policies.budgets import is_in_bytes
-from quotagate.service.control.events import timestamp
 from quotagate.service.usage.report import BREAKDOWNS, Choice, Row
 from quotagate.service.usage.sheets import Gap
 
@@ -50,9 +50,9 @@ def print_usage(answer: Answer, choice: Choice, on_node: bool, output: str) -> N
         data: dict[str, object] = {
             "from": answer.first,
             "to": answer.last,
-            "recorded_until": timestamp(answer.until),
+            "recorded_until": instant(answer.until),
             "usage": [{name: getattr(row, name) for name in fields} for _, row in answer.rows],
-            "unknown": [{"from": timestamp(a), "to": timestamp(b)} for a, b in answer.gaps],
+            "unknown": [{"from": instant(a), "to": instant(b)} for a, b in answer.gaps],
         }
         if choice.prices:
             data |= {"cost": _cost(answer), "currency": choice.prices.currency}
@@ -93,7 +93,7 @@ def _print_notes(answer: Answer) -> None:
             f"* Nobody watched for {unknown:,} s: pods that ended then are missing for that time.",
             err=True,
         )
-    click.echo(f"Recorded until {timestamp(answer.until)}.", err=True)
+    click.echo(f"Recorded until {instant(answer.until)}.", err=True)
 
 
 def _line(depth: int, row: Row, by: list[str], figures: list[str]) -> Sequence[str]:

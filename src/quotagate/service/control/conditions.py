@@ -8,13 +8,14 @@ from functools import partial
 
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.objects import Pod, Stage
+from quotagate.engine.model.wording import instant
 from quotagate.kube.client import Client, Patch
 from quotagate.kube.errors import ApiError, KubeError, NotLeading
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import PODS
 from quotagate.manifests import keys
 from quotagate.service import clock
-from quotagate.service.control.events import Events, timestamp
+from quotagate.service.control.events import Events
 from quotagate.service.control.fair import FairQueue
 from quotagate.service.control.notices import Notices
 from quotagate.service.control.owner_notices import OwnerNotices
@@ -42,7 +43,7 @@ _UNGATED_LANE = ""
 def condition_patch(uid: str, statement: Statement, *, transition: bool) -> Json:
     condition = {"type": keys.ADMITTED_CONDITION, **statement._asdict()}
     if transition:
-        condition["lastTransitionTime"] = timestamp(clock.now())
+        condition["lastTransitionTime"] = instant(clock.now())
     return {"metadata": {"uid": uid}, "status": {"conditions": [condition]}}
 
 

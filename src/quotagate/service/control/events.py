@@ -2,9 +2,9 @@
 
 import logging
 import secrets
-from datetime import UTC, datetime
 from typing import Literal, Protocol
 
+from quotagate.engine.model.wording import instant
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
 from quotagate.kube.objects import Json
@@ -28,10 +28,6 @@ class Subject(Protocol):
     def uid(self) -> str: ...
 
 
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
 class Events:
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -53,7 +49,7 @@ class Events:
         """Best effort, and never waits."""
         if self._queued >= _MOST_QUEUED:
             return
-        now = timestamp(clock.now())
+        now = instant(clock.now())
         name = f"{subject.name[:200].rstrip('.-')}.{secrets.token_hex(8)}"
         event = {
             "metadata": {"name": name, "namespace": subject.namespace or "default"},

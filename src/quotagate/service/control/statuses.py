@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from quotagate.engine.model.decisions import GangFigures
 from quotagate.engine.model.objects import ROOT_QUOTA
+from quotagate.engine.model.wording import instant
 from quotagate.kube.client import Client
 from quotagate.kube.errors import ApiError, KubeError, NotLeading
 from quotagate.kube.objects import Identity, Json
@@ -15,7 +16,6 @@ from quotagate.kube.resources import ELASTIC_QUOTAS, POD_GROUPS, Resource
 from quotagate.manifests.status import remarks_patch, status_patch
 from quotagate.service import clock
 from quotagate.service.control.allowance import Allowance
-from quotagate.service.control.events import timestamp
 from quotagate.service.tasks import Pacer
 from quotagate.service.view.cluster import ClusterView
 
@@ -140,7 +140,7 @@ def pod_group_update(view: ClusterView, key: str) -> Update | None:
     counts = {name: getattr(gang, name) for name in ("scheduled", "running", "succeeded", "failed")}
     wanted = {"phase": phase(gang, stored.spec.min_members), **counts}
     if gang.admitted and "scheduleStartTime" not in stored.status:
-        wanted["scheduleStartTime"] = timestamp(clock.now())
+        wanted["scheduleStartTime"] = instant(clock.now())
     if _shows(stored.status, wanted):
         return None
     return Update(POD_GROUPS, stored.identity, {"status": wanted})
