@@ -91,6 +91,25 @@ def test_a_mistake_in_the_values_is_named_before_anything_is_installed(values, n
     assert named in done.stderr
 
 
+def test_a_bare_off_works_for_every_setting_that_the_schema_allows_it_for():
+    described = values_schema()["properties"]["settings"]["properties"]
+    names = [name for name, schema in described.items() if '"off", false' in json.dumps(schema)]
+    assert "reclaim-deadline" in names
+    by_chart = values_from(serve_flags(settings=dict.fromkeys(names, False)))
+    assert {name: by_chart[name] for name in names} == dict.fromkeys(names) | {"reclaim": "off"}
+
+
+@pytest.mark.parametrize(
+    ("deadline", "may_delete"),
+    [(None, False), ("off", False), (False, False), (0, True), ("1m", True)],
+)
+def test_pods_may_be_deleted_only_with_a_reclaim_deadline(deadline, may_delete):
+    manifests = rendered(settings={} if deadline is None else {"reclaim-deadline": deadline})
+    rules = [rule for each in manifests for rule in each.get("rules", ())]
+    verbs = {verb for rule in rules if "pods" in rule["resources"] for verb in rule["verbs"]}
+    assert ("delete" in verbs) == may_delete
+
+
 def test_a_shadow_may_write_nothing():
     manifests = rendered(settings={"shadow": True}, uninstall={"hook": True})
     roles = [m for m in manifests if "rules" in m and m["metadata"]["name"] == "quotagate"]

@@ -58,7 +58,7 @@ resources: {{ toJson .Values.resources }}
 {{- define "quotagate.flag" -}}
 {{- $name := index . 0 -}}
 {{- $value := index . 1 -}}
-{{- if and (kindIs "bool" $value) (has $name (list "reclaim" "revoke-after")) -}}
+{{- if and (kindIs "bool" $value) (has $name (list "reclaim" "reclaim-deadline" "revoke-after" "usage-half-life")) -}}
 {{- /* YAML reads a bare `off` as false. */ -}}
 --{{ $name }}=off
 {{- else if kindIs "bool" $value -}}

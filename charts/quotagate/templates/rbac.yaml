@@ -88,7 +88,7 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, patch]
-  {{- if ne (index .Values.settings "reclaim-deadline" | default "off" | toString) "off" }}
+  {{- if not (has (dig "reclaim-deadline" "off" .Values.settings | toString) (list "off" "false")) }}
   # Past the reclaim deadline, a pod is deleted whatever its disruption budget says.
   - apiGroups: [""]
     resources: [pods]
