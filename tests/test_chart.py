@@ -148,6 +148,11 @@ def test_the_monitor_scrapes_the_service_and_every_alert_has_a_remedy():
     assert [each["alert"] for each in alerts] == remedies
 
 
+def test_an_image_tag_that_is_a_long_number_stays_as_written():
+    deployment = only("Deployment", rendered(image={"tag": 20270108}))
+    assert container_of(deployment)["image"] == "quotagate:20270108"
+
+
 def test_the_chart_runs_this_version():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version

@@ -42,7 +42,7 @@ affinity: {{ toJson .Values.affinity }}
 {{- if $image.digest -}}
 image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
 {{- else -}}
-image: {{ printf "%s:%s" $image.repository (toString $image.tag | default .Chart.AppVersion) | quote }}
+image: {{ printf "%s:%s" $image.repository (include "quotagate.scalar" $image.tag | default .Chart.AppVersion) | quote }}
 {{- end }}
 imagePullPolicy: {{ $image.pullPolicy }}
 securityContext: {{ toJson .Values.securityContext }}
