@@ -28,6 +28,13 @@ def test_old_resource_names_are_renamed_for_the_quota_but_not_for_the_scheduler(
     ]
 
 
+def test_resources_that_are_renamed_alike_add_up():
+    flags = {"rename_resources": "a.io/gpu=any.io/gpu,b.io/gpu=any.io/gpu"}
+    both = {"a.io/gpu": 8, "b.io/gpu": 1}
+    assert read_pod(pod(requests=both), **flags).charge == {"any.io/gpu": 9}
+    assert read_node(node("n", both), **flags)[0].capacity == {"any.io/gpu": 9}
+
+
 def test_resources_are_replaced_only_when_that_is_turned_on():
     annotations = {keys.REPLACE_RESOURCES: "cpu:kubernetes.io/batch-cpu,memory:"}
     manifest = pod(requests={"cpu": "1.5", "memory": 9}, metadata={"annotations": annotations})

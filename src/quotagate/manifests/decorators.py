@@ -22,13 +22,13 @@ _CPU_RANGE = re.compile(r"([0-9]{1,4})(?:-([0-9]{1,4}))?")
 
 
 def renamed(amounts: Amounts, renames: Mapping[str, str]) -> Amounts:
-    """An old name stays where its new name is present too."""
+    """An old name stays where its new name is present too. Those with one new name add up."""
     if renames.keys().isdisjoint(amounts):
         return amounts
-    return {
-        name if renames.get(name, name) in amounts else renames[name]: amount
+    return total(
+        {name if renames.get(name, name) in amounts else renames[name]: amount}
         for name, amount in amounts.items()
-    }
+    )
 
 
 class Renames(Plugin):
