@@ -267,3 +267,11 @@ def test_a_bound_volume_confines_its_pod():
     world.store(volume, bound)
     read = world.pod(**mounting("v"))
     assert (nodes_for(read), read.placement.unmodelled) == (["small"], ())
+
+
+def test_a_false_attribute_is_not_taken_for_a_zero_beside_it():
+    large = resource_slice("large", 8)
+    for device in large["spec"]["devices"]:
+        device["attributes"] = {"numa": {"int": 0}, "mig": {"bool": False}}
+    read = World(large).asking(option(1, f"{attribute('mig')} == false"))
+    assert nodes_for(read) == ["large"]

@@ -129,14 +129,15 @@ def _slice(
         node,
         reach,
         _one_copy(tuple(device.name for device in devices)),
-        {shared_text(name): _one_copy(tuple(cells)) for name, cells in columns.items()},
+        {shared_text(name): _one_copy(tuple(cells), name) for name, cells in columns.items()},
         shareable,
         tuple((name, mask) for name, mask in caveats.items() if mask),
     )
 
 
 @shared
-def _one_copy(values: tuple[Any, ...]) -> tuple[Any, ...]:
+def _one_copy(values: tuple[Any, ...], _attribute: str = "") -> tuple[Any, ...]:
+    """Kept by attribute, since one's false equals another's 0 in Python, and not in CEL."""
     return values
 
 
