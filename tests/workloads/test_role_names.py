@@ -47,3 +47,9 @@ def test_a_pod_group_with_a_nameless_task_is_refused():
     spec = {"minMember": 2, "minTaskMember": {"a": 1, "": 1}}
     with pytest.raises(InputError, match=r"spec\.minTaskMember: .* has no name"):
         read_group({"metadata": {"name": "g", "namespace": "n"}, "spec": spec})
+
+
+def test_a_bad_minimum_of_a_task_is_refused_by_its_name():
+    spec = {"minMember": 2, "minTaskMember": {"ps.v1": -1}}
+    with pytest.raises(InputError, match=r"^spec\.minTaskMember\.ps\.v1: -1 is not a whole number"):
+        read_group({"metadata": {"name": "g", "namespace": "n"}, "spec": spec})

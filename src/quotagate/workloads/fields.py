@@ -44,7 +44,11 @@ class Tree:
         return value
 
     def count(self, path: str, default: int, most: int = MAX_PODS) -> int:
-        if (value := self.get(path)) is None:
+        return self.as_count(path, self.get(path), default, most)
+
+    def as_count(self, path: str, value: object, default: int, most: int = MAX_PODS) -> int:
+        """For a value whose key may have a dot, and so is no path."""
+        if value is None:
             return default
         if type(value) is not int or not 0 <= value <= most:
             raise self.error(path, f"{quoted(value)} is not a whole number from 0 to {most}")

@@ -32,7 +32,7 @@ def read_group(manifest: Json) -> tuple[str, GangSpec]:
     tasks = group.part("spec.minTaskMember")
     with within("spec.minTaskMember"):
         check_role_names(tasks.value)
-    roles = tuple(Role(name, Tree({"n": n}).count("n", 0)) for name, n in tasks.value.items())
+    roles = tuple(Role(name, tasks.as_count(name, n, 0)) for name, n in tasks.value.items())
     wishes = read_wishes(group.part("metadata.annotations").value)
     topology, required = wishes.topology, wishes.topology_required
     for constraint in group.entries("spec.schedulingConstraints.topology")[:1]:
