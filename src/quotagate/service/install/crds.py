@@ -72,7 +72,7 @@ DEFINITIONS = {
         fields(
             minMember=about(COUNT, "How many pods must start together."),
             scheduleTimeoutSeconds=about(COUNT, "How long they have to find their nodes."),
-            minResources=amounts("Not read."),
+            minResources=amounts("The room that is held for it, for pods that come later."),
         ),
         fields(
             phase=STRING,
