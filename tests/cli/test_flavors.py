@@ -3,6 +3,7 @@ import random
 import pytest
 import yaml
 
+from quotagate.cli.tree_view import short_amount
 from quotagate.manifests.errors import InputError
 from quotagate.manifests.flavors import flavor_manifest, read_flavor
 from quotagate.sandbox.nodes import GPU, MODEL, RACK, node_labels
@@ -128,6 +129,31 @@ def test_a_proposal_leaves_out_nodes_that_have_a_flavor_and_takes_any_label():
     nodes = gpu_nodes({MODEL: "H100", "kind": "new"}, {MODEL: "A100", "kind": "old"})
     assert list(proposal([*nodes, flavor("h100")])[0]) == ["a100"]
     assert list(proposal(nodes, "--by", "kind")[0]) == ["new", "old"]
+
+
+def test_a_flavor_of_memory_is_shown_as_a_quantity():
+    key = "flavor.quotagate.io/fast"
+    manifests = [
+        flavor("fast", resource="memory"),
+        node("n", {"memory": "64Gi"}, labels={MODEL: "FAST"}),
+        quota("a", {"memory": "16Gi", key: "8Gi"}, {"memory": "64Gi", key: "32Gi"}),
+    ]
+    shown = run("plan", "-", given=manifests).stdout
+    [row] = [line.split() for line in shown.splitlines() if key in line]
+    assert row[row.index(key) + 1 :][:2] == ["8Gi", "32Gi"]
+
+
+@pytest.mark.parametrize(
+    ("resource", "amount", "shown"),
+    [
+        ("flavor.quotagate.io/fast", 3 * 2**29 + 1, "~1.5Gi"),
+        ("hugepages-2Mi", 2**30, "1Gi"),
+        (H100, 1024, "1024"),
+        ("flavor.quotagate.io/spot-cpu", 2**21, "2097152m"),
+    ],
+)
+def test_only_bytes_are_shown_in_binary_units(resource, amount, shown):
+    assert short_amount(resource, amount) == shown
 
 
 def test_no_rack_of_the_sandbox_mixes_models():

@@ -11,6 +11,7 @@ from quotagate.cli.terminal import fits, wrapped
 from quotagate.engine.model.amounts import format_amount
 from quotagate.manifests.profiles import ROOT_MAX
 from quotagate.manifests.quantities import parse_quantity
+from quotagate.manifests.units import reads_as_bytes
 from quotagate.planning.standings import Standing, Standings
 
 _FIGURES = ("MIN", "MAX", "REQUEST", "USED", "RUNTIME")
@@ -65,7 +66,7 @@ def short_amount(resource: str, amount: int) -> str:
         # The max that means none.
         return "-"
     exact = format_amount(resource, amount)
-    if resource in ("memory", "ephemeral-storage") and len(exact) > 6:
+    if reads_as_bytes(resource, amount) and len(exact) > 6:
         for unit, size in _UNITS:
             if amount >= size:
                 return f"~{amount / size:.1f}{unit}" if amount % size else f"{amount // size}{unit}"

@@ -4,11 +4,12 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator
 
+from quotagate.manifests.units import is_bytes
 from quotagate.sim.charts import Line, Ticks, line_chart, round_step
 from quotagate.sim.demand import over_time
 from quotagate.sim.measures import SLOTS, Span, in_units
 from quotagate.sim.study import Study
-from quotagate.sim.wording import is_bytes, span_text
+from quotagate.sim.wording import span_text
 
 _WAIT_MARKS = (1, 10, 60, 600, 3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400, 365 * 86400)
 _BYTES = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30))

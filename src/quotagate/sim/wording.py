@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from quotagate.manifests.units import whole_unit
+from quotagate.manifests.units import is_bytes
 from quotagate.sim.measures import in_units
 
 _GIBIBYTE = 2**30
@@ -18,10 +18,6 @@ def span_text(seconds: float) -> str:
             rest = int(seconds % size // part_size)
             return f"{int(seconds // size)}{unit}" + (f"{rest}{part}" if rest else "")
     return f"{seconds:.3g}s" if seconds >= 0.001 else "0s"
-
-
-def is_bytes(resource: str) -> bool:
-    return whole_unit(resource) == whole_unit("memory")
 
 
 def titled(resource: str) -> str:
