@@ -1,20 +1,15 @@
 """Flavors: kinds of one resource, told apart by the labels of their nodes."""
 
-import re
-
 from quotagate.engine.model.amounts import CPU_FLAVOR_SUFFIX, FLAVOR_PREFIX, as_quantity
 from quotagate.engine.model.objects import Flavor, Node
 from quotagate.manifests.errors import InputError, did_you_mean, quoted, within
+from quotagate.manifests.names import LABEL_KEY, LABEL_VALUE, NAME
 from quotagate.manifests.objects import Fields, Json, Metadata, typed
 from quotagate.manifests.quantities import parse_nanos, parse_quantity
 from quotagate.manifests.quotas import NATIVE_RESOURCES, is_pod_resource
 
 API_VERSION = "quotagate.io/v1alpha1"
 
-# The name becomes the last part of a resource name, and the labels go into pods' nodeSelectors.
-NAME_PATTERN = r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?"
-_LABEL_NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
-_LABEL_KEY = rf"([a-z0-9]([a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_LABEL_NAME}"
 CPU_NAME_RULE = (
     f"the name must end in {CPU_FLAVOR_SUFFIX} if spec.resource is cpu, and only then: "
     "that is how its amounts are known to be cores"
@@ -40,7 +35,8 @@ def read_flavor(manifest: Json) -> Flavor:
             raise InputError(f"spec: {quoted(field)} is not a field{did_you_mean(field, known)}")
     stored = typed(manifest, _Object)
     name, spec = stored.metadata.name, stored.spec
-    if not re.fullmatch(NAME_PATTERN, name):
+    # The name becomes the last part of a resource name.
+    if not NAME.fullmatch(name):
         raise InputError(
             f"{quoted(name)} is not a usable name: write up to 63 of a-z, 0-9, - and ."
         )
@@ -68,11 +64,11 @@ def _node_labels(labels: dict[str, object]) -> tuple[tuple[str, str], ...]:
 
 
 def check_label(key: str, value: object) -> tuple[str, str]:
-    if not re.fullmatch(_LABEL_KEY, key):
+    if not LABEL_KEY.fullmatch(key):
         raise InputError(f"no label can be named {quoted(key)}")
     if not isinstance(value, str):
         raise InputError(f"the value of {key} must be text: put it in quotes")
-    if value and not re.fullmatch(_LABEL_NAME, value):
+    if value and not LABEL_VALUE.fullmatch(value):
         raise InputError(f"{key}: no label can have the value {quoted(value)}")
     return key, value
 

@@ -1,7 +1,6 @@
 """QuotaPolicies."""
 
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, tzinfo
 from typing import Any, TypeVar, get_args
@@ -13,6 +12,7 @@ from quotagate.engine.model.amounts import NOTHING, Amounts
 from quotagate.manifests.decorators import renamed
 from quotagate.manifests.durations import parse_duration
 from quotagate.manifests.errors import InputError, did_you_mean, quoted, within
+from quotagate.manifests.names import LABEL_KEY
 from quotagate.manifests.objects import Json
 from quotagate.manifests.quantities import parse_non_negative, to_amounts
 from quotagate.policies.model import Budget, Period, QuotaPolicy, Schedule, State, Window
@@ -25,9 +25,6 @@ WHEN_SPENT = ("StopBorrowing", "Stop")
 _SPEC = ("state", "lendingLimit", "budget", "members", "windows")
 _DURATIONS = ("maxRunTime", "reclaimDelay", "minRunTime")
 _WINDOW = ("from", "to", "schedule", "duration", "timeZone", "leadTime", "min")
-_LABEL_KEY = re.compile(
-    r"([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII
-)
 _LONGEST_CRON = 200
 _LONGEST_OPENING = 366 * 86_400
 _YEARS = range(1970, 2200)
@@ -137,7 +134,7 @@ def _one_of(choices: Sequence[str]) -> Callable[[object], Any]:
 
 
 def _label_key(value: object) -> str:
-    if not isinstance(value, str) or not _LABEL_KEY.fullmatch(value):
+    if not isinstance(value, str) or not LABEL_KEY.fullmatch(value):
         raise InputError(f"{quoted(value)} is neither `namespace` nor the key of a pod label")
     return value
 

@@ -1,6 +1,5 @@
 """ElasticQuotas."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
@@ -8,13 +7,11 @@ from typing import Any, NamedTuple, TypeVar
 from quotagate.engine.model.amounts import NOTHING, Amounts
 from quotagate.engine.model.objects import ROOT_QUOTA, SYSTEM_QUOTA, QuotaSpec
 from quotagate.manifests import keys
-from quotagate.manifests.annotations import (
-    parse_names,
-    parse_resource_list,
-)
+from quotagate.manifests.annotations import parse_names, parse_resource_list
 from quotagate.manifests.authorship import is_stated
 from quotagate.manifests.decorators import renamed
 from quotagate.manifests.errors import InputError, did_you_mean, quoted, within
+from quotagate.manifests.names import NAME
 from quotagate.manifests.objects import Fields, Json, Metadata, typed
 from quotagate.manifests.pools import Pool, parse_pool
 from quotagate.manifests.quantities import (
@@ -33,7 +30,6 @@ NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 # Annotations as short as this are figures, which many quotas have in common.
 _SHORT = 128
-_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?")
 
 T = TypeVar("T")
 
@@ -213,11 +209,11 @@ def quota_warnings(manifest: Json) -> Iterator[str]:
     stored = typed(manifest, _Object)
     labels = stored.metadata.labels
     yield from keys.misspellings(labels, stored.metadata.annotations)
-    if not _NAME.fullmatch(name := stored.metadata.name):
+    if not NAME.fullmatch(name := stored.metadata.name):
         yield f"{quoted(name)} is not a usable name: write up to 63 of a-z, 0-9, - and ."
     with suppress(InputError):
         for name in parse_names(stored.metadata.annotations.get(keys.NAMESPACES, "")):
-            if not _NAME.fullmatch(name):
+            if not NAME.fullmatch(name):
                 yield f"annotation {keys.NAMESPACES}: no namespace can be named {quoted(name)}"
     for key in (keys.ALLOW_LENT, keys.FORCE_UPDATE, keys.IS_ROOT, keys.IGNORE_DEFAULT_TREE):
         if labels.get(key, "true") not in ("true", "false"):

@@ -1,24 +1,22 @@
 """Mins and maxes from a trace: a quota is guaranteed its mean demand, and may reach its peak."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from quotagate.engine.model.amounts import Amounts, total
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Flavor, QuotaSpec
 from quotagate.manifests.errors import InputError, quoted
+from quotagate.manifests.names import NAME
 from quotagate.manifests.units import round_up, whole_unit
 from quotagate.sim.demand import mean, peak
 from quotagate.sim.trace import Row, Trace
-
-_QUOTA_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?")
 
 
 def flat_quotas(trace: Trace) -> list[QuotaSpec]:
     """One for each name in the trace, with bounds yet to be proposed."""
     first_rows = {row.quota: row for row in reversed(trace.rows)}
     for name, row in first_rows.items():
-        if not _QUOTA_NAME.fullmatch(name):
+        if not NAME.fullmatch(name):
             raise InputError(
                 f"line {row.line}: {quoted(name)} cannot be a quota's name: "
                 "use at most 63 lower-case letters, digits, dashes and dots"

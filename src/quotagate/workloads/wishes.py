@@ -1,12 +1,12 @@
 """The annotations that may stand on a pod or on its owner."""
 
-import re
 from collections.abc import Mapping
 
 from quotagate.manifests import keys as ours
 from quotagate.manifests.annotations import parse_object
 from quotagate.manifests.durations import parse_duration
 from quotagate.manifests.errors import InputError, quoted
+from quotagate.manifests.names import LABEL_KEY
 from quotagate.manifests.objects import Fields, typed
 from quotagate.manifests.sharing import shared
 from quotagate.workloads import keys
@@ -18,7 +18,6 @@ _PREFERRED = (ours.PREFERRED_TOPOLOGY, keys.KUEUE_PREFERRED_TOPOLOGY)
 _TOPOLOGIES = (*_PREFERRED[::-1], keys.KOORDINATOR_TOPOLOGY, *_REQUIRED[::-1])
 _ORDER = (*_TOPOLOGIES, ours.GANG, ours.MAX_RUN_TIME)
 WISH_KEYS = frozenset(_ORDER)
-_LABEL_KEY = re.compile(r"([-.a-z0-9]{1,253}/)?[A-Za-z0-9][-_.A-Za-z0-9]{0,62}")
 
 
 class _Gathering(Fields):
@@ -61,7 +60,7 @@ def _with(wishes: Wishes, key: str, text: str) -> Wishes:
     required = key in _REQUIRED
     if key == keys.KOORDINATOR_TOPOLOGY:
         text, required = _layer(text)
-    if not _LABEL_KEY.fullmatch(text):
+    if not LABEL_KEY.fullmatch(text):
         raise InputError(f"{quoted(text)} is not the key of a node label")
     return wishes._replace(topology=text, topology_required=required)
 
