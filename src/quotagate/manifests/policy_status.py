@@ -4,10 +4,9 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 
-import msgspec
-
 from quotagate.engine.model.amounts import NOTHING
 from quotagate.engine.model.wording import instant
+from quotagate.manifests.annotations import format_json
 from quotagate.manifests.errors import InputError
 from quotagate.manifests.keys import WEIGHT_PERCENT
 from quotagate.manifests.objects import Fields, Json, decode, typed
@@ -45,7 +44,7 @@ def read_spent(status: object) -> Spent | None:
 
 
 def format_percents(percents: Percents) -> str | None:
-    return msgspec.json.encode(dict(percents), order="sorted").decode() if percents else None
+    return format_json(dict(percents)) if percents else None
 
 
 def read_percents(annotations: Mapping[str, str]) -> Percents:

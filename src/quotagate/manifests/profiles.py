@@ -8,6 +8,7 @@ from typing import NamedTuple
 from quotagate.engine.model.amounts import NOTHING, Amounts, total
 from quotagate.engine.model.objects import Node
 from quotagate.engine.model.selectors import CORDON, Placement, Selector, selects
+from quotagate.engine.model.wording import some_of
 from quotagate.manifests import keys
 from quotagate.manifests.annotations import format_resource_list, parse_names, parse_quantity_texts
 from quotagate.manifests.decorators import RENAMES, renamed
@@ -160,10 +161,9 @@ class Overlap(NamedTuple):
     nodes: tuple[str, ...]
 
     def __str__(self) -> str:
-        more = f" and {len(self.nodes) - 3} more" if len(self.nodes) > 3 else ""
         return (
             f"profiles {self.first.key} and {self.second.key} overlap, so both pools count "
-            f"{', '.join(self.nodes[:3])}{more}"
+            f"{some_of(self.nodes)}"
         )
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, add_to
 from quotagate.engine.model.objects import MAX_DEPTH, RESERVED_QUOTAS, ROOT_QUOTA, SYSTEM_QUOTA
+from quotagate.engine.model.wording import some_of
 from quotagate.manifests import keys
 from quotagate.manifests.errors import quoted
 from quotagate.manifests.index import QuotaIndex, guarantee
@@ -356,6 +357,4 @@ def _children(quota: Quota, index: QuotaIndex) -> str:
 
 
 def _list(names: Iterable[str]) -> str:
-    ordered = sorted(names)
-    more = f" and {len(ordered) - 8} more" if len(ordered) > 8 else ""
-    return (", ".join(ordered[:8]) or "nothing") + more
+    return some_of(sorted(names), 8) or "nothing"
