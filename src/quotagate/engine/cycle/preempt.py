@@ -285,7 +285,10 @@ def _is_worth_holding(plan: Plan, waiter: Waiter, queue: Queue) -> bool:
     own, wide = queue.holds.binding(waiter)
     if own or any(a.used + need > a.max for a, need in request.needs.items()):
         return False
-    if wide and (plan.tier > Tier.SHARE or borrows_meanwhile(request)):
+    # A borrower can lose a nomination, so it does not trade a start time for a later one.
+    starts_by = waiter.hold and waiter.hold.starts_by
+    is_later = starts_by is not None and plan.gone_at > starts_by
+    if (wide or is_later) and (plan.tier > Tier.SHARE or borrows_meanwhile(request)):
         return False
     # Room that is promised goes to no pod that borrows anything.
     is_promised = any(hold.starts_by for hold in wide)

@@ -2,6 +2,7 @@
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.shares import runtime
+from quotagate.engine.cache.wins import Tier
 from quotagate.engine.fit.estimate import STARTING, earliest_room
 from quotagate.engine.fit.nodes import EVERYWHERE, Places, domains, emptiest_places
 from quotagate.engine.fit.request import Request
@@ -9,6 +10,7 @@ from quotagate.engine.fit.verdict import Blocked
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import add_to
 from quotagate.engine.model.decisions import Reason
+from quotagate.engine.preemption.rules import tier_of
 from quotagate.engine.queue.holds import Hold, merged
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import Waiter
@@ -53,7 +55,9 @@ def consider_holding(cache: Cache, queue: Queue, waiter: Waiter, blocked: Blocke
         hold = Hold(waiter, request.asked, lacks, ends or cache.now + _length(cache, waiter))
         if estimate is not None:
             _promise(hold, request, *estimate)
+        hold.tier = tier_of(request, blocked.entitlement)
         holds.add(hold)
+        _pass_worse_rights(queue, hold)
         _wake_those_ahead(queue, waiter)
         _look_again_once_bound(queue, waiter)
     elif not holds.is_next(hold):
@@ -76,6 +80,14 @@ def _wake_those_ahead(queue: Queue, holder: Waiter) -> None:
         each for each in queue.waiters[holder.quota].values() if each.order < holder.order
     ]:
         queue.wakeups.wake(other)
+
+
+def _pass_worse_rights(queue: Queue, hold: Hold) -> None:
+    """It would take the room before them, so their start times no longer stand."""
+    for other in queue.holds.wide:
+        if other.lacks == hold.lacks and other.tier > hold.tier and other.starts_by is not None:
+            other.is_outdated = True
+            queue.wakeups.wake(other.waiter)
 
 
 def follow_clock(cache: Cache, queue: Queue) -> None:
@@ -101,6 +113,12 @@ def _estimate(queue: Queue, waiter: Waiter, blocked: Blocked) -> tuple[float, Pl
         return None
     # It may be a borrower by then, so older holds count whatever its share is today.
     older, hold = queue.holds.binding(waiter, at_once=False)[1], waiter.hold
+    tier = tier_of(blocked.request, blocked.entitlement)
+    if hold is not None:
+        # No hold binds a workload within its share, so a better right that waits comes first.
+        hold.tier, better = tier, min(tier, Tier.SCARCE_SHARE)
+        line = queue.holds.lacking(hold.lacks)
+        older += [h for h in line if h.tier < better and h not in queue.holds.wide]
     promised = [h for h in queue.holds.wide if h.starts_by and h is not hold and h not in older]
     if promised and hold and hold.starts_by:
         # It takes room that is promised to a younger hold only to keep its own promise.

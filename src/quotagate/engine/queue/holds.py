@@ -8,6 +8,7 @@ from quotagate.engine.cache.nominations import Overlay
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.cache.tree import Quota
+from quotagate.engine.cache.wins import Tier
 from quotagate.engine.fit.estimate import STARTING
 from quotagate.engine.model.amounts import add_to
 from quotagate.engine.queue.waiters import Waiter
@@ -23,6 +24,8 @@ class Hold(Overlay):
         # Of the holds that lack the same, the oldest is wide. None if its own max is in the way.
         self.lacks = lacks
         self.ends = ends
+        # How well its quota covered it at the last look.
+        self.tier = Tier.NONE
         # When run-time limits say that the room will be there. Work that ends by then may use it.
         self.starts_by: float | None = None
         # Something has happened that may have moved that time.
@@ -50,9 +53,12 @@ class Holds:
     def is_free(self, lacks: Hashable) -> bool:
         return lacks not in self._lacking
 
+    def lacking(self, lacks: Hashable) -> Iterable[Hold]:
+        return self._lacking.get(lacks, ())
+
     def is_next(self, hold: Hold) -> bool:
         """Whether it may become wide."""
-        return hold not in self.wide and next(iter(self._lacking.get(hold.lacks, ())), None) is hold
+        return hold not in self.wide and next(iter(self.lacking(hold.lacks)), None) is hold
 
     def widen(self, hold: Hold) -> None:
         self.wide[hold] = None
