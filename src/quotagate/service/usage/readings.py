@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping
+from itertools import groupby
 
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts, add_to
@@ -12,6 +13,7 @@ from quotagate.service.usage.sheets import Held, Holder, Holders, Path, divided
 
 # Finding who holds what means looking at every pod of a quota. This many take about 10 ms.
 PODS_A_SECOND = 3000
+_PODS_A_STEP = 200
 
 
 def path_of(engine: Engine, name: str) -> Path:
@@ -64,9 +66,9 @@ class Readings:
         if not engine.has_pods(name):
             return
         pods, path, running = list(engine.pods(name)), path_of(engine, name), []
-        for pod, holder, charge in self._admitted(engine, name, pods):
-            if pod.node and pod.since:
-                running.append((min(int(pod.since), now), holder, charge))
+        for alike, holder, charge in self._admitted(engine, name, pods):
+            began = (int(pod.since) for pod in alike if pod.node and pod.since)
+            running += ((min(since, now), holder, charge) for since in began)
             yield
         yield from self._find_holders(engine, name, pods)
         yield from self._meter.recall(path, self._min(engine, name), running, now)
@@ -76,10 +78,10 @@ class Readings:
         self, engine: Engine, name: str, pods: list[Pod]
     ) -> Generator[None, None, None]:
         holders: dict[Holder, Held] = defaultdict(lambda: Held({}, {}))
-        for pod, holder, charge in self._admitted(engine, name, pods):
-            add_to(holders[holder].used, charge)
-            if not pod.node:
-                add_to(holders[holder].off_node, charge)
+        for alike, holder, charge in self._admitted(engine, name, pods):
+            add_to(holders[holder].used, charge, len(alike))
+            if off_node := sum(not pod.node for pod in alike):
+                add_to(holders[holder].off_node, charge, off_node)
             yield
         self._holders[name] = dict(holders)
         self._stale.pop(name, None)
@@ -89,18 +91,26 @@ class Readings:
 
     def _admitted(
         self, engine: Engine, name: str, pods: list[Pod]
-    ) -> Iterator[tuple[Pod, Holder, Amounts]]:
+    ) -> Iterator[tuple[list[Pod], Holder, Amounts]]:
+        """In short runs of pods that are charged alike, with the charge of each."""
         if not pods or not engine.has_pods(name):
             return
         along = (self._terms.get(each, NO_TERMS) for each in reversed(path_of(engine, name)))
         label = next((terms.members_by for terms in along if terms.members_by), "")
         flavors = _flavors_in(engine, engine.own_used(name))
-        for pod in pods:
-            if engine.is_admitted(pod.uid):
-                member = pod.namespace if label == "namespace" else pod.labels.get(label, "")
-                keys = [FLAVOR_PREFIX + f for f in engine.flavors_of(pod.uid)] if flavors else ()
-                kinds = {key: pod.charge.get(flavors[key], 0) for key in keys if key in flavors}
-                yield pod, Holder(pod.namespace, member), {**pod.charge, **kinds}
+
+        def likeness(pod: Pod) -> tuple[str, str, Amounts, tuple[str, ...]]:
+            member = pod.namespace if label == "namespace" else pod.labels.get(label, "")
+            return pod.namespace, member, pod.charge, engine.flavors_of(pod.uid) if flavors else ()
+
+        for start in range(0, len(pods), _PODS_A_STEP):
+            step = (
+                pod for pod in pods[start : start + _PODS_A_STEP] if engine.is_admitted(pod.uid)
+            )
+            for (namespace, member, charge, names), alike in groupby(step, likeness):
+                keys = (FLAVOR_PREFIX + each for each in names)
+                kinds = {key: charge.get(flavors[key], 0) for key in keys if key in flavors}
+                yield list(alike), Holder(namespace, member), {**charge, **kinds}
 
     def _hold(self, engine: Engine, name: str, now: int) -> None:
         if not engine.has_pods(name):

@@ -68,6 +68,7 @@ class _KindFeed(Feed[Any]):
         self._owner.store(self.resource.kind, key, None)
 
     def listed(self) -> None:
+        self.forbidden = False
         self._owner.listed(self.resource.kind)
 
 
@@ -91,7 +92,9 @@ class RelatedFeeds:
     @property
     def current(self) -> bool:
         """False during a list, and until its pods and nodes have been read again."""
-        return not self._catching_up and all_current(self._wanted)
+        return not self._catching_up and (
+            all_current(self._wanted) or all(feed.lets_decide for feed in self.feeds.values())
+        )
 
     def want(self, kind: str) -> None:
         self.feeds[kind].wanted.set()
