@@ -22,8 +22,7 @@ class Timers(Generic[Key]):
             self._times[key] = time
             heapq.heappush(self._heap, (time, next(self._numbers), key))
             if len(self._heap) > 2 * len(self._times) + 64:
-                self._heap = [item for item in self._heap if self._times.get(item[2]) == item[0]]
-                heapq.heapify(self._heap)
+                self._compact()
 
     def no_later_than(self, key: Key, time: float) -> None:
         self.set(key, min(time, self._times.get(key, time)))
@@ -41,3 +40,11 @@ class Timers(Generic[Key]):
             if self._times.get(key) == time:
                 del self._times[key]
                 yield key
+
+    def _compact(self) -> None:
+        """A deadline that was cancelled and set again is in the heap twice."""
+        first: dict[Key, tuple[float, int, Key]] = {}
+        for item in sorted(self._heap):
+            if self._times.get(item[2]) == item[0]:
+                first.setdefault(item[2], item)
+        self._heap = list(first.values())
