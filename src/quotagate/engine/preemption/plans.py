@@ -119,7 +119,7 @@ class Plans:
                 continue
             plan, next_horizon = yield from self._with(rights, request, tier, timing, obstacles)
             by_min = next((each for each in (rights, *left) if each.by_min), None)
-            if plan and plan.hours_lost(self._cache.now) > _DEAR and by_min:
+            if plan and by_min and _is_dear_by_share(plan):
                 rights = by_min._replace(share_first=False)
                 other, _ = yield from self._with(rights, request, tier, timing, Obstacles())
                 if other and _loses_far_less(other, plan):
@@ -307,6 +307,16 @@ def worthwhile(request: Request, view: WhatIf, entitlement: Entitlement) -> list
 
 def _draft_of(plan: Plan) -> Draft:
     return Draft(plan.places, plan.victims, plan.lacked)
+
+
+def _is_dear_by_share(plan: Plan) -> bool:
+    """Whether it loses much, nearly all of it because quotas above their share go first."""
+    now = plan.request.cache.now
+    by_min = [
+        victim for victim in plan.victims if victim.candidate.preference.ground.only_above_min
+    ]
+    hours = plan.hours_lost(now)
+    return hours > _DEAR and plan._replace(victims=by_min).hours_lost(now) * _FAR_LESS <= hours
 
 
 def _loses_far_less(plan: Plan, than: Plan) -> bool:

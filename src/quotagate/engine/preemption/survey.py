@@ -39,7 +39,7 @@ def _estimate(
     view: WhatIf, candidates: Candidates, infos: list[NodeInfo], need: Amounts
 ) -> Cost | None:
     """Roughly what it would cost to free that much. None only if it cannot be done."""
-    gaps, now = dict(need), view.cache.now
+    gaps, now, ground_of = dict(need), view.cache.now, candidates.ground
     pods = []
     for info in infos:
         free = view.free_on(info)
@@ -47,26 +47,36 @@ def _estimate(
             gaps[resource] -= free.get(resource, 0)
         for record in info.pods:
             pod = record.pod
-            if pod.preemptible and (ground := candidates.ground(record.quota)):
-                age = now - pod.since if pod.node and pod.since else 0
-                pods.append((ground, bool(pod.node), pod.priority, age, record.number, record))
+            if pod.preemptible and (ground := ground_of(record.quota)):
+                on_node = pod.node is not None
+                age = now - pod.since if on_node and pod.since else 0
+                pods.append((ground, on_node, pod.priority, age, record.number, record))
     gaps = {resource: gap for resource, gap in gaps.items() if gap > 0}
     if not gaps:
         return _NOBODY
+    pods.sort()
     work, evicted, gangs = 0.0, 0, set()
-    for ground, on_node, priority, age, _, record in sorted(pods):
-        requests = {**record.requests, "pods": 1}
-        if any(map(requests.get, gaps)) and candidates.is_available(record):
-            count = 1
-            if gang := record.pod.gang and view.cache.gangs.of(record):
-                count = 0 if gang in gangs else gang.role_of(record).minimum or 1
-                gangs.add(gang)
-            work += count * (age + 1) * candidates.size_of(record.amounts) if on_node else 0
-            evicted += count
-            for resource in list(gaps):
-                gaps[resource] -= requests.get(resource, 0)
-                if gaps[resource] <= 0:
-                    del gaps[resource]
-            if not gaps:
-                return Cost(Preference(ground, on_node, priority), work, evicted)
+    amounts, size = None, 0
+    # Every pod of the cluster may come through here, so this loop calls and copies little.
+    for ground, on_node, priority, age, _, record in pods:
+        if not candidates.is_available(record):
+            continue
+        requests, helps, is_enough = record.requests, False, True
+        for resource, gap in gaps.items():
+            if gap > 0:
+                freed = 1 if resource == "pods" else requests.get(resource, 0)
+                gaps[resource] = gap - freed
+                helps, is_enough = helps or freed > 0, is_enough and freed >= gap
+        if not helps:
+            continue
+        count = 1
+        if gang := record.pod.gang and view.cache.gangs.of(record):
+            count = 0 if gang in gangs else gang.role_of(record).minimum or 1
+            gangs.add(gang)
+        if record.amounts != amounts:
+            amounts, size = record.amounts, candidates.size_of(record.amounts)
+        work += count * (age + 1) * size if on_node else 0
+        evicted += count
+        if is_enough:
+            return Cost(Preference(ground, on_node, priority), work, evicted)
     return None
