@@ -186,9 +186,10 @@ class Preemptor:
         clock = request.first.clock or Clock(cache.now, None)
         if due is None:
             review = max(plan.gone_at, cache.now) + LATENESS
-            if not nomination.has_evicted:
+            replan = cache.now + max(cache.now - clock.entitled, _REPLAN_EVERY)
+            if not nomination.has_evicted and replan < plan.gone_at:
                 # It waits for pods that leave anyway, and a quicker way may turn up meanwhile.
-                review = min(review, cache.now + max(cache.now - clock.entitled, _REPLAN_EVERY))
+                review = replan
             self._queue.reviews.set(waiter, review)
         elif due <= cache.now:
             self.due[waiter] = None
