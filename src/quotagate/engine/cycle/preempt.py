@@ -287,7 +287,7 @@ def _is_worth_holding(plan: Plan, waiter: Waiter, queue: Queue) -> bool:
     if own or any(a.used + need > a.max for a, need in request.needs.items()):
         return False
     # A borrower can lose a nomination, so it does not trade a start time for a later one.
-    starts_by = waiter.hold and waiter.hold.starts_by
+    starts_by = waiter.hold.starts_by if waiter.hold else None
     is_later = starts_by is not None and plan.gone_at > starts_by
     if (wide or is_later) and (plan.tier > Tier.SHARE or borrows_meanwhile(request)):
         return False

@@ -65,7 +65,8 @@ class Readings:
         """After a gap: a pod that holds a node now has held it ever since it got it."""
         if not engine.has_pods(name):
             return
-        pods, path, running = list(engine.pods(name)), path_of(engine, name), []
+        pods, path = list(engine.pods(name)), path_of(engine, name)
+        running: list[tuple[int, Holder, Amounts]] = []
         for alike, holder, charge in self._admitted(engine, name, pods):
             began = (int(pod.since) for pod in alike if pod.node and pod.since)
             running += ((min(since, now), holder, charge) for since in began)
