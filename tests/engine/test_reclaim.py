@@ -343,3 +343,14 @@ def test_a_large_victim_for_a_later_pod_spares_the_small_ones_chosen_earlier(del
     play.add_many("a", 4, "a")
     assert play.wait(delay).evicted == ["large"]
     assert len(play.running("a")) == 4
+
+
+def test_two_plans_that_each_count_on_the_others_victim_are_both_carried_out():
+    play = Play({"cpu": 10, "gpu": 1}, reclaim_delay=30)
+    play.quota("a", {"cpu": 4, "gpu": 1})
+    play.quota("b", {"cpu": 0, "gpu": 0})
+    play.add("small", "b", {"cpu": 2, "gpu": 1}, on="n0", grace=0)
+    play.add("large", "b", {"cpu": 8}, on="n0", priority=1, grace=0)
+    play.add("first", "a", {"cpu": 2})
+    play.wait(5).add("second", "a", {"cpu": 2, "gpu": 1})
+    assert play.wait(30).running() == ["first", "second"]

@@ -44,7 +44,7 @@ class Preemptor:
         self._evictor = evictor
         self.plans = Plans(cache, queue)
         self.due: dict[Waiter, None] = {}
-        # Whether a plan that was due has failed its confirmation, until the cycle takes note.
+        # Whether a plan that was due has evicted nobody, until the cycle takes note.
         self.was_undone = False
         self._plan_of: WeakKeyDictionary[Nomination, Plan] = WeakKeyDictionary()
         self._numbers = count()
@@ -226,6 +226,8 @@ class Preemptor:
             for victim in confirmed.victims
             for eviction in self._evict(victim, confirmed, is_reclaim)
         ]
+        # A later plan may have counted on the victims that this one has just spared for its sake.
+        self.was_undone |= not evictions
         for record in request.workload if evictions else ():
             record.win = cache.wins.new(record.quota, rank)
         self._open(waiter, confirmed, nomination.number, None, nomination.delay)
