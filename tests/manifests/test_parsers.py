@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from quotagate.engine.model.amounts import as_quantity, format_amount
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, as_quantity, format_amount
 from quotagate.manifests.annotations import format_resource_list, parse_names, parse_resource_list
 from quotagate.manifests.durations import format_duration, parse_duration
 from quotagate.manifests.errors import InputError
@@ -41,7 +41,15 @@ def test_amounts_print_as_recorded():
 
 @pytest.mark.parametrize(
     ("resource", "amount", "text"),
-    [("gpu", 1000, "1000"), ("cpu", 2_000_000, "2000"), ("memory", 5_000_000_001, "4.657Gi")],
+    [
+        ("gpu", 1000, "1000"),
+        ("cpu", 2_000_000, "2000"),
+        ("memory", 5_000_000_001, "4.657Gi"),
+        ("ephemeral-storage", 10 * 2**30, "10Gi"),
+        ("hugepages-2Mi", 2**29, "512Mi"),
+        (FLAVOR_PREFIX + "spot-memory", 64 * 2**30, "64Gi"),
+        (FLAVOR_PREFIX + "h100", 2048, "2048"),
+    ],
 )
 def test_messages_write_amounts_as_people_would(resource, amount, text):
     assert format_amount(resource, amount) == text

@@ -8,10 +8,9 @@ import click
 
 from quotagate.cli.output import table
 from quotagate.cli.terminal import fits, wrapped
-from quotagate.engine.model.amounts import format_amount
+from quotagate.engine.model.amounts import as_quantity, format_amount, reads_as_bytes
 from quotagate.manifests.profiles import ROOT_MAX
 from quotagate.manifests.quantities import parse_quantity
-from quotagate.manifests.units import reads_as_bytes
 from quotagate.planning.standings import Standing, Standings
 
 _FIGURES = ("MIN", "MAX", "REQUEST", "USED", "RUNTIME")
@@ -65,12 +64,11 @@ def short_amount(resource: str, amount: int) -> str:
     if amount >= parse_quantity(ROOT_MAX, resource):
         # The max that means none.
         return "-"
-    exact = format_amount(resource, amount)
-    if reads_as_bytes(resource, amount) and len(exact) > 6:
+    if reads_as_bytes(resource, amount) and len(as_quantity("memory", amount)) > 6:
         for unit, size in _UNITS:
             if amount >= size:
                 return f"~{amount / size:.1f}{unit}" if amount % size else f"{amount // size}{unit}"
-    return exact
+    return format_amount(resource, amount)
 
 
 def _entries(

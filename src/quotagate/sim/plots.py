@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from quotagate.manifests.units import is_bytes
+from quotagate.engine.model.amounts import is_bytes
 from quotagate.sim.charts import Line, Ticks, line_chart, round_step
 from quotagate.sim.demand import over_time
 from quotagate.sim.measures import SLOTS, Span, in_units

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from quotagate.manifests.units import is_bytes
+from quotagate.engine.model.amounts import is_bytes
 from quotagate.sim.measures import in_units
 
 _GIBIBYTE = 2**30

@@ -13,6 +13,7 @@ FLAVOR_PREFIX = "flavor.quotagate.io/"
 CPU_FLAVOR_SUFFIX = "-cpu"
 
 _COMMON = ("cpu", "memory", "ephemeral-storage", "pods")
+MEBIBYTE = 2**20
 _BINARY = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _DECIMAL = ("", "k", "M", "G", "T", "P", "E")
 
@@ -75,10 +76,21 @@ def as_quantity(resource: str, amount: int) -> str:
     return f"{amount}{suffixes[power]}"
 
 
+def is_bytes(resource: str) -> bool:
+    return resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
+
+
+def reads_as_bytes(resource: str, amount: int) -> bool:
+    """A flavor's key does not name its resource, but nobody has a million devices of one."""
+    is_flavor = resource.startswith(FLAVOR_PREFIX) and not is_cpu(resource)
+    return is_bytes(resource) or (is_flavor and amount >= MEBIBYTE)
+
+
 def format_amount(resource: str, amount: int) -> str:
     """For people: a thousand GPUs are 1000, and memory is rounded rather than given in bytes."""
-    text = as_quantity(resource, amount)
-    if resource == "memory" and len(text) > len("123456Mi"):
+    in_bytes = reads_as_bytes(resource, amount)
+    text = as_quantity("memory" if in_bytes else resource, amount)
+    if in_bytes and len(text) > len("123456Mi"):
         power = min((abs(amount).bit_length() - 1) // 10, len(_BINARY) - 1)
         return f"{amount / 1024**power:.4g}{_BINARY[power]}"
     return text[:-1] + "000" if text.endswith("k") else text
