@@ -70,9 +70,7 @@ class Horizons:
                 if nomination not in skipped and not nomination.workload[0].is_admitted:
                     view.remove(Load(nomination.workload))
             # The room must be there both before and after the slow ones have changed places.
-            view.levels, view.usage = _positive(view.levels), _positive(view.usage)
-            view.nodes = {name: _positive(taken) for name, taken in view.nodes.items()}
-            view.gone, view.freed = {}, 0
+            _keep_only_taken(view)
             for nomination in lifted:
                 view.lift(nomination)
             self._recent[key] = view
@@ -95,11 +93,24 @@ class Horizons:
                     view.levels[level] = view.levels.get(level, 0) + amount
                 for name, taken in undone.nodes.items():
                     add_to(view.nodes.setdefault(name, {}), _positive(taken))
+        own = request.first.nomination
+        if own and own.has_evicted:
+            # Those that count on it and have no victims of their own bear the risk, not a winner.
+            for _, _, other in cache.nominations.by_readiness:
+                if other.due is None and not other.has_evicted:
+                    view.unhold(other)
+            _keep_only_taken(view)
         return view if view.levels or any(view.nodes.values()) else None
 
     def view(self, request: Request, tier: Tier, time: float, *, cautious: bool = False) -> WhatIf:
         base = self.at(time, self.outranked(request, tier), cautious=cautious)
         return WhatIf(self._cache) if base is None else base.under()
+
+
+def _keep_only_taken(view: WhatIf) -> None:
+    view.levels, view.usage = _positive(view.levels), _positive(view.usage)
+    view.nodes = {name: _positive(taken) for name, taken in view.nodes.items()}
+    view.gone, view.freed = {}, 0
 
 
 def _positive(amounts: dict[_Key, int]) -> dict[_Key, int]:
