@@ -62,6 +62,8 @@ def spark_submit(cluster, directory, name, mode, program, **more):
                 process.kill()
 
 
+# It takes up to 200 s on two slow cores.
+@pytest.mark.timeout(480)
 def test_a_driver_gets_its_executors_and_loses_them_first(cluster, tmp_path):
     cluster.node(cpu=6)
     cluster.serve()

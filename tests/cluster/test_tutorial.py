@@ -9,6 +9,8 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from quotagate.sandbox.processes import LOOPBACK, free_port
 from tests.cluster.waiting import wait_for
 
@@ -45,6 +47,8 @@ def run(shell, commands):
     return lines
 
 
+# It takes up to 200 s on two slow cores.
+@pytest.mark.timeout(480)
 def test_the_tutorial_works_as_written(tmp_path):
     (start, _), *steps = STEP.findall(TUTORIAL.read_text())
     with terminal(shlex.split(start), tmp_path) as sandbox, terminal(["bash"], tmp_path) as shell:

@@ -39,6 +39,8 @@ def hours_by_quota(cluster, version):
     }
 
 
+# It takes up to 200 s on two slow cores.
+@pytest.mark.timeout(480)
 def test_an_upgrade_and_a_rollback_refuse_no_pod_pass_no_max_and_lose_no_usage(cluster, released):
     where = [sys.executable, "-c", "import quotagate; print(quotagate.__file__)"]
     assert cluster.run(where, env=released.env).stdout.startswith(released.env["PYTHONPATH"])
