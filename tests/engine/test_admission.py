@@ -286,6 +286,60 @@ def test_a_hold_that_gathers_nothing_lapses_and_lets_small_pods_pass():
     assert play.wait(1200).running() == ["service", "small"]
 
 
+def lapsed_hold():
+    """`large` has held 4 idle GPUs in vain, since `service` does not end."""
+    play = Play(8)
+    play.quota("a", 8)
+    play.add("service", "a", 4)
+    play.add("large", "a", 8)
+    return play.wait(300).wait(1200)
+
+
+def test_a_hold_that_ran_out_keeps_nothing_idle_while_the_same_pods_are_in_its_way():
+    play = lapsed_hold()
+    for hour in range(23):
+        play.wait(3600).add(f"small{hour}", "a")
+        assert play.settle().running("small") == [f"small{hour}"]
+        play.delete(f"small{hour}")
+    play.wait(3600).add("late", "a")
+    assert play.settle().why("late").reason is Reason.ROOM_HELD
+
+
+def test_a_hold_that_ran_out_comes_back_once_a_pod_that_outlasted_it_ends():
+    play = lapsed_hold()
+    play.wait(3600).add("first", "a")
+    play.settle().delete("service")
+    play.settle().add("second", "a")
+    assert play.settle().why("second").reason is Reason.ROOM_HELD
+    play.delete("first")
+    assert play.settle().running() == ["large"]
+
+
+def test_a_hold_that_ran_out_comes_back_once_a_node_grows():
+    play = lapsed_hold()
+    play.wait(3600).add("first", "a")
+    play.settle().node("n0", 12)
+    play.settle().add("second", "a")
+    assert play.settle().why("second").reason is Reason.ROOM_HELD
+    play.delete("first")
+    assert play.settle().running() == ["large", "service"]
+
+
+def test_holds_that_cannot_gather_do_not_take_turns_at_keeping_a_borrower_out():
+    play = Play(8)
+    for name in "ab":
+        play.quota(name, 4)
+        play.add(f"service-{name}", name, 2)
+    for name in "ab":
+        play.wait(600).add(f"large-{name}", name, 6)
+    play.quota("c")
+    play.wait(3600)
+    for hour in range(12):
+        play.wait(3600).add(f"loan{hour}", "c")
+        assert play.settle().running("loan") == [f"loan{hour}"]
+        play.delete(f"loan{hour}")
+
+
 def test_a_hold_beyond_its_share_does_not_delay_a_pod_within_its_own():
     play = Play(8)
     play.quota("a", 0)

@@ -25,8 +25,9 @@ from tests.engine.simulation.world import World
 SEEDS = [
     *range(70), 102, 184, 200, 205, 312, 313, 420, 512, 531, 561, 563, 568, 577, 585, 666, 724,
     1003, 1072, 1586, 1887, 1958, 2028, 2415, 2438, 2477, 2585, 3152, 3227, 3440, 3489, 4085, 4364,
-    4446, 4739, 4921, 5089, 5116, 5169, 6075, 6343, 7236, 7936, 8176, 9593, 10003, 10273, 12112,
-    12278, 13401, 13706, 16959, 16994, 17356, 17833, 18107, 18496, 18583, 18780, 18992,
+    4446, 4739, 4921, 5089, 5116, 5169, 6075, 6343, 7236, 7790, 7936, 8176, 9275, 9593, 10003,
+    10273, 12112, 12278, 13401, 13706, 16959, 16994, 17356, 17833, 18107, 18496, 18583, 18780,
+    18992,
 ]  # fmt: skip
 
 
@@ -110,6 +111,9 @@ def circle():
 def test_an_engine_whose_evictions_never_stop_is_caught(monkeypatch):
     watch(circle())
     monkeypatch.setattr(planner, "outranks", lambda *_: True)
+    # These catch it too, if they happen to look in the middle of a round.
+    for check in ("check_owners", "check_rest"):
+        monkeypatch.setattr(SeededJudge, check, lambda *_: None)
     with pytest.raises(AssertionError, match="promise 6"):
         watch(circle())
 

@@ -1,5 +1,7 @@
 """Step 1: file the pods that changed, and wake the waiters whose thresholds were crossed."""
 
+import math
+
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.gangs import Gang
 from quotagate.engine.cache.nodes import NodeSet
@@ -130,6 +132,7 @@ class Observer:
         quotas, changes.quotas = changes.quotas, {}
         is_layout, changes.layout = changes.layout, False
         self.rebuilt.update(quotas)
+        queue.holds.renew(-math.inf)
         queue.horizons.forget()
         for quota in quotas:
             if quota.terms.calls_in_loans or quota in self._called_in:
@@ -160,6 +163,8 @@ class Observer:
             queue.wakeups.signal(record)
         if state >= State.BOUND:
             queue.end_rejection(record)
+        if state > State.BOUND and record.admitted_at is not None:
+            queue.holds.renew(record.admitted_at)
         if state is State.FINISHED:
             # A replica that does not lead never works through these.
             self.to_drain.pop(record, None)

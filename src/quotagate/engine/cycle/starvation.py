@@ -3,6 +3,7 @@
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.shares import runtime
 from quotagate.engine.cache.wins import Tier
+from quotagate.engine.fit.admission import fit
 from quotagate.engine.fit.estimate import STARTING, earliest_room
 from quotagate.engine.fit.nodes import EVERYWHERE, Places, domains, emptiest_places
 from quotagate.engine.fit.request import Request
@@ -43,6 +44,9 @@ def consider_holding(cache: Cache, queue: Queue, waiter: Waiter, blocked: Blocke
         if rival is not None and rival.waiter.order < waiter.order:
             return False
         begins = max(waiter.stalled_since + cache.policy.hold_after, waiter.holds_after)
+        if waiter in holds.lapsed:
+            # Until a pod ends that outlasted the last hold, another would only keep room idle.
+            begins = max(begins, holds.lapsed[waiter] + _LONGEST)
         lacks = None if is_local else _lacks(blocked)
         # A start time is a promise, so the room is held from the moment that one can be given.
         estimate = _estimate(queue, waiter, blocked) if holds.is_free(lacks) else None
@@ -96,14 +100,21 @@ def follow_clock(cache: Cache, queue: Queue) -> None:
             waiter.hold.is_outdated = True
             queue.holds.timers.set(waiter, waiter.hold.ends)
         elif waiter.hold is not None:
-            # The room did not come together. Let the others pass for a while.
-            pause = _length(cache, waiter) / 2
-            for other in queue.waiters[waiter.quota].values():
-                other.holds_after = max(other.holds_after, cache.now + pause)
-            # After that, the next in its quota has the first turn.
-            waiter.holds_after += pause * (len(queue.waiters[waiter.quota]) > 1)
-            queue.end_hold(waiter)
+            _lapse(cache, queue, waiter)
         queue.wakeups.wake(waiter)
+
+
+def _lapse(cache: Cache, queue: Queue, holder: Waiter) -> None:
+    """The room did not come together, so the others may pass."""
+    pause, waiters = _length(cache, holder) / 2, queue.waiters[holder.quota].values()
+    queue.end_hold(holder)
+    for waiter in waiters:
+        waiter.holds_after = max(waiter.holds_after, cache.now + pause)
+        queue.holds.lapsed.pop(waiter, None)
+        if isinstance(fit(waiter.workload, WhatIf(cache)), Blocked):
+            queue.holds.lapsed[waiter] = cache.now
+    # After the pause, the next in its quota has the first turn.
+    holder.holds_after += pause * (len(waiters) > 1)
 
 
 def _estimate(queue: Queue, waiter: Waiter, blocked: Blocked) -> tuple[float, Places] | None:

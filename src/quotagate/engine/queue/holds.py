@@ -42,6 +42,8 @@ class Holds:
         # Oldest first.
         self.wide: dict[Hold, None] = {}
         self.timers: Timers[Waiter] = Timers()
+        # Waiters that still lacked room when their quota's hold ran out, and when. Oldest first.
+        self.lapsed: dict[Waiter, float] = {}
         self._lacking: dict[Hashable, dict[Hold, None]] = {}
 
     def add(self, hold: Hold) -> None:
@@ -49,6 +51,12 @@ class Holds:
         self.timers.set(hold.waiter, hold.ends)
         if hold.lacks is not None:
             self._lacking.setdefault(hold.lacks, {})[hold] = None
+
+    def renew(self, taken_since: float) -> None:
+        """Room that was taken since then is free. A hold that ran out later may now get further."""
+        while self.lapsed and next(reversed(self.lapsed.values())) > taken_since:
+            waiter = self.lapsed.popitem()[0]
+            self.timers.no_later_than(waiter, max(waiter.holds_after, self._cache.now))
 
     def is_free(self, lacks: Hashable) -> bool:
         return lacks not in self._lacking

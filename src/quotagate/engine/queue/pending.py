@@ -144,6 +144,7 @@ class Queue:
 
     def end_hold(self, waiter: Waiter) -> None:
         self.holds.timers.set(waiter, None)
+        self.holds.lapsed.pop(waiter, None)
         if waiter.hold and (heir := self.holds.remove(waiter.hold)):
             self.wakeups.wake(heir.waiter)
 
