@@ -55,7 +55,8 @@ class Search:
         while path:
             step = path[-1]
             if step.taken is not None:
-                chosen.drop(step.taken)
+                if step.taken in chosen.victims:
+                    chosen.drop(step.taken)
                 step.exhausted.append(step.taken.candidate)
                 self._barred.add(step.taken.candidate)
                 dead_ends -= 1
@@ -65,8 +66,10 @@ class Search:
             if step.taken is None:
                 self._barred.difference_update(path.pop().exhausted)
                 continue
+            if best and self._cost_with(path, step.taken) >= best.cost:
+                continue
             chosen.take(step.taken)
-            if not chosen.is_permitted() or (best and cost_of(self._taken(path)) >= best.cost):
+            if not chosen.is_permitted():
                 continue
             if not self._is_covered():
                 path.append(_Step((yield from self._options())))
@@ -79,6 +82,11 @@ class Search:
 
     def _taken(self, path: list[_Step]) -> list[Victim]:
         return [step.taken for step in path if step.taken and step.taken in self.chosen.victims]
+
+    def _cost_with(self, path: list[_Step], victim: Victim) -> Cost:
+        """A whole gang takes the place of those of its members that were chosen singly."""
+        pods = set(victim.records)
+        return cost_of([*(v for v in self._taken(path) if pods.isdisjoint(v.records)), victim])
 
     def _is_covered(self) -> bool:
         return not any(map(self.chosen.short_on, self.nodes)) and not (
