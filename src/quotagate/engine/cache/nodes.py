@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 
+from quotagate.engine.cache.fullness import Fullness
 from quotagate.engine.cache.pods import PodRecord, Slot
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.model.amounts import NOTHING, Amounts, add_to, count_in
@@ -62,14 +63,12 @@ class Nodes:
         self.by_name: dict[str, NodeInfo] = {}
         self.capacity: dict[str, int] = {}
         self.all: NodeSet = 0
-        # Nodes on which some of a resource that is to be packed is in use.
-        self.in_use: NodeSet = 0
+        self.fullness = Fullness(packed)
         # Starting each search after the last node taken spreads pods much as the scheduler will.
         self.cursor = 0
         # Nodes that have gained and lost room, until somebody takes these sets.
         self.gained: NodeSet = 0
         self.lost: NodeSet = 0
-        self._packed = packed
         self._by_index: dict[int, NodeInfo] = {}
         self._naming: dict[str, int] = {}
         self._labels: dict[str, dict[str, NodeSet]] = {}
@@ -233,10 +232,8 @@ class Nodes:
             self._gains[info] = self._moment
         else:
             self.lost |= info.bit
-        if self._packed:
-            self.in_use &= ~info.bit
-            if any(info.later.get(r, 0) < info.allocatable.get(r, 0) for r in self._packed):
-                self.in_use |= info.bit
+        if self.fullness.packed:
+            self.fullness.file(info.name, info.bit, free_later, info.allocatable)
 
     def _index(self, info: NodeInfo, sign: int) -> None:
         node, bit = info.node, sign * info.bit

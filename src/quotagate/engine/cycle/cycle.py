@@ -56,7 +56,7 @@ class Cycle:
         queue.wakeups.follow_clock()
         # Plans that are due together can spare each other's victims, but also undo each other.
         # After that, each is carried out before the next is made, so the first one always holds.
-        one_by_one, self.preemptor.was_undone = self.preemptor.was_undone, False
+        one_by_one, self.preemptor.came_to_nothing = self.preemptor.came_to_nothing, False
         # 2. Order: by precedence, then by their quota's turn, then by priority and age.
         for _ in range(_MOST_EXAMINED):
             if (head := queue.wakeups.next()) is None:

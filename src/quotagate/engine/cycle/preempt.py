@@ -45,7 +45,7 @@ class Preemptor:
         self.plans = Plans(cache, queue)
         self.due: dict[Waiter, None] = {}
         # Whether a plan that was due has evicted nobody, until the cycle takes note.
-        self.was_undone = False
+        self.came_to_nothing = False
         self._plan_of: WeakKeyDictionary[Nomination, Plan] = WeakKeyDictionary()
         self._numbers = count()
         # By quota: until when its failed searches have used up its time, and what the last cost.
@@ -217,7 +217,7 @@ class Preemptor:
             confirmed = self.plans.again(plan)
         taken = confirmed and [r for v in confirmed.victims for r in v.records if r.victim_of]
         if confirmed is None or taken or confirmed.ready_at > cache.now:
-            self.was_undone = True
+            self.came_to_nothing = True
             queue.dissolve(waiter)
             return []
         request, rank = confirmed.request, (confirmed.tier, -confirmed.request.priority)
@@ -227,7 +227,7 @@ class Preemptor:
             for eviction in self._evict(victim, confirmed, is_reclaim)
         ]
         # A later plan may have counted on the victims that this one has just spared for its sake.
-        self.was_undone |= not evictions
+        self.came_to_nothing |= not evictions
         for record in request.workload if evictions else ():
             record.win = cache.wins.new(record.quota, rank)
         self._open(waiter, confirmed, nomination.number, None, nomination.delay)

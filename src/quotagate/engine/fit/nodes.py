@@ -1,5 +1,6 @@
 """Finding a node for each pod of a workload, within one topology domain if it asks for that."""
 
+import heapq
 import math
 from collections.abc import Container, Iterator
 from functools import partial
@@ -160,13 +161,21 @@ def _place_within(request: Request, view: WhatIf, at_once: bool, within: NodeSet
 
 
 def _nodes_to_try(pod_set: PodSet, view: WhatIf, within: NodeSet) -> Iterator[NodeInfo]:
-    cache, need, among = view.cache, pod_set.need, pod_set.nodes & within
-    packed = [resource for resource in cache.policy.pack if resource in need]
+    nodes, need, among = view.cache.nodes, pod_set.need, pod_set.nodes & within
+    packed = [resource for resource in nodes.fullness.packed if resource in need]
     if not packed:
         return view.worth_a_look(among, need)
-    in_use = view.worth_a_look(among & cache.nodes.in_use, need)
-    fullest = sorted(in_use, key=lambda info: [view.free_on(info).get(r, 0) for r in packed])
-    return chain(fullest, view.worth_a_look(among & ~cache.nodes.in_use, need))
+
+    def free(info: NodeInfo) -> list[int]:
+        return [view.free_on(info).get(resource, 0) for resource in packed]
+
+    # The books have the nodes in order already, but for those that the view changes.
+    in_use = among & nodes.fullness.in_use
+    changed = in_use & nodes.named(name for layer in view.layers for name in layer.nodes)
+    sets = (each & in_use & ~changed for each in nodes.fullness.fullest_first(need))
+    by_books = (info for each in sets if each for info in nodes.with_room(each, need))
+    fullest = heapq.merge(sorted(view.worth_a_look(changed, need), key=free), by_books, key=free)
+    return chain(fullest, view.worth_a_look(among & ~in_use, need))
 
 
 def _unplace(request: Request, view: WhatIf, places: Container[PodRecord]) -> None:

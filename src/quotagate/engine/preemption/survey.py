@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterable
 
 from quotagate.engine.cache.nodes import NodeInfo, NodeSet
+from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts
 from quotagate.engine.preemption.candidates import Candidates, Ground, Preference
@@ -39,26 +40,14 @@ def _estimate(
     view: WhatIf, candidates: Candidates, infos: list[NodeInfo], need: Amounts
 ) -> Cost | None:
     """Roughly what it would cost to free that much. None only if it cannot be done."""
-    gaps, now, ground_of = dict(need), view.cache.now, candidates.ground
-    pods = []
-    for info in infos:
-        free = view.free_on(info)
-        for resource in need:
-            gaps[resource] -= free.get(resource, 0)
-        for record in info.pods:
-            pod = record.pod
-            if pod.preemptible and (ground := ground_of(record.quota)):
-                on_node = pod.node is not None
-                age = now - pod.since if on_node and pod.since else 0
-                pods.append((ground, on_node, pod.priority, age, record.number, record))
-    gaps = {resource: gap for resource, gap in gaps.items() if gap > 0}
+    free = [view.free_on(info) for info in infos]
+    gaps = {r: gap for r, n in need.items() if (gap := n - sum([f.get(r, 0) for f in free])) > 0}
     if not gaps:
         return _NOBODY
-    pods.sort()
     work, evicted, gangs = 0.0, 0, set()
     amounts, size = None, 0
     # Every pod of the cluster may come through here, so this loop calls and copies little.
-    for ground, on_node, priority, age, _, record in pods:
+    for ground, on_node, priority, age, _, record in _cheapest_first(view, candidates, infos):
         if not candidates.is_available(record):
             continue
         requests, helps, is_enough = record.requests, False, True
@@ -80,3 +69,18 @@ def _estimate(
         if is_enough:
             return Cost(Preference(ground, on_node, priority), work, evicted)
     return None
+
+
+def _cheapest_first(
+    view: WhatIf, candidates: Candidates, infos: list[NodeInfo]
+) -> list[tuple[Ground, bool, int, float, int, PodRecord]]:
+    """The pods of quotas that owe, each after its preference, its age and its number."""
+    now, ground_of, pods = view.cache.now, candidates.ground, []
+    for info in infos:
+        for record in info.pods:
+            pod = record.pod
+            if pod.preemptible and (ground := ground_of(record.quota)):
+                on_node = pod.node is not None
+                age = now - pod.since if on_node and pod.since else 0
+                pods.append((ground, on_node, pod.priority, age, record.number, record))
+    return sorted(pods)

@@ -1,0 +1,30 @@
+"""For `--pack`: the nodes that are in use, by how much they have free."""
+
+from quotagate.engine.model.amounts import Amounts, count_in
+
+
+class Fullness:
+    """Nodes are bits here, as in `nodes.NodeSet`."""
+
+    def __init__(self, packed: tuple[str, ...]) -> None:
+        self.packed = packed
+        # Those on which some of a packed resource is taken.
+        self.in_use = 0
+        self._by_free: dict[tuple[int, ...], int] = {}
+        self._filed: dict[str, tuple[tuple[int, ...], int]] = {}
+
+    def file(self, name: str, bit: int, free: Amounts, allocatable: Amounts) -> None:
+        if old := self._filed.pop(name, None):
+            count_in(self._by_free, old[0], -old[1])
+            self.in_use -= old[1]
+        if bit and any(free.get(r, 0) < allocatable.get(r, 0) for r in self.packed):
+            self._filed[name] = (key := tuple(free.get(r, 0) for r in self.packed)), bit
+            count_in(self._by_free, key, bit)
+            self.in_use += bit
+
+    def fullest_first(self, need: Amounts) -> list[int]:
+        """Sets of nodes with enough free of the packed resources in `need`, by how much that is."""
+        asked = [(index, need[r]) for index, r in enumerate(self.packed) if r in need]
+        keys = [key for key in self._by_free if all(key[index] >= n for index, n in asked)]
+        keys.sort(key=lambda key: [key[index] for index, _ in asked])
+        return [self._by_free[key] for key in keys]
