@@ -61,7 +61,7 @@ def test_it_shows_loans_jobs_and_the_totals_of_the_whole_cluster(page, url):
     expect(speech.locator("i.lent")).to_have_attribute("style", re.compile(r"width: 33\.3"))
     expect(speech.locator("i.idle")).to_have_attribute("style", "width: 50%;")
     expect(page.locator("#overview")).to_contain_text("26of 64 used")
-    expect(quota_row(page, "spot")).to_contain_text("max -")
+    expect(quota_row(page, "spot")).to_contain_text("no max")
     job = page.locator("#waiting li").filter(has_text="Job ml/tune")
     expect(job).to_contain_text(f"vision · 3 pods · 9 {GPU}")
     page.get_by_role("button", name="Pause").click()

@@ -143,7 +143,7 @@ function meter({ name, min, max, runtime, request, used, borrows, lends, capacit
     piece(outside ? "neutral" : "borrowed", used, whole),
     piece("guaranteed", Math.min(used, min), whole),
     runtime !== null && piece("runtime", runtime, whole, "left"));
-  const limits = outside ? [] : [`min ${show(min)}`, `max ${max === null ? "-" : show(max)}`];
+  const limits = outside ? [] : [`min ${show(min)}`, max === null ? "no max" : `max ${show(max)}`];
   if (runtime !== null) limits.push(`runtime ${show(runtime)}`);
   if (request > used) limits.push(`request ${show(request)}`);
   return el("div", "meter",
@@ -153,7 +153,7 @@ function meter({ name, min, max, runtime, request, used, borrows, lends, capacit
       lends > 0 && el("span", "badge cool", `lends ${show(lends)}`),
       el("b", "", `${show(used)} used`)),
     bar,
-    el("div", "note", limits.join(" · ")));
+    el("div", "note", limits.map((each) => each.replaceAll(" ", "\u00a0")).join(" · ")));
 }
 
 function focus(item) {
