@@ -1,6 +1,9 @@
 """A request that `serve` is refused affects only what needs it, and is reported."""
 
 import math
+import re
+
+import pytest
 
 from quotagate.kube import resources as kinds
 from quotagate.workloads import keys
@@ -15,9 +18,10 @@ def mounting(claim):
     return {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]}
 
 
-def test_volumes_that_cannot_be_listed_are_left_to_the_scheduler(cluster, proxy):
+@pytest.mark.parametrize("query", ["", "watch=true"], ids=["list", "watch"])
+def test_volumes_that_cannot_be_read_are_left_to_the_scheduler(cluster, proxy, query):
     cluster.node()
-    proxy.fail(403, "GET", "/persistentvolume", times=math.inf)
+    proxy.fail(403, "GET", re.compile(f"/persistentvolume.*{query}"), times=math.inf)
     serve = cluster.serve("--no-fast-path", kubeconfig=proxy.kubeconfig)
     cluster.quota("a", 4)
     cluster.pod("mounts", "a", spec=mounting("data"))

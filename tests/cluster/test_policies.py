@@ -165,7 +165,7 @@ def test_a_second_user_is_next_and_no_member_holds_more_than_its_max(cluster):
     cluster.edit_quota("a", max={"gpu": 16})
     cluster.wait_running("ann", 8)
     cluster.wait_reason(cluster.gated("ann")[0], "MemberAtMax")
-    assert cluster.used("a")[GPU] == "9"
+    wait_for(lambda: cluster.used("a").get(GPU), "9")
 
 
 def test_a_windows_room_is_free_when_it_opens_and_lent_again_after_it(cluster):

@@ -37,7 +37,7 @@ class _KindFeed(Feed[Any]):
 
     @property
     def current(self) -> bool:
-        return not self.wanted.is_set() or super().current
+        return not self.wanted.is_set() or (super().current and not self.forbidden)
 
     @property
     def served(self) -> bool:
@@ -52,7 +52,7 @@ class _KindFeed(Feed[Any]):
             await asyncio.sleep(_RIGHTS_SECONDS)
             error = self.watcher.error
             is_refused = isinstance(error, ApiError) and error.status == 403
-            if self.current if self.forbidden else is_refused:
+            if self.watcher.current if self.forbidden else is_refused:
                 self.forbidden = is_refused
                 self._owner.listed(self.resource.kind)
                 self._books.stirred.notify()
@@ -68,7 +68,6 @@ class _KindFeed(Feed[Any]):
         self._owner.store(self.resource.kind, key, None)
 
     def listed(self) -> None:
-        self.forbidden = False
         self._owner.listed(self.resource.kind)
 
 
