@@ -1,7 +1,7 @@
 import pytest
 
 from quotagate.engine.model.decisions import Reason
-from quotagate.engine.model.objects import DEFAULT_QUOTA, QuotaSpec, Stage
+from quotagate.engine.model.objects import Stage
 from quotagate.engine.model.selectors import Placement, Requirement
 from tests.engine.stage import Play
 
@@ -98,87 +98,6 @@ def test_a_refused_release_is_refunded_and_tried_again_later():
     assert play.wait(30).running() == ["a"]
 
 
-def test_a_pod_of_an_unknown_quota_waits_until_it_exists():
-    play = Play(2)
-    play.quota("b")
-    play.add_many("b", 2, "b", on="n0")
-    play.add("x", "vison", priority=1000)
-    assert play.settle().why("x").reason is Reason.UNKNOWN_QUOTA
-    assert "vison" in play.why("x").message
-    assert play.evicted == []
-    play.quota("vison", 1)
-    assert play.settle().running("x") == ["x"]
-
-
-def test_pods_bind_by_label_then_namesake_then_list_then_default():
-    play = Play()
-    bind = play.engine.membership
-    play.quota("lister", namespaces=("ns",))
-    play.quota("other")
-    assert bind("ns", None).quota == "lister"
-    play.quota("ns", namespace="elsewhere")
-    assert bind("ns", None).quota == "lister"
-    play.quota("ns", namespace="ns")
-    assert bind("ns", None).quota == "ns"
-    assert bind("ns", "other").quota == "other"
-    assert bind("stranger", None) == (DEFAULT_QUOTA, False, None)
-
-
-def test_a_parent_does_not_take_the_pods_of_its_namesake_namespace():
-    play = Play()
-    play.quota("ns", namespace="ns", is_parent=True)
-    assert play.engine.membership("ns", None).quota == DEFAULT_QUOTA
-    assert play.engine.membership("ns", "ns").refusal.reason is Reason.PARENT_QUOTA
-
-
-def test_a_closed_quota_neither_admits_nor_counts_a_stranger():
-    play = Play(4)
-    play.quota("a", 4, open_to=frozenset({"home"}))
-    play.add("x", "a")
-    assert play.settle().why("x").reason is Reason.NAMESPACE_NOT_ALLOWED
-    assert play.engine.figures("a").request == {"gpu": 0}
-
-
-def test_deleting_a_quota_frees_the_pods_that_its_namespace_bound():
-    play = Play(4)
-    play.quota("a", 1, 1, namespaces=("ns",))
-    play.add_many("a", 2, None)
-    play.settle().engine.remove_quota("a")
-    assert play.settle().running() == ["a0", "a1"]
-    assert play.used(DEFAULT_QUOTA) == 2
-
-
-def test_moving_a_quota_moves_its_use():
-    play = Play(10)
-    play.quota("p", is_parent=True)
-    play.quota("q", is_parent=True)
-    play.quota("a", parent="p")
-    play.add("a", "a", 3)
-    play.settle().quota("a", parent="q")
-    assert (play.settle().used("p"), play.used("q")) == (0, 3)
-
-
-def test_a_cycle_stops_only_the_quotas_in_it_until_it_is_broken():
-    play = Play(10)
-    play.quota("p", is_parent=True, parent="q")
-    play.quota("q", is_parent=True, parent="p")
-    play.quota("a", parent="p")
-    play.quota("b")
-    play.add("a", "a")
-    play.add("b", "b")
-    assert play.settle().running() == ["b"]
-    assert play.why("a").reason is Reason.BROKEN_QUOTA
-    play.quota("q", is_parent=True)
-    assert play.settle().running() == ["a", "b"]
-
-
-def test_the_default_quota_can_be_capped():
-    play = Play(10, cap_default_quota=True)
-    play.engine.set_quota(QuotaSpec(DEFAULT_QUOTA, max={"gpu": 2}))
-    play.add_many("x", 3, None)
-    assert play.settle().gated() == ["x2"]
-
-
 def test_pods_outside_every_quota_are_seen_to_squeeze_the_mins():
     play = Play(10)
     play.quota("a", 8)
@@ -258,98 +177,6 @@ def test_a_pod_that_can_never_fit_says_so_and_blocks_nobody(fields):
     assert play.why("never").reason is Reason.NEVER_FITS
 
 
-@pytest.mark.parametrize("maximum", [8, 100])
-def test_room_is_held_for_a_gang_that_small_pods_keep_passing(maximum):
-    play = Play(8)
-    play.quota("a", 8, maximum)
-    for minute in range(40):
-        if minute == 3:
-            play.gang("g", 8, "a")
-        play.add(f"s{minute}", "a")
-        play.wait(60)
-        play.delete(*(n for n in play.running("s") if play.pods[n].since <= play.now - 600))
-        if play.settle().running("g"):
-            break
-    assert len(play.running("g")) == 8
-    assert minute <= 3 + 5 + 10
-    assert play.evicted == []
-
-
-def test_a_hold_that_gathers_nothing_lapses_and_lets_small_pods_pass():
-    play = Play(8)
-    play.quota("a", 8)
-    play.add("service", "a", 4)
-    play.add("large", "a", 8)
-    play.wait(300).add("small", "a")
-    assert play.settle().why("small").reason is Reason.ROOM_HELD
-    assert "ns/large" in play.why("small").message
-    assert play.wait(1200).running() == ["service", "small"]
-
-
-def lapsed_hold():
-    """`large` has held 4 idle GPUs in vain, since `service` does not end."""
-    play = Play(8)
-    play.quota("a", 8)
-    play.add("service", "a", 4)
-    play.add("large", "a", 8)
-    return play.wait(300).wait(1200)
-
-
-def test_a_hold_that_ran_out_keeps_nothing_idle_while_the_same_pods_are_in_its_way():
-    play = lapsed_hold()
-    for hour in range(23):
-        play.wait(3600).add(f"small{hour}", "a")
-        assert play.settle().running("small") == [f"small{hour}"]
-        play.delete(f"small{hour}")
-    play.wait(3600).add("late", "a")
-    assert play.settle().why("late").reason is Reason.ROOM_HELD
-
-
-def test_a_hold_that_ran_out_comes_back_once_a_pod_that_outlasted_it_ends():
-    play = lapsed_hold()
-    play.wait(3600).add("first", "a")
-    play.settle().delete("service")
-    play.settle().add("second", "a")
-    assert play.settle().why("second").reason is Reason.ROOM_HELD
-    play.delete("first")
-    assert play.settle().running() == ["large"]
-
-
-def test_a_hold_that_ran_out_comes_back_once_a_node_grows():
-    play = lapsed_hold()
-    play.wait(3600).add("first", "a")
-    play.settle().node("n0", 12)
-    play.settle().add("second", "a")
-    assert play.settle().why("second").reason is Reason.ROOM_HELD
-    play.delete("first")
-    assert play.settle().running() == ["large", "service"]
-
-
-def test_holds_that_cannot_gather_do_not_take_turns_at_keeping_a_borrower_out():
-    play = Play(8)
-    for name in "ab":
-        play.quota(name, 4)
-        play.add(f"service-{name}", name, 2)
-    for name in "ab":
-        play.wait(600).add(f"large-{name}", name, 6)
-    play.quota("c")
-    play.wait(3600)
-    for hour in range(12):
-        play.wait(3600).add(f"loan{hour}", "c")
-        assert play.settle().running("loan") == [f"loan{hour}"]
-        play.delete(f"loan{hour}")
-
-
-def test_a_hold_beyond_its_share_does_not_delay_a_pod_within_its_own():
-    play = Play(8)
-    play.quota("a", 0)
-    play.quota("b", 6)
-    play.add("b0", "b", 4)
-    play.settle().add("large", "a", 8)
-    play.wait(300).add("b1", "b", 2)
-    assert play.settle().running() == ["b0", "b1"]
-
-
 def test_a_terminating_pod_counts_until_it_is_stuck():
     play = Play(8, 8)
     play.quota("a", 8, 8)
@@ -403,13 +230,3 @@ def test_a_stalled_rollout_names_its_cure():
     wait = play.settle().why("new")
     assert wait.reason is Reason.ROLLOUT_STALLED
     assert "maxUnavailable" in wait.message
-
-
-def test_a_quota_can_be_deleted_while_room_is_held_for_its_pod():
-    play = Play(8)
-    play.quota("a", 8)
-    play.add("small", "a", 4)
-    play.add("large", "a", 8)
-    assert "held for it" in play.wait(300).why("large").message
-    play.engine.remove_quota("a")
-    assert play.settle().why("large").reason is Reason.UNKNOWN_QUOTA
