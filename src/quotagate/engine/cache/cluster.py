@@ -160,7 +160,7 @@ class Cache:
         self.peers.sync(record, gone=True)
         for other in self._share_claims(record, gone=True) if self.claims else ():
             self.refresh(other)
-        record.quota.changes += 1
+        record.quota.note_change(record)
         if record not in self.reservations:
             self.gangs.file(record, gone=True)
         record.state = State.FINISHED
@@ -184,7 +184,8 @@ class Cache:
         self.peers.sync(record)
         self._index(record)
         self.version += 1
-        record.quota.changes += state in ADMITTED
+        if state in ADMITTED:
+            record.quota.note_change(record)
         is_routine = state is State.BOUND and before in (state, State.UNMANAGED)
         if not is_routine or record.is_leaving or self.tree.terms or record.pod.max_run_time:
             self.changes.pods[record] = None
@@ -238,7 +239,7 @@ class Cache:
         self.version += 1
         for quota in quotas:
             self.changes.quotas[quota] = None
-            quota.changes += 1
+            quota.note_change(None)
             self.tree.touch(quota)
             for record in list(self.ledger.of_quota(quota.name)) if rebook else ():
                 self.refresh(record)

@@ -154,7 +154,7 @@ class Ledger:
                 if not (same and other and tally in other.tallies):
                     self._tree.post(charge.quota, tally, charge.amounts, sign)
             if charge.priority is not None:
-                charge.quota.changes += 1
+                charge.quota.note_change(record)
                 was_there = old and (old.quota, old.priority) == (charge.quota, charge.priority)
                 if not (was_there or charge.priority in charge.quota.priorities):
                     self.new_priorities[charge.quota] = None

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from quotagate.engine.cache.accounts import Account, ByAccount, Tally
 from quotagate.engine.cache.shares import scaled_min
@@ -16,7 +17,11 @@ from quotagate.engine.model.objects import (
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.terms import NO_TERMS, Terms
 
+if TYPE_CHECKING:
+    from quotagate.engine.cache.pods import PodRecord
+
 _NO_MAX = 1 << 62
+_MOST_NOTED = 256
 
 
 class Quota:
@@ -26,8 +31,10 @@ class Quota:
         "__weakref__",
         "accounts",
         "ancestors",
+        "changed_pods",
         "changes",
         "children",
+        "grouping",
         "outside",
         "own",
         "parent",
@@ -52,6 +59,9 @@ class Quota:
         self.priorities: dict[int, int] = {}
         # Goes up whenever one of its own admitted pods changes.
         self.changes = 0
+        # What the last search for victims made of its pods, and those that have changed since.
+        self.grouping: Any = None
+        self.changed_pods: list[PodRecord] = []
 
     @property
     def name(self) -> str:
@@ -64,6 +74,16 @@ class Quota:
     @property
     def is_unsettled(self) -> bool:
         return self.spec.unsettled or (self.parent is not None and self.parent.is_unsettled)
+
+    def note_change(self, record: "PodRecord | None") -> None:
+        """None stands for all of its pods."""
+        self.changes += 1
+        if self.grouping is None:
+            return
+        if record is not None and len(self.changed_pods) < _MOST_NOTED:
+            self.changed_pods.append(record)
+        else:
+            self.grouping, self.changed_pods = None, []
 
     def inherited(self, duration: str) -> float | None:
         """A duration of its own terms, or else of the nearest ancestor's that set it."""

@@ -53,7 +53,7 @@ class Wins:
     def rank_of(self, record: PodRecord) -> Rank | None:
         """What it won its room with. That ends when its quota's demand or share has changed."""
         win, accounts = record.win, record.quota.accounts
-        if win is None or win.history is not self._histories.get(record.quota):
+        if win is None or not self.is_current(record):
             return None
         if win.epoch != self._epoch and any(
             resource in accounts and runtime(accounts[resource]) < share
@@ -61,6 +61,10 @@ class Wins:
         ):
             return None
         return win.rank
+
+    def is_current(self, record: PodRecord) -> bool:
+        """Whether it has won, and its quota's demand has not changed since."""
+        return record.win is not None and record.win.history is self._histories.get(record.quota)
 
     def has_history(self, quota: Quota) -> bool:
         return quota in self._histories

@@ -41,7 +41,7 @@ class Cycle:
         self.intake = Intake(cache, queue, self.evictor)
         self.preemptor = Preemptor(cache, queue, self.evictor)
         self.enforcer = Enforcer(cache, queue, self.evictor)
-        self._revoker = Revoker(cache, queue, self.evictor, self.preemptor.plans.groups)
+        self._revoker = Revoker(cache, queue, self.evictor)
         self.is_in_charge = False
         self._version_decided = -1
 
@@ -71,7 +71,7 @@ class Cycle:
         self._version_decided = cache.version
         if self.preemptor.due:
             yield from self.preemptor.evict_due()
-        self.preemptor.plans.forget(observer.rebuilt)
+        self.preemptor.plans.forget()
         if self.intake.suspects:
             yield from self.enforcer.over_max(self.intake.suspects)
         if cache.limited.entries:
@@ -139,7 +139,7 @@ class Cycle:
             wanted = _reclaim_precedence(claims[0])
             if precedence < wanted and queue.wakeups.defer(waiter, wanted):
                 return
-            search = self.preemptor.search(waiter, claims)
+            search, version = self.preemptor.search(waiter, claims), self._cache.version
             try:
                 while queue.has(waiter) and not waiter.buckets:
                     if waiter.workload != verdict.request.workload:
@@ -152,7 +152,8 @@ class Cycle:
                 if end.value is None:
                     return
                 waiter.failed_search = end.value
-            verdict = queue.verdict(waiter)
+            if version != self._cache.version:
+                verdict = queue.verdict(waiter)
         else:
             waiter.failed_search = None
         if isinstance(verdict, Blocked):
@@ -227,9 +228,13 @@ class Cycle:
             if waiter.nomination.nodes != nodes:
                 queue.wakeups.wake(waiter)
                 return
-        elif starvation.consider_holding(cache, queue, waiter, blocked):
-            queue.wakeups.wake(waiter)
-            return
+        else:
+            held = cache.held_from_borrowers
+            starvation.consider_holding(cache, queue, waiter, blocked)
+            if held is not cache.held_from_borrowers:
+                # Its verdict counted other holds than there are now.
+                queue.wakeups.wake(waiter)
+                return
         thresholds = list(self._search_again(waiter))
         for each in (blocked, *blocked.others):
             precedence = (
@@ -307,7 +312,9 @@ class Cycle:
         self.observer.observe()
         for waiter in list(queue.reviews.due(now)):
             self.preemptor.review(waiter)
-        starvation.follow_clock(cache, queue)
+        for pause in starvation.follow_clock(cache, queue):
+            yield pause
+            self.observer.observe()
         yield from self.enforcer.gang_timeouts(self.observer.lineups)
 
     def _stop_keeping_node(self, record: PodRecord) -> None:

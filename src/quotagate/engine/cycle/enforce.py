@@ -15,7 +15,7 @@ from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import format_amount
 from quotagate.engine.model.decisions import Cause, Evict, Notice, Reason, Wait
 from quotagate.engine.model.wording import instant
-from quotagate.engine.preemption.candidates import Candidates, Groups, Timing
+from quotagate.engine.preemption.candidates import Candidates, Timing, cheapness
 from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.rules import Rights, can_be_evicted
 from quotagate.engine.preemption.victims import Victim, VictimSet
@@ -163,11 +163,10 @@ class Enforcer:
 class Revoker:
     """Brings a quota down to its runtime once it has been above it for `revoke_after`."""
 
-    def __init__(self, cache: Cache, queue: Queue, evictor: Evictor, groups: Groups) -> None:
+    def __init__(self, cache: Cache, queue: Queue, evictor: Evictor) -> None:
         self._cache = cache
         self._queue = queue
         self._evictor = evictor
-        self._groups = groups
         self._delay = cache.policy.revoke_after if cache.policy.enforce_runtime else None
         self._over_since: dict[Quota, float] = {}
         self._last_sweep = -math.inf
@@ -199,9 +198,10 @@ class Revoker:
     def _revoke(self, quota: Quota, over: ByAccount) -> list[Evict]:
         cache, view, rights = self._cache, WhatIf(self._cache), Rights(displaces_below=math.inf)
         timing = Timing(cache.now, math.inf)
-        candidates = Candidates(view, self._groups, self._queue.backoff, quota, rights, timing)
+        candidates = Candidates(view, self._queue.backoff, quota, rights, timing)
         chosen = VictimSet(view, candidates, {}, over, Obstacles())
-        for candidate in sorted(candidates.of(quota), key=lambda c: (c.preference, c.whole_gang)):
+        pool = sorted(candidates.of(quota), key=cheapness)
+        for candidate in sorted(pool, key=lambda c: (c.preference, c.whole_gang)):
             for pods in candidate.choices if candidate.own else ():
                 if candidate.relief.keys().isdisjoint(chosen.short_levels()):
                     break

@@ -35,7 +35,6 @@ class Observer:
         # For those who write status, until they take them.
         self.changed_quotas: set[Quota] = set()
         self.changed_gangs: set[str] = set()
-        self.rebuilt: set[Quota] = set()
 
     @property
     def has_news(self) -> bool:
@@ -110,9 +109,7 @@ class Observer:
         flavors = {flavor for record in waiter.workload for flavor in record.flavors}
         requests = requests_of(cache, waiter.workload)
         request = next((r for r in requests if r.released or set(r.flavors) == flavors), None)
-        if request is None or broken_mins(request, view):
-            return False
-        if any(gap > 0 and request.asked[a] for a, gap in view.shortfalls(request.asked).items()):
+        if request is None or broken_mins(request, view) or view.lacking(request.asked):
             return False
         places = {record: node for record, node in nomination.nodes.items() if node}
         if all_fit(request, view, places, at_once=False):
@@ -131,7 +128,6 @@ class Observer:
         cache, queue, changes = self._cache, self._queue, self._cache.changes
         quotas, changes.quotas = changes.quotas, {}
         is_layout, changes.layout = changes.layout, False
-        self.rebuilt.update(quotas)
         queue.holds.renew(-math.inf)
         queue.horizons.forget()
         for quota in quotas:

@@ -32,6 +32,8 @@ from quotagate.engine.queue.wakeups import FailedSearch, Precedence
 
 # A plan that must wait long is made again this often, in case something sooner has turned up.
 _REPLAN_EVERY = 30
+# One that waits by choice, for its victims to end by themselves, is made again this many times.
+_PATIENT_LOOKS = 3
 # Each step of a search that fails costs its own quota this long a wait, after a free first second.
 # That keeps one quota's failing searches to about a tenth of the time.
 _STEP_COST, _FREE = 0.003, 1
@@ -58,11 +60,11 @@ class Preemptor:
         failed = self._queue.wakeups.searches.get(key) or waiter.failed_search
         if failed is None or failed.key != key:
             failed = FailedSearch(key)
-        failed.is_futile = lambda: all(self.plans.prospects.has_none(v.request) for v in verdicts)
         booked, cost = self._booked.get(quota, (-math.inf, 0))
         had_its_turn = waiter.failed_search and waiter.failed_search.not_before <= cache.now
         if failed.version == cache.version:
             return failed
+        failed.looks = []
         if booked <= cache.now or had_its_turn:
             version, obstacles, steps = cache.version, Obstacles(), 0
             clock = first.clock or Clock(cache.now, None)
@@ -81,6 +83,7 @@ class Preemptor:
                         break
             first.clock, cost = clock._replace(planned=None), steps * _STEP_COST
             failed.version, failed.subjects = version, obstacles.subjects
+            failed.looks = [self.plans.prospects.quick_look(verdict) for verdict in verdicts]
             failed.obstacle = describe(obstacles, cache, self._queue.backoff)
         elif failed.not_before > cache.now:
             return failed
@@ -194,8 +197,8 @@ class Preemptor:
         elif due <= cache.now:
             self.due[waiter] = None
         else:
-            waited = cache.now - (clock.planned or cache.now) if plan.is_patient else 0
-            replan = max(cache.now + max(_REPLAN_EVERY, waited), plan.timing.due)
+            wait = due - (clock.planned or cache.now) if plan.is_patient else 0
+            replan = max(cache.now + max(_REPLAN_EVERY, wait / _PATIENT_LOOKS), plan.timing.due)
             self._queue.reviews.set(waiter, due if due - replan < 1 else replan)
 
     def _carry_out(self, waiter: Waiter, nomination: Nomination) -> list[Evict]:

@@ -1,5 +1,7 @@
 """Against starvation: room is held for a workload that others have been passing for too long."""
 
+from collections.abc import Iterator
+
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.shares import runtime
 from quotagate.engine.cache.wins import Tier
@@ -7,7 +9,7 @@ from quotagate.engine.fit.admission import fit
 from quotagate.engine.fit.estimate import STARTING, earliest_room
 from quotagate.engine.fit.nodes import EVERYWHERE, Places, domains, emptiest_places
 from quotagate.engine.fit.request import Request
-from quotagate.engine.fit.verdict import Blocked
+from quotagate.engine.fit.verdict import BehindHold, Blocked
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import add_to
 from quotagate.engine.model.decisions import Reason
@@ -23,13 +25,12 @@ _SHORTEST_IN_HOLD_AFTERS = 4
 _LONGEST = 24 * 3600
 
 
-def consider_holding(cache: Cache, queue: Queue, waiter: Waiter, blocked: Blocked) -> bool:
-    """For a waiter that cannot start and has no plan. Returns whether the holds changed."""
+def consider_holding(cache: Cache, queue: Queue, waiter: Waiter, blocked: Blocked) -> None:
+    """For a waiter that cannot start and has no plan."""
     holds, request = queue.holds, blocked.request
     if not _could_gather(blocked):
-        had_hold = waiter.hold is not None
         queue.end_hold(waiter)
-        return had_hold
+        return
     is_local = blocked.reason is Reason.AT_MAX or (
         blocked.entitlement.beyond_share and not cache.policy.lends_leftovers
     )
@@ -42,7 +43,7 @@ def consider_holding(cache: Cache, queue: Queue, waiter: Waiter, blocked: Blocke
     if hold is None:
         rival = holds.of_quota.get(waiter.quota)
         if rival is not None and rival.waiter.order < waiter.order:
-            return False
+            return
         begins = max(waiter.stalled_since + cache.policy.hold_after, waiter.holds_after)
         if waiter in holds.lapsed:
             # Until a pod ends that outlasted the last hold, another would only keep room idle.
@@ -53,7 +54,7 @@ def consider_holding(cache: Cache, queue: Queue, waiter: Waiter, blocked: Blocke
         if begins > cache.now and ends is None and estimate is None:
             holds.timers.set(waiter, begins)
             _look_again_once_bound(queue, waiter)
-            return False
+            return
         if rival is not None:
             queue.end_hold(rival.waiter)
         hold = Hold(waiter, request.asked, lacks, ends or cache.now + _length(cache, waiter))
@@ -62,10 +63,11 @@ def consider_holding(cache: Cache, queue: Queue, waiter: Waiter, blocked: Blocke
         hold.tier = tier_of(request, blocked.entitlement)
         holds.add(hold)
         _pass_worse_rights(queue, hold)
-        _wake_those_ahead(queue, waiter)
+        _wake_those_ahead(queue, hold)
         _look_again_once_bound(queue, waiter)
     elif not holds.is_next(hold):
-        return hold.is_outdated and _revise(queue, hold, blocked)
+        if hold.is_outdated:
+            _revise(queue, hold, blocked)
     elif estimate := _estimate(queue, waiter, blocked):
         _promise(hold, request, *estimate)
         holds.timers.set(waiter, hold.ends)
@@ -74,16 +76,17 @@ def consider_holding(cache: Cache, queue: Queue, waiter: Waiter, blocked: Blocke
             ways = (emptiest_places(request, domain) for domain in _domains(blocked))
             _hold_nodes(hold, request, next(filter(None, ways), {}))
         holds.widen(hold)
-        _wake_those_ahead(queue, waiter)
-    return True
+        _wake_those_ahead(queue, hold)
 
 
-def _wake_those_ahead(queue: Queue, holder: Waiter) -> None:
-    """The hold does not bind them."""
-    for other in [
-        each for each in queue.waiters[holder.quota].values() if each.order < holder.order
-    ]:
-        queue.wakeups.wake(other)
+def _wake_those_ahead(queue: Queue, hold: Hold) -> None:
+    """The hold does not bind them, so none may sleep as if it did."""
+    for other in queue.waiters[hold.waiter.quota].values():
+        if other.order < hold.waiter.order and (
+            hold in queue.holds.wide
+            or any(isinstance(bucket.threshold, BehindHold) for bucket in other.buckets)
+        ):
+            queue.wakeups.wake(other)
 
 
 def _pass_worse_rights(queue: Queue, hold: Hold) -> None:
@@ -94,27 +97,29 @@ def _pass_worse_rights(queue: Queue, hold: Hold) -> None:
             queue.wakeups.wake(other.waiter)
 
 
-def follow_clock(cache: Cache, queue: Queue) -> None:
-    for waiter in list(queue.holds.timers.due(cache.now)):
+def follow_clock(cache: Cache, queue: Queue) -> Iterator[None]:
+    for waiter in queue.holds.timers.due(cache.now):
+        queue.wakeups.wake(waiter)
         if waiter.hold is not None and cache.now < waiter.hold.ends:
             waiter.hold.is_outdated = True
             queue.holds.timers.set(waiter, waiter.hold.ends)
         elif waiter.hold is not None:
-            _lapse(cache, queue, waiter)
-        queue.wakeups.wake(waiter)
+            yield from _lapse(cache, queue, waiter)
 
 
-def _lapse(cache: Cache, queue: Queue, holder: Waiter) -> None:
+def _lapse(cache: Cache, queue: Queue, holder: Waiter) -> Iterator[None]:
     """The room did not come together, so the others may pass."""
-    pause, waiters = _length(cache, holder) / 2, queue.waiters[holder.quota].values()
+    pause, waiters = _length(cache, holder) / 2, list(queue.waiters[holder.quota].values())
     queue.end_hold(holder)
     for waiter in waiters:
         waiter.holds_after = max(waiter.holds_after, cache.now + pause)
+    # After the pause, the next in its quota has the first turn.
+    holder.holds_after += pause * (len(waiters) > 1)
+    for waiter in filter(queue.has, waiters):
         queue.holds.lapsed.pop(waiter, None)
         if isinstance(fit(waiter.workload, WhatIf(cache)), Blocked):
             queue.holds.lapsed[waiter] = cache.now
-    # After the pause, the next in its quota has the first turn.
-    holder.holds_after += pause * (len(waiters) > 1)
+        yield
 
 
 def _estimate(queue: Queue, waiter: Waiter, blocked: Blocked) -> tuple[float, Places] | None:
@@ -154,12 +159,12 @@ def _look_again_once_bound(queue: Queue, waiter: Waiter) -> None:
         queue.holds.timers.no_later_than(waiter, cache.now + STARTING)
 
 
-def _revise(queue: Queue, hold: Hold, blocked: Blocked) -> bool:
+def _revise(queue: Queue, hold: Hold, blocked: Blocked) -> None:
     cache, holds, hold.is_outdated = queue.cache, queue.holds, False
     is_binding = hold.lacks is None or hold in holds.wide
     estimate = _estimate(queue, hold.waiter, blocked) if is_binding else None
     if (estimate[0] if estimate else None) == hold.starts_by:
-        return False
+        return
     if estimate is None:
         hold.starts_by = None
     else:
@@ -170,7 +175,6 @@ def _revise(queue: Queue, hold: Hold, blocked: Blocked) -> bool:
     cache.signal(hold)
     if hold in holds.wide:
         holds.widen(hold)
-    return True
 
 
 def _promise(hold: Hold, request: Request, free_at: float, places: Places) -> None:

@@ -85,7 +85,8 @@ def _fit(request: Request, view: WhatIf, for_loans: Overlay | None, may_grow: bo
             return blocked(Reason.MEMBER_AT_MAX, broken)
     if request.pinned and (broken := quota.broken_mins(request, view)):
         return blocked(Reason.NON_PREEMPTIBLE_OVER_MIN, broken)
-    if broken := quota.broken_levels(request.asked, view, as_borrower=as_borrower):
+    borrowed = entitlement.beyond_share
+    if broken := quota.broken_levels(request.asked, view, borrowed, as_borrower=as_borrower):
         if all(limit.taken - limit.held + limit.asked <= limit.limit for limit in broken[0]):
             return blocked(Reason.ROOM_HELD, broken)
         if any(account.quota == broken[0][0].quota for account in request.needs):

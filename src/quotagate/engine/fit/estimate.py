@@ -25,8 +25,7 @@ def earliest_room(request: Request, held: WhatIf) -> tuple[float, Places] | None
     ends = heapq.merge(cache.limited, sorted(landing))
     look_at_nodes = True
     while True:
-        is_short = any(gap > 0 and asked[a] for a, gap in view.shortfalls(asked).items())
-        if not is_short and look_at_nodes:
+        if look_at_nodes and not view.lacking(asked):
             if (places := place(request, view, at_once=False)) is not None:
                 return time, places
             look_at_nodes = False

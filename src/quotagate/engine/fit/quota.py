@@ -1,8 +1,8 @@
 """A request set against its quota's share and min, and against each level's room."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from quotagate.engine.cache.accounts import ByAccount
+from quotagate.engine.cache.accounts import Account, ByAccount
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import Member, PodRecord
 from quotagate.engine.cache.shares import floor, runtime, runtime_if_asking
@@ -15,8 +15,10 @@ from quotagate.engine.fit.verdict import (
     MemberHolds,
     PinnedBelowMin,
     Room,
+    RoomInAll,
     Signal,
     Threshold,
+    free_at,
 )
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import NOTHING, Amounts, add_to, is_device
@@ -128,8 +130,13 @@ def broken_member_max(request: Request, view: WhatIf) -> Broken | None:
     return None
 
 
-def broken_levels(asked: ByAccount, view: WhatIf, *, as_borrower: bool = False) -> Broken | None:
-    """The levels that lack room, now or once leaving pods have gone, nearest first."""
+def broken_levels(
+    asked: ByAccount, view: WhatIf, borrowed: Iterable[Account] = (), *, as_borrower: bool = False
+) -> Broken | None:
+    """The levels that lack room, now or once leaving pods have gone, nearest first.
+
+    It cannot evict for what is `borrowed`, so it sleeps until there is room in that as well.
+    """
     now, later = view.shortfalls(asked, at_once=True), view.shortfalls(asked)
     full = [level for level, n in asked.items() if n and (now[level] > 0 or later[level] > 0)]
     if not full:
@@ -148,10 +155,13 @@ def broken_levels(asked: ByAccount, view: WhatIf, *, as_borrower: bool = False) 
         )
         for level in full
     )
-    level = full[0]
-    gauge, cache = Room(level, 0, 0, as_borrower), view.cache
-    needs = gauge.read_now(cache) + now[level], gauge.read_later(cache) + later[level]
-    return limits, (Room(level, *needs, as_borrower), *_own_kept_room(asked, view))
+    beside = (level for a in borrowed for level in a.levels if level.quota == full[0].quota)
+    rooms = []
+    for level in dict.fromkeys(filter(asked.get, (full[0], *beside))):
+        free = free_at(level, view.cache, as_borrower=as_borrower)
+        free_later = free + level.now - level.later
+        rooms.append(Room(level, free + now[level], free_later + later[level], as_borrower))
+    return limits, (RoomInAll(tuple(rooms)), *_own_kept_room(asked, view))
 
 
 def _own_kept_room(asked: ByAccount, view: WhatIf) -> Iterator[Signal]:

@@ -39,18 +39,29 @@ class Room(Gauge):
     as_borrower: bool = False
 
     def read(self, cache: Cache) -> int:
-        level = self.account
-        return level.max - level.outside - level.now + (0 if level.parent else level.overdue)
-
-    def read_now(self, cache: Cache) -> int:
-        held = cache.held_from_borrowers.levels.get(self.account, 0) if self.as_borrower else 0
-        return self.read(cache) - held
-
-    def read_later(self, cache: Cache) -> int:
-        return self.read_now(cache) + self.account.now - self.account.later
+        return free_at(self.account, cache, as_borrower=False)
 
     def is_crossed(self, cache: Cache) -> bool:
-        return self.read_now(cache) >= self.amount and self.read_later(cache) >= self.later
+        level = self.account
+        free = free_at(level, cache, as_borrower=self.as_borrower)
+        return free >= self.amount and free + level.now - level.later >= self.later
+
+
+def free_at(level: Account, cache: Cache, *, as_borrower: bool) -> int:
+    held = cache.held_from_borrowers.levels.get(level, 0) if as_borrower else 0
+    return level.max - level.outside - level.now + (0 if level.parent else level.overdue) - held
+
+
+class RoomInAll(NamedTuple):
+    """Needs room in several resources at once. It is enough to watch one that lacks it."""
+
+    rooms: tuple[Room, ...]
+
+    def lacking(self, cache: Cache) -> Room | None:
+        return next((room for room in self.rooms if not room.is_crossed(cache)), None)
+
+    def is_crossed(self, cache: Cache) -> bool:
+        return self.lacking(cache) is None
 
 
 class BelowShare(Gauge):
@@ -126,7 +137,7 @@ class Signal(NamedTuple):
     subject: Hashable
 
 
-Threshold = Gauge | MemberHolds | BehindHold | NodeRoom | NodeGain | Signal
+Threshold = Gauge | RoomInAll | MemberHolds | BehindHold | NodeRoom | NodeGain | Signal
 
 
 class Entitlement(NamedTuple):

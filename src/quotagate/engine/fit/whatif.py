@@ -37,7 +37,7 @@ class WhatIf(Overlay):
     def __init__(self, cache: Cache, *under: Overlay) -> None:
         super().__init__()
         self.cache = cache
-        self.layers = (self, *under)
+        self._under = under
         # The holds for starving workloads. They alone take room now as well as later.
         self.holds = [layer for layer in under if not isinstance(layer, WhatIf)]
         # Pods that are taken away, leaving pods that stay after all, and pods put on nodes.
@@ -49,9 +49,14 @@ class WhatIf(Overlay):
         self.derived: dict[Hashable, Any] = {}
         self._placed_on: dict[str, dict[str, int]] = {}
 
+    @property
+    def layers(self) -> tuple[Overlay, ...]:
+        """Not stored: a view that held itself would be left to the garbage collector."""
+        return (self, *self._under)
+
     def under(self, *overlays: Overlay) -> "WhatIf":
         """A copy, with more room taken."""
-        view = WhatIf(self.cache, *self.layers, *overlays)
+        view = WhatIf(self.cache, self, *self._under, *overlays)
         view.gone, view.back = dict(self.gone), dict(self.back)
         return view
 
@@ -97,8 +102,8 @@ class WhatIf(Overlay):
         add_to(self.nodes[node], need, -1)
 
     def usage_of(self, account: Account) -> int:
-        usage = account.staying
-        for layer in self.layers:
+        usage = account.staying + self.usage.get(account, 0)
+        for layer in self._under:
             usage += layer.usage.get(account, 0)
         return usage
 
@@ -123,9 +128,14 @@ class WhatIf(Overlay):
             short[level] += taken + amount - level.max + level.outside
         return short
 
+    def lacking(self, asked: ByAccount, *, at_once: bool = False) -> ByAccount:
+        """The shortfalls that keep a workload out."""
+        short = self.shortfalls(asked, at_once=at_once)
+        return {level: gap for level, gap in short.items() if gap > 0 and asked[level]}
+
     def free_on(self, info: NodeInfo) -> Amounts:
         free = info.later
-        for layer in self.layers:
+        for layer in (self, *self._under):
             if taken := layer.nodes.get(info.name):
                 add_to(free := dict(free), taken, -1)
         return free
@@ -150,8 +160,8 @@ class WhatIf(Overlay):
         return self._placed_on.get(node, NOTHING)
 
     def _later(self, level: Account) -> int:
-        later = level.later
-        for layer in self.layers:
+        later = level.later + self.levels.get(level, 0)
+        for layer in self._under:
             later += layer.levels.get(level, 0)
         return later
 
@@ -163,7 +173,7 @@ class WhatIf(Overlay):
                 self.usage[level] = self.usage.get(level, 0) + sign * amount
                 if level.parent is None:
                     passed -= overdue
-                before = self._later(level)
+                before = self._later(level) if level.kept else 0
                 self.levels[level] = self.levels.get(level, 0) + passed
                 if not level.lends:
                     overdue = 0

@@ -1,4 +1,4 @@
-"""The pods that could be evicted, in groups of which any one is as good a victim as another."""
+"""Which of the pods that could be evicted a workload may consider, and in which order."""
 
 import math
 from collections import Counter
@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from quotagate.engine.cache.accounts import ByAccount, summed_upward
 from quotagate.engine.cache.claims import sharing
-from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.disruption import BudgetKey
 from quotagate.engine.cache.gangs import LIVE, Gang, Phase
 from quotagate.engine.cache.nominations import Nomination
@@ -21,16 +20,12 @@ from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts, is_device, total, weight
 from quotagate.engine.model.objects import MAX_DEPTH, Role
+from quotagate.engine.preemption.groups import Alike, alike_among, alike_in
 from quotagate.engine.preemption.rules import Rights, can_be_evicted, trespasses
 from quotagate.engine.queue.backoff import BackoffTable
 
-
-class Alike(list[PodRecord]):
-    """Pods that are alike, youngest first."""
-
-    @cached_property
-    def singly(self) -> list[Workload]:
-        return list(zip(self))
+# For one group of pods: the sizes of workload, and grounds, for which its candidate is kept.
+_MOST_REMEMBERED = 16
 
 
 class Ground(NamedTuple):
@@ -91,58 +86,19 @@ class Candidate:
         return _charge_of(self.returning) or _charge_of(self.choices[0][:1])
 
 
-class Groups:
-    """Each quota's pods in groups that are alike, kept until one of its pods changes."""
-
-    def __init__(self, cache: Cache) -> None:
-        self._cache = cache
-        self._known: dict[str, tuple[object, list[Alike]]] = {}
-
-    def among(self, records: Iterable[PodRecord]) -> list[Alike]:
-        cache = self._cache
-        alike: dict[Hashable, list[PodRecord]] = {}
-        for record in records:
-            if can_be_evicted(cache, record) and not record.placeholder:
-                key = (
-                    record.signature,
-                    record.state,
-                    record.flavors,
-                    record.win,
-                    record.is_leaving,
-                    record.was_evicted,
-                    record.pod.shared_claims and record,
-                    cache.budgets.covering(record),
-                )
-                alike.setdefault(key, []).append(record)
-        return [Alike(sorted(pods, key=_age, reverse=True)) for pods in alike.values()]
-
-    def of(self, quota: Quota) -> list[Alike]:
-        version = (quota, quota.changes, self._cache.budgets.changes)
-        known = self._known.get(quota.name)
-        if known is None or known[0] != version:
-            groups = self.among(self._cache.ledger.of_quota(quota.name))
-            known = self._known[quota.name] = (version, groups)
-        return known[1]
-
-    def forget(self, quotas: Iterable[Quota]) -> None:
-        for quota in quotas:
-            self._known.pop(quota.name, None)
-
-
 class Candidates:
     """Those to make room for a request; or, with none, to shrink the quota `own`."""
 
     def __init__(
         self,
         view: WhatIf,
-        groups: Groups,
         backoff: BackoffTable,
         owner: Request | Quota,
         rights: Rights,
         timing: Timing,
     ) -> None:
         self._view, self._cache = view, view.cache
-        self._groups, self._backoff = groups, backoff
+        self._backoff = backoff
         self.rights, self.timing = rights, timing
         self._request = owner if isinstance(owner, Request) else None
         workload = self._request.workload if self._request else ()
@@ -151,6 +107,7 @@ class Candidates:
         self._lifted: set[Nomination | None] = {None, *(r.nomination for r in view.gone)}
         asked = total(record.amounts for record in workload[:1])
         self._scale: Amounts = {r: n for r, n in asked.items() if is_device(r) and n} or asked
+        self._scale_key = frozenset(self._scale.items())
         self._distances = {
             level: distance for quota in self._own for distance, level in enumerate(quota.path)
         }
@@ -207,16 +164,21 @@ class Candidates:
 
     def among(self, records: Iterable[PodRecord]) -> list[Candidate]:
         """Cheapest first."""
-        return self._from(self._groups.among(r for r in records if self.ground(r.quota)))
+        groups = alike_among(self._cache, (r for r in records if self.ground(r.quota)))
+        return sorted(self._from(groups), key=cheapness)
 
     def of(self, quota: Quota) -> list[Candidate]:
-        return self._from(self._groups.of(quota))
+        return self._from(alike_in(self._cache, quota))
 
-    def _from(self, groups: list[Alike]) -> list[Candidate]:
+    def _from(self, groups: Iterable[Alike]) -> list[Candidate]:
         found: dict[Candidate | None, None] = {}
         for group in groups:
-            parts = [group]
-            if refused := self._backoff.entries and [*filter(self._is_refused, group)]:
+            parts, first = [group], group[0]
+            refused = self._backoff.entries and [*filter(self._is_refused, group)]
+            if not refused and self._is_plain(first) and self.may_evict(first):
+                found[self._remembered(group)] = None
+                continue
+            if refused:
                 parts = [
                     Alike(r for r in group if r not in refused),
                     *(Alike([r]) for r in refused),
@@ -227,7 +189,23 @@ class Candidates:
                     found[self._whole_gang(key)] = None
                 elif pods[0].pod.shared_claims and not pods[0].is_terminating:
                     found[self._all_users(pods[0])] = None
-        return sorted(filter(None, found), key=cheapness)
+        return list(filter(None, found))
+
+    def _is_plain(self, record: PodRecord) -> bool:
+        """Whether its group is one candidate, which depends on little else than its pods."""
+        pod, cache = record.pod, self._cache
+        if pod.gang or pod.shared_claims or record.is_leaving or self._passed_over:
+            return False
+        return not (cache.tree.pools or (record.win and cache.wins.is_current(record)))
+
+    def _remembered(self, group: Alike) -> Candidate | None:
+        quota, known = group[0].quota, group.derived
+        if (key := (self.ground(quota), quota in self._own, self._scale_key)) not in known:
+            if len(known) >= _MOST_REMEMBERED:
+                known.clear()
+            known[key] = self._singles(group)
+        candidate: Candidate | None = known[key]
+        return candidate
 
     def _evictable(self, pods: Alike) -> Alike:
         # The first is the youngest, and nothing else that matters here sets the rest apart.
@@ -366,7 +344,3 @@ def _charge_of(pods: Workload) -> ByAccount:
     for record in pods:
         record.quota.add_own(charge, record.amounts)
     return charge
-
-
-def _age(record: PodRecord) -> tuple[float, int]:
-    return (record.pod.since or 0, record.number)

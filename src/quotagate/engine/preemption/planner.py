@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from quotagate.engine.cache.nodes import NodeInfo, NodeSet, fits, footprint
@@ -40,7 +41,8 @@ class Findings:
         self.candidates = candidates
         self.prospects = prospects
         self.surveys: dict[Hashable, Survey] = {}
-        self.pool: list[Candidate] | None = None
+        # The candidates of whole quotas, by the resources that were lacking.
+        self.pools: dict[frozenset[str], list[Candidate]] = {}
 
 
 class Planner:
@@ -140,7 +142,7 @@ class Planner:
             if draft or not chosen.victims:
                 break
             self._candidates.pass_over(chosen.victim_of)
-            self._findings.surveys, self._findings.pool = {}, None
+            self._findings.surveys, self._findings.pools = {}, {}
         self._candidates.pass_over(None)
         return draft
 
@@ -255,7 +257,7 @@ class Planner:
     ) -> Pausable[Found | None]:
         infos = filter(None, map(self._cache.nodes.by_name.get, dict.fromkeys(nodes)))
         on_nodes = {info.name: self._allowed(self._on(chosen, info)) for info in infos}
-        for_levels = self._for_levels if levels else None
+        for_levels = partial(self._for_levels, chosen.lacking) if levels else None
         accept = self.is_acceptable if self._candidates.rights.displaces else bool
         return Search(chosen, self._candidates, on_nodes, for_levels, accept).run()
 
@@ -269,20 +271,18 @@ class Planner:
             self._obstacles.winner = next(iter(barred)).choices[0][0]
         return [each for each in candidates if each not in barred]
 
-    def _for_levels(self) -> Pausable[Sequence[Candidate]]:
-        """The candidates of every quota that owes something."""
-        findings, candidates = self._findings, self._candidates
-        if findings.pool is None:
-            quotas = list(dict.fromkeys(record.quota for record in self._request.workload))
-            if candidates.rights.by_share:
-                roots = dict.fromkeys(quota.path[-1] for quota in quotas)
-                quotas = [quota for root in roots for quota in root.subtree()]
+    def _for_levels(self, lacking: frozenset[str]) -> Pausable[Sequence[Candidate]]:
+        """The candidates of its own quota, and of each in its tree that owes what it lacks."""
+        findings, candidates, rights = self._findings, self._candidates, self._candidates.rights
+        if lacking not in findings.pools:
+            quotas = {level: None for r in self._request.workload for level in r.quota.path}
+            for resource in sorted(lacking & (rights.by_share | rights.by_min)):
+                over = findings.prospects.over(resource, by_min=resource in rights.by_min)
+                quotas.update({q: None for q in over if q.ancestors and q.ancestors[-1] in quotas})
             pool: dict[Candidate, None] = {}
-            for index, quota in enumerate(quotas):
+            for quota in quotas:
                 if quota.priorities and candidates.ground(quota):
                     pool.update(dict.fromkeys(candidates.of(quota)))
                     yield
-                elif index % 512 == 511:
-                    yield
-            findings.pool = sorted(self._allowed(list(pool)), key=cheapness)
-        return findings.pool
+            findings.pools[lacking] = sorted(self._allowed(list(pool)), key=cheapness)
+        return findings.pools[lacking]

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.nodes import NodeSet, fits, footprint
 from quotagate.engine.cache.pods import PodRecord
-from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.fit.nodes import EVERYWHERE, Places, all_fit, place
 from quotagate.engine.fit.quota import entitlement_of
@@ -15,7 +14,7 @@ from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.verdict import Entitlement
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import total
-from quotagate.engine.preemption.candidates import Candidates, Groups, Timing
+from quotagate.engine.preemption.candidates import Candidates, Timing
 from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.planner import Draft, Findings, Planner
 from quotagate.engine.preemption.prospects import Prospects
@@ -58,16 +57,13 @@ class Plans:
     def __init__(self, cache: Cache, queue: Queue) -> None:
         self._cache = cache
         self._queue = queue
-        self.groups = Groups(cache)
         self.prospects = Prospects(cache)
         self._findings: dict[Hashable, Findings] = {}
 
-    def forget(self, rebuilt: set[Quota]) -> None:
+    def forget(self) -> None:
         """What one search saw serves the next for one cycle only."""
         self._findings.clear()
         self._queue.horizons.forget()
-        self.groups.forget(rebuilt)
-        rebuilt.clear()
 
     def find(
         self, request: Request, tier: Tier, due: float, deadline: float | None, obstacles: Obstacles
@@ -120,12 +116,12 @@ class Plans:
             plan, next_horizon = yield from self._with(rights, request, tier, timing, obstacles)
             by_min = next((each for each in (rights, *left) if each.by_min), None)
             if plan and by_min and _is_dear_by_share(plan):
-                rights = by_min._replace(share_first=False)
+                rights, version = by_min._replace(share_first=False), self._cache.version
                 other, _ = yield from self._with(rights, request, tier, timing, Obstacles())
                 if other and _loses_far_less(other, plan):
                     return other, later
-                # The books may have changed meanwhile.
-                plan = self._confirm(request, tier, _draft_of(plan), timing, obstacles)
+                if version != self._cache.version:
+                    plan = self._confirm(request, tier, _draft_of(plan), timing, obstacles)
             if plan:
                 return plan, later
             later = min(later, next_horizon)
@@ -164,14 +160,13 @@ class Plans:
         """Cutting a grace period short frees no room that a slower plan is waiting for."""
         view = self._queue.horizons.view(request, claimed, math.inf)
         view.remove(Load((r for r in chosen.victim_of if not r.is_terminating), held_nodes=False))
-        short = view.shortfalls(request.asked)
-        is_short = any(gap > 0 and request.asked[level] for level, gap in short.items())
+        is_short = view.lacking(request.asked)
         return not is_short and all_fit(request, view, chosen.view.placed, at_once=False)
 
     def _candidates(
         self, view: WhatIf, request: Request, rights: Rights, timing: Timing
     ) -> Candidates:
-        return Candidates(view, self.groups, self._queue.backoff, request, rights, timing)
+        return Candidates(view, self._queue.backoff, request, rights, timing)
 
     def _confirm(
         self,
@@ -297,8 +292,7 @@ def worthwhile(request: Request, view: WhatIf, entitlement: Entitlement) -> list
     rights = rights_of(request, entitlement, view)
     if not rights:
         return rights
-    flavored, asked = request.cache.tree.flavored, request.asked
-    full = [level for level, gap in view.shortfalls(asked).items() if gap > 0 and asked[level]]
+    flavored, full = request.cache.tree.flavored, view.lacking(request.asked)
     if any(level in request.needs and not level.children for level in full):
         return [each for each in rights if each.displaces]
     lacking = {name for a in full for name in (a.resource, flavored.get(a.resource))}

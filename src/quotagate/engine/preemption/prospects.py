@@ -1,19 +1,33 @@
 """A quick bound on what any search could find, so that a search with no prospect is not made."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
-from quotagate.engine.cache.accounts import Account
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.shares import floor, runtime
 from quotagate.engine.cache.tree import Quota
+from quotagate.engine.fit.nodes import place
 from quotagate.engine.fit.request import Request
+from quotagate.engine.fit.verdict import Verdict
+from quotagate.engine.fit.whatif import WhatIf
+from quotagate.engine.preemption.rules import rights_of
 
 
 class Prospects:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._version = -1
+        self._over: dict[tuple[str, bool], list[Quota]] = {}
         self._owing: dict[Hashable, frozenset[Quota]] = {}
+
+    def quick_look(self, verdict: Verdict) -> Callable[[], bool]:
+        """For a search that has failed: a test of whether it would fail again, in the same way."""
+        request = verdict.request
+        if verdict.view.holds and (lacked := self._lacking(request)) is not None:
+            rights = rights_of(request, verdict.entitlement, verdict.view)
+            if not any(lacked & each.by_share or (lacked and each.displaces) for each in rights):
+                # It is held room that keeps it out, and no eviction changes that.
+                return lambda: self._lacking(request) == lacked
+        return lambda: self.has_none(request)
 
     def has_none(self, request: Request, *, by_min: bool = True) -> bool:
         """Whether its pods would lack nodes even with every pod gone that it might evict."""
@@ -31,8 +45,7 @@ class Prospects:
     def owing(self, request: Request, *, by_min: bool) -> frozenset[Quota]:
         """Every quota that could lose a pod to it, and perhaps some more."""
         cache = self._cache
-        if self._version != cache.version:
-            self._version, self._owing = cache.version, {}
+        self._catch_up()
         # The resources that a min could cover. A flavor's covers its plain resource too.
         covered = {
             name
@@ -43,11 +56,7 @@ class Prospects:
         asked = frozenset((a.resource, a.resource in covered) for a in request.needs)
         if asked not in self._owing:
             self._owing[asked] = frozenset(
-                quota
-                for resource, is_covered in asked
-                for quota in cache.tree.quotas.values()
-                if quota.priorities and (account := quota.accounts.get(resource))
-                if _may_owe(account, by_min=is_covered)
+                quota for name, by_min in asked for quota in self.over(name, by_min=by_min)
             )
         owing = self._owing[asked]
         if cache.tree.pool_of(request.quota):
@@ -56,7 +65,30 @@ class Prospects:
         own = [q for q in own if q not in request.quotas or min(q.priorities) < request.priority]
         return owing.union(own) if own else owing
 
+    def over(self, resource: str, *, by_min: bool) -> list[Quota]:
+        """Those that would be above their share of it, or their min, if no pod were leaving."""
+        self._catch_up()
+        if (resource, by_min) not in self._over:
+            self._over[resource, by_min] = [
+                quota
+                for quota in self._cache.tree.quotas.values()
+                if quota.priorities and (account := quota.accounts.get(resource))
+                if (usage := account.staying + account.planned + account.terminating)
+                if usage > runtime(account) or (by_min and usage > min(account.min, floor(account)))
+            ]
+        return self._over[resource, by_min]
 
-def _may_owe(account: Account, *, by_min: bool) -> bool:
-    usage = account.staying + account.planned + account.terminating
-    return (by_min and usage > min(account.min, floor(account))) or usage > runtime(account)
+    def _lacking(self, request: Request) -> set[str] | None:
+        """By the books, which count no hold. None if it lacks only nodes."""
+        view, flavored = WhatIf(self._cache), self._cache.tree.flavored
+        lacking = {
+            name
+            for at_once in (False, True)
+            for level in view.lacking(request.asked, at_once=at_once)
+            for name in (level.resource, flavored.get(level.resource, level.resource))
+        }
+        return lacking if lacking or place(request, view, at_once=True) is not None else None
+
+    def _catch_up(self) -> None:
+        if self._version != self._cache.version:
+            self._version, self._over, self._owing = self._cache.version, {}, {}

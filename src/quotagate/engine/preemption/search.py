@@ -68,6 +68,8 @@ class Search:
                 continue
             if best and self._cost_with(path, step.taken) >= best.cost:
                 continue
+            if chosen.is_ruled_out(step.taken.candidate):
+                continue
             chosen.take(step.taken)
             if not chosen.is_permitted():
                 continue

@@ -32,11 +32,14 @@ class Victim:
         self.work = self.work_at(now)
 
     def work_at(self, time: float) -> float:
-        working = (r for r in self.records if not (r.is_terminating or r.was_evicted))
-        began = [record.pod.since or time for record in working if record.pod.node]
+        ages, working = 0.0, 0
+        for record in self.records:
+            pod = record.pod
+            if pod.node and not (record.is_terminating or record.was_evicted):
+                ages += time - pod.since if pod.since and pod.since < time else 0
+                working += 1
         # A pod that has only just started still costs a restart.
-        age = sum(max(time - since, 0) for since in began) / len(began) + 1 if began else 0
-        return age * self.candidate.size
+        return (ages / working + 1) * self.candidate.size if working else 0
 
     @cached_property
     def load(self) -> Load:
@@ -142,8 +145,7 @@ class VictimSet:
         return {record: None for each in self.conflicts_on(node) for record in each.pods}
 
     def short_levels(self) -> ByAccount:
-        view, asked = self.view, self._asked
-        short = {a: gap for a, gap in view.shortfalls(asked).items() if gap > 0 and asked[a]}
+        view, short = self.view, self.view.lacking(self._asked)
         for account, target in self._targets.items():
             if (gap := view.usage_of(account) - target) > short.get(account, 0):
                 short[account] = gap
@@ -198,6 +200,17 @@ class VictimSet:
         """With the victim back."""
         nodes = self.view.pods_on if self.minds_peers else victim.load.nodes
         return any(map(self.short_on, nodes))
+
+    def is_ruled_out(self, candidate: Candidate) -> bool:
+        """A quick look, before it is taken: its quota owes nothing as it is, or has a standoff."""
+        if candidate.own or candidate.trespasser or candidate.whole_gang:
+            return False
+        as_it_is, lacking = dict.fromkeys(candidate.core, 0), self.lacking
+        if not self._judge.owes(as_it_is, lacking):
+            return True
+        if account := self._judge.standoff(as_it_is, self.borrowed & lacking):
+            self.obstacles.standoff = account
+        return account is not None
 
     def is_permitted(self) -> bool:
         """Whether all of the victims may be evicted. If so, any subset of them may."""

@@ -74,14 +74,15 @@ class Holds:
             self._cache.signal(self)
         self._cache.held_from_borrowers = merged(self.wide)
 
-    def remove(self, hold: Hold) -> Hold | None:
-        """Returns the hold that may become wide in its place."""
+    def remove(self, hold: Hold, *, is_alone: bool) -> Hold | None:
+        """Returns the hold that may become wide in its place. `is_alone`: in its quota's queue."""
         cache, waiter = self._cache, hold.waiter
         del self.of_quota[waiter.quota]
         waiter.hold = None
         self.timers.set(waiter, None)
-        cache.signal(hold)
-        cache.signal(waiter.quota)
+        if hold in self.wide or not is_alone:
+            cache.signal(hold)
+            cache.signal(waiter.quota)
         if hold in self.wide:
             del self.wide[hold]
             cache.held_from_borrowers = merged(self.wide)

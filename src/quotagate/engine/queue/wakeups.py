@@ -24,6 +24,7 @@ from quotagate.engine.fit.verdict import (
     MemberHolds,
     NodeGain,
     NodeRoom,
+    RoomInAll,
     Signal,
     Threshold,
 )
@@ -63,13 +64,13 @@ class FailedSearch:
         self.obstacle: Wait | None = None
         # What that obstacle depends on.
         self.subjects: list[Hashable] = []
-        # A quick look, which can tell that a search would fail again.
-        self.is_futile: Callable[[], bool] = bool
+        # For each choice of flavors: a quick look, which can tell that a search would fail again.
+        self.looks: list[Callable[[], bool]] = []
 
     def is_crossed(self, cache: Cache) -> bool:
         if self.version == cache.version or self.not_before > cache.now:
             return False
-        if self.version is not None and self.obstacle is None and self.is_futile():
+        if self.looks and self.obstacle is None and all(look() for look in self.looks):
             self.version = cache.version
             self.not_before = cache.now + len(cache.tree.quotas) // 100 * _LOOK_COST
         return self.version != cache.version
@@ -80,6 +81,8 @@ class Bucket:
         # None for the waiters that are awake.
         self.threshold = threshold
         self.precedence = precedence
+        # What it is filed under, if that is a figure of an account.
+        self.gauge: Gauge | None = None
         self.quotas: list[tuple[Turn, Quota]] = []
         self.waiters: dict[Quota, list[tuple[Order, Waiter]]] = {}
         # Its entry in the heap of buckets that may be crossed, if it is there.
@@ -167,6 +170,8 @@ class Wakeups:
                 bucket.entry = None
                 if isinstance(threshold, FailedSearch):
                     self._unchanged_since_search[bucket] = None
+                elif isinstance(threshold, RoomInAll):
+                    self._set_gauge(bucket, threshold.lacking(cache))
             elif bucket.head[:2] != entry[1:3]:
                 self._push(bucket)
             else:
@@ -233,8 +238,8 @@ class Wakeups:
     def _read_gauges(self, account: Account, *, shares: bool) -> None:
         for kind, buckets in self._gauges.get(account, {}).items():
             if (kind is BelowShare) == shares:
-                gauge = buckets[0][2].threshold
-                assert isinstance(gauge, Gauge)
+                gauge = buckets[0][2].gauge
+                assert gauge is not None
                 reached = bisect_left(buckets, (gauge.read(self._cache) + 1,))
                 for _, _, bucket in buckets[:reached]:
                     self._push(bucket)
@@ -298,11 +303,10 @@ class Wakeups:
 
     def _watch(self, bucket: Bucket) -> None:
         match threshold := bucket.threshold:
-            case Gauge(account=account):
-                gauges = self._gauges.setdefault(account, {}).setdefault(type(threshold), [])
-                insort(gauges, (threshold.amount, next(self._numbers), bucket))
-                for level in account.levels if isinstance(threshold, BelowShare) else ():
-                    self._share_watches.setdefault(_above(level), {})[level] = None
+            case Gauge():
+                self._set_gauge(bucket, threshold)
+            case RoomInAll():
+                self._set_gauge(bucket, threshold.rooms[0])
             case NodeRoom() | NodeGain():
                 self._on_nodes[bucket] = threshold.nodes
             case Signal() | MemberHolds() | BehindHold():
@@ -312,17 +316,8 @@ class Wakeups:
         threshold, bucket.entry = bucket.threshold, None
         del self._buckets[threshold, type(threshold), bucket.precedence]
         match threshold:
-            case Gauge(account=account):
-                kinds = self._gauges[account]
-                gauges = kinds[type(threshold)]
-                first = bisect_left(gauges, (threshold.amount,))
-                del gauges[next(i for i in count(first) if gauges[i][2] is bucket)]
-                if not gauges:
-                    del kinds[type(threshold)]
-                if not kinds:
-                    del self._gauges[account]
-                if isinstance(threshold, BelowShare):
-                    self._unwatch_share(account)
+            case Gauge() | RoomInAll():
+                self._set_gauge(bucket, None)
             case NodeRoom() | NodeGain():
                 del self._on_nodes[bucket]
             case Signal() | MemberHolds() | BehindHold():
@@ -333,6 +328,27 @@ class Wakeups:
                 self.searches.pop(threshold.key, None)
                 self._unchanged_since_search.pop(bucket, None)
                 self.search_timers.set(bucket, None)
+
+    def _set_gauge(self, bucket: Bucket, new: Gauge | None) -> None:
+        old, bucket.gauge = bucket.gauge, new
+        if old is new:
+            return
+        if old is not None:
+            kinds = self._gauges[old.account]
+            gauges = kinds[type(old)]
+            first = bisect_left(gauges, (old.amount,))
+            del gauges[next(i for i in count(first) if gauges[i][2] is bucket)]
+            if not gauges:
+                del kinds[type(old)]
+            if not kinds:
+                del self._gauges[old.account]
+            if isinstance(old, BelowShare):
+                self._unwatch_share(old.account)
+        if new is not None:
+            gauges = self._gauges.setdefault(new.account, {}).setdefault(type(new), [])
+            insort(gauges, (new.amount, next(self._numbers), bucket))
+            for level in new.account.levels if isinstance(new, BelowShare) else ():
+                self._share_watches.setdefault(_above(level), {})[level] = None
 
     def _unwatch_share(self, account: Account) -> None:
         for level in account.levels:
