@@ -9,7 +9,7 @@ from quotagate.engine.fit.admission import fit
 from quotagate.engine.fit.estimate import STARTING, earliest_room
 from quotagate.engine.fit.nodes import EVERYWHERE, Places, domains, emptiest_places
 from quotagate.engine.fit.request import Request
-from quotagate.engine.fit.verdict import BehindHold, Blocked
+from quotagate.engine.fit.verdict import BehindHold, Blocked, Signal
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import add_to
 from quotagate.engine.model.decisions import Reason
@@ -17,6 +17,7 @@ from quotagate.engine.preemption.rules import tier_of
 from quotagate.engine.queue.holds import Hold, merged
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import Waiter
+from quotagate.engine.queue.wakeups import Precedence
 
 _FOR_LACK_OF_ROOM = (
     Reason.AT_MAX, Reason.OVER_SHARE, Reason.NO_ROOM, Reason.NO_NODE, Reason.ROOM_HELD,
@@ -41,30 +42,23 @@ def consider_holding(cache: Cache, queue: Queue, waiter: Waiter, blocked: Blocke
         queue.end_hold(waiter)
         ends, hold = hold.ends, None
     if hold is None:
-        rival = holds.of_quota.get(waiter.quota)
+        rival, waiter.to_hold = holds.of_quota.get(waiter.quota), None
         if rival is not None and rival.waiter.order < waiter.order:
             return
-        begins = max(waiter.stalled_since + cache.policy.hold_after, waiter.holds_after)
-        if waiter in holds.lapsed:
-            # Until a pod ends that outlasted the last hold, another would only keep room idle.
-            begins = max(begins, holds.lapsed[waiter] + _LONGEST)
         lacks = None if is_local else _lacks(blocked)
+        waiter.to_hold = (request.asked, lacks, tier_of(request, blocked.entitlement))
         # A start time is a promise, so the room is held from the moment that one can be given.
         estimate = _estimate(queue, waiter, blocked) if holds.is_free(lacks) else None
-        if begins > cache.now and ends is None and estimate is None:
+        if (begins := _begins(queue, waiter)) > cache.now and ends is None and estimate is None:
             holds.timers.set(waiter, begins)
             _look_again_once_bound(queue, waiter)
             return
         if rival is not None:
             queue.end_hold(rival.waiter)
-        hold = Hold(waiter, request.asked, lacks, ends or cache.now + _length(cache, waiter))
+        hold = Hold(waiter, *waiter.to_hold, ends or cache.now + _length(cache, waiter))
         if estimate is not None:
             _promise(hold, request, *estimate)
-        hold.tier = tier_of(request, blocked.entitlement)
-        holds.add(hold)
-        _pass_worse_rights(queue, hold)
-        _wake_those_ahead(queue, hold)
-        _look_again_once_bound(queue, waiter)
+        _add(queue, hold)
     elif not holds.is_next(hold):
         if hold.is_outdated:
             _revise(queue, hold, blocked)
@@ -77,6 +71,20 @@ def consider_holding(cache: Cache, queue: Queue, waiter: Waiter, blocked: Blocke
             _hold_nodes(hold, request, next(filter(None, ways), {}))
         holds.widen(hold)
         _wake_those_ahead(queue, hold)
+
+
+def _begins(queue: Queue, waiter: Waiter) -> float:
+    begins = max(waiter.stalled_since + queue.cache.policy.hold_after, waiter.holds_after)
+    lapsed = queue.holds.lapsed.get(waiter)
+    # Until a pod ends that outlasted the last hold, another would only keep room idle.
+    return begins if lapsed is None else max(begins, lapsed + _LONGEST)
+
+
+def _add(queue: Queue, hold: Hold) -> None:
+    queue.holds.add(hold)
+    _pass_worse_rights(queue, hold)
+    _wake_those_ahead(queue, hold)
+    _look_again_once_bound(queue, hold.waiter)
 
 
 def _wake_those_ahead(queue: Queue, hold: Hold) -> None:
@@ -98,19 +106,46 @@ def _pass_worse_rights(queue: Queue, hold: Hold) -> None:
 
 
 def follow_clock(cache: Cache, queue: Queue) -> Iterator[None]:
-    for waiter in queue.holds.timers.due(cache.now):
-        queue.wakeups.wake(waiter)
-        if waiter.hold is not None and cache.now < waiter.hold.ends:
-            waiter.hold.is_outdated = True
-            queue.holds.timers.set(waiter, waiter.hold.ends)
-        elif waiter.hold is not None:
-            yield from _lapse(cache, queue, waiter)
+    """A hold that binds only its own quota comes and goes while its waiter sleeps."""
+    holds = queue.holds
+    for waiter in holds.timers.due(cache.now):
+        hold, is_timed = waiter.hold, bool(cache.limited.entries)
+        queue.reconsidered.add(waiter.quota.name)
+        if hold is None:
+            if is_timed or not _join_the_line(queue, waiter):
+                queue.wakeups.wake(waiter)
+        elif cache.now < hold.ends:
+            queue.wakeups.wake(waiter)
+            hold.is_outdated = True
+            holds.timers.set(waiter, hold.ends)
+        else:
+            if is_timed or hold in holds.wide or hold.starts_by is not None:
+                queue.wakeups.wake(waiter)
+            yield from _lapse(cache, queue, hold)
 
 
-def _lapse(cache: Cache, queue: Queue, holder: Waiter) -> Iterator[None]:
+def _join_the_line(queue: Queue, waiter: Waiter) -> bool:
+    """False if that takes a new verdict: it would be first in line, or oust another's hold."""
+    cache, rival = queue.cache, queue.holds.of_quota.get(waiter.quota)
+    if waiter.to_hold is None or not waiter.buckets:
+        return False
+    if rival is not None:
+        if is_behind := rival.waiter.order < waiter.order:
+            queue.wakeups.sleep(waiter, [(Signal(rival), Precedence.WITHIN_SHARE)])
+        return is_behind
+    lacks = waiter.to_hold[1]
+    if _begins(queue, waiter) > cache.now or (lacks is not None and queue.holds.is_free(lacks)):
+        return False
+    _add(queue, Hold(waiter, *waiter.to_hold, cache.now + _length(cache, waiter)))
+    return True
+
+
+def _lapse(cache: Cache, queue: Queue, hold: Hold) -> Iterator[None]:
     """The room did not come together, so the others may pass."""
+    holder = hold.waiter
     pause, waiters = _length(cache, holder) / 2, list(queue.waiters[holder.quota].values())
     queue.end_hold(holder)
+    holder.to_hold = (hold.levels, hold.lacks, hold.tier)
     for waiter in waiters:
         waiter.holds_after = max(waiter.holds_after, cache.now + pause)
     # After the pause, the next in its quota has the first turn.
@@ -119,6 +154,8 @@ def _lapse(cache: Cache, queue: Queue, holder: Waiter) -> Iterator[None]:
         queue.holds.lapsed.pop(waiter, None)
         if isinstance(fit(waiter.workload, WhatIf(cache)), Blocked):
             queue.holds.lapsed[waiter] = cache.now
+        if waiter is holder:
+            queue.holds.timers.set(holder, _begins(queue, holder))
         yield
 
 

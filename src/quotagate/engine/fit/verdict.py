@@ -1,7 +1,6 @@
 """What `fit` answers, and the thresholds on which a workload that is blocked sleeps."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from quotagate.engine.cache.accounts import Account, ByAccount
@@ -17,12 +16,14 @@ from quotagate.engine.model.decisions import Limit, Reason, Wait
 from quotagate.engine.model.signature import Items
 
 
-@dataclass(frozen=True, slots=True)
-class Gauge:
+class Gauge(NamedTuple):
     """Needs a figure of an account to reach an amount."""
 
     account: Account
     amount: int
+    # For `Room` alone.
+    later: int = 0
+    as_borrower: bool = False
 
     def read(self, cache: Cache) -> int:
         raise NotImplementedError
@@ -31,12 +32,8 @@ class Gauge:
         return self.read(cache) >= self.amount
 
 
-@dataclass(frozen=True, slots=True)
 class Room(Gauge):
     """Needs this much free now, and `later` once leaving pods have gone."""
-
-    later: int = 0
-    as_borrower: bool = False
 
     def read(self, cache: Cache) -> int:
         return free_at(self.account, cache, as_borrower=False)
@@ -58,7 +55,10 @@ class RoomInAll(NamedTuple):
     rooms: tuple[Room, ...]
 
     def lacking(self, cache: Cache) -> Room | None:
-        return next((room for room in self.rooms if not room.is_crossed(cache)), None)
+        for room in self.rooms:
+            if not room.is_crossed(cache):
+                return room
+        return None
 
     def is_crossed(self, cache: Cache) -> bool:
         return self.lacking(cache) is None

@@ -17,7 +17,9 @@ from quotagate.engine.queue.waiters import Waiter
 class Hold(Overlay):
     """It binds the workloads behind it in its quota and, while it is wide, every borrower."""
 
-    def __init__(self, waiter: Waiter, asked: ByAccount, lacks: Hashable, ends: float) -> None:
+    def __init__(
+        self, waiter: Waiter, asked: ByAccount, lacks: Hashable, tier: Tier, ends: float
+    ) -> None:
         super().__init__()
         self.waiter = waiter
         self.levels = self.usage = asked
@@ -25,7 +27,7 @@ class Hold(Overlay):
         self.lacks = lacks
         self.ends = ends
         # How well its quota covered it at the last look.
-        self.tier = Tier.NONE
+        self.tier = tier
         # When run-time limits say that the room will be there. Work that ends by then may use it.
         self.starts_by: float | None = None
         # Something has happened that may have moved that time.

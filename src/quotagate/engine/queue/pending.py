@@ -145,6 +145,7 @@ class Queue:
     def end_hold(self, waiter: Waiter) -> None:
         self.holds.timers.set(waiter, None)
         self.holds.lapsed.pop(waiter, None)
+        waiter.to_hold = None
         is_alone = len(self.waiters.get(waiter.quota, ())) < 2
         if waiter.hold and (heir := self.holds.remove(waiter.hold, is_alone=is_alone)):
             self.wakeups.wake(heir.waiter)

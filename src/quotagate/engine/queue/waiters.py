@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 
 from sortedcontainers import SortedList
 
+from quotagate.engine.cache.accounts import ByAccount
 from quotagate.engine.cache.nominations import Nomination
 from quotagate.engine.cache.pods import Member, PodRecord, Workload
 from quotagate.engine.cache.tree import Quota
+from quotagate.engine.cache.wins import Tier
 
 if TYPE_CHECKING:
     from quotagate.engine.queue.holds import Hold
@@ -36,6 +38,8 @@ class Waiter:
         # Since when it has been blocked, and until when no room is held for it again.
         self.stalled_since = self.holds_after = now
         self.hold: Hold | None = None
+        # What its next hold is for, by its last verdict: the amounts, what it lacks, and its tier.
+        self.to_hold: tuple[ByAccount, Hashable, Tier] | None = None
         # Its quota's hold was passed on to it, though it may start without needing one.
         self.is_heir = False
         # Where it sleeps, or waits for its turn. Empty while it is being examined.

@@ -7,7 +7,7 @@ can serve, and nobody else is looked at.
 
 import heapq
 from bisect import bisect_left, insort
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from enum import IntEnum
 from itertools import count
 
@@ -51,6 +51,7 @@ Turn = tuple[float, int]
 
 # The pause after a quick look, for each hundred quotas: ten times what it takes.
 _LOOK_COST = 0.001
+_NO_GAUGES: Mapping[type, list[tuple[int, int, "Bucket"]]] = {}
 
 
 class FailedSearch:
@@ -91,7 +92,8 @@ class Bucket:
     @property
     def head(self) -> tuple[Turn, Order, Waiter]:
         turn, quota = self.quotas[0]
-        return (turn, *self.waiters[quota][0])
+        order, waiter = self.waiters[quota][0]
+        return turn, order, waiter
 
 
 class Wakeups:
@@ -127,7 +129,7 @@ class Wakeups:
     def sleep(
         self, waiter: Waiter, thresholds: Iterable[tuple[Threshold | FailedSearch, Precedence]]
     ) -> None:
-        for threshold, precedence in dict.fromkeys(thresholds):
+        for threshold, precedence in thresholds:
             self._add(waiter, threshold, precedence)
 
     def remove(self, waiter: Waiter) -> None:
@@ -197,8 +199,9 @@ class Wakeups:
         for quota in quotas:
             self.signal(quota)
             for account in quota.accounts.values():
-                if account in self._gauges:
-                    self._read_gauges(account, shares=False)
+                for kind, buckets in self._gauges.get(account, _NO_GAUGES).items():
+                    if kind is not BelowShare:
+                        self._read_gauges(buckets)
                 if account in self._share_watches.get(account.parent, ()):
                     changed.setdefault(account.parent, []).append(account)
         for root in changed.get(None, ()):
@@ -235,18 +238,19 @@ class Wakeups:
         for bucket in self.search_timers.due(self._cache.now):
             self._push(bucket)
 
-    def _read_gauges(self, account: Account, *, shares: bool) -> None:
-        for kind, buckets in self._gauges.get(account, {}).items():
-            if (kind is BelowShare) == shares:
-                gauge = buckets[0][2].gauge
-                assert gauge is not None
-                reached = bisect_left(buckets, (gauge.read(self._cache) + 1,))
-                for _, _, bucket in buckets[:reached]:
-                    self._push(bucket)
+    def _read_gauges(self, buckets: list[tuple[int, int, Bucket]]) -> None:
+        gauge = buckets[0][2].gauge
+        assert gauge is not None
+        reading = gauge.read(self._cache)
+        for amount, _, bucket in buckets:
+            if amount > reading:
+                break
+            self._push(bucket)
 
     def _read_shares(self, account: Account, changed: dict[Account | None, list[Account]]) -> None:
         """Only where it is divided anew can a share move that nothing was posted to."""
-        self._read_gauges(account, shares=True)
+        if buckets := self._gauges.get(account, _NO_GAUGES).get(BelowShare):
+            self._read_gauges(buckets)
         if account in self._share_watches:
             total = runtime(account)
             is_tight = account.children_want > total or account.unweighted_children
@@ -260,8 +264,10 @@ class Wakeups:
             self.wake(waiter)
 
     def _push(self, bucket: Bucket) -> None:
-        if bucket.quotas and not (bucket.entry and bucket.entry[1:3] == bucket.head[:2]):
-            turn, order, _ = bucket.head
+        if not bucket.quotas:
+            return
+        entry, (turn, order, _) = bucket.entry, bucket.head
+        if entry is None or entry[1] != turn or entry[2] != order:
             bucket.entry = (bucket.precedence, turn, order, next(self._numbers), bucket)
             heapq.heappush(self._open, bucket.entry)
 
@@ -275,6 +281,8 @@ class Wakeups:
         if bucket is None:
             bucket = self._buckets[key] = Bucket(threshold, precedence)
             self._watch(bucket)
+        elif bucket in waiter.buckets:
+            return
         waiter.buckets.append(bucket)
         self._put_in(bucket, waiter)
         if isinstance(threshold, FailedSearch):
