@@ -48,10 +48,11 @@ def _starting_runtime(account: Account, parent: Account, total: int) -> int:
 
 def _divide(parent: Account, total: int) -> dict[Account, int]:
     runtimes, hungry = {}, []
-    is_scaled = parent.scales_mins and total < parent.children_min
+    scaled = max(total, 0)
+    is_scaled = parent.scales_mins and scaled < parent.children_min
     for child in parent.children:
         # `_starting_runtime`, without its three calls for each of many siblings.
-        start = scaled_min(child, parent, total) if is_scaled else child.min
+        start = scaled * child.min // parent.children_min if is_scaled else child.min
         start = start if start < child.want else child.want
         runtimes[child] = start = start if start > child.guaranteed else child.guaranteed
         if start < child.want and child.weight:

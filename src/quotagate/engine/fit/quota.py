@@ -142,32 +142,24 @@ def broken_levels(
     if not full:
         return None
     full.sort(key=lambda level: -len(level.levels))
-    limits = tuple(
-        Limit(
-            "capacity" if level.quota is None else "max",
-            level.quota,
-            level.resource,
-            level.limit,
-            taken=level.limit + max(now[level], later[level]) - asked[level],
-            asked=asked[level],
-            held=max(later[level] - now[level], 0)
-            + sum(hold.levels.get(level, 0) for hold in view.holds),
-        )
-        for level in full
-    )
-    beside = (level for a in borrowed for level in a.levels if level.quota == full[0].quota)
-    rooms = []
-    for level in dict.fromkeys(filter(asked.get, (full[0], *beside))):
+    limits = []
+    for level in full:
+        kind, limit = "capacity" if level.quota is None else "max", level.limit
+        held = max(later[level] - now[level], 0)
+        taken = limit + now[level] + held - asked[level]
+        for hold in view.holds:
+            held += hold.levels.get(level, 0)
+        limits.append(Limit(kind, level.quota, level.resource, limit, taken, asked[level], held))
+    nearest, rooms = full[0], []
+    beside = [level for a in borrowed for level in a.levels if level.quota == nearest.quota]
+    for level in dict.fromkeys(filter(asked.get, (nearest, *beside))):
         free = free_at(level, view.cache, as_borrower=as_borrower)
         free_later = free + level.now - level.later
         rooms.append(Room(level, free + now[level], free_later + later[level], as_borrower))
-    return limits, (RoomInAll(tuple(rooms)), *_own_kept_room(asked, view))
-
-
-def _own_kept_room(asked: ByAccount, view: WhatIf) -> Iterator[Signal]:
-    """Room that comes free inside what its own quota keeps shows at no level above."""
-    names = {level.quota for level in asked if level.kept and level.quota}
-    return (Signal(view.cache.tree.quotas[name]) for name in sorted(names))
+    # Room that comes free inside what its own quota keeps shows at no level above.
+    keepers = sorted({level.quota for level in asked if level.kept and level.quota})
+    signals = [Signal(view.cache.tree.quotas[name]) for name in keepers]
+    return tuple(limits), (RoomInAll(tuple(rooms)), *signals)
 
 
 def share_thresholds(blocked: Blocked, outranked: Signal) -> Iterator[Threshold]:

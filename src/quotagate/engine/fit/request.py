@@ -42,6 +42,9 @@ class Request:
         # Its pods are charged already, and lack only nodes.
         self.released = self.first.is_admitted
         self.pod_sets = pod_sets
+        self.priority = self.first.pod.priority
+        # Whether other pods can keep one of its pods off a node that has room.
+        self.minds_peers = False
         self.amounts: dict[PodRecord, Amounts] = {}
         # At the pods' own quotas, the same for non-preemptible pods, and summed up the tree.
         self.needs: ByAccount = {}
@@ -50,6 +53,8 @@ class Request:
             flavors = pod_set.flavors if pod_set.choices else ()
             for record in pod_set.pods:
                 amounts = record.amounts
+                self.priority = min(self.priority, record.pod.priority)
+                self.minds_peers = self.minds_peers or cache.peers.concerns(record.pod)
                 if record.pod.shared_claims or (pod_set.choices and flavors != record.flavors):
                     amounts = with_flavors(charge_with(record.pod, pod_set.claims), flavors)
                 self.amounts[record] = amounts
@@ -66,15 +71,6 @@ class Request:
     @cached_property
     def quotas(self) -> set[Quota]:
         return {record.quota for record in self.workload}
-
-    @cached_property
-    def priority(self) -> int:
-        return min(record.pod.priority for record in self.workload)
-
-    @cached_property
-    def minds_peers(self) -> bool:
-        """Whether other pods can keep one of its pods off a node that has room."""
-        return any(self.cache.peers.concerns(record.pod) for record in self.workload)
 
     @property
     def flavors(self) -> tuple[Flavor, ...]:

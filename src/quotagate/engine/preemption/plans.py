@@ -57,7 +57,7 @@ class Plans:
     def __init__(self, cache: Cache, queue: Queue) -> None:
         self._cache = cache
         self._queue = queue
-        self.prospects = Prospects(cache)
+        self.prospects = Prospects(cache, queue.horizons)
         self._findings: dict[Hashable, Findings] = {}
 
     def forget(self) -> None:

@@ -5,16 +5,19 @@ from collections.abc import Callable, Hashable
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.shares import floor, runtime
 from quotagate.engine.cache.tree import Quota
+from quotagate.engine.fit.horizon import Horizons
 from quotagate.engine.fit.nodes import place
+from quotagate.engine.fit.quota import entitlement_of
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Verdict
 from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.preemption.rules import rights_of
+from quotagate.engine.preemption.rules import rights_of, tier_of
 
 
 class Prospects:
-    def __init__(self, cache: Cache) -> None:
+    def __init__(self, cache: Cache, horizons: Horizons) -> None:
         self._cache = cache
+        self._horizons = horizons
         self._version = -1
         self._over: dict[tuple[str, bool], list[Quota]] = {}
         self._owing: dict[Hashable, frozenset[Quota]] = {}
@@ -22,6 +25,8 @@ class Prospects:
     def quick_look(self, verdict: Verdict) -> Callable[[], bool]:
         """For a search that has failed: a test of whether it would fail again, in the same way."""
         request = verdict.request
+        if self._loses_its_right(verdict):
+            return lambda: self._loses_its_right(verdict)
         if verdict.view.holds and (lacked := self._lacking(request)) is not None:
             rights = rights_of(request, verdict.entitlement, verdict.view)
             if not any(lacked & each.by_share or (lacked and each.displaces) for each in rights):
@@ -77,6 +82,18 @@ class Prospects:
                 if usage > runtime(account) or (by_min and usage > min(account.min, floor(account)))
             ]
         return self._over[resource, by_min]
+
+    def _loses_its_right(self, verdict: Verdict) -> bool:
+        """Its quota has room only through plans that its own would undo."""
+        cache, request = self._cache, verdict.request
+        if not any(account.planned for account in request.needs):
+            return False
+        tier = tier_of(request, entitlement_of(request, WhatIf(cache, *verdict.view.holds)))
+        view = WhatIf(cache)
+        for nomination in self._horizons.outranked(request, tier):
+            if any(r.quota in request.quotas for r in (*nomination.workload, *nomination.victims)):
+                view.lift(nomination)
+        return not rights_of(request, entitlement_of(request, view), view)
 
     def _lacking(self, request: Request) -> set[str] | None:
         """By the books, which count no hold. None if it lacks only nodes."""

@@ -57,16 +57,17 @@ def can_be_evicted(cache: Cache, record: PodRecord) -> bool:
 
 def tier_of(request: Request, entitlement: Entitlement) -> Tier:
     """Devices are what is scarce. For a workload that asks for none, any one resource will do."""
-    plain = [a for a in request.needs if a.resource not in request.cache.tree.flavored]
+    if entitlement.flavor_mins:
+        return Tier.FLAVOR_MIN
+    if not entitlement.beyond_min:
+        return Tier.MIN
+    flavored = request.cache.tree.flavored
+    plain = [account for account in request.needs if account.resource not in flavored]
     devices = [account for account in plain if is_device(account.resource)]
 
     def covers_scarce(beyond: ByAccount) -> bool:
         return beyond.keys().isdisjoint(devices) if devices else len(beyond) < len(plain)
 
-    if entitlement.flavor_mins:
-        return Tier.FLAVOR_MIN
-    if not entitlement.beyond_min:
-        return Tier.MIN
     if covers_scarce(entitlement.beyond_min) and (devices or not entitlement.beyond_share):
         return Tier.SCARCE_MIN
     if not entitlement.beyond_share:
@@ -77,10 +78,14 @@ def tier_of(request: Request, entitlement: Entitlement) -> Tier:
 def rights_of(request: Request, entitlement: Entitlement, view: WhatIf) -> list[Rights]:
     """In the order in which to try them: its own quota's pods are the last to be evicted."""
     policy, workload = request.cache.policy, request.workload
-    if any(record.pod.blocked_elsewhere or record.quota.outside for record in workload):
-        return []
     reclaims = policy.reclaim != "off" and policy.enforce_runtime and not policy.guarantee_usage
-    reclaims = reclaims and not any(record.quota.is_unsettled for record in workload)
+    displaces, lowest = policy.displace, math.inf
+    for record in workload:
+        if record.pod.blocked_elsewhere or record.quota.outside:
+            return []
+        reclaims = reclaims and not record.quota.is_unsettled
+        displaces = displaces and record.pod.may_displace
+        lowest = min((lowest, *record.quota.priorities))
     tier, rights = tier_of(request, entitlement), []
     if reclaims and tier < Tier.NONE and (policy.lends_leftovers or not entitlement.beyond_share):
         within_min = _within(request, view, entitlement, of_min=True)
@@ -91,14 +96,11 @@ def rights_of(request: Request, entitlement: Entitlement, view: WhatIf) -> list[
         # Shares know nothing of nodes or disruption budgets, so a min reaches further.
         if tier <= Tier.SCARCE_MIN and within_min:
             rights.append(Rights(by_share, within_min))
-    if policy.displace and all(record.pod.may_displace for record in workload):
-        priority = request.priority
-        if any(min(r.quota.priorities, default=priority) < priority for r in workload):
-            strict = not policy.lends_leftovers
-            rights.append(Rights(displaces_below=priority, must_reach_share=strict))
-            if reclaims and policy.reclaim == "share":
-                everything = frozenset(account.resource for account in request.needs)
-                rights.append(Rights(everything, displaces_below=priority, must_reach_share=True))
+    if displaces and lowest < (priority := request.priority):
+        rights.append(Rights(displaces_below=priority, must_reach_share=not policy.lends_leftovers))
+        if reclaims and policy.reclaim == "share":
+            everything = frozenset(account.resource for account in request.needs)
+            rights.append(Rights(everything, displaces_below=priority, must_reach_share=True))
     return rights
 
 
