@@ -66,13 +66,11 @@ class Horizons:
             view, skipped = WhatIf(cache), set(lifted)
             staying = (r for _, _, r in slow if r.is_terminating or r.victim_of not in skipped)
             view.restore(Load(staying))
-            for _, _, nomination in late:
-                if nomination not in skipped and not nomination.workload[0].is_admitted:
-                    view.remove(Load(nomination.workload))
+            kept = (n for _, _, n in late if not (n in skipped or n.workload[0].is_admitted))
+            view.unhold(*kept)
             # The room must be there both before and after the slow ones have changed places.
             _keep_only_taken(view)
-            for nomination in lifted:
-                view.lift(nomination)
+            view.lift(*lifted)
             self._recent[key] = view
         return self._recent[key]
 
@@ -96,9 +94,8 @@ class Horizons:
         own = request.first.nomination
         if own and own.has_evicted:
             # Those that count on it and have no victims of their own bear the risk, not a winner.
-            for _, _, other in cache.nominations.by_readiness:
-                if other.due is None and not other.has_evicted:
-                    view.unhold(other)
+            others = (n for _, _, n in cache.nominations.by_readiness if n.due is None)
+            view.unhold(*(other for other in others if not other.has_evicted))
             _keep_only_taken(view)
         return view if view.levels or any(view.nodes.values()) else None
 

@@ -16,9 +16,9 @@ from quotagate.engine.fit.verdict import (
     PinnedBelowMin,
     Room,
     RoomInAll,
+    RoomToBorrow,
     Signal,
     Threshold,
-    free_at,
 )
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import NOTHING, Amounts, add_to, is_device
@@ -150,16 +150,16 @@ def broken_levels(
         for hold in view.holds:
             held += hold.levels.get(level, 0)
         limits.append(Limit(kind, level.quota, level.resource, limit, taken, asked[level], held))
-    nearest, rooms = full[0], []
+    nearest, rooms, room = full[0], [], RoomToBorrow if as_borrower else Room
     beside = [level for a in borrowed for level in a.levels if level.quota == nearest.quota]
     for level in dict.fromkeys(filter(asked.get, (nearest, *beside))):
-        free = free_at(level, view.cache, as_borrower=as_borrower)
+        free = room(level, 0).read(view.cache)
         free_later = free + level.now - level.later
-        rooms.append(Room(level, free + now[level], free_later + later[level], as_borrower))
+        rooms.append(room(level, free + now[level], free_later + later[level]))
     # Room that comes free inside what its own quota keeps shows at no level above.
     keepers = sorted({level.quota for level in asked if level.kept and level.quota})
     signals = [Signal(view.cache.tree.quotas[name]) for name in keepers]
-    return tuple(limits), (RoomInAll(tuple(rooms)), *signals)
+    return tuple(limits), (RoomInAll(tuple(rooms), room), *signals)
 
 
 def share_thresholds(blocked: Blocked, outranked: Signal) -> Iterator[Threshold]:

@@ -23,7 +23,6 @@ class Gauge(NamedTuple):
     amount: int
     # For `Room` alone.
     later: int = 0
-    as_borrower: bool = False
 
     def read(self, cache: Cache) -> int:
         raise NotImplementedError
@@ -36,23 +35,27 @@ class Room(Gauge):
     """Needs this much free now, and `later` once leaving pods have gone."""
 
     def read(self, cache: Cache) -> int:
-        return free_at(self.account, cache, as_borrower=False)
+        level = self.account
+        return level.max - level.outside - level.now + (0 if level.parent else level.overdue)
 
     def is_crossed(self, cache: Cache) -> bool:
-        level = self.account
-        free = free_at(level, cache, as_borrower=self.as_borrower)
+        level, free = self.account, self.read(cache)
         return free >= self.amount and free + level.now - level.later >= self.later
 
 
-def free_at(level: Account, cache: Cache, *, as_borrower: bool) -> int:
-    held = cache.held_from_borrowers.levels.get(level, 0) if as_borrower else 0
-    return level.max - level.outside - level.now + (0 if level.parent else level.overdue) - held
+class RoomToBorrow(Room):
+    """The same, beside what is held for starving workloads."""
+
+    def read(self, cache: Cache) -> int:
+        return Room.read(self, cache) - cache.held_from_borrowers.levels.get(self.account, 0)
 
 
 class RoomInAll(NamedTuple):
     """Needs room in several resources at once. It is enough to watch one that lacks it."""
 
     rooms: tuple[Room, ...]
+    # Tuples of the same figures are equal, whatever their class.
+    kind: type[Room]
 
     def lacking(self, cache: Cache) -> Room | None:
         for room in self.rooms:

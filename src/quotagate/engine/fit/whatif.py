@@ -72,20 +72,22 @@ class WhatIf(Overlay):
             if self.gone.pop(record, True) is True:
                 self.back[record] = None
 
-    def unhold(self, nomination: Nomination) -> None:
-        load = Load(nomination.workload)
-        if nomination.workload[0].is_admitted:
-            load.charge, load.overdue = {}, {}
-        self.remove(load)
+    def unhold(self, *nominations: Nomination) -> None:
+        gated: list[PodRecord] = []
+        for nomination in nominations:
+            if nomination.workload[0].is_admitted:
+                load = Load(nomination.workload)
+                load.charge, load.overdue = {}, {}
+                self.remove(load)
+            else:
+                gated += nomination.workload
+        self.remove(Load(gated))
 
-    def lift(self, nomination: Nomination) -> None:
-        """As if it had never been made: its room is not held, and its planned victims stay."""
-        self.unhold(nomination)
-        if nomination.due is not None:
-            victims = nomination.victims
-            self.restore(
-                Load(v for v in victims if v.state <= State.BOUND and not v.is_terminating)
-            )
+    def lift(self, *nominations: Nomination) -> None:
+        """As if they had never been made: no room is held, and their planned victims stay."""
+        self.unhold(*nominations)
+        victims = (v for each in nominations if each.due is not None for v in each.victims)
+        self.restore(Load([v for v in victims if v.state <= State.BOUND and not v.is_terminating]))
 
     def place(self, record: PodRecord, node: str, need: Amounts) -> None:
         self.placed[record] = node

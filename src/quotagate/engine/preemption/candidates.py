@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from quotagate.engine.cache.accounts import ByAccount, summed_upward
 from quotagate.engine.cache.claims import sharing
@@ -20,7 +21,7 @@ from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts, is_device, total, weight
 from quotagate.engine.model.objects import MAX_DEPTH, Role
-from quotagate.engine.preemption.groups import Alike, alike_among, alike_in
+from quotagate.engine.preemption.groups import Alike, Grouping, grouping_of
 from quotagate.engine.preemption.rules import Rights, can_be_evicted, trespasses
 from quotagate.engine.queue.backoff import BackoffTable
 
@@ -76,6 +77,11 @@ class Candidate:
     # The choices before this one have left.
     first: int = 0
 
+    def __post_init__(self) -> None:
+        ground, on_node, priority = self.preference
+        since = self.choices[0][0].pod.since or math.inf
+        self.cheapness = (*ground, on_node, priority, -since, -self.size)
+
     @cached_property
     def relief(self) -> ByAccount:
         """What any one choice frees at each level. Most candidates are never asked."""
@@ -84,6 +90,9 @@ class Candidate:
     @cached_property
     def core(self) -> ByAccount:
         return _charge_of(self.returning) or _charge_of(self.choices[0][:1])
+
+
+cheapness = attrgetter("cheapness")
 
 
 class Candidates:
@@ -164,11 +173,25 @@ class Candidates:
 
     def among(self, records: Iterable[PodRecord]) -> list[Candidate]:
         """Cheapest first."""
-        groups = alike_among(self._cache, (r for r in records if self.ground(r.quota)))
-        return sorted(self._from(groups), key=cheapness)
+        grouping = Grouping(self._cache, (r for r in records if self.ground(r.quota)))
+        return sorted(self._from(grouping.groups.values()), key=cheapness)
 
     def of(self, quota: Quota) -> list[Candidate]:
-        return self._from(alike_in(self._cache, quota))
+        """Most quotas have not changed since the last search, and offer the same candidates."""
+        cache, grouping = self._cache, grouping_of(self._cache, quota)
+        is_special = cache.tree.terms or cache.tree.pools or cache.policy.min_run_time
+        if is_special or self._backoff.entries or self._passed_over or quota in self._own:
+            return self._from(grouping.groups.values())
+        if (key := (self.ground(quota), self._scale_key)) not in grouping.derived:
+            _make_room(grouping.derived)
+            plain = [group for group in grouping.groups.values() if self._is_plain(group[0])]
+            rest = [group for group in grouping.groups.values() if not self._is_plain(group[0])]
+            grace = max((group[0].pod.grace for group in plain), default=0)
+            grouping.derived[key] = [*filter(None, map(self._remembered, plain))], grace, rest
+        found, grace, rest = grouping.derived[key]
+        if self.timing.due + grace > self.timing.horizon:
+            return self._from(grouping.groups.values())
+        return [*found, *self._from(rest)] if rest else list(found)
 
     def _from(self, groups: Iterable[Alike]) -> list[Candidate]:
         found: dict[Candidate | None, None] = {}
@@ -194,15 +217,15 @@ class Candidates:
     def _is_plain(self, record: PodRecord) -> bool:
         """Whether its group is one candidate, which depends on little else than its pods."""
         pod, cache = record.pod, self._cache
-        if pod.gang or pod.shared_claims or record.is_leaving or self._passed_over:
+        if pod.gang or pod.shared_claims or record.is_leaving or record.nomination:
             return False
-        return not (cache.tree.pools or (record.win and cache.wins.is_current(record)))
+        is_winner = record.win and cache.wins.is_current(record)
+        return not (is_winner or cache.tree.pools or self._passed_over)
 
     def _remembered(self, group: Alike) -> Candidate | None:
         quota, known = group[0].quota, group.derived
         if (key := (self.ground(quota), quota in self._own, self._scale_key)) not in known:
-            if len(known) >= _MOST_REMEMBERED:
-                known.clear()
+            _make_room(known)
             known[key] = self._singles(group)
         candidate: Candidate | None = known[key]
         return candidate
@@ -329,8 +352,9 @@ class Candidates:
         return None
 
 
-def cheapness(candidate: Candidate) -> tuple[Preference, float, int]:
-    return candidate.preference, -(candidate.choices[0][0].pod.since or math.inf), -candidate.size
+def _make_room(remembered: dict[Hashable, Any]) -> None:
+    if len(remembered) >= _MOST_REMEMBERED:
+        remembered.clear()
 
 
 def spare_members(gang: Gang, role: Role) -> int:

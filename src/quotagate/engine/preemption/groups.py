@@ -3,6 +3,7 @@
 from bisect import insort
 from collections.abc import Hashable, Iterable
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 from quotagate.engine.cache.cluster import Cache
@@ -14,18 +15,20 @@ from quotagate.engine.preemption.rules import can_be_evicted
 class Alike(list[PodRecord]):
     """Youngest first. A search may pause while it holds one, so a change makes a new one."""
 
+    def __init__(self, records: Iterable[PodRecord] = ()) -> None:
+        super().__init__(records)
+        # Whatever a search has worked out from these pods, for the next.
+        self.derived: dict[Hashable, Any] = {}
+
     @cached_property
     def singly(self) -> list[Workload]:
         return list(zip(self))
 
-    @cached_property
-    def derived(self) -> dict[Hashable, Any]:
-        """Whatever a search has worked out from these pods, for the next."""
-        return {}
 
-
-class _Grouping:
+class Grouping:
     def __init__(self, cache: Cache, records: Iterable[PodRecord]) -> None:
+        # Whatever a search has worked out from all of the groups, until one of them changes.
+        self.derived: dict[Hashable, Any] = {}
         self.budgets_seen = cache.budgets.changes
         self.keys: dict[PodRecord, Hashable] = {}
         self.groups: dict[Hashable, Alike] = {}
@@ -50,25 +53,23 @@ class _Grouping:
                 if cache.wins.is_current(record):
                     self.winners[record] = None
         for key, group in changed.items():
+            self.derived.clear()
             self.groups[key] = group
             if not group:
                 del self.groups[key]
 
 
-def alike_among(cache: Cache, records: Iterable[PodRecord]) -> Iterable[Alike]:
-    return _Grouping(cache, records).groups.values()
-
-
-def alike_in(cache: Cache, quota: Quota) -> Iterable[Alike]:
+def grouping_of(cache: Cache, quota: Quota) -> Grouping:
     """A quota's groups are kept from one search to the next, and follow the pods that change."""
-    known: _Grouping | None = quota.grouping
+    known: Grouping | None = quota.grouping
     if known is None or known.budgets_seen != cache.budgets.changes:
-        known = quota.grouping = _Grouping(cache, cache.ledger.of_quota(quota.name))
+        known = quota.grouping = Grouping(cache, cache.ledger.of_quota(quota.name))
     elif quota.changed_pods or known.winners:
-        changed = [*quota.changed_pods, *(r for r in known.winners if not cache.wins.is_current(r))]
-        known.refile(cache, {r: r.quota is quota and cache.ledger.has(r) for r in changed})
+        changed = [*quota.changed_pods, *filterfalse(cache.wins.is_current, known.winners)]
+        if changed:
+            known.refile(cache, {r: r.quota is quota and cache.ledger.has(r) for r in changed})
     quota.changed_pods.clear()
-    return known.groups.values()
+    return known
 
 
 def _likeness(cache: Cache, record: PodRecord) -> Hashable:

@@ -117,7 +117,8 @@ class Plans:
             by_min = next((each for each in (rights, *left) if each.by_min), None)
             if plan and by_min and _is_dear_by_share(plan):
                 rights, version = by_min._replace(share_first=False), self._cache.version
-                other, _ = yield from self._with(rights, request, tier, timing, Obstacles())
+                most = sum(victim.work for victim in plan.victims) / _FAR_LESS
+                other, _ = yield from self._with(rights, request, tier, timing, Obstacles(), most)
                 if other and _loses_far_less(other, plan):
                     return other, later
                 if version != self._cache.version:
@@ -128,7 +129,13 @@ class Plans:
         return None, later
 
     def _with(
-        self, rights: Rights, request: Request, tier: Tier, timing: Timing, obstacles: Obstacles
+        self,
+        rights: Rights,
+        request: Request,
+        tier: Tier,
+        timing: Timing,
+        obstacles: Obstacles,
+        most_work: float = math.inf,
     ) -> Pausable[tuple[Plan | None, float]]:
         first, later, within = request.first, math.inf, EVERYWHERE
         if self.prospects.has_none(request, by_min=bool(rights.by_min)):
@@ -142,6 +149,8 @@ class Plans:
                 self._findings[key] = Findings(candidates, self.prospects)
             findings, obstacles.rival = self._findings[key], None
             draft = yield from Planner(request, view, findings, obstacles).draft(within)
+            if draft and sum(victim.work for victim in draft.victims) > most_work:
+                return None, later
             if plan := draft and self._confirm(request, tier, draft, timing, obstacles):
                 return plan, later
             later = min(later, findings.candidates.next_horizon)

@@ -116,8 +116,11 @@ class Search:
             return sum(min(freed.get(r, 0) / gap, 1) for r, gap in on_node.items())
 
         def relieves(victim: Victim) -> float:
-            freed = victim.candidate.relief
-            return sum([min(freed.get(level, 0) / gap, 1) for level, gap in levels.items()])
+            relief, part = victim.candidate.relief, 0.0
+            for level, gap in levels.items():
+                freed = relief.get(level, 0)
+                part += freed / gap if freed < gap else 1
+            return part
 
         if node:
             return self._best_first(self.nodes[node], clears)
