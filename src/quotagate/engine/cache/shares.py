@@ -79,9 +79,10 @@ def _divide(parent: Account, total: int) -> dict[Account, int]:
 def _split(pool: int, weights: list[int]) -> list[int]:
     """Divide by weight; the units that rounding leaves go to the largest remainders."""
     whole = sum(weights)
-    gains = [pool * weight // whole for weight in weights]
+    parts = [pool * weight for weight in weights]
+    gains = [part // whole for part in parts]
     if left := pool - sum(gains):
-        remainders = [pool * weight % whole for weight in weights]
+        remainders = [part % whole for part in parts]
         for index in sorted(range(len(weights)), key=remainders.__getitem__, reverse=True)[:left]:
             gains[index] += 1
     return gains

@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -35,6 +35,10 @@ class Ground(NamedTuple):
     only_above_min: bool
     # Levels from the owner up to the ancestor that they share.
     distance: int
+
+
+# There are few, and every search asks for that of every quota.
+_ground = lru_cache(Ground)
 
 
 class Preference(NamedTuple):
@@ -176,7 +180,13 @@ class Candidates:
         grouping = Grouping(self._cache, (r for r in records if self.ground(r.quota)))
         return sorted(self._from(grouping.groups.values()), key=cheapness)
 
-    def of(self, quota: Quota) -> list[Candidate]:
+    def with_pod(self, record: PodRecord) -> list[Candidate]:
+        """The pod by itself, and with all that must go with it."""
+        if not (self.ground(record.quota) and can_be_evicted(self._cache, record)):
+            return []
+        return [] if record.placeholder else self._from([Alike([record])])
+
+    def of(self, quota: Quota) -> Sequence[Candidate]:
         """Most quotas have not changed since the last search, and offer the same candidates."""
         cache, grouping = self._cache, grouping_of(self._cache, quota)
         is_special = cache.tree.terms or cache.tree.pools or cache.policy.min_run_time
@@ -184,14 +194,16 @@ class Candidates:
             return self._from(grouping.groups.values())
         if (key := (self.ground(quota), self._scale_key)) not in grouping.derived:
             _make_room(grouping.derived)
-            plain = [group for group in grouping.groups.values() if self._is_plain(group[0])]
-            rest = [group for group in grouping.groups.values() if not self._is_plain(group[0])]
-            grace = max((group[0].pod.grace for group in plain), default=0)
+            plain: list[Alike] = []
+            rest: list[Alike] = []
+            for group in grouping.groups.values():
+                (plain if self._is_plain(group[0]) else rest).append(group)
+            grace = max([group[0].pod.grace for group in plain], default=0)
             grouping.derived[key] = [*filter(None, map(self._remembered, plain))], grace, rest
         found, grace, rest = grouping.derived[key]
         if self.timing.due + grace > self.timing.horizon:
             return self._from(grouping.groups.values())
-        return [*found, *self._from(rest)] if rest else list(found)
+        return [*found, *self._from(rest)] if rest else found
 
     def _from(self, groups: Iterable[Alike]) -> list[Candidate]:
         found: dict[Candidate | None, None] = {}
@@ -338,17 +350,20 @@ class Candidates:
             return Ground(False, 0) if rights.displaces else None
         if quota.parent is None or not (rights.by_share or rights.by_min):
             return None
-        shared = next(filter(self._distances.__contains__, quota.path), None)
-        distance = self._distances[shared] if shared else MAX_DEPTH + 1
+        distance = MAX_DEPTH + 1
+        for level in quota.path:
+            if level in self._distances:
+                distance = self._distances[level]
+                break
         # Its pods may be on the nodes of the owner's pool, whatever its share of its own tree.
         if distance > MAX_DEPTH and self._request and self._cache.tree.pool_of(self._request.quota):
             return Ground(False, 0)
         for account in filter(None, map(quota.accounts.get, rights.by_share)):
             if quota in self._distances or usage(account) + account.planned > runtime(account):
-                return Ground(False, distance)
+                return _ground(False, distance)
         for account in filter(None, map(quota.accounts.get, rights.by_min)):
             if usage(account) + account.planned > account.min:
-                return Ground(rights.share_first, distance)
+                return _ground(rights.share_first, distance)
         return None
 
 

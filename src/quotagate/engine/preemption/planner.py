@@ -248,7 +248,7 @@ class Planner:
             return among(info.pods)
         about = self._cache.peers.about
         apart = {**in_the_way, **{r: None for r in info.pods if about(r.pod)}}
-        found = [each for record in apart for each in among([record])]
+        found = [each for record in apart for each in self._candidates.with_pod(record)]
         found += among(record for record in info.pods if record not in apart)
         return sorted(dict.fromkeys(found), key=cheapness)
 

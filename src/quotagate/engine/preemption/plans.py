@@ -222,9 +222,9 @@ class Plans:
         self, chosen: VictimSet, candidates: Candidates, pods: tuple[PodRecord, ...], *, whole: bool
     ) -> Victim | None:
         first = next((r for r in pods if self._cache.ledger.has(r) and not r.placeholder), None)
-        for candidate in candidates.among(
-            [first] if first and first not in chosen.victim_of else []
-        ):
+        if first is None or first in chosen.victim_of:
+            return None
+        for candidate in candidates.with_pod(first):
             if candidate.whole_gang == whole:
                 chosen.take(victim := Victim(candidate, candidate.choices[0], self._cache.now))
                 return victim

@@ -200,12 +200,12 @@ class Wakeups:
             self.signal(quota)
             for account in quota.accounts.values():
                 for kind, buckets in self._gauges.get(account, _NO_GAUGES).items():
-                    if kind is not BelowShare:
-                        self._read_gauges(buckets)
+                    if kind is not BelowShare and (gauge := buckets[0][2].gauge):
+                        self._push_up_to(gauge.read(self._cache), buckets)
                 if account in self._share_watches.get(account.parent, ()):
                     changed.setdefault(account.parent, []).append(account)
-        for root in changed.get(None, ()):
-            self._read_shares(root, changed)
+        if None in changed:
+            self._read_shares(changed[None], changed)
 
     def nodes_gained(self, gained: NodeSet) -> None:
         for bucket in [bucket for bucket, nodes in self._on_nodes.items() if nodes & gained]:
@@ -238,26 +238,25 @@ class Wakeups:
         for bucket in self.search_timers.due(self._cache.now):
             self._push(bucket)
 
-    def _read_gauges(self, buckets: list[tuple[int, int, Bucket]]) -> None:
-        gauge = buckets[0][2].gauge
-        assert gauge is not None
-        reading = gauge.read(self._cache)
+    def _push_up_to(self, reading: int, buckets: list[tuple[int, int, Bucket]]) -> None:
         for amount, _, bucket in buckets:
             if amount > reading:
                 break
             self._push(bucket)
 
-    def _read_shares(self, account: Account, changed: dict[Account | None, list[Account]]) -> None:
+    def _read_shares(
+        self, accounts: Iterable[Account], changed: dict[Account | None, list[Account]]
+    ) -> None:
         """Only where it is divided anew can a share move that nothing was posted to."""
-        if buckets := self._gauges.get(account, _NO_GAUGES).get(BelowShare):
-            self._read_gauges(buckets)
-        if account in self._share_watches:
-            total = runtime(account)
-            is_tight = account.children_want > total or account.unweighted_children
-            division = (total, account.shifts) if is_tight else (0, None)
-            is_new, self._divided[account] = self._divided.get(account) != division, division
-            for child in self._share_watches[account] if is_new else changed.get(account, ()):
-                self._read_shares(child, changed)
+        for account in accounts:
+            if buckets := self._gauges.get(account, _NO_GAUGES).get(BelowShare):
+                self._push_up_to(runtime(account) - account.staying, buckets)
+            if children := self._share_watches.get(account):
+                total = runtime(account)
+                is_tight = account.children_want > total or account.unweighted_children
+                division = (total, account.shifts) if is_tight else (0, None)
+                is_new, self._divided[account] = self._divided.get(account) != division, division
+                self._read_shares(children if is_new else changed.get(account, ()), changed)
 
     def _wake_all(self, bucket: Bucket) -> None:
         for waiter in [waiter for each in bucket.waiters.values() for _, waiter in each]:
