@@ -76,7 +76,19 @@ def must_allow(plain, unit, flavor, victims, seating):
     return all(map(owes, parts))
 
 
-def owed_set(plain, unit, may_go):
+def would_be_taken(plain, seating, victims, rivals):
+    """Whether one of these released pods could land in the room that is cleared."""
+    gone = [*victims, *plain.held]
+    return any(
+        rival.placement.allows(node.name, node.labels, node.taints)
+        and not plain.nodes_lack([rival], [node.name], gone)
+        for rival in rivals
+        if rival not in victims
+        for node in map(plain.nodes.get, seating)
+    )
+
+
+def owed_set(plain, unit, may_go, rivals=()):
     """The smallest set of victims that would make room and that the owner is owed, if any."""
     pods = [pod for pod in plain.admitted if pod.quota not in (None, unit[0].quota)]
     pods = [pod for pod in pods if pod.preemptible and pod.grace_ends is None and may_go(pod)]
@@ -89,9 +101,10 @@ def owed_set(plain, unit, may_go):
             for victims in combinations(owing, size):
                 if pieces(plain, victims) is None or plain.levels_lack(unit, flavor, victims):
                     continue
-                seatings = plain.seatings(unit, flavor, victims)
-                if any(must_allow(plain, unit, flavor, victims, each) for each in seatings):
-                    return victims
+                for seating in plain.seatings(unit, flavor, victims):
+                    is_safe = not would_be_taken(plain, seating, victims, rivals)
+                    if is_safe and must_allow(plain, unit, flavor, victims, seating):
+                        return victims
     return None
 
 

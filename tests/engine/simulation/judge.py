@@ -8,7 +8,7 @@ from quotagate.engine.model.objects import Stage
 from quotagate.engine.model.terms import NO_TERMS
 from tests.engine.simulation import brute
 from tests.engine.simulation.holds import ahead_in_its_quota, has_held_room, holds
-from tests.engine.simulation.makers import LONG_GRACE
+from tests.engine.simulation.owners import Owners
 from tests.engine.simulation.start_times import StartTimes
 
 _PLANNED = (Reason.RECLAIM_PLANNED, Reason.MIN_RUN_TIME, Reason.EVICTION_LIMIT)
@@ -21,8 +21,7 @@ class Judge:
         self.evictions = []
         # How often each check had something to check.
         self.seen = Counter()
-        # In the calm: the pods that evictions were for, and whether any victim was a slow one.
-        self._owners = {}
+        self._owners = Owners(self.seen)
         # Workloads that evicted somebody, and those of them that were then evicted.
         self._winners, self._losers = set(), set()
         # In the calm: gangs that started.
@@ -56,6 +55,7 @@ class Judge:
                 assert plain.sums(own)[level, resource] <= most, "promise 1: member max"
         if world.is_calm:
             self._start_times.saw_start(plain, pod)
+            self._owners.saw_start(plain, pod)
         members = [p for p in plain.gang_of(pod) if p.uid not in world.evicted]
         is_first = pod.gang and all(p.stage is Stage.GATED for p in members)
         if is_first and world.is_calm:
@@ -95,8 +95,7 @@ class Judge:
         victims = [p for p in plain.admitted if p.uid in {e.pod.uid for e in batch}]
         leaving = [p for p in plain.admitted if p.grace_ends or p.uid in world.evicted]
         if world.is_calm:
-            is_slow = any(pod.grace == LONG_GRACE and pod.node for pod in (*victims, *leaving))
-            self._owners[owner.uid] = is_slow or self._has_an_equal_rival(plain, owner)
+            self._owners.saw_reclaim(plain, owner, [*victims, *leaving])
         plain.admitted = [p for p in plain.admitted if p.grace_ends or p.uid not in world.evicted]
         parts = brute.pieces(plain, victims)
         assert parts is not None, "promise 10: a gang was left below its minimum"
@@ -116,18 +115,6 @@ class Judge:
         for piece in (piece for piece in parts if piece[0].quota == owner.quota):
             assert all(pod.priority < owner.priority for pod in piece)
         self._check_nobody_is_sparable(plain, owner, batch, victims, leaving)
-
-    def _has_an_equal_rival(self, plain, owner):
-        """Of two pods that are released already, and have a right to a node, either may get it."""
-        rivals = [p for p in plain.admitted if p.node is None and p != owner and not p.grace_ends]
-        has_rival = owner.stage is Stage.UNSCHEDULABLE and any(
-            rival.quota == owner.quota
-            or not rival.preemptible
-            or plain.used[rival.quota, "gpu"] <= plain.runtime[rival.quota, "gpu"]
-            for rival in rivals
-        )
-        self.seen["released owners with a rival"] += has_rival
-        return has_rival
 
     def _check_nobody_is_sparable(self, plain, owner, batch, victims, leaving):
         """Exact wherever one plan is all that is under way. `check_owners` covers the rest."""
@@ -149,6 +136,7 @@ class Judge:
 
     def saw_rest(self, world):
         self._start_times.saw_rest(world)
+        self._owners.saw_rest(world.truth["pod"])
 
     # At any moment
 
@@ -182,14 +170,9 @@ class Judge:
     # At rest
 
     def check_owners(self, world):
-        """Each eviction's owner has started, unless a slow victim left time for a better right."""
         pods = world.truth["pod"]
-        for uid, is_slow in self._owners.items():
-            self.seen["owners"] += 1
-            if uid in pods and _unit(world.plain(), pods[uid]) is None:
-                # Its user has since deleted the gang that it names.
-                continue
-            assert is_slow or uid not in pods or pods[uid].node, f"promise 5: in vain for {uid}"
+        # Its user may since have deleted the gang that it names.
+        self._owners.check(pods, lambda pod: _unit(world.plain(), pod) is not None)
         for leader in filter(None, map(pods.get, self._started)):
             workers = [p for p in world.pods_of(leader.gang) if not (p.leader or p.grace_ends)]
             if leader.node and not leader.grace_ends and leader.gang in world.workloads:
@@ -242,11 +225,8 @@ class Judge:
         for flavor in flavors:
             if plain.within_share(unit) or may_borrow:
                 assert not plain.has_room(unit, flavor), f"promise 4: {pod.name} fits, but {wait}"
-        if any(p.grace_ends for p in plain.admitted) or len(plain.held) > len(plain.expected):
-            # Room is changing hands. Whoever then still waits is judged at the next rest.
-            return
         if plain.policy.reclaim != "off" and not plain.policy.guarantee_usage and flavors:
-            self._check_guarantee(plain, unit, wait, unplaced)
+            self._check_guarantee(plain.once_leaving_pods_have_gone(), unit, wait, unplaced)
 
     def _check_guarantee(self, plain, unit, wait, unplaced):
         if not plain.within_share(unit) and not any(
@@ -258,11 +238,11 @@ class Judge:
         if rival := re.search(r"pod \w+/(\S+) is released, has no node", wait.message):
             assert rival[1] in [pod.name for pod in unplaced], f"promise 7: {wait}"
             self.seen["rivals"] += 1
-            return
         self.seen["guarantees"] += 1
         # Once it has won room and lost it, it is owed no other winner's room.
         spared = self._winners if _kind(unit[0]) in self._losers else ()
-        found = brute.owed_set(plain, unit, lambda pod: pod.labels["app"] not in spared)
+        rivals = unplaced if rival else ()
+        found = brute.owed_set(plain, unit, lambda pod: pod.labels["app"] not in spared, rivals)
         names = [pod.name for pod in found or ()]
         assert found is None, f"promise 2: {unit[0].name} waits, {names} could go; {wait.message}"
 

@@ -1,6 +1,7 @@
 """The books and the admission rule, worked out the slow and obvious way with no engine code."""
 
 from collections import Counter
+from copy import copy
 from functools import cached_property
 from itertools import combinations_with_replacement
 
@@ -41,6 +42,16 @@ class Plain:
     def _is_stuck(self, pod):
         ends = pod.grace_ends
         return ends is not None and ends + self.policy.terminating_timeout <= self.now
+
+    def once_leaving_pods_have_gone(self):
+        """With the shares of today."""
+        later = copy(self)
+        later.runtime = self.runtime
+        later.admitted = [pod for pod in self.admitted if pod.grace_ends is None]
+        later.on_nodes = [(pod, node) for pod, node in self.on_nodes if pod.grace_ends is None]
+        later.used = later.sums(later.admitted)
+        later.taken = later.used + later.sums(later.held)
+        return later
 
     def _path(self, name):
         return [] if name is None else [name, *self._path(self.quotas[name].parent)]

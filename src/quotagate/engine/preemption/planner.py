@@ -49,8 +49,15 @@ class Planner:
     """The books may change whenever it pauses, so its draft must be confirmed afterwards."""
 
     def __init__(
-        self, request: Request, view: WhatIf, findings: Findings, obstacles: Obstacles
+        self,
+        request: Request,
+        view: WhatIf,
+        findings: Findings,
+        obstacles: Obstacles,
+        given: Sequence[Victim] = (),
     ) -> None:
+        """`given` are victims in any case. A draft need not list them."""
+        self._given = given
         self._request = request
         self._cache = request.cache
         self._view = view
@@ -68,6 +75,7 @@ class Planner:
         )
         if not rights.must_reach_share:
             chosen.borrowed = {account.resource for account in self._entitlement.beyond_share}
+        chosen.take_all(self._given)
         return chosen
 
     def is_acceptable(self, chosen: VictimSet) -> bool:

@@ -160,7 +160,29 @@ class Plans:
                 within &= ~nodes
                 obstacles.last_rival = obstacles.rival
             elif is_fresh:
-                return None, later
+                break
+        if within != EVERYWHERE and (rival := obstacles.last_rival):
+            plan = yield from self._rivals_first(rights, request, tier, timing, rival)
+        return plan, later
+
+    def _rivals_first(
+        self, rights: Rights, request: Request, tier: Tier, timing: Timing, rival: PodRecord | None
+    ) -> Pausable[Plan | None]:
+        """The cheapest victims may have used up what a rival's quota owes, where others do not."""
+        view, given = self._view(request, tier, timing), list[Victim]()
+        candidates = self._candidates(view, request, rights, timing)
+        while rival and (options := candidates.with_pod(rival)):
+            given.append(Victim(options[0], options[0].choices[0], self._cache.now))
+            findings, obstacles = Findings(candidates, self.prospects), Obstacles()
+            draft = yield from Planner(request, view, findings, obstacles, given).draft(EVERYWHERE)
+            if draft is None:
+                break
+            draft = draft._replace(victims=[*given, *draft.victims])
+            if plan := self._confirm(request, tier, draft, timing, obstacles):
+                return plan
+            is_new = all(obstacles.rival not in victim.records for victim in given)
+            rival = obstacles.rival if is_new else None
+        return None
 
     def _view(self, request: Request, tier: Tier, timing: Timing) -> WhatIf:
         return self._queue.horizons.view(request, tier, timing.horizon, cautious=timing.cautious)

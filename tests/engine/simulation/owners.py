@@ -1,0 +1,67 @@
+"""Promise 5: the workload that an eviction was for then starts, or is seen to lose its room."""
+
+from dataclasses import dataclass
+
+from quotagate.engine.model.objects import Pod, Stage
+from tests.engine.simulation.makers import LONG_GRACE, RESOURCES
+
+
+@dataclass
+class Owner:
+    pod: Pod
+    # Its victims are slow to leave, and some right is better than its own.
+    can_be_outranked: bool
+    # Released pods with as good a right to a node. Any of them may get it first.
+    rivals: list[str]
+    lost_its_room: bool = False
+
+
+class Owners:
+    """The two ways to lose cleared room are the first of the limits in docs/reclaim.md."""
+
+    def __init__(self, seen):
+        self._seen = seen
+        self._by_uid = {}
+
+    def saw_reclaim(self, plain, pod, leaving):
+        is_slow = any(each.grace == LONG_GRACE and each.node for each in leaving)
+        is_best = not plain.flavors and _is_within(plain, pod, RESOURCES, plain.floor)
+        rivals = _equal_rivals(plain, pod) if pod.stage is Stage.UNSCHEDULABLE else []
+        self._by_uid[pod.uid] = Owner(pod, is_slow and not is_best, rivals)
+
+    def saw_start(self, plain, pod):
+        devices = ["gpu"] if pod.charge["gpu"] else RESOURCES
+        has_a_right = _is_within(plain, pod, devices, lambda *key: plain.runtime[key])
+        flavor = plain.charge(pod).keys() - set(RESOURCES)
+        if has_a_right or (flavor and _is_within(plain, pod, flavor, plain.floor)):
+            for owner in self._by_uid.values():
+                is_another = owner.pod.labels["app"] != pod.labels["app"]
+                owner.lost_its_room |= owner.can_be_outranked and is_another
+
+    def saw_rest(self, pods):
+        for owner in self._by_uid.values():
+            owner.lost_its_room |= any(uid in pods and pods[uid].node for uid in owner.rivals)
+
+    def check(self, pods, can_start):
+        for uid, owner in self._by_uid.items():
+            self._seen["owners"] += 1
+            if uid in pods and not pods[uid].node and can_start(pods[uid]):
+                assert owner.lost_its_room, f"promise 5: in vain for {uid}"
+                self._seen["owners that lost their room"] += 1
+
+
+def _is_within(plain, pod, resources, bound):
+    """The books count the pod already."""
+    asked = (r for r in resources if plain.charge(pod).get(r))
+    return all(plain.taken[pod.quota, r] <= bound(pod.quota, r) for r in asked)
+
+
+def _equal_rivals(plain, owner):
+    return [
+        rival.uid
+        for rival in plain.admitted
+        if rival.node is None and rival != owner and not rival.grace_ends
+        if rival.quota == owner.quota
+        or not rival.preemptible
+        or plain.used[rival.quota, "gpu"] <= plain.runtime[rival.quota, "gpu"]
+    ]
