@@ -90,6 +90,10 @@ class Plans:
             if slowest is None and self._cache.nominations.by_readiness.first_after(last):
                 timing = timing._replace(cautious=True)
                 slowest, _ = yield from self._by(request, tier, timing, obstacles)
+            own = [at for at, _, r in self._cache.leaving.after(last) if r.quota in request.quotas]
+            if slowest is None and own:
+                # They count against its min until they have gone, and no deadline hurries them.
+                return (yield from self.find(request, tier, due, own[0], obstacles))
         return slowest
 
     def again(self, plan: Plan) -> Plan | None:
