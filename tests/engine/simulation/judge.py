@@ -226,7 +226,7 @@ class Judge:
             if plain.within_share(unit) or may_borrow:
                 assert not plain.has_room(unit, flavor), f"promise 4: {pod.name} fits, but {wait}"
         if plain.policy.reclaim != "off" and not plain.policy.guarantee_usage and flavors:
-            self._check_guarantee(plain.once_leaving_pods_have_gone(), unit, wait, unplaced)
+            self._check_guarantee(plain.once_others_have_left(pod.quota), unit, wait, unplaced)
 
     def _check_guarantee(self, plain, unit, wait, unplaced):
         if not plain.within_share(unit) and not any(

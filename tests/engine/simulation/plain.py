@@ -43,12 +43,13 @@ class Plain:
         ends = pod.grace_ends
         return ends is not None and ends + self.policy.terminating_timeout <= self.now
 
-    def once_leaving_pods_have_gone(self):
-        """With the shares of today."""
+    def once_others_have_left(self, quota):
+        """With the shares of today. A quota's own terminating pods count until they are gone."""
         later = copy(self)
+        gone = [pod for pod, _ in self.on_nodes if pod.grace_ends and pod.quota != quota]
         later.runtime = self.runtime
-        later.admitted = [pod for pod in self.admitted if pod.grace_ends is None]
-        later.on_nodes = [(pod, node) for pod, node in self.on_nodes if pod.grace_ends is None]
+        later.admitted = [pod for pod in self.admitted if pod not in gone]
+        later.on_nodes = [(pod, node) for pod, node in self.on_nodes if pod not in gone]
         later.used = later.sums(later.admitted)
         later.taken = later.used + later.sums(later.held)
         return later

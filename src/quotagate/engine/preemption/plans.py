@@ -1,11 +1,11 @@
 """Finding the plan that frees a workload's room soonest, and confirming it against the books."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from quotagate.engine.cache.cluster import Cache
-from quotagate.engine.cache.nodes import NodeSet, fits, footprint
+from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.fit.nodes import EVERYWHERE, Places, all_fit, place
@@ -13,11 +13,11 @@ from quotagate.engine.fit.quota import entitlement_of
 from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.verdict import Entitlement
 from quotagate.engine.fit.whatif import Load, WhatIf
-from quotagate.engine.model.amounts import total
 from quotagate.engine.preemption.candidates import Candidates, Timing
 from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.planner import Draft, Findings, Planner
 from quotagate.engine.preemption.prospects import Prospects
+from quotagate.engine.preemption.rivals import detours, stop_rivals
 from quotagate.engine.preemption.rules import Rights, rights_of, tier_of
 from quotagate.engine.preemption.search import Pausable
 from quotagate.engine.preemption.victims import Victim, VictimSet
@@ -157,6 +157,10 @@ class Plans:
                 return None, later
             if plan := draft and self._confirm(request, tier, draft, timing, obstacles):
                 return plan, later
+            if draft and obstacles.rival:
+                for detour in detours(request, view, draft, within):
+                    if plan := self._confirm(request, tier, detour, timing, Obstacles()):
+                        return plan, later
             later = min(later, findings.candidates.next_horizon)
             # What it saw for an earlier pod may be out of date.
             del self._findings[key]
@@ -228,7 +232,7 @@ class Plans:
             if draft.lacked:
                 chosen.lacks_only(draft.lacked)
             for victim in draft.victims:
-                self._take(chosen, candidates, victim.records, whole=victim.candidate.whole_gang)
+                chosen.take_anew(victim.records, whole=victim.candidate.whole_gang)
             chosen.spare(list(chosen.victims))
             if not (chosen.suffices() and chosen.is_permitted()):
                 continue
@@ -238,64 +242,11 @@ class Plans:
                 plan = self._confirm(request, claimed, moved, timing, obstacles, is_due=is_due)
                 if plan is not None:
                     return plan
-            if self._stop_rivals(request, chosen, candidates) and planner.is_acceptable(chosen):
+            if stop_rivals(request, chosen, self._queue.backoff) and planner.is_acceptable(chosen):
                 return self._plan(request, claimed, chosen, candidates)._replace(
                     lacked=draft.lacked
                 )
         return None
-
-    def _take(
-        self, chosen: VictimSet, candidates: Candidates, pods: tuple[PodRecord, ...], *, whole: bool
-    ) -> Victim | None:
-        first = next((r for r in pods if self._cache.ledger.has(r) and not r.placeholder), None)
-        if first is None or first in chosen.victim_of:
-            return None
-        for candidate in candidates.with_pod(first):
-            if candidate.whole_gang == whole:
-                chosen.take(victim := Victim(candidate, candidate.choices[0], self._cache.now))
-                return victim
-        return None
-
-    def _stop_rivals(self, request: Request, chosen: VictimSet, candidates: Candidates) -> bool:
-        """A released pod cannot be gated again, so one that would take the room is a victim too."""
-        taken = []
-        for rival in list(self._rivals(request, chosen)):
-            for whole in (False, True):
-                if victim := self._take(chosen, candidates, (rival,), whole=whole):
-                    if chosen.is_permitted():
-                        taken.append(victim)
-                        break
-                    chosen.drop(victim)
-            # Between two released pods with a right to the room, either may be the first. Not
-            # so if the room would only go back to the quota that it is taken from.
-            losers = {r.quota for v in chosen.victims if not v.candidate.own for r in v.records}
-            if rival not in chosen.victim_of and (rival.quota in losers or not request.released):
-                chosen.obstacles.rival = rival
-                return False
-        chosen.spare([victim for victim in chosen.victims if taken and victim not in taken])
-        return True
-
-    def _rivals(self, request: Request, chosen: VictimSet) -> Iterator[PodRecord]:
-        cache, view = self._cache, chosen.view
-        waiting = [
-            (record, footprint(record.pod.requests), cache.allowed_nodes(record))
-            for record in (cache.unplaced if view.placed else ())
-            if not record.slot or record in view.gone
-            if not (record.is_leaving or record.pod.blocked_elsewhere)
-            and record not in request.amounts
-            and record not in chosen.victim_of
-            and record not in self._queue.backoff.entries
-        ]
-        for info in cache.nodes.each(cache.nodes.named(view.placed.values()) if waiting else 0):
-            # To the scheduler, room that is held for other plans is free too.
-            held = (r for r in info.pods if r.slot and not r.slot.now and r not in view.gone)
-            left = view.free_on(info)
-            cleared = total([left, view.placed_on(info.name), *Load(held).nodes.values()])
-            rivals = [r for r in waiting if r[2] & info.bit and fits(r[1], cleared)]
-            taken = total(need for _, need, _ in rivals)
-            if short := [name for name, amount in taken.items() if amount > left.get(name, 0)]:
-                chosen.also_lacks(short)
-                yield from (record for record, _, _ in rivals)
 
     def _plan(
         self, request: Request, claimed: Tier, chosen: VictimSet, candidates: Candidates

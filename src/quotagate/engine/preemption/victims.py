@@ -81,7 +81,7 @@ class VictimSet:
         # What the owner is beyond its share of.
         self.borrowed: set[str] = set()
         self.minds_peers = False
-        self._forced = candidates.timing.forced
+        self._candidates = candidates
         self._asked = asked
         self._targets = {a: view.usage_of(a) - amount for a, amount in must_free.items()}
         self._judge = Judge(view, candidates.rights, asked, unplanned=unplanned)
@@ -168,6 +168,18 @@ class VictimSet:
             for level in account.levels:
                 self._doubted.update(self._judged_by.pop(level, ()))
 
+    def take_anew(self, pods: Workload, *, whole: bool) -> Victim | None:
+        """The victim that these pods are by now, if they may still be one."""
+        cache = self.view.cache
+        first = next((r for r in pods if cache.ledger.has(r) and not r.placeholder), None)
+        if first is None or first in self.victim_of:
+            return None
+        for candidate in self._candidates.with_pod(first):
+            if candidate.whole_gang == whole:
+                self.take(victim := Victim(candidate, candidate.choices[0], cache.now))
+                return victim
+        return None
+
     def take_all(self, victims: Iterable[Victim]) -> None:
         for victim in victims:
             self.take(victim)
@@ -224,7 +236,7 @@ class VictimSet:
             if account := self._judge.standoff(core, borrowed):
                 obstacles.standoff = account
                 return False
-        if self._forced:
+        if self._candidates.timing.forced:
             return True
         for candidate in self._shielded:
             obstacles.shield = candidate.shield
