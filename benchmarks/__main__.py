@@ -8,7 +8,7 @@ from collections.abc import Callable
 import click
 import psutil
 
-from benchmarks import engine, hardware, jobs, policies, pressure, start_up
+from benchmarks import engine, hardware, jobs, policies, pressure, start_up, traces
 from benchmarks.cluster import full_cluster, growth, room_to_spare
 from benchmarks.cluster.contenders import CONTENDERS
 from benchmarks.cluster.workload import Sizes
@@ -50,7 +50,7 @@ def main(parts: tuple[str, ...], rounds: int, contenders: tuple[str, ...]) -> No
         "jobs": lambda: jobs.measure(Sizes(), rounds),
         "engine": engine.measure,
         "pressure": pressure.measure,
-        "traces": pressure.measure_traces,
+        "traces": traces.measure,
         "hardware": hardware.measure,
         "policies": policies.measure,
         "full-size": lambda: full_size.measure(Scale()),

@@ -1,11 +1,9 @@
-"""The engine in a full cluster, under large gangs, and on the production traces. In CPU time."""
+"""The engine in a full cluster, and under large gangs. In CPU time."""
 
 import random
 import time
-from pathlib import Path
 
 from benchmarks.engine import (
-    GPU,
     NOW,
     among_quotas,
     cluster,
@@ -17,17 +15,10 @@ from benchmarks.engine import (
     timed,
     times,
 )
-from benchmarks.report import Table, progress
-from quotagate.cli.scenes import scene_of_files
+from benchmarks.report import Table, ratio_row
 from quotagate.engine.model.decisions import Evict, Release
 from quotagate.engine.model.objects import GangSpec, QuotaSpec, Stage
 from quotagate.engine.model.selectors import Placement, Requirement
-from quotagate.settings.model import Values
-from quotagate.sim.demand import peak
-from quotagate.sim.replay import Scenario, replay
-from quotagate.sim.trace import read_trace
-
-TRACES = Path(__file__).parents[2] / "shared" / "traces"
 
 
 def pod_ends(quotas: int, events: int = 200) -> tuple[float, float]:
@@ -100,19 +91,6 @@ def beside_selectors(waiting: int, *, distinct: bool) -> float:
     return event_cost(engine, ["team"])
 
 
-def on_trace(name: str, part: float | None, capacity: int | None = None) -> tuple[float, object]:
-    progress(f"replaying {name} at {part or capacity}")
-    scene = scene_of_files([str(TRACES / f"{name}-quotas.yaml")], Values())
-    trace = read_trace(str(TRACES / f"{name}.csv"), (), progress)
-    most = peak(trace.rows, trace.resources)
-    size = {r: int(n * part) for r, n in most.items()} if part else {GPU: capacity}
-    scenario = Scenario(
-        [quota.spec for quota in scene.quotas], scene.policy._replace(capacity=size)
-    )
-    played = []
-    return cpu_seconds(lambda: played.append(replay(trace, scenario))), played[0]
-
-
 def measure(shrink: int = 1) -> list[Table]:
     """`shrink` divides the sizes, for a quick check that everything still runs."""
     easy = among_quotas(1000 // shrink, nested=False)
@@ -120,39 +98,12 @@ def measure(shrink: int = 1) -> list[Table]:
     gangs = [median_of_rounds(lambda n=n: gang_reclaims(n // min(shrink, 32))) for n in (256, 1024)]
     alike, distinct = (beside_selectors(2000 // shrink, distinct=each) for each in (False, True))
     rows = [
-        _row("A pod ends among 1,000 contended quotas, against an uncontended event", small, easy),
-        _row("The same among 10,000, against 1,000", large, small),
+        ratio_row(
+            "A pod ends among 1,000 contended quotas, against an uncontended event", small, easy
+        ),
+        ratio_row("The same among 10,000, against 1,000", large, small),
         ("Its longest stretch with no pause", f"{stall * 1000:.1f} ms", "", ""),
-        _row("A gang of 1,024 arrives and reclaims, against one of 256", gangs[1], gangs[0]),
-        _row("An event beside 2,000 distinct selectors, against 2,000 alike", distinct, alike),
+        ratio_row("A gang of 1,024 arrives and reclaims, against one of 256", gangs[1], gangs[0]),
+        ratio_row("An event beside 2,000 distinct selectors, against 2,000 alike", distinct, alike),
     ]
     return [Table("The engine under pressure, in CPU time", ("", "Cost", "Against", "Ratio"), rows)]
-
-
-def measure_traces() -> list[Table]:
-    if not TRACES.is_dir():
-        progress(f"the traces are not in {TRACES}")
-        return []
-    at_peak, _ = on_trace("services", 1)
-    rows = [
-        _row(
-            f"The services trace at {part:.0%} of its peak", on_trace("services", part)[0], at_peak
-        )
-        for part in (0.9, 0.8)
-    ]
-    _, played = on_trace("training", None, 1080)
-    hours = {True: 0.0, False: 0.0}
-    for stint in played.stints:
-        gpus = played.trace.rows[stint.row].requests[GPU]
-        hours[stint.evicted] += gpus * (stint.end - stint.start) / 3600
-    waits = sorted(played.waits())
-    lost = (f"{hours[True] / hours[False]:.2%}", f"{waits[len(waits) * 95 // 100]:.0f} s")
-    return [
-        Table("Contended replays, in CPU time", ("", "Cost", "At the peak", "Ratio"), rows),
-        Table("The training trace on 1,080 GPUs", ("GPU-hours lost", "p95 wait"), [lost]),
-    ]
-
-
-def _row(title: str, cost: float, against: float) -> tuple[str, ...]:
-    shown = (f"{s:.1f} s" if s >= 1 else f"{s * 1000:.3g} ms" for s in (cost, against))
-    return (title, *shown, f"{cost / against:.1f}")

@@ -41,3 +41,8 @@ class Spread:
 
 def progress(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def ratio_row(title: str, cost: float, against: float) -> tuple[str, ...]:
+    shown = (f"{s:.1f} s" if s >= 1 else f"{s * 1000:.3g} ms" for s in (cost, against))
+    return (title, *shown, f"{cost / against:.1f}")

@@ -63,3 +63,19 @@ def test_unplaced_borrowers_do_not_take_the_node_that_is_cleared_when_no_new_one
     cluster.wait_running("owner")
     assert len(set(cluster.evictions()).intersection(running)) == 1
     assert set(cluster.wait_running("b", 3)) < set(running)
+
+
+def test_the_cheapest_borrower_stays_if_its_quota_owes_only_its_unplaced_pod(cluster):
+    cluster.serve("--unschedulable-timeout", "2s", "--capacity", "nvidia.com/gpu=8")
+    cluster.nodes(1, gpu=2)
+    for name, least in (("a", 1), ("b", 1), ("c", 0)):
+        cluster.quota(name, {"gpu": least})
+    cluster.pod("dear", "c", gpu=1, priority=9)
+    cluster.wait_running("dear")
+    cluster.pod("cheap", "b", gpu=1)
+    cluster.wait_running("cheap")
+    cluster.pod("unplaced", "b", gpu=1)
+    wait_refused(cluster, "unplaced")
+    cluster.pod("owner", "a", gpu=1)
+    wait_for(cluster.states, {"owner": "Running", "cheap": "Running"})
+    assert sorted(cluster.evictions()) == ["dear", "unplaced"]

@@ -53,21 +53,6 @@ def test_a_borrower_cannot_hide_behind_a_gang_that_does_not_name_it(preemptible)
     assert (play.wait(30).evicted, play.running("owner")) == (["e"], ["owner"])
 
 
-@pytest.mark.parametrize("comes_back", [False, True])
-@pytest.mark.parametrize("arrives", [0, 100, HOUR])
-@pytest.mark.parametrize(("nodes", "unplaced"), [(4, 3), (1, 1), (6, 5)])
-def test_unplaced_borrowers_do_not_take_the_cleared_node(nodes, unplaced, arrives, comes_back):
-    play = borrowed(nodes, capacity={"gpu": 8 * (nodes + unplaced + 1)})
-    play.returning = {"b"} if comes_back else set()
-    play.add_many("unplaced", unplaced, "b", 8)
-    assert play.wait(arrives).gated() == []
-    play.add("a", "a", 8)
-    asked = play.now
-    assert play.wait(DAY).running("a") == ["a"]
-    assert play.started("a") <= asked + play.engine.policy.unschedulable_timeout + 2 * MINUTE
-    assert len([eviction for eviction in play.evictions if eviction.pod.node]) == 1
-
-
 def test_the_one_unshielded_node_of_501_is_cleared_at_the_time_first_announced():
     play = borrowed(501, pod=lambda index: SHIELDED if index < 500 else {})
     play.budget("none", app="shielded")
@@ -367,16 +352,3 @@ def test_an_elastic_member_does_not_start_alone_in_the_room_that_its_gang_left(d
     play.gang("g", 7, "b", minimum=4, grace=1)
     play.settle().add("a", "a")
     assert (play.wait(HOUR).running(), len(play.evicted)) == (["a"], 4)
-
-
-def test_a_released_owner_does_not_evict_pods_whose_replacements_would_take_the_room():
-    play = StrictPlay(4, capacity={"gpu": 9})
-    for name, least in (("a", 4), ("b", 3), ("c", 2)):
-        play.quota(name, least)
-    play.returning = {"b"}
-    play.add("slow", "c", 2, on="n0", grace_ends=play.now + HOUR)
-    play.add("b0", "b", 2, on="n0", grace=0)
-    play.add("b1", "b", 2, grace=0, stage=Stage.UNSCHEDULABLE, since=play.now)
-    play.add("a", "a", 4, stage=Stage.UNSCHEDULABLE, since=play.now - HOUR)
-    assert play.wait(30 * MINUTE).evicted == []
-    assert "ns/b1 is released, has no node yet" in play.why("a").message

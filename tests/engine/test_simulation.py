@@ -8,11 +8,13 @@ import pytest
 from quotagate.engine.cache.ledger import Ledger
 from quotagate.engine.engine import Engine
 from quotagate.engine.fit import quota
-from quotagate.engine.model.decisions import Evict
+from quotagate.engine.fit.verdict import Blocked
+from quotagate.engine.model.decisions import Evict, Reason
 from quotagate.engine.model.objects import Node, Pod, QuotaSpec, Stage
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.preemption import candidates, planner, victims
 from quotagate.engine.preemption.rules import Judge
+from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.wakeups import Wakeups
 from quotagate.engine.report import reasons
 from tests.engine.simulation import brute, makers
@@ -23,11 +25,11 @@ from tests.engine.simulation.world import World
 
 # With the seeds that have found a fault.
 SEEDS = [
-    *range(70), 102, 184, 200, 205, 312, 313, 420, 512, 531, 561, 563, 568, 577, 585, 666, 724,
-    1003, 1072, 1586, 1887, 1958, 2028, 2415, 2438, 2477, 2585, 3152, 3227, 3440, 3489, 4085, 4364,
-    4446, 4739, 4921, 5089, 5116, 5169, 6075, 6343, 7236, 7790, 7936, 8176, 9275, 9593, 10003,
-    10273, 12112, 12278, 13401, 13706, 16959, 16994, 17356, 17833, 18107, 18496, 18583, 18780,
-    18992,
+    *range(70), 102, 184, 200, 205, 312, 313, 420, 469, 512, 531, 561, 563, 568, 577, 585, 666, 724,
+    899, 1003, 1072, 1586, 1887, 1958, 2012, 2028, 2415, 2438, 2477, 2585, 3152, 3227, 3440, 3489,
+    4085, 4364, 4446, 4739, 4921, 5089, 5116, 5169, 6075, 6343, 6678, 7236, 7790, 7936, 8176, 9275,
+    9593, 10003, 10273, 12112, 12278, 13401, 13706, 16959, 16994, 17356, 17833, 18107, 18496, 18583,
+    18780, 18992,
 ]  # fmt: skip
 
 
@@ -83,6 +85,22 @@ def test_an_engine_that_breaks_a_promise_is_caught(promise, monkeypatch):
             if f"promise {promise}" in str(error):
                 return
     pytest.fail(f"no seed shows that promise {promise} is broken")
+
+
+def test_an_engine_that_evicts_for_a_workload_and_then_never_starts_it_is_caught(monkeypatch):
+    def shun_winners(queue, waiter, verdict=Queue.verdict):
+        found = verdict(queue, waiter)
+        return Blocked(*found[:3], Reason.NO_NODE, ()) if waiter.workload[0].win else found
+
+    monkeypatch.setattr(Queue, "verdict", shun_winners)
+    world = circle()
+    world.workloads.pop("urgent")
+    small = world.workloads.pop("small")
+    world.calm(60)
+    world.workloads["small"] = small
+    world.calm(3600)
+    with pytest.raises(AssertionError, match="promise 5: in vain"):
+        world.judge.check_owners(world)
 
 
 def circle():

@@ -95,6 +95,17 @@ def test_a_deadline_shorter_than_the_delay_wins(deadline):
     assert play.wait(deadline + 1).running("a") == ["a"]
 
 
+def test_the_deadline_waits_for_the_owners_own_leaving_pod_and_no_longer():
+    play = slowed("grace")
+    play.node("small", 4)
+    play.add("own", "a", 4, on="small", grace_ends=play.now + HOUR)
+    play.quota("c", 0, 1000)
+    play.add_many("hungry", 2, "c", 8, placement=selecting(host="none"))
+    play.add("a", "a", 8)
+    assert play.settle().why("a").reason in (Reason.RECLAIM_PLANNED, Reason.RECLAIM_DEADLINE)
+    assert (play.wait(HOUR + 1).running("a"), play.evicted) == (["a"], ["b0"])
+
+
 def test_the_deadline_passes_over_a_budget_that_the_engine_has_not_seen():
     play = slowed("budget")
     play.engine.remove_disruption_budget("ns", "budget0")

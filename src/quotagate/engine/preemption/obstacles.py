@@ -17,8 +17,8 @@ class Obstacles:
         self.shield: tuple[BudgetKey, ...] | PodRecord | None = None
         self.standoff: Account | None = None
         self.winner: PodRecord | None = None
-        # A released pod that would take the room: of the draft in hand, and of any so far.
-        self.rival: PodRecord | None = None
+        # Released pods that would take the room of the draft in hand. The first cannot be stopped.
+        self.rivals: list[PodRecord] = []
         self.last_rival: PodRecord | None = None
 
     @property

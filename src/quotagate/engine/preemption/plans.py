@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable
+from itertools import filterfalse
 from typing import NamedTuple
 
 from quotagate.engine.cache.cluster import Cache
@@ -145,51 +146,57 @@ class Plans:
         if self.prospects.has_none(request, by_min=bool(rights.by_min)):
             return None, later
         key = (first.signature, first.gang_key, request.flavors, rights, timing, tier)
-        view = self._view(request, tier, timing)
+        view, rivals = self._view(request, tier, timing), list[PodRecord]()
         while True:
             is_fresh = key not in self._findings
             if is_fresh:
                 candidates = self._candidates(view, request, rights, timing)
                 self._findings[key] = Findings(candidates, self.prospects)
-            findings, obstacles.rival = self._findings[key], None
+            findings, obstacles.rivals = self._findings[key], []
             draft = yield from Planner(request, view, findings, obstacles).draft(within)
             if draft and sum(victim.work for victim in draft.victims) > most_work:
                 return None, later
             if plan := draft and self._confirm(request, tier, draft, timing, obstacles):
                 return plan, later
-            if draft and obstacles.rival:
+            if draft and obstacles.rivals:
+                rivals = rivals or obstacles.rivals
                 for detour in detours(request, view, draft, within):
                     if plan := self._confirm(request, tier, detour, timing, Obstacles()):
                         return plan, later
             later = min(later, findings.candidates.next_horizon)
             # What it saw for an earlier pod may be out of date.
             del self._findings[key]
-            if obstacles.rival and within & (nodes := self._cache.allowed_nodes(obstacles.rival)):
+            rival = next(iter(obstacles.rivals), None)
+            if rival and within & (nodes := self._cache.allowed_nodes(rival)):
                 within &= ~nodes
-                obstacles.last_rival = obstacles.rival
+                obstacles.last_rival = rival
             elif is_fresh:
                 break
-        if within != EVERYWHERE and (rival := obstacles.last_rival):
-            plan = yield from self._rivals_first(rights, request, tier, timing, rival)
+        if rivals:
+            plan = yield from self._rivals_first(rights, request, tier, timing, rivals)
         return plan, later
 
     def _rivals_first(
-        self, rights: Rights, request: Request, tier: Tier, timing: Timing, rival: PodRecord | None
+        self, rights: Rights, request: Request, tier: Tier, timing: Timing, rivals: list[PodRecord]
     ) -> Pausable[Plan | None]:
-        """The cheapest victims may have used up what a rival's quota owes, where others do not."""
-        view, given = self._view(request, tier, timing), list[Victim]()
+        """The cheapest victims may have used up what the rivals' quotas owe, where others don't."""
+        view, given = self._view(request, tier, timing), dict[PodRecord, Victim]()
         candidates = self._candidates(view, request, rights, timing)
-        while rival and (options := candidates.with_pod(rival)):
-            given.append(Victim(options[0], options[0].choices[0], self._cache.now))
+        while not all(map(given.get, rivals)):
+            for rival in filterfalse(given.get, rivals):
+                if not (options := candidates.with_pod(rival)):
+                    return None
+                victim = Victim(options[0], options[0].choices[0], self._cache.now)
+                given.update(dict.fromkeys((rival, *victim.records), victim))
             findings, obstacles = Findings(candidates, self.prospects), Obstacles()
-            draft = yield from Planner(request, view, findings, obstacles, given).draft(EVERYWHERE)
-            if draft is None:
-                break
-            draft = draft._replace(victims=[*given, *draft.victims])
+            victims = list(dict.fromkeys(given.values()))
+            planner = Planner(request, view, findings, obstacles, victims)
+            if (draft := (yield from planner.draft(EVERYWHERE))) is None:
+                return None
+            draft = draft._replace(victims=victims + draft.victims)
             if plan := self._confirm(request, tier, draft, timing, obstacles):
                 return plan
-            is_new = all(obstacles.rival not in victim.records for victim in given)
-            rival = obstacles.rival if is_new else None
+            rivals = obstacles.rivals
         return None
 
     def _view(self, request: Request, tier: Tier, timing: Timing) -> WhatIf:

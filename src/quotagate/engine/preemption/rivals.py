@@ -15,8 +15,8 @@ from quotagate.engine.queue.backoff import BackoffTable
 
 def stop_rivals(request: Request, chosen: VictimSet, backoff: BackoffTable) -> bool:
     """Makes each a victim too. False if one would still take the room."""
-    taken = []
-    for rival in list(_rivals(request, chosen, backoff)):
+    taken, rivals = [], list(_rivals(request, chosen, backoff))
+    for rival in rivals:
         for whole in (False, True):
             if victim := chosen.take_anew((rival,), whole=whole):
                 if chosen.is_permitted():
@@ -27,7 +27,7 @@ def stop_rivals(request: Request, chosen: VictimSet, backoff: BackoffTable) -> b
         # so if the room would only go back to the quota that it is taken from.
         losers = {r.quota for v in chosen.victims if not v.candidate.own for r in v.records}
         if rival not in chosen.victim_of and (rival.quota in losers or not request.released):
-            chosen.obstacles.rival = rival
+            chosen.obstacles.rivals = [rival, *rivals]
             return False
     chosen.spare([victim for victim in chosen.victims if taken and victim not in taken])
     return True
