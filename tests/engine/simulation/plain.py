@@ -33,6 +33,8 @@ class Plain:
         self.expected = [pod for pod, _ in held if pod.uid not in objects["pod"]]
         # Released pods that have been without a node for so long that the capacity ignores them.
         self.overdue = []
+        # Victims that are yet to be evicted. Their room is in `held` already.
+        self.planned = []
         self.paths = {None: []}
         self.children = {name: [] for name in (None, *self.quotas)}
         for name in sorted(self.quotas):
@@ -44,9 +46,10 @@ class Plain:
         return ends is not None and ends + self.policy.terminating_timeout <= self.now
 
     def once_others_have_left(self, quota):
-        """With the shares of today. A quota's own terminating pods count until they are gone."""
+        """With the shares of today. A quota's own leaving pods count until they are gone."""
         later = copy(self)
-        gone = [pod for pod, _ in self.on_nodes if pod.grace_ends and pod.quota != quota]
+        leaving = [pod for pod, _ in self.on_nodes if pod.grace_ends] + self.planned
+        gone = [pod for pod in leaving if pod.quota != quota]
         later.runtime = self.runtime
         later.admitted = [pod for pod in self.admitted if pod not in gone]
         later.on_nodes = [(pod, node) for pod, node in self.on_nodes if pod not in gone]

@@ -64,6 +64,7 @@ class World:
         plain = Plain(self.policy, seen, self.released, self.now, self.flavors, chosen, held)
         plain.expected += [r.pod for r in records if r.placeholder and r.pod not in plain.expected]
         plain.overdue = [r.pod for r in records if r.state is State.OVERDUE and not r.is_leaving]
+        plain.planned = [r.pod for r in records if r.victim_of]
         return plain
 
     # The watch
