@@ -48,15 +48,16 @@ def _starting_runtime(account: Account, parent: Account, total: int) -> int:
 
 def _divide(parent: Account, total: int) -> dict[Account, int]:
     runtimes, hungry = {}, []
-    scaled = max(total, 0)
-    is_scaled = parent.scales_mins and scaled < parent.children_min
+    scaled, mins = max(total, 0), parent.children_min
+    is_scaled = parent.scales_mins and scaled < mins
     for child in parent.children:
         # `_starting_runtime`, without its three calls for each of many siblings.
-        start = scaled * child.min // parent.children_min if is_scaled else child.min
-        start = start if start < child.want else child.want
-        runtimes[child] = start = start if start > child.guaranteed else child.guaranteed
-        if start < child.want and child.weight:
+        start, want = scaled * child.min // mins if is_scaled else child.min, child.want
+        if start >= want:
+            start = want
+        elif child.weight and want > child.guaranteed:
             hungry.append(child)
+        runtimes[child] = start if start > child.guaranteed else child.guaranteed
     pool = total - sum(runtimes.values())
     # Later sorts are stable, so this order breaks their ties.
     hungry.sort(key=attrgetter("quota"))
@@ -65,13 +66,12 @@ def _divide(parent: Account, total: int) -> dict[Account, int]:
         pool = 0
         still_hungry = []
         for child, gain in zip(hungry, gains, strict=True):
-            surplus = runtimes[child] + gain - child.want
-            if surplus >= 0:
-                runtimes[child] = child.want
-                pool += surplus
-            else:
-                runtimes[child] += gain
+            if (share := runtimes[child] + gain) < child.want:
+                runtimes[child] = share
                 still_hungry.append(child)
+            else:
+                runtimes[child] = child.want
+                pool += share - child.want
         hungry = still_hungry
     return runtimes
 

@@ -15,20 +15,28 @@ from quotagate.engine.model.amounts import NOTHING, Amounts, add_to
 class Load:
     """What some pods take from quotas and from nodes."""
 
-    __slots__ = ("charge", "nodes", "overdue", "records")
+    __slots__ = ("_held_nodes", "_nodes", "charge", "overdue", "records")
 
     def __init__(self, records: Iterable[PodRecord], *, held_nodes: bool = True) -> None:
         self.records = tuple(records)
         self.charge: ByAccount = {}
         # The part of the charge that the capacity no longer counts.
         self.overdue: ByAccount = {}
-        self.nodes: dict[str, dict[str, int]] = {}
+        self._held_nodes = held_nodes
+        self._nodes: dict[str, dict[str, int]] | None = None
         for record in self.records:
             record.quota.add_own(self.charge, record.amounts)
             if record.state is State.OVERDUE:
                 record.quota.add_own(self.overdue, record.amounts)
-            if (slot := record.slot) and (held_nodes or not record.nomination):
-                add_to(self.nodes.setdefault(slot.node, {}), footprint(slot.requests))
+
+    @property
+    def nodes(self) -> dict[str, dict[str, int]]:
+        if self._nodes is None:
+            self._nodes = {}
+            for record in self.records:
+                if (slot := record.slot) and (self._held_nodes or not record.nomination):
+                    add_to(self._nodes.setdefault(slot.node, {}), footprint(slot.requests))
+        return self._nodes
 
 
 class WhatIf(Overlay):
@@ -39,7 +47,7 @@ class WhatIf(Overlay):
         self.cache = cache
         self._under = under
         # The holds for starving workloads. They alone take room now as well as later.
-        self.holds = [layer for layer in under if not isinstance(layer, WhatIf)]
+        self.holds = [layer for layer in under if not isinstance(layer, WhatIf)] if under else []
         # Pods that are taken away, leaving pods that stay after all, and pods put on nodes.
         self.gone: dict[PodRecord, None] = {}
         self.back: dict[PodRecord, None] = {}
@@ -81,13 +89,15 @@ class WhatIf(Overlay):
                 self.remove(load)
             else:
                 gated += nomination.workload
-        self.remove(Load(gated))
+        if gated:
+            self.remove(Load(gated))
 
     def lift(self, *nominations: Nomination) -> None:
         """As if they had never been made: no room is held, and their planned victims stay."""
         self.unhold(*nominations)
         victims = (v for each in nominations if each.due is not None for v in each.victims)
-        self.restore(Load([v for v in victims if v.state <= State.BOUND and not v.is_terminating]))
+        if planned := [v for v in victims if v.state <= State.BOUND and not v.is_terminating]:
+            self.restore(Load(planned))
 
     def place(self, record: PodRecord, node: str, need: Amounts) -> None:
         self.placed[record] = node
@@ -115,12 +125,12 @@ class WhatIf(Overlay):
 
     def shortfalls(self, asked: ByAccount, *, at_once: bool = False) -> ByAccount:
         """By how much each level would be overfull; negative where it has room to spare."""
-        short = dict.fromkeys(asked, 0)
-        moved = [each.levels for each in (self.holds if at_once else self.layers) if each.levels]
+        short, layers = dict.fromkeys(asked, 0), self.holds if at_once else (self, *self._under)
         for level, amount in asked.items():
             taken = level.now if at_once else level.later
-            for levels in moved:
-                taken += levels.get(level, 0)
+            for layer in layers:
+                if level in layer.levels:
+                    taken += layer.levels[level]
             if level.parent is None:
                 taken -= level.overdue
             elif level.kept > taken:
@@ -169,20 +179,22 @@ class WhatIf(Overlay):
 
     def _post(self, load: Load, sign: int) -> None:
         self.derived.clear()
+        usage, levels = self.usage, self.levels
         for account, amount in load.charge.items():
-            passed, overdue = sign * amount, sign * load.overdue.get(account, 0)
+            passed = change = sign * amount
+            overdue = sign * load.overdue.get(account, 0) if load.overdue else 0
             for level in account.levels:
-                self.usage[level] = self.usage.get(level, 0) + sign * amount
-                if level.parent is None:
-                    passed -= overdue
-                before = self._later(level) if level.kept else 0
-                self.levels[level] = self.levels.get(level, 0) + passed
-                if not level.lends:
-                    overdue = 0
+                usage[level] = usage.get(level, 0) + change
+                if overdue:
+                    passed -= overdue if level.parent is None else 0
+                    overdue = overdue if level.lends else 0
+                levels[level] = levels.get(level, 0) + passed
                 if kept := level.kept:
                     # What falls below the part that a quota keeps is freed for nobody else.
-                    passed = max(before + passed, kept) - max(before, kept)
-        for node, need in load.nodes.items():
-            add_to(self.nodes.setdefault(node, {}), need, sign)
-        if sign < 0:
-            self.freed |= self.cache.nodes.named(load.nodes)
+                    later = self._later(level)
+                    passed = max(later, kept) - max(later - passed, kept)
+        if self.cache.policy.check_nodes:
+            for node, need in load.nodes.items():
+                add_to(self.nodes.setdefault(node, {}), need, sign)
+            if sign < 0:
+                self.freed |= self.cache.nodes.named(load.nodes)

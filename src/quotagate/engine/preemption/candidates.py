@@ -197,7 +197,8 @@ class Candidates:
             plain: list[Alike] = []
             rest: list[Alike] = []
             for group in grouping.groups.values():
-                (plain if self._is_plain(group[0]) else rest).append(group)
+                is_plain = _is_single(group[0]) and not cache.wins.is_current(group[0])
+                (plain if is_plain else rest).append(group)
             grace = max([group[0].pod.grace for group in plain], default=0)
             grouping.derived[key] = [*filter(None, map(self._remembered, plain))], grace, rest
         found, grace, rest = grouping.derived[key]
@@ -207,10 +208,11 @@ class Candidates:
 
     def _from(self, groups: Iterable[Alike]) -> list[Candidate]:
         found: dict[Candidate | None, None] = {}
+        may_keep = not (self._cache.tree.pools or self._passed_over)
         for group in groups:
             parts, first = [group], group[0]
             refused = self._backoff.entries and [*filter(self._is_refused, group)]
-            if not refused and self._is_plain(first) and self.may_evict(first):
+            if not refused and _is_single(first) and may_keep and self.may_evict(first):
                 found[self._remembered(group)] = None
                 continue
             if refused:
@@ -226,17 +228,10 @@ class Candidates:
                     found[self._all_users(pods[0])] = None
         return list(filter(None, found))
 
-    def _is_plain(self, record: PodRecord) -> bool:
-        """Whether its group is one candidate, which depends on little else than its pods."""
-        pod, cache = record.pod, self._cache
-        if pod.gang or pod.shared_claims or record.is_leaving or record.nomination:
-            return False
-        is_winner = record.win and cache.wins.is_current(record)
-        return not (is_winner or cache.tree.pools or self._passed_over)
-
     def _remembered(self, group: Alike) -> Candidate | None:
         quota, known = group[0].quota, group.derived
-        if (key := (self.ground(quota), quota in self._own, self._scale_key)) not in known:
+        won = group[0].win and self._cache.wins.rank_of(group[0])
+        if (key := (self.ground(quota), quota in self._own, self._scale_key, won)) not in known:
             _make_room(known)
             known[key] = self._singles(group)
         candidate: Candidate | None = known[key]
@@ -365,6 +360,12 @@ class Candidates:
             if usage(account) + account.planned > account.min:
                 return _ground(rights.share_first, distance)
         return None
+
+
+def _is_single(record: PodRecord) -> bool:
+    """Whether its group is one candidate, which depends on little else than its pods."""
+    pod = record.pod
+    return not (pod.gang or pod.shared_claims or record.nomination or record.is_leaving)
 
 
 def _make_room(remembered: dict[Hashable, Any]) -> None:

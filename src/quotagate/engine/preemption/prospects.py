@@ -89,10 +89,9 @@ class Prospects:
         if not any(account.planned for account in request.needs):
             return False
         tier = tier_of(request, entitlement_of(request, WhatIf(cache, *verdict.view.holds)))
-        view = WhatIf(cache)
-        for nomination in self._horizons.outranked(request, tier):
-            if any(r.quota in request.quotas for r in (*nomination.workload, *nomination.victims)):
-                view.lift(nomination)
+        view, own = WhatIf(cache), request.quotas
+        outranked = self._horizons.outranked(request, tier)
+        view.lift(*(n for n in outranked if own & {r.quota for r in (*n.workload, *n.victims)}))
         return not rights_of(request, entitlement_of(request, view), view)
 
     def _lacking(self, request: Request) -> set[str] | None:

@@ -210,6 +210,8 @@ class VictimSet:
 
     def is_needed_on_a_node(self, victim: Victim) -> bool:
         """With the victim back."""
+        if not self.view.placed:
+            return False
         nodes = self.view.pods_on if self.minds_peers else victim.load.nodes
         return any(map(self.short_on, nodes))
 

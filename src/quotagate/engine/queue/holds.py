@@ -113,18 +113,22 @@ class Holds:
             if hold is waiter.hold:
                 break
             others += [hold] if hold is not own else []
-        ends = self._end_of(waiter) if at_once else None
+        if not at_once or (ends := self._end_of(waiter)) is None:
+            return ahead, others
         return _not_backfilled(ahead, ends), _not_backfilled(others, ends)
 
     def _end_of(self, waiter: Waiter) -> float | None:
         """When its room would be free again if it started now."""
-        limits = [(self._cache.run_time_of(r), r.pod.grace) for r in waiter.workload]
-        ends = [limit + grace for limit, grace in limits if limit]
-        return self._cache.now + STARTING + max(ends) if len(ends) == len(limits) else None
+        longest = 0.0
+        for record in waiter.workload:
+            if not (limit := self._cache.run_time_of(record)):
+                return None
+            longest = max(longest, limit + record.pod.grace)
+        return self._cache.now + STARTING + longest
 
 
-def _not_backfilled(holds: list[Hold], ends: float | None) -> list[Hold]:
-    return [h for h in holds if ends is None or h.starts_by is None or ends > h.starts_by]
+def _not_backfilled(holds: list[Hold], ends: float) -> list[Hold]:
+    return [h for h in holds if h.starts_by is None or ends > h.starts_by]
 
 
 def merged(holds: Iterable[Hold]) -> Overlay:
