@@ -94,7 +94,7 @@ class Plans:
             own = [at for at, _, r in self._cache.leaving.after(last) if r.quota in request.quotas]
             if slowest is None and own:
                 # They count against its min until they have gone, and no deadline hurries them.
-                return (yield from self.find(request, tier, due, own[0], obstacles))
+                return (yield from self.find(request, tier, due, own[-1], obstacles))
         return slowest
 
     def again(self, plan: Plan) -> Plan | None:
