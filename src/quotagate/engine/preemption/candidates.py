@@ -117,7 +117,8 @@ class Candidates:
         workload = self._request.workload if self._request else ()
         self._own = {owner} if isinstance(owner, Quota) else {r.quota for r in workload}
         self._own_gangs = {record.gang_key for record in workload} - {None}
-        self._lifted: set[Nomination | None] = {None, *(r.nomination for r in view.gone)}
+        # The nominations that the view leaves out.
+        self.lifted: set[Nomination | None] = {None, *(r.nomination for r in view.gone)}
         asked = total(record.amounts for record in workload[:1])
         self._scale: Amounts = {r: n for r, n in asked.items() if is_device(r) and n} or asked
         self._scale_key = frozenset(self._scale.items())
@@ -162,7 +163,7 @@ class Candidates:
         """It is there in the view, and no other plan is for it or counts on evicting it."""
         if record.is_terminating:
             return self.timing.forced and record in self._view.back and not record.victim_of
-        return record.victim_of in self._lifted and record.nomination in self._lifted
+        return record.victim_of in self.lifted and record.nomination in self.lifted
 
     def may_evict(self, record: PodRecord) -> bool:
         pod = record.pod

@@ -189,6 +189,9 @@ class VictimSet:
         self.view.restore(victim.load)
         for record in victim.records:
             del self.victim_of[record]
+            if record.nomination and record.nomination in self._candidates.lifted:
+                # It is no victim, but its room is still not held.
+                self.view.gone[record] = None
         self.take_all(self.victims.pop(victim))
 
     def spare(self, victims: Iterable[Victim]) -> list[Victim]:
