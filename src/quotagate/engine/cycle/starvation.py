@@ -152,11 +152,19 @@ def _lapse(cache: Cache, queue: Queue, hold: Hold) -> Iterator[None]:
     holder.holds_after += pause * (len(waiters) > 1)
     for waiter in filter(queue.has, waiters):
         queue.holds.lapsed.pop(waiter, None)
-        if isinstance(fit(waiter.workload, WhatIf(cache)), Blocked):
+        if _lacks_room(cache, waiter):
             queue.holds.lapsed[waiter] = cache.now
         if waiter is holder:
             queue.holds.timers.set(holder, _begins(queue, holder))
         yield
+
+
+def _lacks_room(cache: Cache, waiter: Waiter) -> bool:
+    """With no hold in its way. Without flavors to choose from, what it last asked for can tell."""
+    view = WhatIf(cache)
+    if waiter.to_hold and not cache.flavors.by_name and view.lacking(waiter.to_hold[0]):
+        return True
+    return isinstance(fit(waiter.workload, view), Blocked)
 
 
 def _estimate(queue: Queue, waiter: Waiter, blocked: Blocked) -> tuple[float, Places] | None:

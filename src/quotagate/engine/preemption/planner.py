@@ -80,7 +80,8 @@ class Planner:
 
     def is_acceptable(self, chosen: VictimSet) -> bool:
         """Rule 4. Its tier depends on the victims, if some are of its own quota."""
-        winners = [candidate for candidate in chosen.taken if candidate.won]
+        if not (winners := [candidate for candidate in chosen.taken if candidate.won]):
+            return True
         tier = tier_of(self._request, entitlement_of(self._request, chosen.view))
         for candidate in winners:
             if not outranks(self._request, tier, candidate.won):
@@ -287,10 +288,12 @@ class Planner:
             for resource in sorted(lacking & (rights.by_share | rights.by_min)):
                 over = findings.prospects.over(resource, by_min=resource in rights.by_min)
                 quotas.update({q: None for q in over if q.ancestors and q.ancestors[-1] in quotas})
-            pool: dict[Candidate, None] = {}
+            pool: list[Candidate] = []
             for quota in quotas:
                 if quota.priorities and candidates.ground(quota):
-                    pool.update(dict.fromkeys(candidates.of(quota)))
+                    pool += candidates.of(quota)
                     yield
-            findings.pools[lacking] = sorted(self._allowed(list(pool)), key=cheapness)
+            # A gang may have pods in several quotas.
+            allowed = self._allowed(list(dict.fromkeys(pool)))
+            findings.pools[lacking] = sorted(allowed, key=cheapness)
         return findings.pools[lacking]

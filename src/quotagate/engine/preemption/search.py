@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
+from quotagate.engine.cache.accounts import ByAccount
 from quotagate.engine.preemption.candidates import Candidate, Candidates
 from quotagate.engine.preemption.victims import PEERS, Cost, Victim, VictimSet, cost_of
 
@@ -51,7 +52,7 @@ class Search:
     def run(self) -> Pausable[Found | None]:
         """Leaves the set as it found it."""
         chosen, best, dead_ends = self.chosen, None, _THOROUGH
-        path = [_Step((yield from self._options()))]
+        path = [_Step((yield from self._options(chosen.short_levels())))]
         while path:
             step = path[-1]
             if step.taken is not None:
@@ -66,15 +67,16 @@ class Search:
             if step.taken is None:
                 self._barred.difference_update(path.pop().exhausted)
                 continue
-            if best and self._cost_with(path, step.taken) >= best.cost:
+            if best and self._is_no_better(path, step.taken, best.cost):
                 continue
             if chosen.is_ruled_out(step.taken.candidate):
                 continue
             chosen.take(step.taken)
             if not chosen.is_permitted():
                 continue
-            if not self._is_covered():
-                path.append(_Step((yield from self._options())))
+            levels = chosen.short_levels()
+            if (self.for_levels and levels) or any(map(chosen.short_on, self.nodes)):
+                path.append(_Step((yield from self._options(levels))))
                 if len(path) % 16 == 0:
                     yield
             elif found := self._trimmed(path):
@@ -85,15 +87,13 @@ class Search:
     def _taken(self, path: list[_Step]) -> list[Victim]:
         return [step.taken for step in path if step.taken and step.taken in self.chosen.victims]
 
-    def _cost_with(self, path: list[_Step], victim: Victim) -> Cost:
-        """A whole gang takes the place of those of its members that were chosen singly."""
+    def _is_no_better(self, path: list[_Step], victim: Victim, best: Cost) -> bool:
+        if (victim.candidate.preference, victim.work, len(victim.records)) >= best:
+            return True
+        # A whole gang takes the place of those of its members that were chosen singly.
         pods = set(victim.records)
-        return cost_of([*(v for v in self._taken(path) if pods.isdisjoint(v.records)), victim])
-
-    def _is_covered(self) -> bool:
-        return not any(map(self.chosen.short_on, self.nodes)) and not (
-            self.for_levels and self.chosen.short_levels()
-        )
+        others = [each for each in self._taken(path) if pods.isdisjoint(each.records)]
+        return cost_of([*others, victim]) >= best
 
     def _trimmed(self, path: list[_Step]) -> Found | None:
         chosen = self.chosen
@@ -103,11 +103,9 @@ class Search:
         chosen.take_all(reversed(spared))
         return found
 
-    def _options(self) -> Pausable[Iterator[Victim]]:
+    def _options(self, levels: ByAccount) -> Pausable[Iterator[Victim]]:
         node = next(filter(self.chosen.short_on, self.nodes), "")
-        on_node, levels = self.chosen.short_on(node), self.chosen.short_levels()
-
-        in_the_way = self.chosen.in_the_way(node)
+        on_node, in_the_way = self.chosen.short_on(node), self.chosen.in_the_way(node)
 
         def clears(victim: Victim) -> float:
             freed = victim.load.nodes.get(node, {})
@@ -126,9 +124,8 @@ class Search:
             return self._best_first(self.nodes[node], clears)
         if self.for_levels is None:
             return iter(())
-        helpful = (
-            c for c in (yield from self.for_levels()) if not levels.keys().isdisjoint(c.relief)
-        )
+        misses = levels.keys().isdisjoint
+        helpful = (c for c in (yield from self.for_levels()) if not misses(c.relief))
         return self._best_first(helpful, relieves)
 
     def _best_first(

@@ -1,6 +1,5 @@
 """A set of victims being put together: what is still lacking, and whether the rules allow it."""
 
-from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
@@ -87,7 +86,10 @@ class VictimSet:
         self._judge = Judge(view, candidates.rights, asked, unplanned=unplanned)
         self._flavors = {a.resource: view.cache.tree.flavored.get(a.resource) for a in asked}
         # What the owner lacks. Nobody is evicted for holding too much of anything else.
-        self._lacking = Counter(self._with_flavors(a.resource for a in self.short_levels()))
+        self._lacking = dict.fromkeys(
+            self._with_flavors(a.resource for a in self.short_levels()), 1
+        )
+        self.lacking = frozenset(self._lacking)
         self._lacked_by: dict[PodRecord, list[str]] = {}
         self._cores: dict[_Core, int] = {}
         # The cores to judge, and the others under each level whose usage their verdict rests on.
@@ -107,23 +109,20 @@ class VictimSet:
         if short and not any(resource in self._flavors for resource in short):
             # It lacks only what quotas do not count, such as a pod slot: any borrower may make way.
             lacking = list(self._flavors)
-        self._lacking.update(lacking)
+        self._count_lacking(lacking, 1)
         self._lacked_by[record] = lacking
         return bool(short)
 
-    @property
-    def lacking(self) -> frozenset[str]:
-        return frozenset(resource for resource, count in self._lacking.items() if count > 0)
-
     def lacks_only(self, resources: Iterable[str]) -> None:
-        self._lacking = Counter(resources)
+        self._lacking.clear()
+        self._count_lacking(resources, 1)
 
     def also_lacks(self, resources: Iterable[str]) -> None:
-        self._lacking.update(self._with_flavors(resources))
+        self._count_lacking(self._with_flavors(resources), 1)
 
     def unplace(self, record: PodRecord, need: Amounts) -> None:
         self.view.unplace(record, need)
-        self._lacking.subtract(self._lacked_by.pop(record))
+        self._count_lacking(self._lacked_by.pop(record), -1)
 
     def short_on(self, node: str) -> dict[str, int]:
         view = self.view
@@ -197,7 +196,7 @@ class VictimSet:
     def spare(self, victims: Iterable[Victim]) -> list[Victim]:
         """Drop, dearest first, each of these that makes no difference. Returns those dropped."""
         spared, pending = [], sorted(victims, key=lambda v: (v.candidate.preference, v.work))
-        before = self.short_levels()
+        before = self.short_levels() if pending else {}
         while pending:
             victim = pending.pop()
             if victim not in self.victims:
@@ -274,6 +273,11 @@ class VictimSet:
             if plain and (key in names or plain in names):
                 names.update((key, plain))
         return list(names)
+
+    def _count_lacking(self, resources: Iterable[str], sign: int) -> None:
+        for resource in resources:
+            count_in(self._lacking, resource, sign)
+        self.lacking = frozenset(name for name, count in self._lacking.items() if count > 0)
 
     def _count(self, candidate: Candidate, sign: int) -> None:
         count_in(self.taken, candidate, sign)
