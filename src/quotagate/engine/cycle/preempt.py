@@ -32,8 +32,9 @@ from quotagate.engine.queue.wakeups import FailedSearch, Precedence
 
 # A plan that must wait long is made again this often, in case something sooner has turned up.
 _REPLAN_EVERY = 30
-# One that waits by choice, for its victims to end by themselves, is made again this many times.
-_PATIENT_LOOKS = 3
+# One that waits by choice, for its victims to end by themselves, is made this many times at most,
+# and this far apart: any sooner, the same victims nearly always come out.
+_PATIENT_LOOKS, _PATIENT_GAP = 3, 180
 # Each step of a search that fails costs its own quota this long a wait, after a free first second.
 # That keeps one quota's failing searches to about a tenth of the time.
 _STEP_COST, _FREE = 0.003, 1
@@ -197,8 +198,9 @@ class Preemptor:
         elif due <= cache.now:
             self.due[waiter] = None
         else:
-            wait = due - (clock.planned or cache.now) if plan.is_patient else 0
-            replan = max(cache.now + max(_REPLAN_EVERY, wait / _PATIENT_LOOKS), plan.timing.due)
+            wait = due - (clock.planned or cache.now)
+            gap = max(wait / _PATIENT_LOOKS, _PATIENT_GAP) if plan.is_patient else _REPLAN_EVERY
+            replan = max(cache.now + gap, plan.timing.due)
             self._queue.reviews.set(waiter, due if due - replan < 1 else replan)
 
     def _carry_out(self, waiter: Waiter, nomination: Nomination) -> list[Evict]:
