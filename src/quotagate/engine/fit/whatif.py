@@ -125,7 +125,7 @@ class WhatIf(Overlay):
 
     def shortfalls(self, asked: ByAccount, *, at_once: bool = False) -> ByAccount:
         """By how much each level would be overfull; negative where it has room to spare."""
-        short, layers = dict.fromkeys(asked, 0), self.holds if at_once else (self, *self._under)
+        short, layers = dict.fromkeys(asked, 0), self.holds if at_once else self.layers
         for level, amount in asked.items():
             taken = level.now if at_once else level.later
             for layer in layers:

@@ -19,6 +19,7 @@ class Obstacles:
         self.winner: PodRecord | None = None
         # Released pods that would take the room of the draft in hand. The first cannot be stopped.
         self.rivals: list[PodRecord] = []
+        # The one to name, from any draft so far.
         self.last_rival: PodRecord | None = None
 
     @property

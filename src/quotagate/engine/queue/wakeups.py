@@ -200,8 +200,8 @@ class Wakeups:
             self.signal(quota)
             for account in quota.accounts.values():
                 for kind, buckets in self._gauges.get(account, _NO_GAUGES).items():
-                    if kind is not BelowShare and (gauge := buckets[0][2].gauge):
-                        self._push_up_to(gauge.read(self._cache), buckets)
+                    if kind is not BelowShare:
+                        self._read_gauges(buckets)
                 if account in self._share_watches.get(account.parent, ()):
                     changed.setdefault(account.parent, []).append(account)
         if None in changed:
@@ -238,7 +238,10 @@ class Wakeups:
         for bucket in self.search_timers.due(self._cache.now):
             self._push(bucket)
 
-    def _push_up_to(self, reading: int, buckets: list[tuple[int, int, Bucket]]) -> None:
+    def _read_gauges(self, buckets: list[tuple[int, int, Bucket]]) -> None:
+        gauge = buckets[0][2].gauge
+        assert gauge is not None
+        reading = gauge.read(self._cache)
         for amount, _, bucket in buckets:
             if amount > reading:
                 break
@@ -250,7 +253,7 @@ class Wakeups:
         """Only where it is divided anew can a share move that nothing was posted to."""
         for account in accounts:
             if buckets := self._gauges.get(account, _NO_GAUGES).get(BelowShare):
-                self._push_up_to(runtime(account) - account.staying, buckets)
+                self._read_gauges(buckets)
             if children := self._share_watches.get(account):
                 total = runtime(account)
                 is_tight = account.children_want > total or account.unweighted_children
