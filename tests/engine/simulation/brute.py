@@ -59,9 +59,7 @@ def must_allow(plain, unit, flavor, victims, seating):
         return False
     lacking = plain.levels_lack(unit, flavor).union(*plain.nodes_lack(unit, seating).values())
     lacking = {resource if resource in RESOURCES else "gpu" for resource in lacking}
-    # A nomination can give way, so no running pod is owed for its sake.
-    nominated = [pod for pod in plain.held if pod not in plain.expected]
-    left, owner = plain.taken - plain.sums([*victims, *nominated]), unit[0]
+    left, owner = plain.taken - plain.sums([*victims, *plain.may_give_way]), unit[0]
     by_flavor = "gpu" in lacking and plain.within_flavor_min(unit, flavor)
     bounds = [plain.minimum] * plain.within_min(unit)
     if plain.within_min(unit) or (plain.within_share(unit) and plain.policy.reclaim == "share"):

@@ -226,7 +226,8 @@ class Judge:
             if plain.within_share(unit) or may_borrow:
                 assert not plain.has_room(unit, flavor), f"promise 4: {pod.name} fits, but {wait}"
         if plain.policy.reclaim != "off" and not plain.policy.guarantee_usage and flavors:
-            self._check_guarantee(plain.once_others_have_left(pod.quota), unit, wait, unplaced)
+            for books in _books_to_judge(plain, pod.quota):
+                self._check_guarantee(books, unit, wait, unplaced)
 
     def _check_guarantee(self, plain, unit, wait, unplaced):
         if not plain.within_share(unit) and not any(
@@ -245,6 +246,15 @@ class Judge:
         found = brute.owed_set(plain, unit, lambda pod: pod.labels["app"] not in spared, rivals)
         names = [pod.name for pod in found or ()]
         assert found is None, f"promise 2: {unit[0].name} waits, {names} could go; {wait.message}"
+
+
+def _books_to_judge(plain, quota):
+    """Those of later; and those of now too, where they differ and no room is changing hands."""
+    later = plain.once_others_have_left(quota)
+    is_leaving = any(pod.grace_ends for pod in plain.admitted)
+    is_changing_hands = is_leaving or len(plain.held) > len(plain.expected)
+    is_same = (later.admitted, later.on_nodes) == (plain.admitted, plain.on_nodes)
+    return [later] if is_changing_hands or (is_same and not later.may_give_way) else [later, plain]
 
 
 def _kind(pod):

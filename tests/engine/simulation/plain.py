@@ -35,6 +35,8 @@ class Plain:
         self.overdue = []
         # Victims that are yet to be evicted. Their room is in `held` already.
         self.planned = []
+        # Held pods for whose sake no running pod of their quota is owed.
+        self.may_give_way = []
         self.paths = {None: []}
         self.children = {name: [] for name in (None, *self.quotas)}
         for name in sorted(self.quotas):
@@ -51,6 +53,7 @@ class Plain:
         leaving = [pod for pod, _ in self.on_nodes if pod.grace_ends] + self.planned
         gone = [pod for pod in leaving if pod.quota != quota]
         later.runtime = self.runtime
+        later.may_give_way = [pod for pod in self.held if pod not in self.expected]
         later.admitted = [pod for pod in self.admitted if pod not in gone]
         later.on_nodes = [(pod, node) for pod, node in self.on_nodes if pod not in gone]
         later.used = later.sums(later.admitted)
