@@ -196,6 +196,8 @@ class Pod(NamedTuple):
     shared_claims: tuple[SharedClaim, ...] = ()
     # Its `status.nominatedNodeName`, while it has no node.
     nominated_node: str | None = None
+    # Its job may fail or end if it is evicted, so it is the last choice of victim.
+    fragile: bool = False
 
     @property
     def key(self) -> str:
