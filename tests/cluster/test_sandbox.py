@@ -1,4 +1,11 @@
-from quotagate.kube.resources import JOBS, NODES, PODS
+import json
+from ipaddress import ip_address
+
+import pytest
+
+from quotagate.kube.resources import CONFIG_MAPS, JOBS, NODES, PODS
+from quotagate.sandbox.kubelet import SIGTERM_EXIT_CODE
+from quotagate.sandbox.nodes import node_manifest
 from tests.cluster import objects
 from tests.cluster.readers import condition_of
 from tests.cluster.waiting import wait_for
@@ -7,6 +14,11 @@ from tests.cluster.waiting import wait_for
 def evict(cluster, name):
     uid = cluster.get_pod(name)["metadata"]["uid"]
     cluster.api.run(cluster.api.client.evict(name, "default", uid))
+
+
+def watch(cluster, resource, query, seconds=1):
+    path = f"{resource.path(namespace='default')}?watch=1&timeoutSeconds={seconds}&{query}"
+    return [json.loads(line) for line in cluster.plane.api.request("GET", path)[1].splitlines()]
 
 
 def job_is(cluster, name, kind):
@@ -64,6 +76,70 @@ def test_an_evicted_pod_fails_as_on_a_real_node(cluster):
     assert cluster.condition("a", "DisruptionTarget")["status"] == "True"
     assert "terminated" in cluster.get_pod("a")["status"]["containerStatuses"][0]["state"]
     wait_for(cluster.evictions, ["a"])
+
+
+@pytest.mark.parametrize(
+    ("options", "phase", "exit_code"),
+    [
+        ({}, "Failed", 143),
+        ({"annotations": {SIGTERM_EXIT_CODE: "0"}}, "Succeeded", 0),
+        ({"annotations": {SIGTERM_EXIT_CODE: "0"}, "terminate_after": "1h"}, "Failed", 137),
+    ],
+)
+def test_a_deleted_pod_is_seen_terminating_then_ended_then_gone(cluster, options, phase, exit_code):
+    cluster.node()
+    cluster.pod("a", grace=1, **options)
+    cluster.wait_running("a")
+    version = cluster.get_pod("a")["metadata"]["resourceVersion"]
+    cluster.delete_pod("a")
+    cluster.wait_gone("a")
+    terminating, ended, *_, gone = watch(cluster, PODS, f"resourceVersion={version}")
+    assert terminating["object"]["status"]["phase"] == "Running"
+    assert (ended["type"], ended["object"]["status"]["phase"]) == ("MODIFIED", phase)
+    [container] = ended["object"]["status"]["containerStatuses"]
+    assert container["state"]["terminated"]["exitCode"] == exit_code
+    assert gone["type"] == "DELETED"
+
+
+def test_a_pod_that_is_deleted_before_it_starts_fails_whatever_it_does_on_sigterm(cluster):
+    node = cluster.node()
+    cluster.set_ready(node, False)
+    kept = objects.pod("a", annotations={SIGTERM_EXIT_CODE: "0"}, spec={"nodeName": node})
+    kept["metadata"]["finalizers"] = ["test.quotagate.io/keep"]
+    cluster.create(PODS, kept)
+    cluster.delete_pod("a")
+    cluster.set_ready(node, True)
+    wait_for(lambda: cluster.get_pod("a")["status"]["phase"], "Failed")
+    [container] = cluster.get_pod("a")["status"]["containerStatuses"]
+    assert container["state"]["terminated"]["reason"] == "ContainerStatusUnknown"
+
+
+def test_each_pod_has_an_address_of_its_own_unless_it_shares_its_nodes(cluster):
+    one, other = cluster.nodes(2)
+    cluster.pod("a", on=one)
+    cluster.pod("b", on=one)
+    cluster.pod("c", on=other, spec={"hostNetwork": True})
+    a, b, c = (cluster.get_pod(name)["status"] for name in cluster.wait_running(count=3))
+    assert len({a["podIP"], b["podIP"], a["hostIP"], c["hostIP"]}) == 4
+    assert (a["hostIP"], c["podIP"]) == (b["hostIP"], c["hostIP"])
+    assert a["podIPs"] == [{"ip": a["podIP"]}]
+    assert ip_address(a["podIP"]).is_loopback
+
+
+def test_the_stand_in_leaves_the_pods_of_a_real_kubelet_alone(cluster):
+    real = node_manifest("real", {"cpu": 8})
+    cluster.plane.api.post(f"{NODES.path()}?fieldManager=kubelet", real)
+    cluster.pod("real", spec={"nodeName": "real"})
+    cluster.pod("simulated", on=cluster.node(), run_for="200ms")
+    cluster.wait_state("Succeeded", "simulated")
+    assert cluster.states("real") == {"real": "Pending"}
+
+
+def test_a_watch_needs_no_resource_version(cluster):
+    cluster.create(CONFIG_MAPS, {"metadata": objects.metadata("a")})
+    cluster.node()  # A later write, of another kind, which the cache of ConfigMaps never sees.
+    [event] = watch(cluster, CONFIG_MAPS, "fieldSelector=metadata.name=a", seconds=4)
+    assert event["type"] == "ADDED", event
 
 
 def test_an_eviction_fails_a_job_unless_its_policy_ignores_that(cluster):

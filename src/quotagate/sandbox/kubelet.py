@@ -1,4 +1,4 @@
-"""Stands in for the kubelet of every node: it runs, finishes and terminates pods, on paper.
+"""Stands in for the kubelet of each node that has none: it runs and stops pods, on paper.
 
 Each write carries the version that it was decided on. A stale one is refused, and the event that
 made it stale brings the next decision.
@@ -22,14 +22,19 @@ from quotagate.kube.resources import NODES, PODS
 from quotagate.kube.watcher import Applied, Deleted, Event, RelistDone, RelistStarted, Watcher
 from quotagate.manifests.durations import parse_duration
 from quotagate.sandbox import pod_status
+from quotagate.sandbox.addresses import Addresses
 
 log = logging.getLogger("kubelet")
 
 RUN_FOR = "sandbox.quotagate.io/run-for"
 EXIT_CODE = "sandbox.quotagate.io/exit-code"
 TERMINATE_AFTER = "sandbox.quotagate.io/terminate-after"
+SIGTERM_EXIT_CODE = "sandbox.quotagate.io/sigterm-exit-code"
 NOT_READY_TAINT = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 _KILLED_BY_SIGTERM = 143
+# Controllers see a real pod as Terminating, then as Failed or Succeeded, and only then as gone.
+_STOP_SECONDS = 0.5
+_CLEAN_UP_SECONDS = 0.3
 _RETRY_SECONDS = 0.5
 
 Write = Callable[[], Awaitable[object]]
@@ -53,6 +58,7 @@ class Kubelet:
         self._pods: dict[str, _Tracked] = {}
         self._nodes: dict[str, _Tracked] = {}
         self._alive: set[str] = set()
+        self._addresses = Addresses()
         self._writes: asyncio.Queue[Write] = asyncio.Queue()
 
     async def run(self) -> None:
@@ -70,6 +76,9 @@ class Kubelet:
             self._alive.intersection_update(self._nodes)
             return
         name, ready = tracked.object["metadata"]["name"], _is_ready(tracked.object)
+        if _has_real_kubelet(tracked.object):
+            self._alive.discard(name)
+            return
         self._taint(tracked.object, ready)
         if not ready:
             self._alive.discard(name)
@@ -96,12 +105,14 @@ class Kubelet:
         if pod["spec"]["nodeName"] not in self._alive:
             return
         if pod["status"].get("phase") in ("Succeeded", "Failed"):
-            if pod["metadata"].get("deletionGracePeriodSeconds"):
+            is_deleted = pod["metadata"].get("deletionGracePeriodSeconds")
+            if is_deleted and self._has_spent(tracked, "cleaning up", _CLEAN_UP_SECONDS):
                 self._remove(pod)
         elif "deletionTimestamp" in pod["metadata"]:
-            self._finish(tracked, "terminating", _time_to_stop(pod), _KILLED_BY_SIGTERM)
+            self._finish(tracked, "terminating", *_how_it_stops(pod))
         elif pod["status"].get("phase") != "Running":
-            self._report(pod, pod_status.running(pod))
+            node = self._nodes[pod["spec"]["nodeName"]].object
+            self._report(pod, pod_status.running(pod) | self._addresses.assign(pod, node))
         elif status := pod_status.resized(pod):
             self._report(pod, status)
         else:
@@ -110,11 +121,15 @@ class Kubelet:
             self._finish(tracked, "running", run_for, exit_code)
 
     def _finish(self, tracked: _Tracked, stage: str, after: float, exit_code: int) -> None:
-        remaining = after - tracked.seconds_in(stage)
-        if remaining <= 0:
+        if self._has_spent(tracked, stage, after):
             self._report(tracked.object, pod_status.finished(tracked.object, exit_code))
-        elif remaining < math.inf:
+
+    def _has_spent(self, tracked: _Tracked, stage: str, seconds: float) -> bool:
+        """If not, the pod is tended again when it has."""
+        remaining = seconds - tracked.seconds_in(stage)
+        if 0 < remaining < math.inf:
             tracked.timer = asyncio.get_running_loop().call_later(remaining, self._tend, tracked)
+        return remaining <= 0
 
     def _report(self, pod: Json, status: Json) -> None:
         name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
@@ -172,10 +187,20 @@ def _is_ready(node: Json) -> bool:
     return all(each["status"] == "True" for each in conditions if each["type"] == "Ready")
 
 
-def _time_to_stop(pod: Json) -> float:
-    wanted = _annotation(pod, TERMINATE_AFTER, _seconds, 0)
+def _has_real_kubelet(node: Json) -> bool:
+    """By who wrote it, since a copy of a real node's manifest has every other sign."""
+    return any(
+        each.get("manager") == "kubelet" for each in node["metadata"].get("managedFields", [])
+    )
+
+
+def _how_it_stops(pod: Json) -> tuple[float, int]:
+    """The seconds that a deleted pod takes to stop, and its exit code."""
+    seconds = _annotation(pod, TERMINATE_AFTER, _seconds, _STOP_SECONDS)
     grace: int = pod["metadata"].get("deletionGracePeriodSeconds", 0)
-    return wanted if wanted == math.inf else min(wanted, grace)
+    if grace < seconds < math.inf:
+        return grace, pod_status.KILLED
+    return seconds, int(_annotation(pod, SIGTERM_EXIT_CODE, _exit_code, _KILLED_BY_SIGTERM))
 
 
 def _annotation(pod: Json, key: str, parse: Callable[[str], float], default: float) -> float:

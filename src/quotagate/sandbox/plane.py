@@ -106,6 +106,9 @@ class ControlPlane:
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
             f"--unsafe-no-fsync={str(not self.options.fsync).lower()}",
+            # A watch with no resourceVersion fails unless the API server learns within 3 s that
+            # its cache is current, and etcd before 3.4.31 cannot be asked.
+            "--experimental-watch-progress-notify-interval=1s",
             env={"ETCD_UNSUPPORTED_ARCH": "arm64"} if on_arm else None,
         ).wait_until(lambda: self.etcd.serves("/health"))
 

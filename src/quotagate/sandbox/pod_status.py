@@ -4,7 +4,17 @@ from datetime import UTC, datetime
 
 from quotagate.kube.objects import Json
 
-_READINESS = ("PodReadyToStartContainers", "ContainersReady", "Ready")
+# The exit code after SIGKILL.
+KILLED = 137
+_SET_UP = ("PodReadyToStartContainers", "Initialized")
+_READINESS = ("ContainersReady", "Ready")
+_NEVER_STARTED: Json = {
+    "terminated": {
+        "exitCode": KILLED,
+        "reason": "ContainerStatusUnknown",
+        "message": "The container could not be located when the pod was terminated",
+    }
+}
 
 
 def running(pod: Json) -> Json:
@@ -12,7 +22,7 @@ def running(pod: Json) -> Json:
     return {
         "phase": "Running",
         "startTime": now,
-        "conditions": [_condition(kind, "True", now) for kind in ("Initialized", *_READINESS)],
+        "conditions": [_condition(kind, "True", now) for kind in (*_SET_UP, *_READINESS)],
         **_containers(pod, {"running": {"startedAt": now}}, now),
     }
 
@@ -32,12 +42,17 @@ def resized(pod: Json) -> Json | None:
 def finished(pod: Json, exit_code: int) -> Json:
     """Conditions merge by type, so an eviction's DisruptionTarget stays."""
     now = _now()
-    started = pod["status"].get("startTime", now)
-    phase, reason = ("Failed", "PodFailed") if exit_code else ("Succeeded", "PodCompleted")
+    started = pod["status"].get("startTime")
+    state = _terminated(exit_code, started, now) if started else _NEVER_STARTED
+    failed = state["terminated"]["exitCode"] != 0
+    phase, reason = ("Failed", "PodFailed") if failed else ("Succeeded", "PodCompleted")
     return {
         "phase": phase,
-        "conditions": [_condition(kind, "False", now) | {"reason": reason} for kind in _READINESS],
-        **_containers(pod, _terminated(exit_code, started, now), started),
+        "conditions": [
+            _condition("PodReadyToStartContainers", "False", now),
+            *(_condition(kind, "False", now) | {"reason": reason} for kind in _READINESS),
+        ],
+        **_containers(pod, state, started),
     }
 
 
@@ -45,9 +60,9 @@ def _all(spec: Json) -> list[Json]:
     return [*spec.get("initContainers", []), *spec["containers"]]
 
 
-def _containers(pod: Json, state: Json, started: str) -> Json:
+def _containers(pod: Json, state: Json, started: str | None) -> Json:
     spec = pod["spec"]
-    done = _terminated(0, started, started)
+    done = _terminated(0, started, started) if started else _NEVER_STARTED
     return {
         "containerStatuses": [_container(each, state) for each in spec["containers"]],
         "initContainerStatuses": [
