@@ -118,6 +118,10 @@ rules:
   - apiGroups: [quota.koordinator.sh]
     resources: [elasticquotaprofiles]
     verbs: [patch]
+  # A class's extendedResourceName is noted on it, so that quotas hold if it loses that name.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses]
+    verbs: [patch]
   # Each tenant's copy of its own figures, in its namespace.
   - apiGroups: [""]
     resources: [configmaps]

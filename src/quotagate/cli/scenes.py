@@ -54,6 +54,7 @@ def scene_of_files(files: Sequence[str], settings: Values, namespace: str | None
     report_findings(outsized(sources))
     sources = with_their_pods(sources, reader, warn)
     snapshot = read_snapshot(sources, reader, warn, capacity=settings[CAPACITY])
+    reader = snapshot.bound(reader)
     review = Review(reader, rules)
     report_findings(review.change(snapshot) + pool_findings(snapshot, Snapshot()))
     report_findings(list(flavor_findings(snapshot, Snapshot(), review.index)))
@@ -68,6 +69,7 @@ def scene_of_cluster(sources: Sequence[Source], settings: Values) -> Scene:
     snapshot = read_snapshot(
         sources, reader, lambda _: None, live=True, capacity=settings[CAPACITY]
     )
+    reader = snapshot.bound(reader)
     review = Review(reader, rules)
     review.adopt(snapshot)
     now = max(time.time(), snapshot.time)

@@ -33,14 +33,13 @@ class Change(NamedTuple):
         """With the quota edits of another change before it."""
         return self._replace(words=first.words + self.words, patches=first.patches + self.patches)
 
-    def commands(self, quotas: QuotaIndex) -> list[str]:
-        namespaces = {quota.name: quota.spec.namespace for quota in quotas}
-        patches = [
-            kubectl(
-                namespaces[name], "patch", "elasticquota", name, "--type=merge", "-p", _json(patch)
-            )
-            for name, patch in self.patches
-        ]
+    def commands(self, scene: Scene) -> list[str]:
+        namespaces = {quota.name: quota.spec.namespace for quota in scene.quotas}
+        patches = []
+        for name, patch in self.patches:
+            text = _json(_in_its_own_words(patch, name, scene))
+            words = ("patch", "elasticquota", name, "--type=merge", "-p", text)
+            patches.append(kubectl(namespaces[name], *words))
         return [*patches, *self.other_commands]
 
     def made_in(self, scene: Scene) -> Scene | None:
@@ -71,6 +70,24 @@ class Change(NamedTuple):
 
 def kubectl(namespace: str | None, *words: str) -> str:
     return shlex.join(["kubectl", *(("-n", namespace) if namespace else ()), *words])
+
+
+def _in_its_own_words(patch: Json, quota: str, scene: Scene) -> Json:
+    """The stored quota may use another name for a device class than the one that is counted."""
+    stored = next((each for each in scene.snapshot.quotas if each.name == quota), None)
+    if stored is None or "spec" not in patch:
+        return patch
+    spec, names = stored.manifest.get("spec") or {}, scene.snapshot.related.catalog.names
+    written = [*(spec.get("max") or ()), *(spec.get("min") or ())]
+
+    def spellings(resource: str) -> list[str]:
+        return [name for name in written if names.counted_as(name) == resource] or [resource]
+
+    bounds = {
+        field: {name: n for resource, n in amounts.items() for name in spellings(resource)}
+        for field, amounts in patch["spec"].items()
+    }
+    return patch | {"spec": bounds}
 
 
 def _json(patch: Json) -> str:

@@ -132,7 +132,7 @@ class _Search:
         if outcome is None or all(each.pod.uid != self._pod.uid for each in outcome.start):
             return None
         evicts = sorted(each.pod.key for each in beyond(outcome, self._baseline).go)
-        return Remedy("; ".join(change.words), change.commands(self._scene.quotas), evicts)
+        return Remedy("; ".join(change.words), change.commands(self._scene), evicts)
 
 
 def _least(works: Callable[[int], object], low: int, high: int) -> int | None:

@@ -94,6 +94,9 @@ class Change(NamedTuple):
     problem: str | None = None
 
 
+CLASSES_CHANGED = Change(((CLASS, ""),), frozenset([None]))
+
+
 class Related:
     def __init__(self) -> None:
         self.catalog = Catalog()
@@ -101,6 +104,8 @@ class Related:
         self.has_devices = True
         # Whether a volume claim that is not here does not exist. Files seldom have them all.
         self.has_volumes = False
+        # True where the owner chooses the moment at which a class's new name takes effect.
+        self.defers_names = False
         self._claims: dict[str, Claim] = {}
         self._templates: dict[str, Claim] = {}
         self._volume_claims: dict[str, VolumeClaim] = {}
@@ -118,7 +123,10 @@ class Related:
     def store(self, kind: str, key: str, stored: Any) -> Change:
         """`stored` is of the kind's `stored_as`, or None to remove it. Raises InputError."""
         if kind == CLASS:
-            return Change(((CLASS, ""),), frozenset([None]), self.catalog.set_class(key, stored))
+            problem = self.catalog.set_class(key, stored)
+            if not self.defers_names:
+                self.catalog.names.enforce()
+            return CLASSES_CHANGED._replace(problem=problem)
         if kind == SLICE:
             nodes = self.catalog.set_slice(key, stored and read_slice(stored))
             return Change(((SLICE, ""), *((SLICE, n) for n in nodes if n)), frozenset(nodes))

@@ -31,6 +31,17 @@ def overlay(
     warn: Warn,
 ) -> tuple[Scene, list[Finding]]:
     """The changed scene, and what the webhook would refuse. `stored` made the base."""
+    if classes := _edited_classes(stored, edits):
+        # A class decides the name under which the stored pods, quotas and policies count.
+        edits = [*(edit for edit in edits if edit.kind != CLASS), *classes]
+        again = read_snapshot(
+            [*stored, *classes],
+            base.reader,
+            lambda _: None,
+            live=True,
+            capacity=base.policy.capacity,
+        )
+        base = replace(base, snapshot=again, reader=again.bound(base.reader))
     # New pods take their priority from the cluster's classes, and new nodes resize its pools.
     context = {*RELATED_KINDS, "PriorityClass"}
     if any(edit.kind in (CLASS, SLICE) for edit in edits):
@@ -62,6 +73,11 @@ def overlay(
     return replace(
         base, snapshot=_joined(old, change, base.now, warn), quotas=review.index
     ), findings
+
+
+def _edited_classes(stored: Sequence[Source], edits: Sequence[Source]) -> list[Source]:
+    classes = {source.name: source for source in stored if source.kind == CLASS}
+    return [_applied(classes.get(edit.name), edit) for edit in edits if edit.kind == CLASS]
 
 
 def _joined(old: Snapshot, change: Snapshot, now: float, warn: Warn) -> Snapshot:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from quotagate.engine.model.amounts import NOTHING, Amounts
 from quotagate.engine.model.objects import DisruptionBudget, Flavor, GangSpec, Node, Pod, Stage
@@ -17,6 +17,7 @@ from quotagate.manifests.placement import read_placement
 from quotagate.manifests.pods import SYSTEM_PRIORITIES, pod_warnings
 from quotagate.manifests.profiles import Profile, read_profile, root_quota
 from quotagate.manifests.quotas import quota_warnings
+from quotagate.manifests.related import Related
 from quotagate.manifests.requests import effective_requests
 from quotagate.planning.ownership import Ownership, name_of
 from quotagate.planning.policies import GivenPolicy, Policies
@@ -45,6 +46,11 @@ class Snapshot:
     ownership: Ownership = field(default_factory=Ownership)
     pod_groups: dict[str, GangSpec] = field(default_factory=dict)
     budgets: list[DisruptionBudget] = field(default_factory=list)
+    related: Related = field(default_factory=Related)
+
+    def bound(self, reader: WorkloadReader) -> WorkloadReader:
+        """The reader, knowing these device classes, claims and volumes."""
+        return replace(reader, related=self.related)
 
     @property
     def time(self) -> float:
@@ -120,7 +126,8 @@ class _Loader:
         self._layers: dict[str, str] = {}
         self._said: set[str] = set()
         self.quotas: dict[tuple[str, str], Source] = {}
-        self.snapshot = Snapshot()
+        self.snapshot = Snapshot(related=reader.related)
+        self._names = reader.related.catalog.names
 
     def readers(self) -> dict[str, Callable[[Source], None]]:
         """In the order in which the kinds are read."""
@@ -166,7 +173,7 @@ class _Loader:
         self.snapshot.nodes.append(node)
 
     def _policy(self, source: Source) -> None:
-        given = GivenPolicy.read(source, self._reader.quota_renames)
+        given = GivenPolicy.read(source, self._names.renames(self._reader.quota_renames))
         self._tell_of_strays(source)
         self.snapshot.policies[given.policy.key] = given
 
@@ -175,7 +182,7 @@ class _Loader:
         self._tell(source, [f"{name} has no effect at the top of an object" for name in strays])
 
     def _flavor(self, source: Source) -> None:
-        self.snapshot.flavors.append(read_flavor(source.manifest))
+        self.snapshot.flavors.append(self._names.flavor(read_flavor(source.manifest)))
 
     def _quota(self, source: Source) -> None:
         source = source.with_metadata(namespace=source.namespace)

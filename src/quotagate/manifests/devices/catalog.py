@@ -8,11 +8,9 @@ from quotagate.engine.model.amounts import Amounts
 from quotagate.engine.model.selectors import NODE_NAME, Requirement, Selector, any_selects
 from quotagate.manifests.devices.claims import MOST_DEVICES, ClassObject, Given
 from quotagate.manifests.devices.expressions import Expression
+from quotagate.manifests.devices.naming import ClassNames
 from quotagate.manifests.devices.slices import Sieve, Slice
 from quotagate.manifests.errors import InputError
-from quotagate.manifests.sharing import shared_text
-
-CLASS_SUFFIX = ".deviceclass.resource.k8s.io/devices"
 
 # A device that many claims may share never makes its node full.
 _SHARES = 1024
@@ -22,7 +20,6 @@ _Pool = tuple[str, str]
 
 
 class _Class(NamedTuple):
-    resource: str
     sieves: tuple[Sieve, ...]
 
     def mask(self, part: Slice) -> int:
@@ -74,6 +71,7 @@ class Offer:
 class Catalog:
     def __init__(self) -> None:
         self.classes: dict[str, _Class] = {}
+        self.names = ClassNames()
         # The one node whose capacity counts the devices on the network.
         self.anchor: str | None = None
         self._pool_of: dict[str, _Pool] = {}
@@ -87,17 +85,20 @@ class Catalog:
     def set_class(self, name: str, stored: ClassObject | None) -> str | None:
         """None removes it. Returns what is wrong with it, if anything."""
         self._forget_offers()
+        sieves, problem = [], None
+        try:
+            self.names.note(name, stored)
+        except InputError as error:
+            problem = str(error)
         if stored is None:
             self.classes.pop(name, None)
             return None
-        sieves, problem = [], None
         for index, text in enumerate(stored.expressions):
             try:
                 sieves.append(Sieve(Expression(text, trusted=True)))
             except InputError as error:
                 problem = f"spec.selectors[{index}] is assumed to match every device: {error}"
-        resource = shared_text(stored.spec.extended_resource_name or name + CLASS_SUFFIX)
-        self.classes[name] = _Class(resource, tuple(sieves))
+        self.classes[name] = _Class(tuple(sieves))
         return problem
 
     def set_slice(self, name: str, parts: tuple[Slice, ...] | None) -> set[str | None]:
@@ -112,8 +113,7 @@ class Catalog:
         return changed
 
     def resource(self, device_class: str) -> str:
-        known = self.classes.get(device_class)
-        return known.resource if known else shared_text(device_class + CLASS_SUFFIX)
+        return self.names.of_class(device_class)
 
     def on_node(self, name: str, labels: Mapping[str, str]) -> tuple[Amounts, Amounts]:
         """What pods can take on a node, and what it adds to the cluster's capacity."""
@@ -193,9 +193,9 @@ class Catalog:
 
     def _by_resource(self, part: Slice) -> dict[str, int]:
         masks: dict[str, int] = defaultdict(int)
-        for known in self.classes.values():
+        for name, known in self.classes.items():
             if mask := known.mask(part):
-                masks[known.resource] |= mask
+                masks[self.resource(name)] |= mask
         return masks
 
     def _change_pool(

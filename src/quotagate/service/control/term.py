@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 
 from quotagate.kube.client import Client
+from quotagate.service.control.class_names import record_class_names
 from quotagate.service.control.conditions import Conditions
 from quotagate.service.control.decider import Decider
 from quotagate.service.control.events import Events
@@ -62,6 +63,7 @@ class Term:
             self._quota_statuses.run,
             self._group_statuses.run,
             partial(evict_outgrown, self.client, self.view, self.events),
+            partial(record_class_names, self.client, self.view.reader.related.catalog.names),
             partial(raise_concerns, self.view, self.events),
             *(partial(job, self) for job in jobs),
         )

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Generator, Mapping
 from typing import NamedTuple
 
+from quotagate.engine.model.amounts import total
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
@@ -50,6 +51,8 @@ class Consumption:
         self._archive = Archive(client, home, self._warnings.append)
         self._history: History | None = None
         self._counted: dict[str, _Counted] = {}
+        # A device class may have been recorded under another name than it has now.
+        self._renames: dict[str, str] = {}
         self._damaged: dict[str, str] = {}
         self._unreadable: str | None = None
 
@@ -97,6 +100,8 @@ class Consumption:
         oldest = [period_at("month", now).start, period_at("week", now).start]
         first = day_of(int(max(min(*oldest, now - HALF_LIVES_KEPT * (self._half_life or 0)), 0)))
         self._counted = {day: each for day, each in self._counted.items() if day >= first}
+        if self._renames != (renames := view.reader.related.catalog.names.renames({})):
+            self._renames, self._history = renames, None
         if self._history is None or not await self._count(self._history, first, quotas):
             self._history = self._afresh(now, (await paced(view.terms.written_usage())).weights)
             await self._count(self._history, first, quotas)
@@ -126,7 +131,9 @@ class Consumption:
             span = Span(before.until if before else start, min(until, start + DAY))
             totals = await asyncio.to_thread(lambda each: by_name(rolled_up([each])), sheet)
             old = before.totals if before else {}
-            if old is None or not await paced(_add(history, span, totals, old, quotas)):
+            if old is None or not await paced(
+                _add(history, span, totals, old, quotas, self._renames)
+            ):
                 return False
             self._counted[day] = _Counted(where, span.end, totals if until <= start + DAY else None)
         return True
@@ -138,8 +145,13 @@ def _add(
     totals: Mapping[str, sheets.Usage],
     before: Mapping[str, sheets.Usage],
     quotas: Mapping[str, QuotaSpec],
+    renames: Mapping[str, str],
 ) -> Generator[None, None, bool]:
     """False if a figure has gone down."""
+
+    def as_named_now(amounts: Mapping[str, int]) -> dict[str, int]:
+        return total({renames.get(name, name): amount} for name, amount in amounts.items())
+
     if before.keys() - totals.keys():
         return False
     for name, usage in totals.items():
@@ -153,8 +165,10 @@ def _add(
                 return False
             if spec and spec.is_parent:
                 # What its children lend each other is no loan from its siblings.
-                own = int(spec.min.get(resource, 0) * (span.end - span.start))
+                own = int(
+                    spec.min.get(renames.get(resource, resource), 0) * (span.end - span.start)
+                )
                 borrowed[resource] = min(borrowed[resource], max(used[resource] - own, 0))
-        history.add(name, span, used, borrowed)
+        history.add(name, span, as_named_now(used), as_named_now(borrowed))
         yield
     return True

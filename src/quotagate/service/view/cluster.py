@@ -52,7 +52,7 @@ class ClusterView:
         self.groups = PodGroupFeed(client, POD_GROUPS, books, self._set_group)
         self.upstream_groups = PodGroupFeed(client, UPSTREAM_POD_GROUPS, books, self._set_group)
         self.profiles = ProfileFeed(client, books)
-        self.flavors = FlavorFeed(client, books)
+        self.flavors = FlavorFeed(client, books, reader)
         self.policies = PolicyFeed(client, books, reader)
         self.terms = TermsKeeper(books, self.quotas, self.policies)
         # Each is told the `namespace/name` of a PodGroup that was stored, changed or deleted.
@@ -61,6 +61,7 @@ class ClusterView:
         self._resetting_clock = False
         nodes = NodeFeed(client, books, reader)
         self._related = RelatedFeeds(client, books, reader.related, self.pods, nodes)
+        self._related.on_renamed = self._read_limits_again
         budgets = BudgetFeed(client, books)
         essential: list[Feed[Any]] = [self.quotas, self.pods, nodes, budgets, self.profiles]
         essential += (self.groups, self.upstream_groups, self.flavors, self.policies)
@@ -120,6 +121,11 @@ class ClusterView:
             self._follow_clock_steps,
             partial(self._recount_every, recount_interval),
         )
+
+    def _read_limits_again(self) -> None:
+        for feed in (self.quotas, self.flavors, self.policies):
+            feed.read_all_again()
+        self.terms.outdate()
 
     def _set_group(self, key: str) -> None:
         stored = self.groups.groups.get(key) or self.upstream_groups.groups.get(key)

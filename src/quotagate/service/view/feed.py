@@ -102,6 +102,9 @@ class Feed(ABC, Generic[T]):
 
     def refill(self) -> None:
         """Tell a new engine everything."""
+        self.read_all_again()
+
+    def read_all_again(self) -> None:
         self._versions = dict.fromkeys(self._versions, "")
         self.watcher.relist()
 

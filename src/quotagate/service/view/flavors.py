@@ -10,6 +10,7 @@ from quotagate.manifests.flavor_checks import flavor_problems
 from quotagate.manifests.flavors import read_flavor
 from quotagate.manifests.index import QuotaIndex
 from quotagate.manifests.quotas import Problem
+from quotagate.manifests.reader import Reader
 from quotagate.service.view.books import Books
 from quotagate.service.view.feed import Feed, identity_of
 
@@ -22,8 +23,9 @@ class Deletion(NamedTuple):
 
 
 class FlavorFeed(Feed[Json]):
-    def __init__(self, client: Client, books: Books) -> None:
+    def __init__(self, client: Client, books: Books, reader: Reader) -> None:
         super().__init__(client, FLAVORS, Json, books)
+        self._reader = reader
         self.by_name: dict[str, Flavor] = {}
         self.identities: dict[str, Identity] = {}
         self.deleted_in_use: dict[str, Deletion] = {}
@@ -32,7 +34,7 @@ class FlavorFeed(Feed[Json]):
         return identity_of(stored)
 
     def put(self, key: str, stored: Json) -> None:
-        self.by_name[key] = flavor = read_flavor(stored)
+        self.by_name[key] = flavor = self._reader.related.catalog.names.flavor(read_flavor(stored))
         self.identities[key] = identity_of(stored)
         self.deleted_in_use.pop(key, None)
         self._books.engine.set_flavor(flavor)

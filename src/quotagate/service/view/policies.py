@@ -41,7 +41,8 @@ class PolicyFeed(Feed[Json]):
     def put(self, key: str, stored: Json) -> str | None:
         policy, problem = None, None
         try:
-            policy = read_policy(stored, self._reader.quota_renames)
+            renames = self._reader.related.catalog.names.renames(self._reader.quota_renames)
+            policy = read_policy(stored, renames)
         except InputError as error:
             problem = f"{error}; the policy has no effect"
         status, generation = stored.get("status") or {}, stored["metadata"].get("generation", 0)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from typing import Any
 
 from quotagate.kube.client import Client
@@ -9,7 +10,15 @@ from quotagate.kube.errors import ApiError
 from quotagate.kube.resources import RELATED, Resource
 from quotagate.kube.watcher import Watcher, all_current
 from quotagate.manifests.objects import Metadata
-from quotagate.manifests.related import CLASS, KINDS, SLICE, VOLUME_CLAIM, Change, Related
+from quotagate.manifests.related import (
+    CLASS,
+    CLASSES_CHANGED,
+    KINDS,
+    SLICE,
+    VOLUME_CLAIM,
+    Change,
+    Related,
+)
 from quotagate.service.tasks import Pacer, Signal, run_together
 from quotagate.service.view.books import Books
 from quotagate.service.view.feed import Feed
@@ -85,6 +94,9 @@ class RelatedFeeds:
         self._all_nodes_stale = False
         self._catching_up = False
         self._wanted: set[Watcher[Any]] = set()
+        # Has all else that names a resource read again.
+        self.on_renamed: Callable[[], None] = lambda: None
+        related.defers_names = True
         pods.dependents.on_first_use = self.want
         self.want(CLASS)
 
@@ -106,6 +118,7 @@ class RelatedFeeds:
         if kind == CLASS and stored is not None:
             self.want(SLICE)
             self._nodes.keep_objects()
+            self._catching_up |= self._related.catalog.names.pending
         self._note(change)
         return change.problem
 
@@ -133,6 +146,7 @@ class RelatedFeeds:
     async def run(self) -> None:
         while True:
             await self._change.wait()
+            await self._follow_names()
             started = time.monotonic()
             await self._read_again()
             if not (self._touched or self._stale_nodes or self._all_nodes_stale):
@@ -140,6 +154,15 @@ class RelatedFeeds:
             self._books.stirred.notify()
             if not self._catching_up:
                 await asyncio.sleep((time.monotonic() - started) * _REST_AFTER_READING)
+
+    async def _follow_names(self) -> None:
+        """Between two decisions: a pod under one name would pass a quota under the other."""
+        names = self._related.catalog.names
+        if names.pending:
+            async with self._books.turn:
+                names.enforce()
+                self._note(CLASSES_CHANGED)
+                self.on_renamed()
 
     async def _read_again(self) -> None:
         nodes, self._stale_nodes = self._stale_nodes, set()

@@ -60,6 +60,11 @@ class TermsKeeper:
     def refresh(self) -> None:
         self._wanted.notify()
 
+    def outdate(self) -> None:
+        """Nothing is decided until the next step."""
+        self._told = None
+        self.refresh()
+
     async def run(self, facts_are_in: Callable[[], bool]) -> None:
         await run_together(partial(self._keep_stepping, facts_are_in), self._follow_capacity)
 
