@@ -18,9 +18,8 @@ from tests.cluster.replica import Replica
 from tests.cluster.reset import CUSTOM, STORED_BY_SERVE
 from tests.cluster.waiting import wait_for
 
-# Tests that are about the delay give their own, which comes later on the command line and wins.
-# The guards take the API server a second to load and another to drop, and spare administrators.
-_SERVE_DEFAULTS = ("--reclaim-delay", "0s", "--no-guards")
+# Only times may differ from what is shipped. A test's own flag comes later, and wins.
+SHORTER_TIMES = ("--reclaim-delay", "0s")
 
 
 class Cluster(Readers):
@@ -38,11 +37,12 @@ class Cluster(Readers):
     def serve(self, *flags, wait=True, kubeconfig=None, **options):
         """Start a replica of quotagate. Options are `env`, `port` and `webhook_port`."""
         kubeconfig = kubeconfig or self.plane.serve_kubeconfig
-        replica = Replica(self.plane.supervisor, kubeconfig, [*_SERVE_DEFAULTS, *flags], **options)
+        replica = Replica(self.plane.supervisor, kubeconfig, [*SHORTER_TIMES, *flags], **options)
         self.replicas.append(replica)
         if wait:
-            replica.wait_ready()
+            # While Python starts. Otherwise the last test's guards could answer for the new ones.
             self._cleaner.wait_for_old_policies_to_lapse()
+            replica.wait_ready()
         return replica
 
     def needs_kubernetes(self, minor):
@@ -51,6 +51,17 @@ class Cluster(Readers):
 
     def kubectl(self, *arguments, **options):
         return self.run([self.plane.binaries["kubectl"], *arguments], **options)
+
+    def kubectl_replace(self, manifest):
+        """It reads and then updates, so it is tried again if a status was written in between."""
+
+        def without_conflict():
+            done = self.kubectl("replace", "-f-", input=manifest, check=False)
+            assert "the object has been modified" not in done.stderr
+            return done
+
+        done = wait_for(without_conflict)
+        assert not done.returncode, done.stderr
 
     def helm(self, *arguments, **options):
         return self.run([self.plane.binaries["helm"], *arguments], **options)
@@ -91,6 +102,20 @@ class Cluster(Readers):
         return self.api.run(
             self._client.patch(resource, name, namespace, body, kind, subresource=subresource)
         )
+
+    def update(self, resource, name, edit, namespace="default"):
+        """Read, let `edit` change it in place, and write; again if somebody wrote in between."""
+
+        def written():
+            edit(stored := self.get(resource, name, namespace))
+            try:
+                return self.api.run(self._client.replace(resource, stored))
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+                return None
+
+        return wait_for(written)
 
     def delete(self, resource, name, namespace="default", **options):
         self._wrote_crds |= resource is kinds.CRDS

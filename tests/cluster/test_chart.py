@@ -43,7 +43,7 @@ def run_replica(cluster):
     port, webhook_port = free_port(), free_port()
     local = (f"--listen=127.0.0.1:{port}", f"--webhook-listen=127.0.0.1:{webhook_port}")
     options = {"kubeconfig": as_its_account(cluster), "port": port, "webhook_port": webhook_port}
-    return cluster.serve("--guards", *flags, *local, **options)
+    return cluster.serve(*flags, *local, **options)
 
 
 def uninstall(cluster):

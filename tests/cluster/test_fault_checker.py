@@ -8,7 +8,7 @@ from tests.cluster.waiting import wait_for
 
 def test_the_checker_reports_each_kind_of_breach(cluster):
     # These replicas refund a pod as soon as its deletion starts, while it still holds its room.
-    with rig_on(cluster, 1, "--ignore-terminating", "--no-guards", "--no-fast-path") as rig:
+    with rig_on(cluster, 1, "--ignore-terminating", "--no-fast-path") as rig:
         rig.load.paused = True
         checker = rig.checker
 

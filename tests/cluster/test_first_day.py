@@ -56,7 +56,7 @@ def test_on_a_new_install_both_replicas_are_ready_only_once_quotas_are_in_force(
     probe = container_of(only("Deployment", rendered()))["readinessProbe"]["httpGet"]["path"]
     service, replicas = Balancer(random.Random(1)), {}
     for port in (free_port(), free_port()):
-        flags = ("--guards", f"--webhook-listen=127.0.0.1:{port}")
+        flags = (f"--webhook-listen=127.0.0.1:{port}",)
         replicas[port] = cluster.serve(*flags, webhook_port=service.port, wait=False)
     relay = cluster.api.run(start(service.run()))
 

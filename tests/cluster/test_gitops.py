@@ -128,7 +128,7 @@ def test_by_default_a_refusal_that_order_caused_names_the_setting(cluster):
 
     team = quota("team", 1, 4, "pool")
     send(cluster, [quota("pool", 4, 4, is_parent=True, labels={Q + "tree-id": "t"}), team])
-    send(cluster, [team], "replace")
+    cluster.kubectl_replace(team)
     assert cluster.get_quota("team")["metadata"]["labels"][Q + "tree-id"] == "t"
 
     def row(name):

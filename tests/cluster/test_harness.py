@@ -1,6 +1,9 @@
 from quotagate.kube import resources as kinds
 from quotagate.kube.errors import ApiError
+from quotagate.settings.decisions import SETTINGS
+from quotagate.settings.kinds import DURATION
 from tests.cluster import objects
+from tests.cluster.harness import SHORTER_TIMES
 from tests.cluster.waiting import wait_for
 
 
@@ -36,3 +39,20 @@ def test_a_reset_leaves_nothing_for_the_next_test(cluster):
         assert cluster.list(kind) == []
     assert cluster.events(reason="Scheduled") == []
     assert "tier" not in cluster.get(kinds.NAMESPACES, "team")["metadata"]["labels"]
+
+
+def test_serve_runs_as_it_is_shipped_but_for_shorter_times(cluster):
+    kind_of = {f"--{each.name}": each.kind for each in SETTINGS}
+    assert {kind_of[flag] for flag in SHORTER_TIMES[::2]} == {DURATION}
+    cluster.serve()
+    assert cluster.get(kinds.ADMISSION_POLICY_BINDINGS, "quotagate-pods.pod-names-a-quota")
+
+
+def test_an_update_that_meets_another_write_is_made_again(cluster):
+    cluster.create(kinds.CONFIG_MAPS, {"metadata": objects.metadata("shared")})
+
+    def edit(stored):
+        cluster.patch(kinds.CONFIG_MAPS, "shared", {"data": {"theirs": "1"}})
+        stored["data"] = stored.get("data", {}) | {"ours": "1"}
+
+    assert cluster.update(kinds.CONFIG_MAPS, "shared", edit)["data"] == {"theirs": "1", "ours": "1"}

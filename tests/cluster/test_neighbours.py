@@ -12,13 +12,16 @@ def enforce_like_aks(cluster):
     """Returns how many webhook configurations it changed."""
     added = {"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]}
     changed = 0
+
+    def narrow(stored):
+        for webhook in stored["webhooks"]:
+            webhook["namespaceSelector"].setdefault("matchExpressions", []).append(added)
+
     for kind in (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS):
         for stored in cluster.list(kind):
             annotations = stored["metadata"].get("annotations", {})
             if annotations.get("admissions.enforcer/disabled") != "true":
-                for webhook in stored["webhooks"]:
-                    webhook["namespaceSelector"].setdefault("matchExpressions", []).append(added)
-                cluster.api.run(cluster.api.client.replace(kind, stored))
+                cluster.update(kind, stored["metadata"]["name"], narrow)
                 changed += 1
     return changed
 
@@ -33,7 +36,7 @@ def test_a_daemon_set_of_another_api_group_is_an_ordinary_workload(cluster):
     cluster.node()
     cluster.quota("a", 1, 1, namespaces=[TEAM])
     # Failing open, the admission policy looks at new pods too.
-    cluster.serve("--guards", "--fail-open")
+    cluster.serve("--fail-open")
     owner = KRUISE | {"controller": True}
     with tenant_of(cluster) as kruise:
         kruise.pod("first", owners=[owner])

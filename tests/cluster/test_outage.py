@@ -124,7 +124,7 @@ def test_a_malformed_pod_stored_during_an_outage_affects_itself_alone(cluster):
 
 
 def test_the_manuals_kubectl_commands_switch_off_with_no_replica_alive(cluster):
-    one_running_and_one_gated(cluster, "--guards").kill()
+    one_running_and_one_gated(cluster).kill()
     manual = (ROOT / "docs/operations.md").read_text()
     [commands] = re.findall(r"```sh\n(kubectl [^\n]* create configmap [^`]*)```", manual)
     path = f"{cluster.plane.binaries.directory}:{os.environ['PATH']}"

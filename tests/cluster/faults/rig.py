@@ -27,7 +27,8 @@ from tests.cluster.waiting import wait_for
 # Longer than a silent watch and a lost reservation take to be noticed.
 PATIENCE = 90
 RESIDENT = "resident"
-_FLAGS = ("--guards", "--evictions-per-minute=100000", f"--reserved-namespace={HOME}")
+# As the chart sets it.
+_FLAGS = (f"--reserved-namespace={HOME}",)
 _RIGHTS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
 
 
