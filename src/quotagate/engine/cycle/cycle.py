@@ -72,6 +72,8 @@ class Cycle:
         if self.preemptor.due:
             yield from self.preemptor.evict_due()
         self.preemptor.plans.forget()
+        if self.intake.ungated:
+            yield from self.intake.ungated.evict_rivals()
         if self.intake.suspects:
             yield from self.enforcer.over_max(self.intake.suspects)
         if cache.limited.entries:

@@ -24,6 +24,7 @@ from quotagate.engine.queue.pending import Queue
 
 _DAY = 24 * 3600
 _SWEEP_EVERY = 1
+_SHORT_GRACE = 30
 
 
 class Enforcer:
@@ -57,12 +58,19 @@ class Enforcer:
             if over := next(
                 (a for a in levels if a.quota and a.used - a.terminating > a.max), None
             ):
+                how = (
+                    "it was admitted at creation, but grew afterwards or outlived its reservation"
+                    if record.pod.fast
+                    else "it was created while quotagate could not gate it, and now has a node"
+                )
                 message = (
                     f"Evicted because it takes quota {over.quota} above its max of "
-                    f"{format_amount(over.resource, over.max)} {over.resource}: it was admitted at "
-                    "creation, but grew afterwards or outlived its reservation"
+                    f"{format_amount(over.resource, over.max)} {over.resource}: {how}"
                 )
-                yield from self._evict([record], Cause.OVER_MAX, message)
+                whole = self._gang_needs(record)
+                pods = self._with_its_gang(record) if whole else [record]
+                evictions = self._evict(pods, Cause.OVER_MAX, message, whole=whole)
+                yield from evictions if record.pod.fast else map(self._without_delay, evictions)
 
     def gang_timeouts(self, lineups: Lineups) -> Iterator[Evict]:
         cache, queue = self._cache, self._queue
@@ -135,6 +143,19 @@ class Enforcer:
     def _may_stop(self, record: PodRecord) -> bool:
         is_ours = record.is_managed and not (record.pod.critical or record.is_terminating)
         return is_ours and record.is_admitted and record not in self._cache.reservations
+
+    def _without_delay(self, eviction: Evict) -> Evict:
+        """No budget or long grace period keeps room that was never granted."""
+        if self._cache.policy.reclaim_deadline is None:
+            return eviction
+        is_slow = eviction.pod.grace > _SHORT_GRACE
+        return eviction._replace(grace=_SHORT_GRACE if is_slow else None, force=True)
+
+    def _gang_needs(self, record: PodRecord) -> bool:
+        if (gang := self._cache.gangs.of(record)) is None:
+            return False
+        role = gang.role_of(record)
+        return record.pod.leader or gang.count(*LIVE, role=role.name) <= role.minimum
 
     def _with_its_gang(self, record: PodRecord) -> list[PodRecord]:
         group = self._cache.gangs.group(key) if (key := record.gang_key) else []

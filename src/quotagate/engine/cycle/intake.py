@@ -6,6 +6,7 @@ from quotagate.engine.cache.nodes import fits
 from quotagate.engine.cache.pods import DONE, PodRecord, Start, State
 from quotagate.engine.cycle.admit import book, releases_for
 from quotagate.engine.cycle.evictor import Evictor
+from quotagate.engine.cycle.ungated import UngatedPods
 from quotagate.engine.fit.admission import fit
 from quotagate.engine.fit.nodes import place
 from quotagate.engine.fit.quota import growth_limit
@@ -27,6 +28,7 @@ class Intake:
         self._queue = queue
         # Pods that came in ungated, and larger than what was reserved for them.
         self.suspects: dict[PodRecord, None] = {}
+        self.ungated = UngatedPods(cache, queue.backoff, evictor)
 
     def see(self, pod: Pod, *, in_charge: bool) -> None:
         """Take in a pod as the watch shows it. `in_charge`: we were deciding before it came."""
@@ -53,6 +55,8 @@ class Intake:
         if record.admitted_at is None and pod.stage not in _NOT_ADMITTED:
             record.admitted_at = min(pod.since or cache.now, cache.now)
         cache.refresh(record)
+        if self.ungated.note(record) and in_charge:
+            self.suspects[record] = None
         if record.state is State.RELEASED and record.start is None and cache.policy.check_nodes:
             # Somebody else released it: keep room for it somewhere until it lands.
             places = place(requests_of(cache, (record,))[0], WhatIf(cache), at_once=True)
@@ -64,6 +68,7 @@ class Intake:
         if record := cache.ledger.records.get(uid):
             self._note_end(record)
             self.suspects.pop(record, None)
+            self.ungated.forget(record)
             self._evictor.insisted.pop(record, None)
             cache.remove(record)
 

@@ -1,4 +1,4 @@
-"""What the cluster holds that quotagate would not have let in. All of it is left as it is."""
+"""What the cluster holds that quotagate would not have let in. All that runs is left as it is."""
 
 import logging
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import format_amount
-from quotagate.engine.model.objects import RESERVED_QUOTAS, Pod
+from quotagate.engine.model.objects import RESERVED_QUOTAS, Pod, Stage
 from quotagate.kube.resources import ELASTIC_QUOTAS, PODS, Resource
 from quotagate.manifests.quotas import Problem, Quota
 from quotagate.manifests.rules import Rules
@@ -49,13 +49,13 @@ async def breaches(view: ClusterView, rules: Rules) -> list[Finding]:
         if message := _misbound(view.books.engine, pod):
             found.append(Finding(PODS, pod, "pod-misbound", message))
         await pacer.breathe()
-    return found
+    return found + [Finding(PODS, pod, "pod-ungated", _ungated(pod)) for pod in _never_gated(view)]
 
 
 async def report(view: ClusterView, rules: Rules) -> dict[str, object]:
     return {
         "problems": [each.plain() for each in await breaches(view, rules)],
-        "recreate": sorted(f"{c.subject.namespace}/{c.subject.name}" for c in stranded_pods(view)),
+        "recreate": _to_recreate(view),
     }
 
 
@@ -69,7 +69,7 @@ async def announce_adoption(rules: Rules, term: Term) -> None:
     counts = {
         "quotas": len(view.quotas.index),
         "problems": len(found),
-        "pods_to_recreate": len(view.pods.stranded),
+        "pods_to_recreate": len(_to_recreate(view)),
     }
     level = logging.WARNING if found or view.pods.stranded else logging.INFO
     log.log(level, "adopted the cluster as it is; GET /adoption has the report", extra=counts)
@@ -80,15 +80,18 @@ def _problems(view: ClusterView, rules: Rules, quota: Quota) -> Iterator[Problem
     with replaced(view.quotas.index, {quota.name: None}) as others:
         problems = rules._replace(guarantee_usage=False).create(quota, others)
     yield from problems
-    figures = view.books.engine.figures(quota.name)
+    engine = view.books.engine
+    figures = engine.figures(quota.name)
+    # A missing min is zero, and a window may change one. A missing max is no limit.
+    mins = {**dict.fromkeys(figures.used, 0), **quota.spec.min, **engine.terms(quota.name).min}
     for rule, used, bound, limits in (
         ("used-above-max", figures.used, "max", quota.spec.max),
-        ("non-preemptible-above-min", figures.non_preemptible_used, "min", quota.spec.min),
+        ("non-preemptible-above-min", figures.non_preemptible_used, "min", mins),
     ):
         if excess := ", ".join(
-            f"{name} {format_amount(name, amount)} > {format_amount(name, limits.get(name, 0))}"
-            for name, amount in sorted(used.items())
-            if amount > limits.get(name, 0)
+            f"{name} {format_amount(name, used[name])} > {format_amount(name, limit)}"
+            for name, limit in sorted(limits.items())
+            if name in used and used[name] > limit
         ):
             yield Problem(
                 rule, quota.name, f"quota {quota.name}: pods exceed its {bound}: {excess}"
@@ -100,3 +103,26 @@ def _misbound(engine: Engine, pod: Pod) -> str | None:
     if refusal is None or pod.exempt or not engine.is_admitted(pod.uid):
         return None
     return f"pod {pod.key} runs on, but a new one like it would not start: {refusal.message}"
+
+
+def _never_gated(view: ClusterView) -> list[Pod]:
+    """The pods of a quota that wait for the scheduler, and never had our gate."""
+    engine = view.books.engine
+    return [
+        pod
+        for pod in engine.pods()
+        if pod.stage is Stage.UNMANAGED and not (pod.exempt or pod.uid in view.pods.stranded)
+        if engine.membership(pod.namespace, pod.quota).gated
+    ]
+
+
+def _ungated(pod: Pod) -> str:
+    return (
+        f"pod {pod.key} was Pending before quotagate could gate it. It is evicted if it starts "
+        "above a max, or would take reclaimed room: create it again, and it waits its turn"
+    )
+
+
+def _to_recreate(view: ClusterView) -> list[str]:
+    pods = [*(each.subject for each in stranded_pods(view)), *_never_gated(view)]
+    return sorted(f"{pod.namespace}/{pod.name}" for pod in pods)
