@@ -5,9 +5,11 @@ import json
 import pytest
 
 from quotagate.kube import resources as kinds
+from quotagate.manifests.devices.naming import NAMES_ANNOTATION
 from tests.cluster.waiting import wait_for
 from tests.manifests.claimed import (
     DEVICES,
+    DRIVER,
     attribute,
     claim,
     device_class,
@@ -75,6 +77,51 @@ def test_a_class_serves_an_extended_resource_that_no_node_lists(cluster):
         "by-class", "a", resources={"deviceclass.resource.kubernetes.io/gpu.example.com": 1}
     )
     cluster.wait_reason("by-class", "AtMax")
+
+
+def test_quotas_hold_by_either_name_as_a_class_gains_and_loses_its_short_one(cluster):
+    def set_short_name(name):
+        cluster.patch(kinds.DEVICE_CLASSES, DRIVER, {"spec": {"extendedResourceName": name}})
+
+    def claiming(name, quota):
+        cluster.pod(name, quota, spec=from_template("two"))
+
+    store(cluster, device_class(), resource_slice(cluster.node(), 6), template("two", 2))
+    serve = cluster.serve()
+    cluster.quota("long", {DEVICES: 4}, {DEVICES: 4})
+    cluster.pods("long", 3, "long", spec=from_template("two"))
+    cluster.wait_running("long", 2)
+
+    set_short_name(GPU)
+    wait_used(cluster, "long", 4, GPU)
+    cluster.pod("plain", "long", gpu=1)
+    cluster.wait_reason("plain", "AtMax")
+    cluster.quota("short", {GPU: 2}, {GPU: 2})
+    claiming("short-1", "short")
+    cluster.wait_running("short-1")
+    stored = lambda: cluster.get(kinds.DEVICE_CLASSES, DRIVER)["metadata"]  # noqa: E731
+    wait_for(lambda: stored().get("annotations", {}).get(NAMES_ANNOTATION), f'["{GPU}"]')
+
+    set_short_name(None)
+    serve.restart()
+    claiming("short-2", "short")
+    cluster.wait_reason("short-2", "AtMax")
+    tree = json.loads(cluster.quotagate("tree", "-o", "json").stdout)["quotas"]
+    assert (tree["long"]["used"], tree["short"]["used"]) == ({GPU: 4}, {GPU: 2})
+    assert (len(cluster.gated("long")), cluster.evictions()) == (1, [])
+
+
+def test_a_min_under_the_long_name_is_reclaimed_from_pods_that_use_the_short_one(cluster):
+    store(cluster, device_class(extended=GPU), resource_slice(cluster.node(), 4))
+    store(cluster, template("two", 2))
+    cluster.serve()
+    cluster.quota("owner", {DEVICES: 2}, {DEVICES: 2})
+    cluster.quota("borrower", {GPU: 0}, {GPU: 8})
+    cluster.pods("borrower", 2, "borrower", gpu=2)
+    cluster.wait_running("borrower", 2)
+    cluster.pod("owner", "owner", spec=from_template("two"))
+    cluster.wait_running("owner")
+    assert len(cluster.evictions()) == 1
 
 
 def test_selectors_steer_a_reclaim_and_a_worst_case_shrinks_once_allocated(cluster):

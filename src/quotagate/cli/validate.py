@@ -8,8 +8,10 @@ import click
 from quotagate.cli.options import with_settings
 from quotagate.cli.output import output_option, print_data, safe, warn
 from quotagate.cli.reading import read_files
+from quotagate.manifests.files import Source
 from quotagate.manifests.flavor_checks import UNKNOWN_FLAVOR
 from quotagate.manifests.foreign import refuse_if_only_foreign
+from quotagate.manifests.related import CLASS
 from quotagate.planning.flavor_review import flavor_findings
 from quotagate.planning.outsized import outsized
 from quotagate.planning.policy_review import policy_findings
@@ -61,18 +63,23 @@ def command(
         raise click.UsageError("standard input (-) can be read only once")
     reader = build_reader(settings)
     # What is wrong in the cluster already is not this change's doing.
-    stored = read_snapshot(read_files(against, lambda _: None), reader, lambda _: None)
+    existing = read_files(against, lambda _: None)
+    stored = read_snapshot(existing, reader, lambda _: None)
     sources = read_files(files)
     refuse_if_only_foreign(sources)
     if findings := outsized(sources, stored.quotas):
         _print(findings, sum(map(is_quota, sources)) + len(delete), output)
         raise SystemExit(1)
     change = read_snapshot(
-        sources, reader, warn, other_nodes=stored.nodes, capacity=settings[decisions.CAPACITY]
+        [*_other_classes(existing, sources), *sources],
+        reader,
+        warn,
+        other_nodes=stored.nodes,
+        capacity=settings[decisions.CAPACITY],
     )
     if files and not (change.quotas or change.flavors or change.policies):
         warn("no ElasticQuota was found")
-    rules = build_rules(settings)
+    reader, rules = change.bound(reader), build_rules(settings)
     review = Review(reader, rules)
     review.adopt(stored)
     pods = Snapshot(pods=stored.pods + change.pods)
@@ -90,6 +97,12 @@ def command(
     _print(findings, len(change.quotas) + len(delete), output, len(change.policies))
     if findings:
         raise SystemExit(1)
+
+
+def _other_classes(existing: Sequence[Source], changed: Sequence[Source]) -> list[Source]:
+    """The stored device classes say what the names in the changed quotas mean."""
+    names = {source.name for source in changed if source.kind == CLASS}
+    return [source for source in existing if source.kind == CLASS and source.name not in names]
 
 
 def _print(findings: list[Finding], checked: int, output: str, policies: int = 0) -> None:

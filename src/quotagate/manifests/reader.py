@@ -30,4 +30,5 @@ class Reader:
 
     def quota(self, manifest: Json) -> Quota:
         """Raises InputError only for metadata that no API server would store."""
-        return read_quota(manifest, self.quota_renames, self.restrict_namespaces)
+        quota = read_quota(manifest, self.quota_renames, self.restrict_namespaces)
+        return self.related.catalog.names.quota(quota, self.quota_renames)
