@@ -148,10 +148,8 @@ async def _gather(archive: Archive | OwnUsage, question: _Question) -> Answer:
 
 def _warn_of_blanks(tally: Tally, question: _Question) -> None:
     _, _, by, _, prices = question.choice
-    if tally.unpriced:
-        warn(
-            f"these have no price, and are left out of the cost: {some_of(sorted(tally.unpriced))}"
-        )
+    for warning in tally.price_warnings():
+        warn(warning)
     needed = question.on_node or "namespace" in by or "member" in by
     if tally.days_without_breakdown and (needed or (prices and prices.on_node_only)):
         warn(

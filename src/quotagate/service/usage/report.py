@@ -1,10 +1,12 @@
 """Sheets as rows of hours, in the order of the tree."""
 
+from collections import Counter
 from collections.abc import Collection, Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from quotagate.engine.model.amounts import FLAVOR_PREFIX
+from quotagate.engine.model.wording import some_of
 from quotagate.service.usage.prices import Prices
 from quotagate.service.usage.sheets import Held, Holder, Path, Sheet, Split, Usage, divided, hours
 
@@ -62,7 +64,8 @@ class Tally:
 
     def __init__(self, choice: Choice) -> None:
         self.days_without_breakdown: set[str] = set()
-        self.unpriced: set[str] = set()
+        # How much was used of each resource or flavor that has no price.
+        self._unpriced: Counter[str] = Counter()
         self._choice = choice
         self._flavors: dict[str, str] = {}
         self._sums: dict[tuple[Path, str, str, str, str], _Sum] = {}
@@ -87,6 +90,18 @@ class Tally:
                     if any(piece.holder == _UNKNOWN for piece in pieces):
                         self.days_without_breakdown.add(day)
                     self._add(paths, resource, pieces, _guaranteed(split, usage, pieces))
+
+    def price_warnings(self) -> Iterator[str]:
+        prices = self._choice.prices
+        by_flavor = {self._flavors.get(name) for name in prices.by_name} if prices else set()
+        if wholly := sorted(self._unpriced.keys() - by_flavor):
+            yield f"these have no price, and are left out of the cost: {some_of(wholly)}"
+        for resource in sorted(name for name in self._unpriced if name in by_flavor):
+            used = self._unpriced[resource]
+            yield (
+                f"{resource} is priced by flavor, and {hours(resource, used):g} of its hours were "
+                f"on no flavor; to count those too, give {resource} a price"
+            )
 
     def take_rows(self, label: str) -> Iterator[tuple[int, Row]]:
         """Each with its depth in the tree. The tally then starts again."""
@@ -135,7 +150,7 @@ class Tally:
         names = (piece.flavor_key, resource, self._flavors.get(resource, ""))
         price = next((prices.by_name[name] for name in names if name in prices.by_name), None)
         if price is None:
-            self.unpriced.add(piece.flavor_key or resource)
+            self._unpriced[piece.flavor_key or resource] += piece.used
             return None
         charged = 1 - piece.off_node / piece.used if prices.on_node_only else 1
         return price.of(resource, split) * charged
