@@ -166,3 +166,15 @@ def test_only_commands_are_wider_than_a_narrow_terminal(monkeypatch):
     monkeypatch.setenv("COLUMNS", "40")
     lines = run("explain", "a/p", "-f", "-", given=ORG).stdout.splitlines()
     assert {line.split()[0] for line in lines if len(line) > 40} == {"kubectl"}
+
+
+@pytest.mark.parametrize("words", ["daskjob/cpu", "daskjob cpu", "daskjob.kubernetes.dask.org/cpu"])
+def test_an_unknown_kind_is_said_to_be_one(words):
+    result = run("explain", *words.split(), "-n", "a", "-f", "-", given=ORG)
+    assert result.exit_code == 2
+    assert "does not know the kind 'daskjob" in result.stderr
+
+
+def test_a_namespace_that_has_pods_is_not_taken_for_a_kind():
+    result = run("explain", "a/absent", "-f", "-", given=ORG)
+    assert "Error: namespace a has no pod named 'absent'" in result.stderr

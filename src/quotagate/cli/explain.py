@@ -80,7 +80,12 @@ async def _gather(
     target = target._replace(namespace=subject.namespace or target.namespace)
     access = await find_access(client, target, settings)
     subject = subject._replace(namespace=access.namespace)
-    evidence = evidence_of(access, await read_cluster(client, access.reach))
+    try:
+        evidence = evidence_of(access, await read_cluster(client, access.reach))
+    except ApiError as error:
+        if subject.doubt and error.status == 403:
+            raise subject.or_unknown_kind(str(error)) from error
+        raise
     happenings = await read_happenings(client, access.namespace)
     if happenings and access.reach.is_whole and any(map(_hides_a_name, happenings)):
         with suppress(ApiError, InputError):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.kube.resources import DEPLOYMENTS, POD_GROUPS, Resource
 from quotagate.manifests.errors import InputError, did_you_mean, quoted
+from quotagate.manifests.name_checks import namespace_refusal
 from quotagate.planning.ownership import Ownership
 from quotagate.planning.snapshot import Snapshot
 from quotagate.planning.workload_names import WorkloadName
@@ -44,22 +45,32 @@ class Subject(NamedTuple):
     namespace: str | None = None
     # Where its own object is, for a workload that has one.
     resource: Resource | None = None
+    # The kinds that are known, where the namespace may have been meant as a kind.
+    doubt: Sequence[str] = ()
 
     @classmethod
     def parse(cls, words: Sequence[str], kinds: Kinds) -> "Subject":
         """NAME, KIND NAME or KIND/NAME as kubectl has them, or NAMESPACE/NAME as we print pods."""
         parts = "/".join(words).split("/")
         kind, resource = _kind_named(parts[0], kinds) if len(parts) > 1 else (None, None)
-        if kind is None and len(words) > 1:
-            known = kind_words(kinds)
-            hint = did_you_mean(words[0], known)
-            raise InputError(f"{quoted(words[0])} is not one of {', '.join(known)}{hint}")
+        is_doubtful = kind is None and len(parts) > 1
+        if is_doubtful and (len(words) > 1 or (parts[0] and namespace_refusal(parts[0]))):
+            raise InputError(_unknown_kind(parts[0], kind_words(kinds)))
         names = parts[1:] if kind else parts
         if len(words) > 2 or len(names) > 2 or not all(names):
             raise InputError(f"{quoted(' '.join(words))} is not POD, KIND/NAME or KIND NAME")
         if not all(map(_NAME.fullmatch, names)):
             raise InputError(f"{quoted(words[-1])} cannot be the name of a Kubernetes object")
-        return cls(kind or "Pod", names[-1], names[0] if len(names) == 2 else None, resource)
+        namespace = names[0] if len(names) == 2 else None
+        doubt = kind_words(kinds) if is_doubtful else ()
+        return cls(kind or "Pod", names[-1], namespace, resource, doubt)
+
+    def or_unknown_kind(self, problem: str) -> InputError:
+        """NAMESPACE/POD cannot be told from KIND/NAME of a kind that we do not know."""
+        if not self.doubt:
+            return InputError(problem)
+        kind = _unknown_kind(self.namespace or "", self.doubt)
+        return InputError(f"{kind} (read as NAMESPACE/POD: {problem})")
 
     @property
     def workload(self) -> WorkloadName:
@@ -90,10 +101,17 @@ class Subject(NamedTuple):
             if each.kind == self.kind
         }
         what = "no pod" if self.kind == "Pod" else f"no pod of a {self.kind.lower()}"
-        return InputError(
-            f"namespace {self.namespace} has {what} named {quoted(self.name)}"
-            + (f"; try -n {min(homes)}" if homes else did_you_mean(self.name, nearby))
-        )
+        hint = f"; try -n {min(homes)}" if homes else did_you_mean(self.name, nearby)
+        problem = f"namespace {self.namespace} has {what} named {quoted(self.name)}{hint}"
+        has_pods = any(pod.namespace == self.namespace for pod in pods)
+        return InputError(problem) if has_pods else self.or_unknown_kind(problem)
+
+
+def _unknown_kind(word: str, known: Sequence[str]) -> str:
+    return (
+        f"quotagate does not know the kind {quoted(word)}, so explain one of its pods; "
+        f"it knows {', '.join(known)}{did_you_mean(word, known)}"
+    )
 
 
 def kind_words(kinds: Kinds) -> list[str]:
