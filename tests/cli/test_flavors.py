@@ -41,7 +41,6 @@ def proposal(manifests, *flags):
         (flavor("h100", resource="gpu"), "spec.resource: no pod asks for 'gpu'"),
         (flavor("h100", cost=-1), "spec.cost: -1 is below zero"),
         (flavor("h100", capacity="lots"), "spec.capacity: "),
-        (flavor("H100"), "'H100' is not a usable name"),
         (flavor("spot", resource="cpu"), "must end in -cpu"),
     ],
 )

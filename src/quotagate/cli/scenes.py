@@ -15,6 +15,7 @@ from quotagate.planning.outsized import outsized
 from quotagate.planning.policy_review import policy_findings
 from quotagate.planning.review import Finding, Review, pool_findings
 from quotagate.planning.scene import Scene
+from quotagate.planning.skipped import warn_of_skipped
 from quotagate.planning.snapshot import Snapshot, read_snapshot
 from quotagate.settings.build import build_policy, build_reader, build_rules
 from quotagate.settings.decisions import CAPACITY
@@ -52,6 +53,7 @@ def scene_of_files(files: Sequence[str], settings: Values, namespace: str | None
     reader, rules = build_reader(settings), build_rules(settings)
     sources = sources_of(files, namespace)
     report_findings(outsized(sources))
+    warn_of_skipped(sources, reader.kinds, warn)
     sources = with_their_pods(sources, reader, warn)
     snapshot = read_snapshot(sources, reader, warn, capacity=settings[CAPACITY])
     reader = snapshot.bound(reader)

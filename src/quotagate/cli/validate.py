@@ -1,6 +1,5 @@
 """`quotagate validate`."""
 
-import time
 from collections.abc import Sequence
 
 import click
@@ -8,19 +7,9 @@ import click
 from quotagate.cli.options import with_settings
 from quotagate.cli.output import output_option, print_data, safe, warn
 from quotagate.cli.reading import read_files
-from quotagate.manifests.files import Source
-from quotagate.manifests.flavor_checks import UNKNOWN_FLAVOR
 from quotagate.manifests.foreign import refuse_if_only_foreign
-from quotagate.manifests.related import CLASS
-from quotagate.planning.flavor_review import flavor_findings
-from quotagate.planning.outsized import outsized
-from quotagate.planning.policy_review import policy_findings
-from quotagate.planning.review import Finding, Review, pool_findings
-from quotagate.planning.scene import Scene
-from quotagate.planning.snapshot import Snapshot, read_snapshot
-from quotagate.planning.sorting import is_quota
+from quotagate.planning.validation import Validation, Verdict
 from quotagate.settings import decisions
-from quotagate.settings.build import build_policy, build_reader, build_rules
 from quotagate.settings.model import Values
 
 _RULE_SETTINGS = (
@@ -61,51 +50,17 @@ def command(
         raise click.UsageError("--delete needs the quotas that exist: give --against FILE")
     if [*files, *against].count("-") > 1:
         raise click.UsageError("standard input (-) can be read only once")
-    reader = build_reader(settings)
-    # What is wrong in the cluster already is not this change's doing.
-    existing = read_files(against, lambda _: None)
-    stored = read_snapshot(existing, reader, lambda _: None)
+    validation = Validation(settings, read_files(against, lambda _: None), warn)
     sources = read_files(files)
     refuse_if_only_foreign(sources)
-    if findings := outsized(sources, stored.quotas):
-        _print(findings, sum(map(is_quota, sources)) + len(delete), output)
-        raise SystemExit(1)
-    change = read_snapshot(
-        [*_other_classes(existing, sources), *sources],
-        reader,
-        warn,
-        other_nodes=stored.nodes,
-        capacity=settings[decisions.CAPACITY],
-    )
-    if files and not (change.quotas or change.flavors or change.policies):
-        warn("no ElasticQuota was found")
-    reader, rules = change.bound(reader), build_rules(settings)
-    review = Review(reader, rules)
-    review.adopt(stored)
-    pods = Snapshot(pods=stored.pods + change.pods)
-    census = Scene(pods, review.index, build_policy(settings), reader, rules, pods.time).census()
-    findings = review.change(change, delete, census) + pool_findings(change, stored)
-    for finding in flavor_findings(change, stored, review.index):
-        # Flavors may well be kept in other files than these.
-        if finding.problem.rule == UNKNOWN_FLAVOR and not (change.flavors or stored.flavors):
-            warn(finding.message)
-        else:
-            findings.append(finding)
-    findings += policy_findings(change, stored, review.index, time.time())
-    if review.order_matters and not findings:
-        warn("some changes pass only after others: apply again until none is refused")
-    _print(findings, len(change.quotas) + len(delete), output, len(change.policies))
-    if findings:
+    verdict = validation.check(sources, files, delete)
+    _print(verdict, output)
+    if verdict.findings:
         raise SystemExit(1)
 
 
-def _other_classes(existing: Sequence[Source], changed: Sequence[Source]) -> list[Source]:
-    """The stored device classes say what the names in the changed quotas mean."""
-    names = {source.name for source in changed if source.kind == CLASS}
-    return [source for source in existing if source.kind == CLASS and source.name not in names]
-
-
-def _print(findings: list[Finding], checked: int, output: str, policies: int = 0) -> None:
+def _print(verdict: Verdict, output: str) -> None:
+    findings, policies = verdict.findings, verdict.policies
     if output != "text":
         problems = [each.problem._replace(message=each.message)._asdict() for each in findings]
         print_data({"problems": problems}, output)
@@ -114,7 +69,7 @@ def _print(findings: list[Finding], checked: int, output: str, policies: int = 0
         click.echo(f"{click.style(finding.problem.rule, fg='red')}: {safe(finding.message)}")
     found = _count(len(findings), "problem") if findings else "No problems"
     also = f" and {policies} {'policy' if policies == 1 else 'policies'}" if policies else ""
-    click.echo(f"{found} in {_count(checked, 'quota')}{also}.")
+    click.echo(f"{found} in {_count(verdict.quotas, 'quota')}{also}.")
 
 
 def _count(number: int, noun: str) -> str:

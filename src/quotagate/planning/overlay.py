@@ -20,6 +20,7 @@ from quotagate.planning.policies import applied
 from quotagate.planning.policy_review import policy_findings
 from quotagate.planning.review import Finding, Review, pool_findings
 from quotagate.planning.scene import Scene
+from quotagate.planning.skipped import warn_of_skipped
 from quotagate.planning.snapshot import Snapshot, read_snapshot
 
 
@@ -31,6 +32,7 @@ def overlay(
     warn: Warn,
 ) -> tuple[Scene, list[Finding]]:
     """The changed scene, and what the webhook would refuse. `stored` made the base."""
+    warn_of_skipped(edits, base.reader.kinds, warn)
     if classes := _edited_classes(stored, edits):
         # A class decides the name under which the stored pods, quotas and policies count.
         edits = [*(edit for edit in edits if edit.kind != CLASS), *classes]

@@ -12,6 +12,7 @@ from quotagate.manifests.documents import Warn
 from quotagate.manifests.errors import InputError, within
 from quotagate.manifests.files import Source
 from quotagate.manifests.flavors import read_flavor
+from quotagate.manifests.foreign import KAI_FRACTIONS
 from quotagate.manifests.objects import Fields, Named, NodeObject, PodObject, typed
 from quotagate.manifests.placement import read_placement
 from quotagate.manifests.pods import SYSTEM_PRIORITIES, pod_warnings
@@ -214,6 +215,8 @@ class _Loader:
     def _pod(self, source: Source) -> None:
         stored = typed(source.manifest, PodObject)
         self._tell(source, pod_warnings(stored))
+        shares = (key for key in KAI_FRACTIONS if key in stored.metadata.annotations)
+        self._tell(source, (f"annotation {key}: no quota is charged for it" for key in shares))
         if not self._live:
             self._complete(stored, source)
         pod = self._reader.pod(stored, lambda joined: self._tell(source, joined.notes))

@@ -34,6 +34,11 @@ def is_quota(source: Source) -> bool:
     return source.kind == "ElasticQuota" and source.group in _KINDS[source.kind]
 
 
+def is_read(source: Source, owners: Kinds) -> bool:
+    is_plain = source.group in _KINDS.get(source.kind, ())
+    return is_plain or bool(owners.find(source.manifest["apiVersion"], source.kind))
+
+
 def sort_by_kind(sources: Iterable[Source], owners: Kinds, warn: Warn) -> dict[str, list[Source]]:
     found: dict[tuple[str, str, str], Source] = {}
     by_kind = defaultdict(list)
@@ -41,8 +46,8 @@ def sort_by_kind(sources: Iterable[Source], owners: Kinds, warn: Warn) -> dict[s
         if source.group not in _KINDS.get(source.kind, ()):
             if owners.find(source.manifest["apiVersion"], source.kind):
                 by_kind[OWNER].append(source)
-                continue
-            _warn_of_near_miss(source, warn)
+            elif hint := near_miss(source):
+                warn(f"{source.place}: skipped; {hint}")
             continue
         if not source.name and not (source.kind == "Pod" and "generateName" in source.metadata):
             raise InputError(f"{source.place}: metadata.name is missing")
@@ -55,15 +60,16 @@ def sort_by_kind(sources: Iterable[Source], owners: Kinds, warn: Warn) -> dict[s
     return by_kind
 
 
-def _warn_of_near_miss(source: Source, warn: Warn) -> None:
+def near_miss(source: Source) -> str | None:
+    """For an object that is not read: what its author may have meant."""
     if system := QUEUES.get(kind_of(source)):
-        warn(f"{source.place}: skipped; convert {system}'s objects with `quotagate import`")
-    elif source.kind in _KINDS:
-        warn(f"{source.place}: skipped; its API group should be {_KINDS[source.kind][0]!r}")
-    elif meant := _kind_meant(source.kind):
-        warn(f"{source.place}: skipped; did you mean the kind {meant}?")
+        return f"convert {system}'s objects with `quotagate import`"
+    if source.kind in _KINDS:
+        return f"its API group should be {_KINDS[source.kind][0]!r}"
+    meant = _kind_meant(source.kind)
+    return meant and f"did you mean the kind {meant}?"
 
 
 @lru_cache(256)
 def _kind_meant(kind: str) -> str | None:
-    return closest(kind, _KINDS, cutoff=0.85)
+    return closest(kind, (*_KINDS, "List"), cutoff=0.85)
