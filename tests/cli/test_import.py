@@ -153,7 +153,9 @@ def test_koordinator_s_configuration_becomes_a_config_file(tmp_path):
         "revoke-after": "1m",
         "guarantee-usage": True,
         "terminating-timeout": "0s",
+        "restrict-namespaces": False,
     }
+    assert "restrict-namespaces is off" in result.stderr
     assert "hookPlugins has no equivalent" in result.stderr
     (tmp_path / "config.yaml").write_text(result.stdout)
     assert broken_rules([quota("a")], "--config", tmp_path / "config.yaml") == []

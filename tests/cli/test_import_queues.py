@@ -266,7 +266,7 @@ def test_kueue_flavors_lending_limits_and_stop_policies():
         "a": {"lendingLimit": {FLAVOR + "h100": "2", GPU: "6"}},
         "b": {"state": "Draining"},
     }
-    assert (a.open_to, b.open_to) == (None, {"bees"})
+    assert (a.open_to, b.open_to) == ({"default"}, {"bees"})
     for said in (
         *("h100: spec.tolerations", "main: stopPolicy", "concurrentAdmissionPolicy"),
         *("Workload (kueue.x-k8s.io) has no equivalent: 1", "Kueue evicts nobody"),
@@ -281,7 +281,9 @@ def test_the_shared_faults():
     quotas, _, _, notes = imported(text("kueue-defaults"))
     assert (quotas["red"].max, quotas["pool"].open_to) == ({"cpu": 14_000}, frozenset())
     assert "Kueue evicts nobody" in notes
-    assert "resources.transformations has no" in imported(text("kueue-transformations")).notes
+    assert imported(text("kueue-transformations")).quotas["slices"].max == {
+        "example.com/vram": 1000
+    }
     assert list(imported(text("other-queues")).quotas) == ["red", "blue"]
     assert list(imported(text("quota-tree")).quotas) == ["root", "red", "blue"]
 

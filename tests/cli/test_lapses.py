@@ -155,6 +155,12 @@ def test_input_with_no_quota_fails(given):
     }
 
 
+def test_a_parent_in_the_spec_gets_the_right_form():
+    written = quota("a")
+    written["spec"]["parent"] = "top"
+    assert f"write the label {keys.PARENT}: NAME" in run("validate", "-", given=[written]).stderr
+
+
 def test_workloads_alone_can_be_checked_against_stored_quotas(tmp_path):
     against = saved(tmp_path / "cluster.json", [quota("a")])
     assert broken_rules([pod()], "--against", against) == []

@@ -13,18 +13,20 @@ from quotagate.importers.koordinator import (
     convert_arguments,
     convert_gates,
     feature_gate_flags,
+    open_namespaces,
     other_scheduler,
     plugin_arguments,
 )
-from quotagate.importers.kueue import configuration_notes, convert_kueue
+from quotagate.importers.kueue import convert_kueue
 from quotagate.importers.native import convert_native
 from quotagate.importers.upstream import convert_upstream
 from quotagate.importers.volcano import convert_volcano
 from quotagate.importers.yunikorn import convert_yunikorn
 from quotagate.manifests import foreign
-from quotagate.manifests.errors import within
+from quotagate.manifests.errors import quoted, within
 from quotagate.manifests.files import Source
 from quotagate.manifests.flavors import flavor_manifest
+from quotagate.manifests.name_checks import namespace_refusal
 from quotagate.manifests.objects import Json
 from quotagate.manifests.quotas import read_quota
 
@@ -57,22 +59,20 @@ def convert_quotas(sources: Sequence[Source], namespace: str) -> Conversion:
             existing.append(read_quota(source.manifest, {}, restrict_namespaces=False).spec)
     namespaces = of(_NAMESPACE)
     tops = convert_upstream(of(foreign.UPSTREAM), namespace, notes)
-    kueue, flavors = convert_kueue(of(*foreign.KUEUE), namespaces, namespace, notes)
+    settings = [each for each in sources if foreign.kind_of(each) == foreign.KUEUE_SETTINGS]
+    kueue, flavors = convert_kueue(of(*foreign.KUEUE), settings, namespaces, namespace, notes)
     tops += kueue
     tops += convert_volcano(of(foreign.VOLCANO), namespaces, namespace, notes)
     tops += convert_kai(of(foreign.KAI), namespace, notes)
     tops += convert_ack(of(foreign.ACK), namespace, notes)
     yunikorn = [each for each in sources if foreign.kind_of(each) == foreign.YUNIKORN]
-    tops += convert_yunikorn(yunikorn, namespace, notes)
+    tops += convert_yunikorn(yunikorn, namespaces, namespace, notes)
     if tops:
         notes.append("a pod that names no quota, in a namespace that none binds, is not limited")
 
     governed = {name for spec in existing for name in namespaces_of(spec)}
     _bind_once(tops, governed, notes)
     tops += convert_native(of(_NATIVE), governed, notes)
-    for source in sources:
-        if foreign.kind_of(source) == foreign.KUEUE_SETTINGS:
-            notes += configuration_notes(source)
     quotas = to_manifests(tops, (spec.name for spec in existing), notes)
     return Conversion([*map(flavor_manifest, flavors), *quotas], notes)
 
@@ -81,9 +81,10 @@ def _bind_once(tops: Sequence[Draft], governed: set[str], notes: list[str]) -> N
     for draft in (draft for top in tops for draft in top.subtree()):
         for name in sorted(governed.intersection(draft.namespaces)):
             notes.append(f"{draft.name} does not bind namespace {name}: another quota does")
-        draft.namespaces = [
-            name for name in dict.fromkeys(draft.namespaces) if name not in governed
-        ]
+        for name in filter(namespace_refusal, draft.namespaces):
+            notes.append(f"{draft.name} does not bind {quoted(name)}: no namespace has such a name")
+        free = (name for name in dict.fromkeys(draft.namespaces) if name not in governed)
+        draft.namespaces = [name for name in free if not namespace_refusal(name)]
         governed.update(draft.namespaces)
 
 
@@ -107,7 +108,10 @@ def convert_settings(sources: Sequence[Source], feature_gates: Sequence[str]) ->
             notes.append(f"{source.place}: further ElasticQuota arguments are left out")
     if settings is None and not flags and not others:
         return Conversion([], notes)
-    return Conversion([(settings or others) | convert_gates(flags, notes)], notes)
+    converted = (settings or others) | convert_gates(flags, notes)
+    if settings is not None or flags:
+        converted |= open_namespaces(notes)
+    return Conversion([converted], notes)
 
 
 def unconverted(sources: Sequence[Source]) -> Iterator[str]:
@@ -124,6 +128,6 @@ def unconverted(sources: Sequence[Source]) -> Iterator[str]:
         if (group, kind) == _OURS or group == "quotagate.io":
             yield f"{kind} needs no conversion: {count} not printed"
         elif (group, kind) == _NAMESPACE:
-            yield f"Namespace is only read for the queue that it selects: {count} not printed"
+            yield f"Namespace is only read for its queue and its amounts: {count} not printed"
         else:
             yield f"{kind}{f' ({group})' if group else ''} has no equivalent: {count} left out"

@@ -105,7 +105,7 @@ def _quota(draft: Draft, parent: Draft | None) -> Json:
     annotations = {}
     if draft.namespaces:
         annotations[keys.NAMESPACES] = format_json(draft.namespaces)
-    if draft.allowed_namespaces is not None:
+    if draft.allowed_namespaces is not None and not draft.is_parent:
         annotations[keys.ALLOWED_NAMESPACES] = format_json(draft.allowed_namespaces)
     if draft.weight:
         annotations[keys.SHARED_WEIGHT] = format_resource_list(draft.weight)

@@ -7,11 +7,12 @@ import msgspec
 
 from quotagate.importers.drafts import Draft
 from quotagate.importers.fields import listed, read
-from quotagate.importers.trees import GPU, complete, link, weights
+from quotagate.importers.trees import GPU, complete, link, open_to_all, weights
 from quotagate.manifests import keys
 from quotagate.manifests.durations import format_duration, parse_duration
 from quotagate.manifests.errors import InputError, within
 from quotagate.manifests.files import Source
+from quotagate.manifests.foreign import KAI_FRACTIONS
 from quotagate.manifests.objects import Fields
 from quotagate.manifests.quantities import parse_nanos
 
@@ -81,6 +82,14 @@ def convert_kai(sources: Sequence[Source], namespace: str, notes: list[str]) -> 
     if unstated := [r[0] for r in _RESOURCES if r not in stated]:
         notes.append(
             f"no queue sets {listed(unstated)}: KAI then allows none, quotagate any amount"
+        )
+    open_to_all(tops, "KAI", notes)
+    if any(ours == GPU for _, ours, _ in governed):
+        notes += (
+            "shares of a GPU are not limited: a pod that asks by the annotation "
+            f"{' or '.join(KAI_FRACTIONS)} requests no {GPU}, so it starts whatever its max",
+            "MIG slices and claimed GPUs are not limited either, though KAI counts them as gpu: "
+            "add each nvidia.com/mig-* resource and each device class to every max",
         )
     notes += (
         f"a pod names its quota in the label {keys.QUOTA_NAME}, in place of kai.scheduler/queue",

@@ -184,6 +184,15 @@ def convert_arguments(arguments: Json, notes: list[str]) -> Json:
     return settings | {ours.RECLAIM.name: "off", ours.DISPLACE.name: True}
 
 
+def open_namespaces(notes: list[str]) -> Json:
+    name = ours.RESTRICT_NAMESPACES.name
+    notes.append(
+        f"Koordinator lets a pod of any namespace name any quota, so {name} is off, and one team "
+        "can use another's quota; remove that line to stop it"
+    )
+    return {name: False}
+
+
 def convert_gates(flags: Iterable[str], notes: list[str]) -> Json:
     settings: Json = {}
     for name, is_on in _gates(flags).items():

@@ -8,16 +8,17 @@ import msgspec
 
 from quotagate.engine.model.objects import Flavor
 from quotagate.engine.model.selectors import selects
-from quotagate.importers.drafts import Draft, read_amounts
+from quotagate.importers.drafts import Draft
 from quotagate.importers.fields import listed, read
 from quotagate.importers.kueue_amounts import Labels, Member, size
+from quotagate.importers.kueue_names import ONE, Charged, Names
 from quotagate.manifests import keys
 from quotagate.manifests.errors import InputError, quoted, within
 from quotagate.manifests.files import Source
 from quotagate.manifests.objects import Fields, Json, Metadata, typed
 from quotagate.manifests.placement import LabelSelector
-from quotagate.manifests.quantities import parse_nanos
-from quotagate.manifests.quotas import is_pod_resource
+from quotagate.manifests.quantities import parse_nanos, parse_non_negative, to_amounts
+from quotagate.manifests.quotas import EVERY_NAMESPACE
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _STATES = {"None": None, "Hold": "Paused", "HoldAndDrain": "Draining"}
@@ -91,8 +92,14 @@ class _ResourceFlavor(Fields):
 
 
 def convert_kueue(
-    sources: Sequence[Source], namespaces: Sequence[Source], namespace: str, notes: list[str]
+    sources: Sequence[Source],
+    configurations: Sequence[Source],
+    namespaces: Sequence[Source],
+    namespace: str,
+    notes: list[str],
 ) -> tuple[list[Draft], list[Flavor]]:
+    names = Names(configurations, set(_covered(sources)))
+    notes += names.notes
     queues: dict[str, Member] = {}
     cohorts: dict[str, Member] = {}
     labels: dict[str, Labels] = {}
@@ -111,11 +118,10 @@ def convert_kueue(
                 if local.stop_policy != "None":
                     said.append("stopPolicy has no equivalent: only a whole quota can be paused")
             else:
-                _refuse_old_version(source)
                 spec = read(source, _Queue, notes, _INSTEAD).spec
-                member = _member(source, spec, namespace)
+                member = _member(source, spec, namespace, names)
                 (cohorts if member.draft.is_parent else queues)[source.name] = member
-                said += _losses(spec)
+                said += _losses(spec, names)
                 if not member.draft.is_parent:
                     said += _admit_namespaces(member.draft, spec.namespace_selector, known)
                 evicts |= _evicts(spec)
@@ -138,12 +144,22 @@ def convert_kueue(
     if plain := sorted(n for n in labels if labels[n] not in {f.node_labels for f in flavors}):
         notes.append(f"no Flavor is made of the ResourceFlavors {listed(plain)}")
     _bind(queues, served, notes)
+    _admit_the_served(queues, served, notes)
     if queues and not evicts:
         notes.append(
             "no ClusterQueue turns preemption on, so Kueue evicts nobody; quotagate evicts "
             "borrowers and lower priorities, unless you run it with --reclaim off"
         )
     return [tree[0].draft for tree in trees], flavors
+
+
+def _covered(sources: Iterable[Source]) -> Iterator[str]:
+    for source in sources:
+        if source.kind in ("ClusterQueue", "Cohort"):
+            with within(source.place):
+                _refuse_old_version(source)
+                spec = typed(source.manifest, _Queue).spec
+            yield from (each.name for _, each in _resources(spec))
 
 
 def _refuse_old_version(source: Source) -> None:
@@ -166,7 +182,7 @@ def _labels_of(namespaces: Iterable[Source]) -> dict[str, Mapping[str, str]]:
     return found
 
 
-def _member(source: Source, spec: _Spec, namespace: str) -> Member:
+def _member(source: Source, spec: _Spec, namespace: str, names: Names) -> Member:
     draft = Draft(source.name, namespace, is_parent=source.kind == "Cohort")
     with within("spec.fairSharing.weight"):
         weight = max(parse_nanos(spec.fair_sharing.weight), 0)
@@ -183,10 +199,23 @@ def _member(source: Source, spec: _Spec, namespace: str) -> Member:
             (member.borrowing, "borrowingLimit", each.borrowing_limit),
             (member.lending, "lendingLimit", each.lending_limit),
         ):
-            if value is not None and is_pod_resource(each.name):
-                amount = read_amounts(field, {each.name: value})[each.name]
-                amounts[flavor, each.name] = amounts.get((flavor, each.name), 0) + amount
+            if value is None:
+                continue
+            for charged in names.charged(each.name):
+                with within(field):
+                    amount = _amount(each.name, value, charged)
+                slot = flavor, charged.resource
+                amounts[slot] = amounts.get(slot, 0) + amount
     return member
+
+
+def _amount(name: str, value: object, charged: Charged) -> int:
+    nanos = parse_non_negative({name: value})[name]
+    if charged.rate == ONE:
+        return to_amounts({charged.resource: nanos})[charged.resource]
+    # Rounded down: a part of a device that the quota covers is no device.
+    one = to_amounts({charged.resource: ONE})[charged.resource]
+    return nanos * one // charged.rate
 
 
 def _resources(spec: _Spec) -> list[tuple[str, _Resource]]:
@@ -200,10 +229,10 @@ def _evicts(spec: _Spec) -> bool:
     return any(policy not in (None, "Never") for policy in policies)
 
 
-def _losses(spec: _Spec) -> Iterator[str]:
+def _losses(spec: _Spec, names: Names) -> Iterator[str]:
     if _evicts(spec):
         yield "preemption has no equivalent: --reclaim and --displace apply to every quota"
-    if counted := {each.name for _, each in _resources(spec) if not is_pod_resource(each.name)}:
+    if counted := {each.name for _, each in _resources(spec) if not names.charged(each.name)}:
         yield f"a quota on {listed(sorted(counted))} has no equivalent: no pod asks for that"
     if spec.queueing_strategy == "StrictFIFO":
         yield "StrictFIFO has no equivalent: small pods pass a blocked one until --hold-after"
@@ -220,7 +249,7 @@ def _admit_namespaces(
                 "only namespaces that a LocalQueue binds may use the quota"
             )
         case ():
-            pass
+            draft.allowed_namespaces = [EVERY_NAMESPACE]
         case [(key, "In", names)] if key == _NAMESPACE_NAME:
             draft.allowed_namespaces = sorted(names)
         case tuple() as wanted if known:
@@ -228,8 +257,8 @@ def _admit_namespaces(
             yield "namespaceSelector became a list of the namespaces that match it today"
         case _:
             yield (
-                "namespaceSelector has no equivalent, so any namespace may use the quota: give the "
-                f"Namespaces too, or list the names in {keys.ALLOWED_NAMESPACES}"
+                "namespaceSelector is on labels, so only the namespaces of its LocalQueues may use "
+                f"the quota: give the Namespaces too, or list them in {keys.ALLOWED_NAMESPACES}"
             )
 
 
@@ -253,7 +282,10 @@ def _bind(queues: dict[str, Member], served: dict[str, set[str]], notes: list[st
         member = queues.get(min(names)) if len(names) == 1 else None
         if member is None:
             why = f"its LocalQueues lead to {listed(sorted(names))}"
-        elif (allowed := member.draft.allowed_namespaces) and namespace not in allowed:
+        elif (allowed := member.draft.allowed_namespaces) and {
+            namespace,
+            EVERY_NAMESPACE,
+        }.isdisjoint(allowed):
             why = f"the namespaceSelector of {member.draft.name} does not select it"
         else:
             member.draft.namespaces.append(namespace)
@@ -266,16 +298,20 @@ def _bind(queues: dict[str, Member], served: dict[str, set[str]], notes: list[st
         )
 
 
-def configuration_notes(source: Source) -> Iterator[str]:
-    """Kueue's own settings. None converts, and some change what its quotas mean."""
-    resources = source.manifest.get("resources")
-    for name in resources if isinstance(resources, dict) else ():
-        cause = (
-            "pods are charged what they ask for, so a quota on one of its outputs limits nothing; "
-            "see --rename-resources and --surcharges"
-            if name == "transformations"
-            else "a quota limits the resources that its max names"
+def _admit_the_served(
+    queues: dict[str, Member], served: dict[str, set[str]], notes: list[str]
+) -> None:
+    """Where the selector gave no list: a namespace reaches a ClusterQueue by a LocalQueue."""
+    users: dict[str, list[str]] = defaultdict(list)
+    for namespace, names in sorted(served.items()):
+        for name in names:
+            users[name].append(namespace)
+    for name, member in queues.items():
+        allowed = member.draft.allowed_namespaces
+        if allowed is None or (served and allowed == [EVERY_NAMESPACE]):
+            member.draft.allowed_namespaces = users[name]
+    if any(member.draft.allowed_namespaces == [EVERY_NAMESPACE] for member in queues.values()):
+        notes.append(
+            "a quota whose namespaceSelector is empty is open to every namespace; give the "
+            "LocalQueues too, and it is open only to theirs"
         )
-        yield f"{source.place}: resources.{name} has no equivalent: {cause}"
-    if others := sorted(source.manifest.keys() - {"apiVersion", "kind", "metadata", "resources"}):
-        yield f"{source.place}: these settings are left out: {', '.join(others)}"

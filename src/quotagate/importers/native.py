@@ -49,10 +49,10 @@ def convert_native(
         if limits:
             name = source.namespace
             draft = drafts.setdefault(name, Draft(name, name, namespaces=[name]))
+            draft.allowed_namespaces = []
             draft.min = draft.max = tighter(draft.max, limits)
     if drafts:
         notes.append("each hard limit became both min and max; raise a max to let a team borrow")
-        notes.append("a pod may name another namespace's quota, unless --restrict-namespaces")
     return list(drafts.values())
 
 

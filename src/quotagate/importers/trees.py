@@ -8,7 +8,7 @@ from quotagate.importers.fields import listed
 from quotagate.manifests import keys
 from quotagate.manifests.errors import InputError
 from quotagate.manifests.quantities import parse_nanos
-from quotagate.manifests.quotas import is_pod_resource
+from quotagate.manifests.quotas import EVERY_NAMESPACE, is_pod_resource
 
 GPU = "nvidia.com/gpu"
 WEIGHT_ONE = parse_nanos(1)
@@ -78,6 +78,15 @@ def complete(
         draft.weight = weights(weight_of.get(id(draft), WEIGHT_ONE), resources) | {
             **(draft.weight or {})
         }
+
+
+def open_to_all(tops: Sequence[Draft], system: str, notes: list[str]) -> None:
+    for draft in (draft for top in tops for draft in top.subtree()):
+        draft.allowed_namespaces = [EVERY_NAMESPACE]
+    notes.append(
+        f"as in {system}, a pod of any namespace may name any quota; to keep each team to its own, "
+        f'replace the "{EVERY_NAMESPACE}" in {keys.ALLOWED_NAMESPACES} with its namespaces'
+    )
 
 
 def _inherit_max(draft: Draft, above: Mapping[str, int]) -> None:

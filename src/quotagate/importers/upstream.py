@@ -36,6 +36,7 @@ def convert_upstream(sources: Iterable[Source], namespace: str, notes: list[str]
             spec = read(source, _Quota, notes).spec
             bounds = read_amounts("spec.min", spec.min), read_amounts("spec.max", spec.max)
         draft = Draft(source.name, source.namespace, *bounds, namespaces=[source.namespace])
+        draft.allowed_namespaces = []
         drafts[source.namespace] = draft
     if not drafts:
         return []
@@ -49,7 +50,6 @@ def convert_upstream(sources: Iterable[Source], namespace: str, notes: list[str]
         "raise its max to lend the cluster's other idle room too"
     )
     notes.append("spare room is now shared in proportion to max, not first come, first served")
-    notes.append("a pod may name another namespace's quota, unless --restrict-namespaces")
     return [Draft(_PARENT, namespace, pool, pool, children, is_parent=True)]
 
 

@@ -7,8 +7,9 @@ import msgspec
 
 from quotagate.importers.drafts import Draft, read_amounts
 from quotagate.importers.fields import read
-from quotagate.importers.trees import WEIGHT_ONE, complete, link, pod_resources
+from quotagate.importers.trees import WEIGHT_ONE, complete, link, open_to_all, pod_resources
 from quotagate.manifests import keys
+from quotagate.manifests.devices.naming import CLASS_SUFFIX
 from quotagate.manifests.errors import within
 from quotagate.manifests.files import Source
 from quotagate.manifests.objects import Fields, Metadata, typed
@@ -76,6 +77,7 @@ def convert_volcano(
     tops = link(drafts, parents, notes)
     complete(tops, "Volcano", weight_of, notes)
     _bind(drafts, namespaces, notes)
+    open_to_all(tops, "Volcano", notes)
     notes += (
         "Volcano takes back what is borrowed only with its reclaim action, which is off by "
         "default; quotagate does unless --reclaim off",
@@ -109,7 +111,7 @@ def _draft(source: Source, queue: _Queue, namespace: str, notes: list[str]) -> D
 
 def _our_name(resource: str) -> str:
     if resource.startswith(_DEVICE_CLASS):
-        return f"{resource.removeprefix(_DEVICE_CLASS)}.deviceclass.resource.k8s.io/devices"
+        return resource.removeprefix(_DEVICE_CLASS) + CLASS_SUFFIX
     return resource
 
 

@@ -8,14 +8,22 @@ import msgspec
 from quotagate.importers.drafts import Draft, read_amounts, tighter
 from quotagate.importers.fields import listed, read
 from quotagate.importers.trees import complete, pod_resources
+from quotagate.importers.yunikorn_placement import (
+    ROOT,
+    Bounds,
+    Placement,
+    Rule,
+    read_namespace,
+    states_amounts,
+)
 from quotagate.manifests import keys
 from quotagate.manifests.durations import parse_duration
 from quotagate.manifests.errors import within
 from quotagate.manifests.files import Source
 from quotagate.manifests.objects import Fields, Json
 from quotagate.manifests.quantities import to_quantities
+from quotagate.manifests.quotas import EVERY_NAMESPACE
 
-_ROOT = "root"
 _USER_LABEL = "yunikorn.apache.org/username"
 # YuniKorn lets its other ConfigMap, yunikorn-configs, replace this one's queues.
 _DEFAULTS = "yunikorn-defaults"
@@ -24,7 +32,6 @@ _LEAST_BYTES = 2**26
 _INSTEAD = {
     "maxapplications": "quotas count resources, not jobs",
     "adminacl": "RBAC says who may edit quotas",
-    "childtemplate": "quotas are not created on demand; write one for each child",
     "nodesortpolicy": "kube-scheduler picks the nodes; see --pack",
     "filter": "a namespace is bound for all its users",
 }
@@ -43,21 +50,19 @@ class _Limit(Fields):
     maxresources: Any = None
 
 
+class _Template(Fields):
+    resources: _Resources = msgspec.field(default_factory=_Resources)
+
+
 class _Queue(Fields):
     name: str
     parent: bool = False
     resources: _Resources = msgspec.field(default_factory=_Resources)
     properties: Json = msgspec.field(default_factory=dict)
     submitacl: str = ""
+    childtemplate: _Template | None = None
     limits: tuple[_Limit, ...] = ()
     queues: tuple["_Queue", ...] = ()
-
-
-class _Rule(Fields):
-    name: str
-    value: str = ""
-    create: bool = False
-    parent: "_Rule | None" = None
 
 
 class _Preemption(Fields):
@@ -67,7 +72,7 @@ class _Preemption(Fields):
 class _Partition(Fields):
     name: str = "default"
     queues: tuple[_Queue, ...] = ()
-    placementrules: tuple[_Rule, ...] = ()
+    placementrules: tuple[Rule, ...] = ()
     limits: tuple[_Limit, ...] = ()
     preemption: _Preemption = msgspec.field(default_factory=_Preemption)
 
@@ -77,23 +82,37 @@ class _Configuration(Fields):
     checksum: Any = None
 
 
-def convert_yunikorn(sources: Sequence[Source], namespace: str, notes: list[str]) -> list[Draft]:
+# What YuniKorn runs with when it is given no queues.yaml.
+_BUILT_IN = _Partition(placementrules=(Rule("tag", "namespace", create=True),))
+
+
+def convert_yunikorn(
+    sources: Sequence[Source], namespaces: Sequence[Source], namespace: str, notes: list[str]
+) -> list[Draft]:
     partitions = []
     for source in sources:
         with within(source.place):
             found = read(source, _Configuration, notes, _INSTEAD).partitions
         partitions += [(source, partition) for partition in found]
     if not partitions:
-        return []
+        annotated = next(filter(states_amounts, namespaces), None)
+        if annotated is None:
+            return []
+        partitions = [(annotated, _BUILT_IN)]
+        notes.append("no queues.yaml is given, so YuniKorn's default applies: a queue a namespace")
     (source, partition), *others = sorted(
         partitions, key=lambda pair: (pair[1].name != "default", _DEFAULTS in pair[0].origin)
     )
     for other, each in others:
         notes.append(f"{other.place}: partition {each.name} is left out; a cluster has only one")
     said: list[str] = []
+    templates: dict[int, Bounds] = {}
     with within(source.place):
-        root = _draft(_root_of(partition), _ROOT, namespace, said)
-    said += _placement(root, partition.placementrules)
+        top = _root_of(partition)
+        root = _draft(top, ROOT, namespace, templates, said)
+    rules = partition.placementrules
+    _admit(root, top, by_label=not rules or any(r.name.lower() == "provided" for r in rules))
+    said += Placement(root, templates).apply(rules, [read_namespace(n, notes) for n in namespaces])
     if not partition.preemption.enabled:
         said.append("preemption is off in YuniKorn; for the same, run with --reclaim off")
     notes += (f"{source.place}: {note}" for note in said)
@@ -102,8 +121,8 @@ def convert_yunikorn(sources: Sequence[Source], namespace: str, notes: list[str]
     complete(tops, "YuniKorn", {}, notes)
     notes += (
         "spare room is shared equally among siblings; shared-weight changes that",
-        "submitacl has no equivalent: pods of any namespace may name any quota, unless it has "
-        f"{keys.ALLOWED_NAMESPACES} or you run with --restrict-namespaces",
+        "a queue that any user may ask for is open to every namespace; the others are open only "
+        f"to those that they bind, until you list more in {keys.ALLOWED_NAMESPACES}",
         f"a pod names its quota in the label {keys.QUOTA_NAME}, in place of its queue label",
     )
     return tops
@@ -111,12 +130,22 @@ def convert_yunikorn(sources: Sequence[Source], namespace: str, notes: list[str]
 
 def _root_of(partition: _Partition) -> _Queue:
     match partition.queues:
-        case [only] if only.name.lower() == _ROOT:
+        case [only] if only.name.lower() == ROOT:
             return msgspec.structs.replace(only, limits=only.limits + partition.limits)
-    return _Queue(_ROOT, queues=partition.queues, limits=partition.limits)
+    return _Queue(ROOT, queues=partition.queues, limits=partition.limits)
 
 
-def _draft(queue: _Queue, path: str, namespace: str, said: list[str]) -> Draft:
+def _admit(draft: Draft, queue: _Queue, *, by_label: bool, anybody: bool = False) -> None:
+    """`by_label` is whether pods may ask for a queue. An access list covers the queues below."""
+    anybody = anybody or queue.submitacl.strip() == "*"
+    draft.allowed_namespaces = [EVERY_NAMESPACE] if by_label and anybody else []
+    for child, below in zip(draft.children, queue.queues, strict=True):
+        _admit(child, below, by_label=by_label, anybody=anybody)
+
+
+def _draft(
+    queue: _Queue, path: str, namespace: str, templates: dict[int, Bounds], said: list[str]
+) -> Draft:
     def amounts(field: str, value: object) -> dict[str, int]:
         if isinstance(value, dict):
             value = {"cpu" if name == "vcore" else name: each for name, each in value.items()}
@@ -139,11 +168,19 @@ def _draft(queue: _Queue, path: str, namespace: str, said: list[str]) -> Draft:
         if draft.max and not any(draft.max.values()):
             draft.max = {}
             said.append(f"{path}: a max that is 0 throughout is no limit, as in YuniKorn")
+        if queue.childtemplate:
+            given = queue.childtemplate.resources
+            least = amounts("childtemplate.resources.guaranteed", given.guaranteed)
+            most = amounts("childtemplate.resources.max", given.max)
+            if any((*least.values(), *most.values())):
+                templates[id(draft)] = Bounds(least, most if any(most.values()) else {})
         for limit in queue.limits:
             most = amounts("limits: maxresources", limit.maxresources)
             said += (f"{path}: {note}" for note in _limit_members(draft, limit, most))
         said += (f"{path}: {note}" for note in _properties(draft, queue))
-    draft.children = [_draft(q, f"{path}.{q.name}", namespace, said) for q in queue.queues]
+    draft.children = [
+        _draft(q, f"{path}.{q.name}", namespace, templates, said) for q in queue.queues
+    ]
     return draft
 
 
@@ -168,31 +205,3 @@ def _properties(draft: Draft, queue: _Queue) -> Iterator[str]:
             yield f"the property {name}: {value} has no equivalent"
     if queue.submitacl.strip() not in ("", "*"):
         yield f"its submitacl ({queue.submitacl.strip()}) is left out"
-
-
-def _placement(root: Draft, rules: Sequence[_Rule]) -> Iterator[str]:
-    """A rule on the tag `namespace` sends a namespace's pods to the queue of that name."""
-    for rule in rules:
-        parent = _parent_queue(root, rule.parent)
-        if (rule.name.lower(), rule.value) == ("tag", "namespace") and parent:
-            for leaf in parent.children:
-                if not leaf.is_parent and not leaf.namespaces:
-                    leaf.namespaces.append(leaf.name.lower())
-        elif rule.name.lower() != "provided" or rule.parent:
-            yield f"the placement rule {rule.name} has no equivalent: bind namespaces to quotas"
-        if rule.create:
-            yield (
-                f"the placement rule {rule.name} creates queues, which has no equivalent: "
-                "write a quota for each, or their pods are not limited"
-            )
-
-
-def _parent_queue(root: Draft, rule: _Rule | None) -> Draft | None:
-    if rule is None:
-        return root
-    if rule.name.lower() != "fixed" or rule.parent:
-        return None
-    found: Draft | None = root
-    for name in filter(None, f".{rule.value.lower()}.".removeprefix(f".{_ROOT}.").split(".")):
-        found = found and next((c for c in found.children if c.name.lower() == name), None)
-    return found

@@ -27,6 +27,14 @@ from quotagate.manifests.weights import defaulted, is_unmarked_default
 API_VERSION = "scheduling.sigs.k8s.io/v1alpha1"
 
 NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+# In the list of the namespaces that may name a quota.
+EVERY_NAMESPACE = "*"
+
+# What people write in a quota's spec, and where it belongs.
+_RIGHT_FORMS = {
+    "parent": f"; write the label {keys.PARENT}: NAME",
+    "namespaces": f"""; write the annotation {keys.NAMESPACES}: '["NAME"]'""",
+}
 
 # Annotations as short as this are figures, which many quotas have in common.
 _SHORT = 128
@@ -155,7 +163,7 @@ def read_quota(manifest: Json, renames: Mapping[str, str], restrict_namespaces: 
         lend=labels.get(keys.ALLOW_LENT) != "false",
         namespace=metadata.namespace,
         namespaces=namespaces,
-        open_to=_open_to(metadata, allowed + namespaces) if closed else None,
+        open_to=_open_to(metadata, allowed, namespaces) if closed else None,
         tree=labels.get(keys.TREE_ID, ""),
         pool_capacity={**amounts(pool or {}), **extent.grows_to} if is_pool else None,
         pool_is_shared=labels.get(keys.IGNORE_DEFAULT_TREE) == "true" or extent.is_shared,
@@ -190,10 +198,14 @@ def _parent(labels: Mapping[str, str]) -> str | None:
     return None if parent in ("", ROOT_QUOTA) else parent
 
 
-def _open_to(metadata: Metadata, listed: tuple[str, ...]) -> frozenset[str]:
+def _open_to(
+    metadata: Metadata, allowed: tuple[str, ...], bound: tuple[str, ...]
+) -> frozenset[str] | None:
+    if EVERY_NAMESPACE in allowed:
+        return None
     namesake = [metadata.name] if metadata.name == metadata.namespace else []
     system = ["kube-system"] if metadata.name == SYSTEM_QUOTA else []
-    return frozenset((*listed, *namesake, *system))
+    return frozenset((*allowed, *bound, *namesake, *system))
 
 
 def _or_nothing(parse: Callable[[Any], Nanos], value: object) -> Nanos:
@@ -220,7 +232,8 @@ def quota_warnings(manifest: Json) -> Iterator[str]:
             yield f'label {key} has no effect: {quoted(labels[key])} is neither "true" nor "false"'
     spec = stored.spec if isinstance(stored.spec, dict) else {}
     for field in sorted(spec.keys() - {"min", "max"}):
-        yield f"spec.{field} has no effect{did_you_mean(field, ('min', 'max'))}"
+        hint = _RIGHT_FORMS.get(field) or did_you_mean(field, ("min", "max"))
+        yield f"spec.{field} has no effect{hint}"
     if not spec.get("max") and stored.metadata.name != ROOT_QUOTA:
         yield "spec.max names no resource, so the quota limits nothing"
     for name in spec["max"] if isinstance(spec.get("max"), dict) else ():
