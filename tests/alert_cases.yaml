@@ -87,3 +87,17 @@ QuotagatePolicyProblem:
   labels: {policy: q/a, problem: usage-incomplete}
   says: "The QuotaPolicy q/a does not work as written: usage-incomplete."
   quiet: {'quotagate_policy_problem{policy="q/a",problem="policy-no-quota"}': 1x5}
+QuotagateUsageNearlyFull:
+  fires: {quotagate_usage_days_until_full: 31x10 30x20}
+  says: The size limit of the usage records will delete their oldest day within 30 days.
+  quiet: {quotagate_usage_days_until_full: Inf Inf 31x28}
+QuotagateUsageNotRecorded:
+  fires:
+    quotagate_leader: 1x30
+    quotagate_switched_off: 0x30
+    quotagate_usage_recorded_timestamp_seconds: 0+60x3 180x27
+  says: The leader cannot save usage.
+  quiet:
+    quotagate_leader: 1x30
+    quotagate_switched_off: 0x15 1x15
+    quotagate_usage_recorded_timestamp_seconds: _ _ 120+60x13

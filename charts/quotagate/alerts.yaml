@@ -88,3 +88,13 @@
   for: 15m
   severity: warning
   summary: "The QuotaPolicy {{ $labels.policy }} does not work as written: {{ $labels.problem }}."
+- alert: QuotagateUsageNearlyFull
+  expr: min(quotagate_usage_days_until_full) <= 30
+  for: 15m
+  severity: warning
+  summary: The size limit of the usage records will delete their oldest day within {{ $value }} days.
+- alert: QuotagateUsageNotRecorded
+  expr: max(quotagate_leader) == 1 and max(quotagate_switched_off) == 0 unless on () max(quotagate_usage_recorded_timestamp_seconds) > time() - 900
+  for: 10m
+  severity: warning
+  summary: The leader cannot save usage.

@@ -23,7 +23,7 @@ COUNTER = "quotagate_usage_resource_seconds_total"
 
 
 def archive_of(cluster, warn=pytest.fail):
-    archive = Archive(cluster.api.client, HOME, warn)
+    archive = Archive(cluster.api.client, HOME, warn, wary=True)
     cluster.api.run(archive.load())
     return archive
 

@@ -34,7 +34,7 @@ NOON = start_of("2026-03-01") + 12 * HOUR
 
 def manifests(sheet):
     parts = records.pack(sheet)
-    return list(records.part_manifests(Stored("day", len(parts), 0), parts, 1, "home"))
+    return list(records.part_manifests(Stored("day", len(parts), 0), parts, 1, NOON, "home"))
 
 
 def stored_and_read(sheet):

@@ -8,19 +8,25 @@ from quotagate.kube.errors import ApiError
 from quotagate.service.tenants.copies import USAGE_CONFIG_MAP
 from quotagate.service.tenants.usage import DAYS, OwnUsage
 from quotagate.service.usage.archive import Archive
+from quotagate.service.usage.room import nearly_full
 
 
 async def open_usage(client: Client, target: Target) -> Archive | OwnUsage:
     home = await target.home(client)
-    archive = Archive(client, home, warn)
+    archive = Archive(client, home, warn, wary=True)
     try:
-        if await archive.load():
-            return archive
+        is_recorded = await archive.load()
     except ApiError as error:
         if error.status != 403:
             raise
         return await _own_usage(client, target.namespace or client.namespace, home)
-    raise Failure(f"no usage is recorded in namespace {home}: has quotagate serve run there?")
+    if not is_recorded:
+        raise Failure(f"no usage is recorded in namespace {home}: has quotagate serve run there?")
+    if archive.damage:
+        warn(f"{archive.damage}; the days were found by their parts")
+    if warning := nearly_full(archive.index):
+        warn(warning)
+    return archive
 
 
 async def _own_usage(client: Client, namespace: str, home: str) -> OwnUsage:
@@ -30,5 +36,6 @@ async def _own_usage(client: Client, namespace: str, home: str) -> OwnUsage:
             f"you may not read the usage records in namespace {home}, and namespace {namespace} "
             f"has no ConfigMap {USAGE_CONFIG_MAP}. It gets one about a minute after it has a quota."
         )
-    warn(f"this is namespace {namespace}'s copy: its own quotas, for the last {DAYS} days at most")
+    span = f"from {own.since} on" if own.since else f"for the last {DAYS} days at most"
+    warn(f"this is namespace {namespace}'s copy: its own quotas, {span}")
     return own

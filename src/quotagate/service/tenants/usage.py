@@ -18,7 +18,7 @@ from quotagate.service.tenants.tenancy import Tenancy
 from quotagate.service.usage import records
 from quotagate.service.usage.archive import Archive
 from quotagate.service.usage.records import Index, Stored
-from quotagate.service.usage.sheets import OTHERS, Holder, Sheet
+from quotagate.service.usage.sheets import DAY, OTHERS, Holder, Sheet, day_of, start_of
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ DAYS = 62
 _MOST_BYTES = 512 * 2**10
 # Each round of copies costs the API server a write for every namespace that has pods.
 _SAVES_A_COPY = 5
-_UNTIL, _QUOTAS = "until", "quotas"
+_UNTIL, _SINCE, _QUOTAS = "until", "since", "quotas"
 
 # The parts of one day's sheet.
 _Packed = list[bytes]
@@ -70,23 +70,23 @@ class UsageCopies:
                 sheet = await self._archive.day(day)
                 self._days[day] = where, await asyncio.to_thread(_cut, sheet, owners)
         for namespace in sorted(due):
-            parts = self._parts(namespace)
-            data = {_UNTIL: str(index.until), _QUOTAS: "\n".join(owners[namespace])}
+            parts, since = self._parts(namespace)
+            data = {_UNTIL: str(index.until), _SINCE: since, _QUOTAS: "\n".join(owners[namespace])}
             digest = hash((data[_QUOTAS], *parts.items()))
             await self._copies.write(namespace, {"data": data, "binaryData": parts}, digest)
             await asyncio.sleep(0)
         await self._copies.keep_only(set(owners))
 
-    def _parts(self, namespace: str) -> dict[str, str]:
-        """The newest days that fit."""
-        parts, size = {}, 0
+    def _parts(self, namespace: str) -> tuple[dict[str, str], str]:
+        """The newest days that fit and, if that is not all, the first of them."""
+        parts, size = dict[str, str](), 0
         for day in sorted(self._days, reverse=True):
             packed = self._days[day][1].get(namespace, [])
             if (size := size + sum(map(len, packed))) > _MOST_BYTES:
-                break
+                return parts, day_of(start_of(day) + DAY)
             for number, part in enumerate(packed):
                 parts[f"{day}.{number}.json.gz"] = base64.b64encode(part).decode()
-        return parts
+        return parts, ""
 
 
 def _cut(sheet: Sheet, owners: dict[str, list[str]]) -> dict[str, _Packed]:
@@ -116,6 +116,8 @@ class OwnUsage:
             name = f"{stored['metadata']['namespace']}/{USAGE_CONFIG_MAP}"
             raise InputError(f"ConfigMap {name}: {_UNTIL} is damaged: it is not a time")
         self.index = Index(int(until))
+        # Set if older days did not fit.
+        self.since: str = stored["data"].get(_SINCE, "")
         self.quotas = frozenset(stored["data"].get(_QUOTAS, "").split())
         self._stored = stored
 

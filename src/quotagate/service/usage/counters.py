@@ -3,11 +3,15 @@
 from collections.abc import Container, Iterable
 
 from quotagate.service.reports.gauges import label_text
+from quotagate.service.usage.records import Index
+from quotagate.service.usage.room import days_until_full, size_of
 from quotagate.service.usage.sheets import Sheet, Split, by_name, in_units, rolled_up
 
 _USAGE = "quotagate_usage_resource_seconds_total"
 _RECORDED = "quotagate_usage_recorded_timestamp_seconds"
 _UNKNOWN = "quotagate_usage_unknown_seconds"
+_SIZE = "quotagate_usage_stored_bytes"
+_DAYS_LEFT = "quotagate_usage_days_until_full"
 
 
 def summed(sheets: Iterable[Sheet], existing: Container[str]) -> Sheet:
@@ -16,13 +20,19 @@ def summed(sheets: Iterable[Sheet], existing: Container[str]) -> Sheet:
     return Sheet({(name,): usage for name, usage in totals.items() if name in existing})
 
 
-def exposition(totals: Sheet, until: int, unknown_today: int) -> list[bytes]:
+def exposition(totals: Sheet, until: int, unknown_today: int, index: Index) -> list[bytes]:
     """In Prometheus' text format, made once for each save rather than for each scrape."""
-    head = (
-        f"# HELP {_RECORDED} Up to when usage is recorded.\n# TYPE {_RECORDED} gauge\n"
-        f"{_RECORDED} {until}\n"
-        f"# HELP {_UNKNOWN} How much of today nobody watched.\n# TYPE {_UNKNOWN} gauge\n"
-        f"{_UNKNOWN} {unknown_today}\n"
+    gauges = (
+        (_RECORDED, "Up to when usage is recorded.", until),
+        (_UNKNOWN, "How much of today nobody watched.", unknown_today),
+        (_SIZE, "The size of the usage records.", size_of(index)),
+        (_DAYS_LEFT, "Until their size limit drops a day.", days_until_full(index) or "+Inf"),
+    )
+    head = "".join(
+        f"# HELP {name} {text}\n# TYPE {name} gauge\n{name} {value}\n"
+        for name, text, value in gauges
+    )
+    head += (
         f"# HELP {_USAGE} Seconds of cores, bytes or devices used by a quota and those below it.\n"
         f"# TYPE {_USAGE} counter\n"
     )

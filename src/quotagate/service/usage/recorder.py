@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 from quotagate.engine.engine import Engine
 from quotagate.kube.errors import ApiError, KubeError
+from quotagate.kube.resources import CONFIG_MAPS
 from quotagate.manifests.errors import InputError
 from quotagate.policies.rulings import Rulings
 from quotagate.service import clock
@@ -18,6 +19,7 @@ from quotagate.service.usage.archive import Archive
 from quotagate.service.usage.counters import exposition, summed
 from quotagate.service.usage.meter import Meter
 from quotagate.service.usage.readings import Readings
+from quotagate.service.usage.room import nearly_full
 from quotagate.service.usage.sheets import DAY, Sheet, day_of
 from quotagate.settings.model import Values
 
@@ -69,13 +71,14 @@ class _Recording:
         self._days = settings[own.USAGE_DAYS]
         self._saved = saved
         self._failed = failed
-        self._archive = Archive(term.client, settings[own.NAMESPACE], log.warning)
+        self._archive = Archive(term.client, settings[own.NAMESPACE], log.warning, wary=True)
         self._meter = Meter(0, {})
         self._readings = Readings(self._meter)
         self._rulings: Rulings = {}
         self._earlier = Sheet()
         self._changed: set[str] = set()
         self._read_at = 0
+        self._warned_on = ""
         self._watching = self._claimed = False
         self._busy = asyncio.Lock()
 
@@ -108,7 +111,13 @@ class _Recording:
         sheet, self._earlier = await archive.day(today), await archive.earlier()
         if archive.index != loaded:
             raise InputError("another replica is still writing the records")
+        damage = archive.damage
         await archive.claim(now)
+        if damage:
+            days = len(archive.index.days)
+            self._tell(
+                "UsageIndexRebuilt", f"{damage}; made it again from the parts of {days} days"
+            )
         self._claimed, until = True, archive.index.until
         self._meter = Meter(until, {today: sheet} if today in archive.index.days else {})
         self._readings = Readings(self._meter)
@@ -173,7 +182,15 @@ class _Recording:
         sheets, until = self._meter.sheets.values(), self._meter.until
         totals = await asyncio.to_thread(summed, [self._earlier, *sheets], existing)
         unknown = sum(sheet.unknown_seconds for sheet in sheets)
-        self._saved(await asyncio.to_thread(exposition, totals, until, unknown))
+        index = self._archive.index
+        self._saved(await asyncio.to_thread(exposition, totals, until, unknown, index))
+        if (warning := nearly_full(index)) and self._warned_on != day_of(until):
+            self._warned_on = day_of(until)
+            self._tell("UsageNearlyFull", warning)
+
+    def _tell(self, reason: str, message: str) -> None:
+        log.warning("%s", message, extra={"reason": reason})
+        self._term.events.emit(CONFIG_MAPS, self._archive.identity, reason, message)
 
 
 def _with_descendants(engine: Engine, names: Iterable[str]) -> set[str]:

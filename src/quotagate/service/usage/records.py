@@ -32,6 +32,10 @@ INDEX = "quotagate-usage"
 LABEL = "quotagate.io/usage"
 # The revision of the index that a part was written for.
 REVISION = "quotagate.io/usage-revision"
+# On a part, so that the index can be made again: its sheet's count of parts, and the save's time.
+PARTS, UNTIL = "quotagate.io/usage-parts", "quotagate.io/usage-until"
+# In place of a day, in the name of `Index.earlier`.
+EARLIER = "earlier"
 MOST_BYTES = 64 * 2**20
 
 _INDEX_KEY, _PART_KEY = "index.json", "part.json.gz"
@@ -48,8 +52,8 @@ class LaterFormat(InputError):
 class Stored(msgspec.Struct, frozen=True):
     """Where a sheet is. Its parts never change."""
 
-    id: str
-    parts: int
+    id: Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")]
+    parts: Annotated[int, msgspec.Meta(ge=1, le=10_000)]
     size: int
 
     @property
@@ -65,6 +69,8 @@ class Index(msgspec.Struct, frozen=True):
     days: dict[_Day, Stored] = {}
     # For the counters: each quota's rolled-up total before the day of `until`.
     earlier: Stored | None = None
+    # The writer's --usage-days, so that a reader can tell which limit comes first.
+    keep_days: Annotated[int, msgspec.Meta(ge=1, le=1000)] | None = None
 
     @property
     def sheets(self) -> set[Stored]:
@@ -145,11 +151,12 @@ def _packed(part: _Part) -> Iterator[bytes]:
 
 
 def part_manifests(
-    where: Stored, parts: list[bytes], revision: int, namespace: str
+    where: Stored, parts: list[bytes], revision: int, until: int, namespace: str
 ) -> Iterator[Json]:
     for name, data in zip(where.names, parts, strict=True):
         metadata = own_metadata(name, namespace)
         metadata["labels"] |= {LABEL: where.id, REVISION: str(revision)}
+        metadata["annotations"] |= {PARTS: str(where.parts), UNTIL: str(until)}
         content = {_PART_KEY: base64.b64encode(data).decode()}
         yield {"metadata": metadata, "immutable": True, "binaryData": content}
 
