@@ -2,12 +2,12 @@
 
 from quotagate.kube.watcher import Applied
 from tests.cluster import objects
-from tests.cluster.faults.checker import FLAVORS, QUOTAS, Checker
+from tests.cluster.faults.checker import FLAVORS, QUOTAS, WEBHOOK, Checker
 from tests.cluster.faults.tenants import QUOTAS as LIMITS
 
 
-def admit(checker, name, quota, cpu=1, node=None):
-    stamp = {"quotagate.io/admission": "1;gated"}
+def admit(checker, name, quota, cpu=1, node=None, *, seen=True):
+    stamp = {"quotagate.io/admission": "1;gated"} if seen else {}
     pod = objects.pod(name, quota, cpu=cpu, annotations=stamp, spec={"nodeName": node})
     checker.notice(Applied(pod | {"status": {"phase": "Running"}}))
 
@@ -38,7 +38,29 @@ def test_a_deletion_explains_only_the_limits_that_it_took_away_and_hides_none():
     checker.deleted = QUOTAS
     admit(checker, "c", "boss", cpu=5)
     assert said(checker.breaches) == ["ceiling: c took boss to 5, above its 4"]
-    assert said(checker.breaches_by_deletion) == [
-        "ceiling: b took models to 2 h100, above its 1, after the flavors' CRD was deleted",
-        "ceiling: c took shop to 5, above its 4, after the quotas' CRD was deleted",
+    assert {deleted: said(lines) for deleted, lines in checker.by_deletion.items()} == {
+        FLAVORS: ["ceiling: b took models to 2 h100, above its 1"],
+        QUOTAS: ["ceiling: c took shop to 5, above its 4"],
+    }
+
+
+def test_a_deletion_explains_no_pod_that_starts_once_it_is_undone():
+    checker = Checker(LIMITS)
+    checker.deleted = FLAVORS
+    admit(checker, "a", "models", node="h100")
+    checker.restored()
+    admit(checker, "b", "models", node="h100")
+    checker.deleted = WEBHOOK
+    admit(checker, "c", "paused", cpu=2, node="n", seen=False)
+    checker.restored()
+    admit(checker, "d", "paused")
+    admit(checker, "e", "boss", seen=False)
+    assert said(checker.breaches) == [
+        "ceiling: b took models to 2 h100, above its 1",
+        "ceiling: d took paused to 3, above its 1",
+        "ceiling: e got in unseen",
     ]
+    assert said(checker.by_deletion.pop(WEBHOOK)) == [
+        "ceiling: c got in unseen, and took paused above max"
+    ]
+    assert checker.by_deletion == {}

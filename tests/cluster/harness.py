@@ -15,7 +15,7 @@ from quotagate.sandbox.nodes import node_manifest
 from tests.cluster import objects
 from tests.cluster.readers import Readers, condition_of, name_of
 from tests.cluster.replica import Replica
-from tests.cluster.reset import CUSTOM, STORED_BY_SERVE
+from tests.cluster.reset import CUSTOM, LIFT_GUARD, STORED_BY_SERVE
 from tests.cluster.waiting import wait_for
 
 # Only times may differ from what is shipped. A test's own flag comes later, and wins.
@@ -120,6 +120,11 @@ class Cluster(Readers):
     def delete(self, resource, name, namespace="default", **options):
         self._wrote_crds |= resource is kinds.CRDS
         return self.api.run(self._client.delete(resource, name, namespace, **options))
+
+    def delete_anyway(self, resource, name):
+        """A CRD, Flavor or namespace that a guard protects."""
+        self.patch(resource, name, LIFT_GUARD)
+        return self.delete(resource, name)
 
     def remove_crds(self):
         """For a test that starts from a cluster that has never seen quotagate."""

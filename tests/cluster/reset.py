@@ -11,6 +11,7 @@ from contextlib import suppress
 from quotagate.kube import resources as kinds
 from quotagate.kube.errors import ApiError
 from quotagate.kube.resources import Resource
+from quotagate.service.names import ALLOW_DELETION
 from tests.cluster.objects import PRIORITY_CLASS_PREFIX
 from tests.cluster.waiting import wait_for
 
@@ -61,6 +62,7 @@ _ORDER = (
     *CUSTOM,
     *_SHARED,
 )
+LIFT_GUARD = {"metadata": {"annotations": {ALLOW_DELETION: "true"}}}
 _MARKER = "test-marker"
 _NAME_LABEL = "kubernetes.io/metadata.name"
 
@@ -158,6 +160,10 @@ class Cleaner:
 
     async def _delete(self, resource, metadata):
         where = (resource, metadata["name"], metadata.get("namespace", ""))
+        if resource in (kinds.CRDS, kinds.FLAVORS):
+            # Their guards take a second to lapse.
+            with suppress(ApiError):
+                await self._client.patch(*where, LIFT_GUARD)
         await self._client.delete(*where, grace_seconds=0)
         if metadata.get("finalizers") and resource is not kinds.CRDS:
             with suppress(ApiError):

@@ -34,6 +34,7 @@ def test_a_rolling_restart_behind_a_service_refuses_no_pod(rig, cluster):
 def test_the_promises_hold_through(fault, rig, cluster):
     rig.suffer(fault)
     assert rig.findings() == []
+    assert rig.recoveries == rig.deletions
 
 
 def test_after_all_that_the_books_come_to_zero_and_uninstall_frees_every_pod(rig, cluster):

@@ -125,7 +125,7 @@ def test_each_mistake_with_flavors_is_named_and_loses_no_charge(cluster):
     wait_used(cluster, "a", {GPU: 8, H100: 8, "flavor.quotagate.io/linux": 0})
 
     cluster.delete(kinds.FLAVORS, "linux")
-    cluster.delete(kinds.FLAVORS, "h100")
+    cluster.delete_anyway(kinds.FLAVORS, "h100")
     assert "while quotas used it (a)" in said("h100", "FlavorDeletedInUse")
     wait_used(cluster, "a", {GPU: 8, H100: 0})
     flavor(cluster, "h100")

@@ -162,6 +162,9 @@ rules:
       - quotagate-closed
       - quotagate-closed.koordinator-default-quota
       - quotagate-closed.koordinator-system-quota
+      - quotagate-crds
+      - quotagate-flavors
+      - quotagate-namespaces
       - quotagate-pods
       - quotagate-pods.namespace-has-a-quota
       - quotagate-pods.namespace-has-a-quota-and-label-is-empty

@@ -16,6 +16,8 @@ OURS = f"{OWNER_LABEL}={OWNER}"
 FORMAT = "quotagate.io/format"
 # On the webhook configuration: the namespace that holds the lease and the marker.
 HOME = "quotagate.io/namespace"
+# On a CRD, Flavor or namespace: "true" lets it be deleted although limits end with it.
+ALLOW_DELETION = "quotagate.io/allow-deletion"
 
 PROBE_NAME = "quotagate-readiness-probe"
 GUARDS_PROBE_NAME = "quotagate-guards-probe"

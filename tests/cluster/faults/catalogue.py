@@ -3,11 +3,13 @@
 import math
 import re
 import time
+from functools import partial
 
 from quotagate.kube import resources as kinds
 from tests.cluster.faults import checker
 from tests.cluster.faults.rig import PATIENCE, RESIDENT
 from tests.cluster.proxy import HANG, LOST_REPLY
+from tests.cluster.tenant import refusal
 from tests.cluster.waiting import wait_for
 
 _RELEASE = re.compile(r"/pods/[^/]+$")
@@ -102,6 +104,7 @@ def every_replica_killed(rig):
         wait_for(lambda pod=pod: pod not in rig.checker.pods)
     wait_for(lambda: len(rig.load.refusals) > refused)
     assert rig.cluster.running(RESIDENT)
+    crd_deletions_tried(rig)
     rig.checker.absent = False
     for replica in rig.replicas:
         replica.restart(wait=False)
@@ -155,6 +158,13 @@ def token_rotated(rig):
     rig.proxy.revoked.add(old)
 
 
+def crd_deletions_tried(rig):
+    """The guard refuses each, so nothing is excused."""
+    for resource in (kinds.ELASTIC_QUOTAS, kinds.FLAVORS, kinds.QUOTA_POLICIES):
+        said = refusal(partial(rig.cluster.delete, kinds.CRDS, str(resource)))
+        assert "quotas are in force" in (said or ""), f"{resource}: {said}"
+
+
 def quota_crd_deleted(rig):
     rig.checker.deleted = checker.QUOTAS
     _delete_crd(rig, kinds.ELASTIC_QUOTAS)
@@ -169,6 +179,7 @@ def flavor_crd_deleted(rig):
 
 def policy_crd_deleted(rig):
     """The pause ends with its policy, and holds again once that is back."""
+    rig.checker.deleted = checker.POLICIES
     rig.checker.paused.clear()
     _delete_crd(rig, kinds.QUOTA_POLICIES)
     held = rig.tenants.held
@@ -178,10 +189,10 @@ def policy_crd_deleted(rig):
 
 
 def _delete_crd(rig, resource):
-    """Its objects go with it, and the caller applies them again, as from a repository."""
+    """An administrator lifts the guard. The caller applies the objects again, as from Git."""
     crd = (kinds.CRDS, str(resource))
     old = _uid(rig, crd)
-    rig.cluster.delete(*crd)
+    rig.cluster.delete_anyway(*crd)
     wait_for(lambda: _uid(rig, crd) not in (old, None), timeout=PATIENCE)
 
 
@@ -190,9 +201,16 @@ def _uid(rig, where):
 
 
 def webhook_configuration_deleted(rig):
+    """The leader would put it back in an instant, so it is kept from that until pods are in."""
     rig.checker.deleted = checker.WEBHOOK
-    for resource in (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS):
+    configurations = (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS)
+    repair = rig.proxy.fail(503, "PATCH", "webhookconfigurations/", times=math.inf)
+    unseen = rig.checker.counts["pods that got in unseen"]
+    for resource in configurations:
         assert rig.cluster.delete(resource, "quotagate")
+    wait_for(lambda: rig.checker.counts["pods that got in unseen"] > unseen + 2, timeout=PATIENCE)
+    repair.remaining = 0
+    for resource in configurations:
         wait_for(lambda resource=resource: rig.cluster.get(resource, "quotagate"))
     rig.await_webhook()
 
@@ -214,7 +232,8 @@ FAULTS = {
     server_errors: 36,
     replies_to_writes_lost: 36,
     watches_gone_silent: 2,
-    token_rotated: 32,
+    token_rotated: 26,
+    crd_deletions_tried: 6,
     quota_crd_deleted: 3,
     flavor_crd_deleted: 3,
     policy_crd_deleted: 3,

@@ -4,10 +4,13 @@ Ceiling: no admission takes a quota or an ancestor above max, of CPUs or of a GP
 is made in a paused quota.
 Exact books: once all is quiet, `status.used` is what the admitted pods hold.
 Harmless when absent: deletes and pods outside every quota go through, and running pods run on.
+
+An administrator can take a limit away by deleting what holds it. An excess is put down to that act
+only if it is of that very limit, and by pods that started before the act was undone.
 """
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from quotagate.kube.objects import Json
@@ -24,6 +27,7 @@ _JOB_CONTROLLERS_FINALIZER = "batch.kubernetes.io/job-tracking"
 _FLAVOR = "flavor.quotagate.io/"
 
 WEBHOOK, QUOTAS, FLAVORS = "the webhook configuration", "the quotas' CRD", "the flavors' CRD"
+POLICIES = "the policies' CRD"
 
 
 class Limits(NamedTuple):
@@ -66,6 +70,12 @@ class Seen(NamedTuple):
         return not (self.gated or self.finished)
 
 
+class Admission(NamedTuple):
+    number: int
+    # What an administrator had deleted at the time.
+    without: str | None
+
+
 class Checker:
     def __init__(self, quotas):
         self.quotas = quotas
@@ -74,11 +84,13 @@ class Checker:
         self.counts = Counter()
         self.absent = False  # While no replica runs.
         self.paused = set()  # Quotas.
-        # What an administrator has deleted, until it is back: WEBHOOK, QUOTAS or FLAVORS.
+        # What an administrator has deleted, until it is back: one of the four above.
         self.deleted = None
-        # Breaches too, but of limits that had been deleted or could not be applied.
-        self.breaches_by_deletion = []
-        self._admitted_without = {}  # By pod name: what was deleted then.
+        # What happened because of that, by what was deleted.
+        self.by_deletion = defaultdict(list)
+        self._admissions = {}  # By pod name.
+        # Pods that got in unseen, and that quotagate has had the time to count.
+        self._adopted = set()
         self.uninstalling = False
         self._listed = None
         self._late = {}
@@ -105,16 +117,21 @@ class Checker:
     def breach(self, promise, what, deleted=None):
         line = f"{time.strftime('%X')} {promise}: {what}"
         if deleted:
-            self.breaches_by_deletion.append(f"{line}, after {deleted} was deleted")
+            self.by_deletion[deleted].append(line)
         else:
             self.breaches.append(line)
+
+    def restored(self):
+        """What was deleted is back, and quotagate has caught up. Nothing more is excused."""
+        self._adopted |= {p.name for p in list(self.pods.values()) if p.node and not p.path}
+        self.deleted = None
 
     def used(self, quota, *, admitted_only=False):
         return sum(
             pod.cpu
             for pod in list(self.pods.values())
             if pod.holds and quota in self._path(pod.quota)
-            if not admitted_only or (pod.path and pod.name not in self._late)
+            if not admitted_only or self._is_known(pod)
         )
 
     def differences(self, reported):
@@ -159,10 +176,12 @@ class Checker:
                 self._check_model(pod)
 
     def _check_admission(self, pod):
-        if self.deleted:
-            self._admitted_without[pod.name] = self.deleted
+        self._admissions[pod.name] = Admission(len(self._admissions), self.deleted)
         if pod.path is None:
-            self.breach("ceiling", f"{pod.name} got in unseen", self._if_deleted(WEBHOOK))
+            self.counts["pods that got in unseen"] += 1
+            over = [q for q in self._path(pod.quota) if self.used(q) > self.quotas[q].max]
+            what = f"{pod.name} got in unseen" + (f", and took {over[0]} above max" if over else "")
+            self.breach("ceiling", what, self._if_deleted(WEBHOOK))
             return
         self.counts["fast admissions" if pod.path == "fast" else "releases"] += 1
         if pod.quota in self.paused:
@@ -181,17 +200,29 @@ class Checker:
     def _check_model(self, pod):
         """By the node that it got, whatever was written into it."""
         key = _FLAVOR + pod.node
-        there = [p for p in self._holding(pod.quota, key) if p.path and p.name not in self._late]
+        there = [p for p in self._holding(pod.quota, key) if self._is_known(p)]
         most = self.quotas[pod.quota].gpus[key]
         self.counts["pods that reached a flavor's max"] += len(there) == most
         if len(there) <= most or pod not in there:
             return
-        unlimited = [p for p in there if self._admitted_without.get(p.name) == FLAVORS]
         if pod.path == "fast" and self._may_land_late():
             self._lands_late(pod)
         else:
             what = f"{pod.name} took {pod.quota} to {len(there)} {pod.node}, above its {most}"
-            self.breach("ceiling", what, FLAVORS if unlimited else None)
+            self.breach(
+                "ceiling", what, FLAVORS if self._lacked_flavors(pod, there, most) else None
+            )
+
+    def _lacked_flavors(self, pod, there, most):
+        """It started without them, or pods that did so after it have taken its place."""
+        own = self._admissions[pod.name]
+        others = (self._admissions[each.name] for each in there)
+        overtook = sum(each.without == FLAVORS and each.number > own.number for each in others)
+        return own.without == FLAVORS or len(there) - overtook <= most
+
+    def _is_known(self, pod):
+        """Whether quotagate must have counted it."""
+        return (pod.path or pod.name in self._adopted) and pod.name not in self._late
 
     def _holding(self, quota, key):
         pods = [pod for pod in list(self.pods.values()) if pod.holds and pod.quota == quota]

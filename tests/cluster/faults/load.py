@@ -32,6 +32,8 @@ class Load:
         self._random = random
         self._numbers = count()
         self._in_flight = {}
+        self._members_seen = set()
+        self._broken_gangs = set()
 
     @property
     def idle(self):
@@ -85,9 +87,12 @@ class Load:
             self._start(f"{gang}.{member}", self._create, pod)
 
     def _sweep(self):
-        """A gang's members go together, as a Job's would."""
+        """A gang's members go together, as a Job's would: when all are done, or one is lost."""
         pods = self._checker.pods
+        self._broken_gangs |= {name.partition(".")[0] for name in self._members_seen - pods.keys()}
+        self._members_seen = {name for name in pods if name.startswith("gangs")}
         busy = {name.partition(".")[0] for name, pod in pods.items() if not pod.finished}
+        busy -= self._broken_gangs
         for name in list(pods):
             if name.partition(".")[0] not in busy:
                 self._start(name, self._delete, name)

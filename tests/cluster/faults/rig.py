@@ -4,6 +4,7 @@ import asyncio
 import json
 import random
 import time
+from collections import Counter
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -50,6 +51,8 @@ class Rig:
         self.checker = Checker(QUOTAS)
         self.load = Load(cluster.api.client, self.checker, random.Random(seed))
         self.tenants = tenants.Tenants(self, PATIENCE)
+        # By what an administrator deleted: how often, and how often the books recovered.
+        self.deletions, self.recoveries = Counter(), Counter()
         self.token = None
         self.replicas = []
         self._retired = []
@@ -207,8 +210,12 @@ class Rig:
         started = time.monotonic()
         fault(self)
         self.await_release()
-        self.checker.deleted = None
-        return time.monotonic() - started
+        seconds = time.monotonic() - started
+        if deleted := self.checker.deleted:
+            self.checker.restored()
+            self.deletions[deleted] += 1
+            self.recoveries[deleted] += self.audit()
+        return seconds
 
     def promise(self, promise, subject, check):
         """Wait until `check` passes its assertions. What it still says in the end is a breach."""
@@ -220,7 +227,7 @@ class Rig:
             self.checker.breach(promise, f"{subject} {error}")
 
     def audit(self, left=(RESIDENT,)):
-        """Let the stream run dry, which shows that no pod is stuck, and compare the books."""
+        """Let the stream run dry, which shows that no pod is stuck. Are the books exact?"""
         self.load.paused = True
         left = sorted(filter(None, (*left, self.tenants.held)))
         wait_for(lambda: self.load.idle and sorted(self.checker.pods), left, timeout=PATIENCE)
@@ -230,9 +237,10 @@ class Rig:
 
         with suppress(pytest.fail.Exception):
             wait_for(differences, [], timeout=PATIENCE)
-        for difference in differences():
+        for difference in (found := differences()):
             self.checker.breach("exact books", difference)
         self.load.paused = False
+        return not found
 
     def finish(self):
         """Take the last pod away, and then quotagate with pods waiting."""

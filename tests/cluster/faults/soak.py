@@ -1,6 +1,7 @@
 """`make soak`: mixed faults on a real control plane, under load. Exit 1 means a breach.
 
-Breaches that follow from deleting a CRD or the webhook configuration are listed apart, and count.
+An administrator who deletes the webhook configuration, or lifts a CRD's guard and deletes it, takes
+limits away. What that alone let in is listed apart, and the books must be exact after each act.
 """
 
 import statistics
@@ -45,7 +46,7 @@ def main(rounds, seed, only):
         finally:
             findings = rig.findings()
             _report(rig, seconds, findings, time.monotonic() - started)
-    sys.exit(bool(findings or rig.checker.breaches_by_deletion))
+    sys.exit(bool(findings))
 
 
 def _mixed(random, rounds):
@@ -85,11 +86,19 @@ def _report(rig, seconds, findings, elapsed):
     figures = {**rig.checker.counts, "creates refused": len(rig.load.refusals)}
     for name, figure in sorted(figures.items()):
         click.echo(f"{name:42} {figure:5}")
-    for title, lines in (
-        ("breaches after a deletion", rig.checker.breaches_by_deletion),
-        ("other breaches, and errors in the logs", findings),
-    ):
-        click.echo("\n".join([f"{title:42} {len(lines):5}", *lines]))
+    _report_deletions(rig)
+    click.echo(
+        "\n".join([f"\n{'breaches, and errors in the logs':42} {len(findings):5}", *findings])
+    )
+
+
+def _report_deletions(rig):
+    click.echo(f"\n{'An administrator deleted':42} times  books exact afterwards")
+    for deleted, times in sorted(rig.deletions.items()):
+        click.echo(f"{deleted:42} {times:5}  {rig.recoveries[deleted]}")
+    for deleted, lines in sorted(rig.checker.by_deletion.items()):
+        title = f"\nNo limit could hold these pods, which started while {deleted} was gone:"
+        click.echo("\n".join([title, *lines]))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The admission policies, and the bindings that point them at the pods that a quota governs."""
+"""The admission policies, and the bindings that point them at what they guard."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,11 +10,14 @@ from quotagate.kube.objects import Json
 from quotagate.kube.resources import (
     ADMISSION_POLICIES,
     ADMISSION_POLICY_BINDINGS,
+    CRDS,
     ELASTIC_QUOTAS,
+    FLAVORS,
+    NAMESPACES,
     PODS,
     Resource,
 )
-from quotagate.service.install import guard_rules, selections
+from quotagate.service.install import deletions, guard_rules, selections
 from quotagate.service.install.keeper import Keeper
 from quotagate.service.install.selections import Selection, rule
 from quotagate.service.names import GUARDS_PROBE_NAME, OURS, PROBE_ANSWER, own_metadata
@@ -29,7 +32,7 @@ _PROBE = "quotagate-probe"
 class _Guard(NamedTuple):
     name: str
     rules: list[Json]
-    spec: Json
+    spec: Callable[[], Json]
     # Their number and names never change.
     select: Callable[[], list[Selection]]
 
@@ -40,6 +43,7 @@ class Guards:
         self._home = home
         self._fail_open = fail_open
         self._open_to: dict[str, frozenset[str] | None] = {}
+        self._needed = deletions.Dependencies()
         self._kept: set[tuple[Resource, str]] = set()
 
     def keep_with(self, keeper: Keeper) -> None:
@@ -66,8 +70,10 @@ class Guards:
         await persist("remove old admission policies", remove)
 
     def _notice_quota(self, keeper: Keeper, name: str) -> None:
+        quota = self._view.quotas.index.get(name)
+        if self._needed.notice(name, quota.spec if quota else None):
+            keeper.refresh()
         if name in _CLOSABLE:
-            quota = self._view.quotas.index.get(name)
             open_to = quota.spec.open_to if quota else None
             if self._open_to.get(name) != open_to:
                 self._open_to[name] = open_to
@@ -79,16 +85,34 @@ class Guards:
         changes = rule(PODS, ["CREATE", "UPDATE"] if may_miss else ["UPDATE"])
         # Labels and annotations can be changed through the status too.
         rules = [changes, rule(PODS, ["UPDATE"], "/status")]
-        yield _Guard("quotagate-pods", rules, guard_rules.GOVERNED_PODS, self._governed)
+        yield _Guard("quotagate-pods", rules, guard_rules.GOVERNED_PODS.copy, self._governed)
         rules = [rule(PODS, ["CREATE"], "/binding"), rule(_BINDINGS, ["CREATE"])]
-        yield _Guard("quotagate-bindings", rules, guard_rules.BINDINGS, self._anywhere)
+        yield _Guard("quotagate-bindings", rules, guard_rules.BINDINGS.copy, self._anywhere)
         rules = [rule(PODS, ["CREATE", "UPDATE"])]
-        yield _Guard("quotagate-closed", rules, guard_rules.CLOSED_QUOTAS, self._shut_out)
+        yield _Guard("quotagate-closed", rules, guard_rules.CLOSED_QUOTAS.copy, self._shut_out)
+        yield from self._deletion_guards()
         # Written last, so that the others are in force once this one answers.
         rules = [rule(ELASTIC_QUOTAS, ["CREATE"]) | {"resourceNames": [GUARDS_PROBE_NAME]}]
         answer = {"validations": [{"expression": "false", "message": PROBE_ANSWER}]}
         at_home = Selection("", selections.namespaces("In", [self._home]), [])
-        yield _Guard(_PROBE, rules, answer, lambda: [at_home])
+        yield _Guard(_PROBE, rules, answer.copy, lambda: [at_home])
+
+    def _deletion_guards(self) -> Iterator[_Guard]:
+        def storing_quotas() -> list[Selection]:
+            needed = {self._home, *self._needed.namespaces()}
+            return [Selection("", selections.namespaces("In", needed), [])]
+
+        def named_flavors() -> Json:
+            return deletions.of_flavors(self._needed.flavors())
+
+        # A namespace selector says nothing about an object that has no namespace.
+        rules = [rule(CRDS, ["UPDATE", "DELETE"])]
+        yield _Guard("quotagate-crds", rules, deletions.of_definitions, self._anywhere)
+        yield _Guard(
+            "quotagate-flavors", [rule(FLAVORS, ["DELETE"])], named_flavors, self._anywhere
+        )
+        rules = [rule(NAMESPACES, ["DELETE"])]
+        yield _Guard("quotagate-namespaces", rules, deletions.of_namespaces, storing_quotas)
 
     def _governed(self) -> list[Selection]:
         books = self._view.books
@@ -113,7 +137,7 @@ class Guards:
 
 def _policy(guard: _Guard) -> Json:
     constraints = {"resourceRules": guard.rules}
-    spec = {"failurePolicy": "Fail", "matchConstraints": constraints} | guard.spec
+    spec = {"failurePolicy": "Fail", "matchConstraints": constraints} | guard.spec()
     return {"metadata": own_metadata(guard.name), "spec": spec}
 
 
