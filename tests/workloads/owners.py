@@ -18,7 +18,7 @@ def owner(api_version, kind, name, spec, *, quota=None, annotations=None, namesp
 def job_spec(pods, *, distributed=False, spec=None, **pod):
     """One that a single failure fails, with nothing in it for quotagate's sake."""
     made = template(**pod)
-    made["spec"]["restartPolicy"] = "OnFailure"
+    made["spec"]["restartPolicy"] = "Never" if "podFailurePolicy" in (spec or {}) else "OnFailure"
     if distributed:
         made["spec"]["subdomain"] = "peers"
     sizes = {"parallelism": pods, "completions": pods, "completionMode": "Indexed"}
@@ -42,11 +42,54 @@ def job_set(name, *jobs, spec=None, **metadata):
     return owner("jobset.x-k8s.io/v1alpha2", "JobSet", name, spec, **metadata)
 
 
-def pytorch_job(name, workers, *, master=True, spec=None, pod=None, **metadata):
+def running(*command):
+    """Options for a pod with this command."""
+    (container,) = template()["spec"]["containers"]
+    return {"spec": {"containers": [container | {"command": list(command)}]}}
+
+
+def training_job(kind, name, counts, *, policy=None, spec=None, pod=None, **metadata):
+    """One of the training operator's. `policy` is the restartPolicy of every role."""
+    field = {"XGBoostJob": "xgb"}.get(kind, kind.removesuffix("Job").lower()) + "ReplicaSpecs"
+    restarts = {"restartPolicy": policy} if policy else {}
+    specs = {
+        role: {"replicas": n, "template": template(**pod or {})} | restarts
+        for role, n in counts.items()
+    }
+    return owner("kubeflow.org/v1", kind, name, {field: specs} | (spec or {}), **metadata)
+
+
+def pytorch_job(name, workers, *, master=True, **options):
     counts = {"Master": 1, "Worker": workers} if master else {"Worker": workers}
-    specs = {role: {"replicas": n, "template": template(**pod or {})} for role, n in counts.items()}
-    spec = {"pytorchReplicaSpecs": specs} | (spec or {})
-    return owner("kubeflow.org/v1", "PyTorchJob", name, spec, **metadata)
+    return training_job("PyTorchJob", name, counts, **options)
+
+
+def dask_cluster(name, workers, *, pod=None, **metadata):
+    """`pod` is for its workers."""
+    spec = {"scheduler": template(), "worker": template(**pod or {}) | {"replicas": workers}}
+    return owner("kubernetes.dask.org/v1", "DaskCluster", name, spec, **metadata)
+
+
+def dask_job(name, workers, *, pod=None, runner=None, **metadata):
+    cluster = {"spec": dask_cluster(name, workers, pod=pod)["spec"]}
+    spec = {"job": template(**runner or {}), "cluster": cluster}
+    return owner("kubernetes.dask.org/v1", "DaskJob", name, spec, **metadata)
+
+
+def ray_job(name, spec=None, *, workers=2, **metadata):
+    spec = {"rayClusterSpec": ray_spec(workers, workers)} | (spec or {})
+    return owner("ray.io/v1", "RayJob", name, spec, **metadata)
+
+
+def failure_policy(*rules):
+    """For a Job's spec. A rule is its action, and a pod condition or an operator and exit codes."""
+
+    def rule(action, subject, *codes):
+        if codes:
+            return {"action": action, "onExitCodes": {"operator": subject, "values": list(codes)}}
+        return {"action": action, "onPodConditions": [{"type": subject}]}
+
+    return {"podFailurePolicy": {"rules": [rule(*each) for each in rules]}}
 
 
 def ray_spec(workers, least, *, autoscaled=False, hosts=1, **pod):

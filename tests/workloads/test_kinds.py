@@ -19,6 +19,7 @@ from tests.workloads import owners
 from tests.workloads.owners import job, job_set, owner, pytorch_job, replicated_job, template
 
 GANG = "quotagate.io/gang"
+ELASTIC = {"elasticPolicy": {"minReplicas": 2}}
 ROW = {
     "apiVersion": "example.com/v1",
     "kind": "Trainer",
@@ -114,7 +115,7 @@ CASES = {
     ),
     "PyTorchJob": (pytorch_job("x", 3), 4, {"PyTorchJob/x": "master=1 worker=3"}, ["x-master-0"]),
     "elastic PyTorchJob": (
-        pytorch_job("x", 4, master=False, spec={"elasticPolicy": {"minReplicas": 2}}),
+        pytorch_job("x", 4, master=False, spec=ELASTIC, pod=owners.running("torchrun")),
         *(4, {"PyTorchJob/x": "worker=2"}, ["x-worker-0"]),
     ),
     "PyTorchJob with minAvailable": (
@@ -149,6 +150,15 @@ CASES = {
         {"SparkApplication/x": "driver=1 executor=1~"},
         ["x-driver-0"],
     ),
+    "DaskCluster": (
+        owners.dask_cluster("x", 2),
+        *(3, {"DaskCluster/x": "scheduler=1"}, ["x-scheduler-0"]),
+    ),
+    "DaskJob": (
+        owners.dask_job("x", 2),
+        *(4, {"DaskJob/x": "runner=1 scheduler=1"}, ["x-runner-0", "x-scheduler-0"]),
+    ),
+    "Job for KAI": (job("x", 3, annotations={keys.KAI_MIN_MEMBER: "2"}), 3, {"Job/x": "=2"}, []),
     "an admin's kind": (
         owner("example.com/v1", "Trainer", "x", {"size": 3, "pod": template()}),
         *(4, {"Trainer/x": "chief=1 rest=2"}, ["x-chief-0"]),
@@ -166,7 +176,8 @@ def test_without_inference_only_what_is_declared_is_a_gang():
     gangs = {
         case for case, (m, *_) in CASES.items() if outline(pods_of(m, **{"infer-gangs": "off"}))[1]
     }
-    assert gangs == {"Job told yes", "Job with minCount", "Job for Volcano", "StatefulSet told yes"}
+    told = {"Job told yes", "StatefulSet told yes"}
+    assert gangs == told | {"Job with minCount", "Job for Volcano", "Job for KAI"}
 
 
 def test_an_elastic_workload_of_fixed_size_starts_only_if_all_of_it_fits():

@@ -31,7 +31,7 @@ def verbs_of(**settings):
 def test_the_chart_grants_each_kind_exactly_what_its_row_needs(rows, shadow):
     verbs = verbs_of(**{"workload-kinds": rows, "shadow": shadow})
     writable = {kind.resource: kind.suspend and not shadow for kind in Kinds(parse_rows(ROWS))}
-    others = (groups.VOLCANO_POD_GROUPS, *groups.NATIVE_POD_GROUPS, groups.NETWORK_TOPOLOGIES)
+    others = (*groups.FOREIGN_POD_GROUPS, *groups.TOPOLOGIES)
     for resource, writes in (writable | dict.fromkeys(others)).items():
         needed = {"list", "watch", "get", "patch"} if writes else {"list", "watch"}
         assert verbs(resource.group, resource.plural) == needed, resource

@@ -8,7 +8,7 @@ from quotagate.planning.live import Reach, try_listing
 from quotagate.workloads import groups
 from quotagate.workloads.kinds import Kinds
 
-_DECLARATIONS = (groups.VOLCANO_POD_GROUPS, *groups.NATIVE_POD_GROUPS, groups.NETWORK_TOPOLOGIES)
+_DECLARATIONS = (*groups.FOREIGN_POD_GROUPS, *groups.TOPOLOGIES)
 
 
 async def with_owners(client: Client, reach: Reach, kinds: Kinds, namespace: str) -> Reach:

@@ -46,7 +46,7 @@ def join_all(
     def sight(resource: Resource, _: bool) -> Sight:
         return Sight.WATCHED if resource is VOLCANO_POD_GROUPS and pod_groups else Sight.BLIND
 
-    workloads = Workloads(reader, by_uid.get, sight)
+    workloads = Workloads(reader, by_uid.get, sight, pod_groups.get)
     workloads.set_layers(layers or {})
     for owner in owners:
         key = owner_key(owner.kind.resource, owner.namespace, owner.name)

@@ -9,7 +9,8 @@ from quotagate.manifests import keys as ours
 from quotagate.manifests.sharing import shared_text
 from quotagate.workloads import keys
 from quotagate.workloads.kinds import JOB
-from quotagate.workloads.model import Labels, Layout, Owner, Part, Wishes
+from quotagate.workloads.model import Layout, Owner, Part, Wishes
+from quotagate.workloads.parts import has_labels, part_of, shaper
 from quotagate.workloads.ties import Declared, Ties
 from quotagate.workloads.wishes import combined
 
@@ -31,14 +32,6 @@ class Family(NamedTuple):
     succeeded: Mapping[str, int] = {}
 
 
-def shaper(owners: Sequence[Owner]) -> Owner | None:
-    """The owner whose manifest says which pods there are: the highest that says so."""
-    able = [each for each in owners if each.layout.parts or each.fault]
-    return next((each for each in reversed(able) if not each.kind.estimated), None) or (
-        able[-1] if able else None
-    )
-
-
 def wishes_of(ties: Ties, owners: Sequence[Owner]) -> Wishes:
     return reduce(combined, [*(each.wishes for each in reversed(owners)), ties.wishes])
 
@@ -46,7 +39,7 @@ def wishes_of(ties: Ties, owners: Sequence[Owner]) -> Wishes:
 def join(pod: Pod, ties: Ties, family: Family, infer: bool) -> Pod:
     owners, parent = family.owners, family.parent
     wishes, shaping = wishes_of(ties, owners), shaper(owners)
-    part = _part_of(pod, shaping.layout) if shaping else None
+    part = part_of(pod, shaping.layout) if shaping else None
     inherited = parent.quota if parent else _owners_quota(owners)
     # Once a pod is let through only its own label counts, or its owner could move its charge.
     if inherited and not pod.quota and (pod.stage is Stage.GATED or not ties.stamped):
@@ -55,15 +48,16 @@ def join(pod: Pod, ties: Ties, family: Family, infer: bool) -> Pod:
         pod = pod._replace(max_run_time=limit)
     if fault := ties.fault or _owners_fault(owners, wishes):
         return vetoed(pod, fault)
-    if family.has_children or (part and part.leader is not None and _has(pod, part.leader)):
+    if family.has_children or (part and _leads(pod, part)):
         pod = pod._replace(leader=True)
-    if pod.gang is None:
-        if declared := family.declared:
-            pod = pod._replace(gang=declared.name, gang_spec=declared.spec, role=declared.role)
-        elif parent:
+    declared = family.declared
+    # KAI derives its groups from the manifests that we read too, and says less about them.
+    if pod.gang is None and (declared is None or declared.kai):
+        if parent:
             return _follow(pod, parent)
-        else:
-            pod = _inferred(pod, ties, family, wishes.gang, infer)
+        pod = _inferred(pod, ties, family, wishes.gang, infer)
+    if pod.gang is None and declared:
+        pod = pod._replace(gang=declared.name, gang_spec=declared.spec, role=declared.role)
     if pod.gang is None and family.has_children:
         pod = pod._replace(gang=f"Pod/{pod.name}", gang_spec=_LED, role="leader")
     if owners and (pod.gang or (owners[0].kind is JOB and part and part.minimum == 1)):
@@ -90,7 +84,7 @@ def has_expected_quota(pod: Pod, owners: Sequence[Owner]) -> bool:
     """Whether it names the quota that its owners give their pods."""
     if (shaping := shaper(owners)) is None:
         return True
-    part = _part_of(pod, shaping.layout)
+    part = part_of(pod, shaping.layout)
     return pod.quota == ((part and part.quota) or _owners_quota(owners))
 
 
@@ -116,12 +110,9 @@ def _owners_fault(owners: Sequence[Owner], wishes: Wishes) -> str | None:
     return None
 
 
-def _has(pod: Pod, labels: Labels) -> bool:
-    return all(pod.labels.get(key) == value for key, value in labels)
-
-
-def _part_of(pod: Pod, layout: Layout) -> Part | None:
-    return next((part for part in layout.parts if _has(pod, part.labels)), None)
+def _leads(pod: Pod, part: Part) -> bool:
+    """The engine takes a leader only with its whole gang, which is how a vital pod must go."""
+    return has_labels(pod, part.leader) or has_labels(pod, part.vital)
 
 
 def _follow(pod: Pod, parent: Pod) -> Pod:
@@ -148,7 +139,7 @@ def _inferred(pod: Pod, ties: Ties, family: Family, wanted: bool | None, infer: 
         return pod._replace(gang=f"Pod/{pod.name}", gang_spec=_SPARK, role="driver", leader=True)
     else:
         return pod
-    if (part := _part_of(pod, layout)) is None:
+    if (part := part_of(pod, layout)) is None:
         return pod
     if (spec := _spec(layout, part.phase, family.succeeded)) is None:
         return pod
@@ -159,7 +150,7 @@ def _inferred(pod: Pod, ties: Ties, family: Family, wanted: bool | None, infer: 
     # A pod of another quota than its template's cannot stand in for a member, or shield one.
     if not has_expected_quota(pod, family.owners):
         name += f"/{pod.quota or 'no-quota'}"
-    leader = pod.leader or (part.leader is not None and _has(pod, part.leader))
+    leader = pod.leader or _leads(pod, part)
     return pod._replace(gang=shared_text(name), gang_spec=spec, role=part.name, leader=leader)
 
 

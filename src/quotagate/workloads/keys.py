@@ -14,6 +14,15 @@ JOB_ROLE = "training.kubeflow.org/job-role"
 
 RAY_NODE_TYPE = "ray.io/node-type"
 RAY_GROUP = "ray.io/group"
+RAY_CLUSTER = "ray.io/cluster"
+
+DASK_CLUSTER = "dask.org/cluster-name"
+DASK_COMPONENT = "dask.org/component"
+
+AIRFLOW_OPERATOR = "kubernetes_pod_operator"
+AIRFLOW_EXECUTOR = "airflow-worker"
+SKYPILOT_CLUSTER = "skypilot-cluster-name"
+SKYPILOT_OLD_CLUSTER = "skypilot-cluster"
 
 LWS_NAME = "leaderworkerset.sigs.k8s.io/name"
 LWS_GROUP_INDEX = "leaderworkerset.sigs.k8s.io/group-index"
@@ -29,6 +38,10 @@ VOLCANO_GROUP = "scheduling.k8s.io/group-name"
 VOLCANO_OTHER_GROUP = "scheduling.volcano.sh/group-name"
 VOLCANO_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 VOLCANO_TASK = "volcano.sh/task-spec"
+
+KAI_GROUP = "pod-group-name"
+KAI_SUBGROUP = "kai.scheduler/subgroup-name"
+KAI_MIN_MEMBER = "kai.scheduler/batch-min-member"
 
 KUEUE_GROUP = "kueue.x-k8s.io/pod-group-name"
 KUEUE_COUNT = "kueue.x-k8s.io/pod-group-total-count"

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from quotagate.kube.resources import JOBS, STATEFUL_SETS, Resource
-from quotagate.workloads import shapes
-from quotagate.workloads.model import Kind
+from quotagate.workloads import kubeflow, shapes
+from quotagate.workloads.dask import dask_cluster, dask_job
+from quotagate.workloads.model import Kind, Resume
 from quotagate.workloads.ray import ray_cluster, ray_job
 from quotagate.workloads.spark import spark_application
 
@@ -16,30 +17,47 @@ def resource(api_version: str, kind: str, plural: str = "") -> Resource:
     return Resource(group, version, plural or f"{kind.lower()}s", kind)
 
 
-def _kubeflow(kind: str, field: str) -> Kind:
-    return Kind(resource("kubeflow.org/v1", kind), shapes.kubeflow(field), _RUN_POLICY)
+def _kubeflow(kind: str, field: str, survives: kubeflow.Survives) -> Kind:
+    return Kind(
+        resource("kubeflow.org/v1", kind),
+        kubeflow.training_job(field, survives),
+        _RUN_POLICY,
+        resume=Resume.ONCE_GONE_AND_REPORTED,
+        restarts=True,
+    )
 
 
-JOB = Kind(JOBS, shapes.job, _SUSPEND)
+JOB = Kind(JOBS, shapes.job, _SUSPEND, restarts=True)
+DASK_CLUSTER = Kind(resource("kubernetes.dask.org/v1", "DaskCluster"), dask_cluster)
 LEADER_WORKER_SET = Kind(
-    resource("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet"), shapes.leader_worker_set
+    resource("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet"),
+    shapes.leader_worker_set,
+    restarts=True,
 )
 NATIVE_WORKLOAD = Kind(resource("scheduling.k8s.io/v1alpha1", "Workload"), shapes.native_workload)
 
 BUILT_IN = (
     JOB,
     Kind(STATEFUL_SETS, shapes.stateful_set),
-    Kind(resource("jobset.x-k8s.io/v1alpha2", "JobSet"), shapes.job_set, _SUSPEND),
-    Kind(resource("trainer.kubeflow.org/v1alpha1", "TrainJob"), shapes.train_job, _SUSPEND, True),
-    _kubeflow("PyTorchJob", "pytorchReplicaSpecs"),
-    _kubeflow("TFJob", "tfReplicaSpecs"),
-    _kubeflow("XGBoostJob", "xgbReplicaSpecs"),
-    _kubeflow("PaddleJob", "paddleReplicaSpecs"),
-    _kubeflow("JAXJob", "jaxReplicaSpecs"),
-    _kubeflow("MPIJob", "mpiReplicaSpecs"),
-    Kind(resource("kubeflow.org/v2beta1", "MPIJob"), shapes.mpi_job, _RUN_POLICY),
-    Kind(resource("ray.io/v1", "RayCluster"), ray_cluster, _SUSPEND),
-    Kind(resource("ray.io/v1", "RayJob"), ray_job, _SUSPEND),
+    Kind(resource("jobset.x-k8s.io/v1alpha2", "JobSet"), shapes.job_set, _SUSPEND, restarts=True),
+    Kind(
+        resource("trainer.kubeflow.org/v1alpha1", "TrainJob"),
+        shapes.train_job,
+        _SUSPEND,
+        estimated=True,
+        restarts=True,
+    ),
+    _kubeflow("PyTorchJob", "pytorchReplicaSpecs", kubeflow.pytorch_survives),
+    _kubeflow("TFJob", "tfReplicaSpecs", kubeflow.tensorflow_survives),
+    _kubeflow("XGBoostJob", "xgbReplicaSpecs", kubeflow.never),
+    _kubeflow("PaddleJob", "paddleReplicaSpecs", kubeflow.by_restart_policy("OnFailure")),
+    _kubeflow("JAXJob", "jaxReplicaSpecs", kubeflow.by_restart_policy("Never")),
+    _kubeflow("MPIJob", "mpiReplicaSpecs", kubeflow.never),
+    Kind(resource("kubeflow.org/v2beta1", "MPIJob"), kubeflow.mpi_job, _RUN_POLICY, restarts=True),
+    Kind(resource("ray.io/v1", "RayCluster"), ray_cluster, _SUSPEND, restarts=True),
+    Kind(resource("ray.io/v1", "RayJob"), ray_job, _SUSPEND, restarts=True),
+    DASK_CLUSTER,
+    Kind(resource("kubernetes.dask.org/v1", "DaskJob"), dask_job),
     LEADER_WORKER_SET,
     Kind(resource("sparkoperator.k8s.io/v1beta2", "SparkApplication"), spark_application, _SUSPEND),
     NATIVE_WORKLOAD,

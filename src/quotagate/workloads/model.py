@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 from quotagate.engine.model.amounts import NOTHING, Amounts
@@ -10,6 +11,32 @@ from quotagate.kube.resources import Resource
 from quotagate.workloads.fields import Tree
 
 Labels = tuple[tuple[str, str], ...]
+
+
+class Reference(NamedTuple):
+    """A controller, which is always in the namespace of what it controls."""
+
+    api_version: str
+    kind: str
+    name: str
+    # Empty where a pod names its owner by a label.
+    uid: str = ""
+
+
+class Hazard(NamedTuple):
+    """Why an eviction may fail or end a job, whatever we do."""
+
+    job: Reference
+    why: str
+
+
+class FailurePolicy(NamedTuple):
+    """What a Job's podFailurePolicy makes of a pod that we stop."""
+
+    # The number of a FailJob rule that would match it.
+    failing_rule: int | None = None
+    # One would, but for the condition DisruptionTarget, which only the Eviction API adds by itself.
+    needs_condition: bool = False
 
 
 class PodSet(NamedTuple):
@@ -34,6 +61,9 @@ class PodSet(NamedTuple):
     # The label that numbers its pods.
     index_label: str = ""
     succeeded: int = 0
+    # As `leader`, for the pods whose eviction may fail or end the job, unless it is suspended.
+    vital: Mapping[str, str] | None = None
+    failure_policy: FailurePolicy = FailurePolicy()
 
 
 class Shape(NamedTuple):
@@ -44,6 +74,20 @@ class Shape(NamedTuple):
     declared: bool = False
     # How many times over it makes these sets, each time as a gang of its own.
     groups: int = 1
+    # Why this object must not be suspended, though its kind can be.
+    unsuspendable: str | None = None
+    # Another owner, on whose pods its work runs.
+    runs_on: Reference | None = None
+
+
+class Resume(Enum):
+    """When an owner that we suspended may be resumed."""
+
+    # Its controller ignores the pods that it has deleted.
+    ONCE_PODS_ARE_STOPPING = auto()
+    ONCE_PODS_ARE_GONE = auto()
+    # Its controller would count an old pod as failed or as done. It reports each suspension.
+    ONCE_GONE_AND_REPORTED = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +101,9 @@ class Kind:
     suspend: str | None = None
     # Its shape is an estimate, which gives way to that of the owner that it creates.
     estimated: bool = False
+    resume: Resume = Resume.ONCE_PODS_ARE_STOPPING
+    # Until it has ended, it makes the failed pods of its gang again.
+    restarts: bool = False
 
 
 class Part(NamedTuple):
@@ -72,6 +119,9 @@ class Part(NamedTuple):
     phase: str = ""
     # The quota label of its template.
     quota: str | None = None
+    vital: Labels | None = None
+    failure_policy: FailurePolicy = FailurePolicy()
+    preemptible: bool = True
 
 
 class Wishes(NamedTuple):
@@ -88,14 +138,11 @@ class Wishes(NamedTuple):
 NO_WISHES = Wishes()
 
 
-class Reference(NamedTuple):
-    """A controller, which is always in the namespace of what it controls."""
+class Deadline(NamedTuple):
+    """A time limit of an owner's own, which also counts while its pods wait."""
 
-    api_version: str
-    kind: str
-    name: str
-    # Empty where a pod names its owner by a label.
-    uid: str = ""
+    field: str
+    seconds: int
 
 
 class Layout(NamedTuple):
@@ -127,8 +174,15 @@ class Owner:
     halted: bool = False
     # Why we suspended it, while it has our mark.
     mark: str | None = None
-    # Its activeDeadlineSeconds.
-    deadline: int | None = None
+    # It has succeeded or failed for good, or is being deleted.
+    ended: bool = False
+    # Why it must not be suspended.
+    unsuspendable: str | None = None
+    # Why a suspension that we tried on it was not stored.
+    refusal: str | None = None
+    runs_on: Reference | None = None
+    groups: int = 1
+    deadline: Deadline | None = None
     # A Job that the Job controller leaves to another.
     managed_elsewhere: bool = False
     # Why it cannot be read.
@@ -137,3 +191,13 @@ class Owner:
     @property
     def title(self) -> str:
         return f"{self.kind.resource.kind}/{self.name}"
+
+    @property
+    def reference(self) -> Reference:
+        resource = self.kind.resource
+        return Reference(resource.api_version, resource.kind, self.name, self.uid)
+
+    @property
+    def may_suspend(self) -> bool:
+        """The controller of an owner that has ended would take no notice."""
+        return bool(self.kind.suspend) and not (self.unsuspendable or self.ended)

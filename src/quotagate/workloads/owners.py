@@ -11,12 +11,18 @@ from quotagate.manifests.sharing import shared, shared_text
 from quotagate.workloads import keys
 from quotagate.workloads.fields import MAX_PODS, Tree, check_role_names
 from quotagate.workloads.kinds import JOB
-from quotagate.workloads.model import Kind, Layout, Owner, Part, PodSet, Reference, Shape
+from quotagate.workloads.model import Deadline, Kind, Layout, Owner, Part, PodSet, Reference, Shape
+from quotagate.workloads.progress import says_ended, says_suspended
 from quotagate.workloads.reader import WorkloadReader, labels_of
 from quotagate.workloads.wishes import combined, read_wishes
 
 _UNREAD = Layout()
 _JOB_CONTROLLER = "kubernetes.io/job-controller"
+_DEADLINES = (
+    "spec.preRunningDeadlineSeconds",
+    "spec.activeDeadlineSeconds",
+    "spec.runPolicy.activeDeadlineSeconds",
+)
 
 
 def controller_of(metadata: Metadata) -> Reference | None:
@@ -46,15 +52,15 @@ def read_owner(kind: Kind, metadata: Metadata, body: Json, reader: WorkloadReade
         read_wishes(metadata.annotations),
         part_of=shared_text(labels.get(keys.REPLICATED_JOB, "")),
         mark=metadata.annotations.get(ours.SUSPENDED),
+        refusal=metadata.annotations.get(ours.CANNOT_SUSPEND),
     )
     tree = tree_of(metadata, body)
     try:
         owner.suspended = bool(kind.suspend) and tree.flag(kind.suspend or "")
-        owner.halted = owner.suspended and _says_suspended(tree)
+        owner.halted = owner.suspended and says_suspended(tree)
+        owner.ended = metadata.deletion_timestamp is not None or says_ended(tree)
         _read_shape(owner, kind.shape(tree), metadata, reader)
-        deadline = tree.get("spec.activeDeadlineSeconds")
-        deadline = deadline or tree.get("spec.runPolicy.activeDeadlineSeconds")
-        owner.deadline = deadline if isinstance(deadline, int) else None
+        owner.deadline = _deadline(tree)
         if kind is JOB:
             owner.managed_elsewhere = tree.text("spec.managedBy") not in ("", _JOB_CONTROLLER)
     except InputError as error:
@@ -69,22 +75,24 @@ def tree_of(metadata: Metadata, body: Json) -> Tree:
     return Tree(body | {"metadata": {"annotations": metadata.annotations}})
 
 
-def _says_suspended(tree: Tree) -> bool:
-    states = ("status.state", "status.jobDeploymentStatus", "status.applicationState.state")
-    return any(str(tree.get(path)).lower() == "suspended" for path in states) or any(
-        (each.get("type"), each.get("status")) == ("Suspended", "True")
-        for each in tree.entries("status.conditions")
-    )
+def _deadline(tree: Tree) -> Deadline | None:
+    for path in _DEADLINES:
+        if isinstance(seconds := tree.get(path), int) and seconds > 0:
+            return Deadline(path.rpartition(".")[2], seconds)
+    return None
 
 
 def _read_shape(owner: Owner, shape: Shape, metadata: Metadata, reader: WorkloadReader) -> None:
     sets = shape.sets
+    owner.unsuspendable, owner.runs_on = shape.unsuspendable, shape.runs_on
+    owner.groups = shape.groups
     if len(sets) > 1:
         check_role_names(each.name for each in sets)
-    if stated := metadata.annotations.get(keys.VOLCANO_MIN_MEMBER):
-        with within(f"annotation {keys.VOLCANO_MIN_MEMBER}"):
-            sets = _with_minimum(sets, parse_count(stated))
-        shape = shape._replace(together=True, declared=True)
+    for key in (keys.VOLCANO_MIN_MEMBER, keys.KAI_MIN_MEMBER):
+        if stated := metadata.annotations.get(key):
+            with within(f"annotation {key}"):
+                sets = _with_minimum(sets, parse_count(stated))
+            shape = shape._replace(together=True, declared=True)
     for each in sets:
         # A topology that only one template names is the whole gang's.
         wishes = read_wishes(labels_of(each.template.value, "annotations"))
@@ -101,8 +109,8 @@ def _read_shape(owner: Owner, shape: Shape, metadata: Metadata, reader: Workload
     if any(each.start > _minimum(each) for each in sets):
         needed: dict[str, int] = {}
         for each in sets:
-            charge = reader.template(each.template.value, owner.namespace).charge
-            add_to(needed, charge, max(_minimum(each), each.start))
+            if count := max(_minimum(each), each.start):
+                add_to(needed, reader.template(each.template.value, owner.namespace).charge, count)
         owner.layout = Layout(parts, shape.together, shape.declared, needed)
     elif any(each.template for each in parts):
         owner.layout = Layout(parts, shape.together, shape.declared)
@@ -127,6 +135,7 @@ def _part(pods: PodSet, owner: Owner, reader: WorkloadReader) -> Part:
     if pods.staged and pods.template:
         with within(f"the template of {pods.name or 'its pods'}"):
             template = reader.template(pods.template.value, owner.namespace)
+    labels = labels_of(pods.template.value)
     return Part(
         pods.name,
         _minimum(pods),
@@ -135,7 +144,10 @@ def _part(pods: PodSet, owner: Owner, reader: WorkloadReader) -> Part:
         pods.staged,
         template,
         pods.phase,
-        str(labels_of(pods.template.value).get(ours.QUOTA_NAME) or "") or None,
+        str(labels.get(ours.QUOTA_NAME) or "") or None,
+        None if pods.vital is None else tuple(pods.vital.items()),
+        pods.failure_policy,
+        labels.get(ours.PREEMPTIBLE) != "false",
     )
 
 

@@ -2,8 +2,10 @@
 
 from quotagate.workloads import keys
 from quotagate.workloads.fields import Tree
-from quotagate.workloads.model import PodSet, Shape
+from quotagate.workloads.model import PodSet, Reference, Shape
 
+# The node type of the pod that clears a deleted cluster's data from Redis.
+REDIS_CLEANUP = "redis-cleanup"
 _INT32 = 2**31 - 1
 # What KubeRay asks for where a RayJob has no submitterPodTemplate.
 _SUBMITTER = Tree(
@@ -16,13 +18,31 @@ def ray_cluster(owner: Tree) -> Shape:
 
 
 def ray_job(owner: Tree) -> Shape:
+    if selector := owner.part("spec.clusterSelector").value:
+        cluster_name = str(selector.get(keys.RAY_CLUSTER, ""))
+        return Shape(
+            [],
+            unsuspendable="KubeRay cannot suspend a RayJob that has a clusterSelector",
+            runs_on=Reference("ray.io/v1", "RayCluster", cluster_name),
+        )
     if not (cluster := owner.part("spec.rayClusterSpec")):
         return Shape([])
-    sets = _cluster(cluster)
+    head, *workers = _cluster(cluster)
+    # In a phase of its own, so that it waits for no gang: it comes when the others have gone.
+    cleanup = PodSet(REDIS_CLEANUP, 0, Tree({}), {keys.RAY_NODE_TYPE: REDIS_CLEANUP}, phase="end")
+    sets = [head._replace(vital={}), *workers, cleanup]
     if owner.text("spec.submissionMode", "K8sJobMode") == "K8sJobMode":
         template = owner.part("spec.submitterPodTemplate") or _SUBMITTER
         sets.append(PodSet("submitter", 1, template, leader={}, staged=True))
-    return Shape(sets)
+    return Shape(sets, unsuspendable=_why_unsuspendable(owner))
+
+
+def _why_unsuspendable(job: Tree) -> str | None:
+    if not job.flag("spec.shutdownAfterJobFinishes"):
+        return "KubeRay suspends a RayJob only if it has shutdownAfterJobFinishes: true"
+    if job.text("spec.submissionMode") == "InteractiveMode":
+        return "after a suspension, nothing would submit a job in InteractiveMode again"
+    return None
 
 
 def _cluster(spec: Tree) -> list[PodSet]:

@@ -7,10 +7,12 @@ from enum import Enum, auto
 from quotagate.engine.model.objects import GangSpec, Pod, Stage
 from quotagate.kube.resources import PODS, Resource
 from quotagate.manifests.objects import PodObject
-from quotagate.workloads import keys
-from quotagate.workloads.groups import VOLCANO_POD_GROUPS
-from quotagate.workloads.joining import Family, join, shaper, vetoed, wishes_of
-from quotagate.workloads.model import Owner, Reference
+from quotagate.workloads import hazards, keys
+from quotagate.workloads.groups import KAI_POD_GROUPS, VOLCANO_POD_GROUPS, is_level_name
+from quotagate.workloads.joining import Family, join, vetoed, wishes_of
+from quotagate.workloads.model import Hazard, Owner, Reference
+from quotagate.workloads.parts import shaper
+from quotagate.workloads.ray import REDIS_CLEANUP
 from quotagate.workloads.reader import WorkloadReader
 from quotagate.workloads.tallies import Addition, Additions, Successes
 from quotagate.workloads.ties import Declared, Ties, read_ties
@@ -18,7 +20,7 @@ from quotagate.workloads.ties import Declared, Ties, read_ties
 # A TrainJob's pod has three. A forged cycle would have no end.
 _MOST_OWNERS = 6
 # What a pod gets from its owners, besides its quota.
-INHERITED = ("gang", "gang_spec", "role", "leader", "queued_at", "max_run_time")
+INHERITED = ("gang", "gang_spec", "role", "leader", "queued_at", "max_run_time", "fragile")
 _FINISHED = (Stage.SUCCEEDED, Stage.FAILED)
 _ALONE = Ties(stamped=True)
 
@@ -44,6 +46,7 @@ class _Member:
     # The owner that it has yet to see.
     missing: Reference | None = None
     has_been_whole: bool = False
+    hazards: tuple[Hazard, ...] = ()
 
 
 def owner_key(resource: Resource, namespace: str, name: str) -> str:
@@ -58,6 +61,7 @@ class Workloads:
         reader: WorkloadReader,
         find_pod: Callable[[str], Pod | None],
         sight: Callable[[Resource, bool], Sight] = lambda *_: Sight.BLIND,
+        find_group: Callable[[str], GangSpec | None] = lambda _: None,
     ) -> None:
         self.owners: dict[str, Owner] = {}
         # The `namespace/name` of the PodGroups for which `amended` has a new answer. Take them out.
@@ -66,10 +70,14 @@ class Workloads:
         self._kinds = reader.kinds
         self._find_pod = find_pod
         self._sight = sight
+        self._find_group = find_group
         self._members: dict[str, _Member] = {}
         # By the key of an owner, the UID of a pod, or the key of a Spark application.
         self._linked: dict[str, dict[str, _Member]] = {}
         self._drivers: dict[str, str] = {}
+        self._fragile: dict[str, _Member] = {}
+        # By the key of an owner: the others whose work runs on its pods, by their UIDs.
+        self._guests: dict[str, dict[str, Owner]] = {}
         self._successes = Successes()
         self._additions = Additions()
         # The keys of the owners that have changed since their pods were joined.
@@ -84,6 +92,7 @@ class Workloads:
         if before is None or _what_pods_see(before) != _what_pods_see(owner):
             self._tally(before, -1)
             self._tally(owner, 1)
+            self._note_guest(before, owner)
             if before is None or before.uid != owner.uid:
                 return self._rejoin(self._under(key))
             self._mark(key)
@@ -91,7 +100,8 @@ class Workloads:
 
     def remove_owner(self, key: str) -> list[Pod]:
         """Its pods keep what they had, for the short time that they have left."""
-        self._tally(self.owners.pop(key, None), -1)
+        self._tally(before := self.owners.pop(key, None), -1)
+        self._note_guest(before, None)
         return self._rejoin(self._under(key))
 
     def refresh(self) -> Iterator[list[Pod]]:
@@ -123,14 +133,19 @@ class Workloads:
         if (member := self._members.pop(uid, None)) is None:
             return []
         links = member.links
+        self._fragile.pop(uid, None)
         self._link(member, ())
         self._set_addition(member, None)
         if (key := _spark_key(member.base)) and self._drivers.get(key) == uid:
             del self._drivers[key]
         return self._rejoin([self._members[link] for link in links if link in self._members])
 
+    def regroup(self, key: str) -> list[Pod]:
+        """Call when the PodGroup of KAI's with this `namespace/name` has changed."""
+        return self._rejoin(self._under(_kai_key(key)))
+
     def set_layers(self, layers: Mapping[str, str]) -> list[Pod]:
-        """The node labels that stand for Koordinator's names of topology layers."""
+        """The node labels that stand for other projects' names of topology layers."""
         self._layers = layers
         self.changed_groups.update(self._additions)
         return self._rejoin([m for m in self._members.values() if m.pod.gang_spec])
@@ -141,6 +156,8 @@ class Workloads:
         def depends(member: _Member) -> bool:
             if resource == VOLCANO_POD_GROUPS:
                 return bool(member.ties.declared and member.ties.declared.volcano)
+            if resource == KAI_POD_GROUPS:
+                return bool(member.ties.declared and member.ties.declared.kai)
             return member.missing is not None and member.missing.kind == resource.kind
 
         return self._rejoin(list(filter(depends, self._members.values())))
@@ -181,6 +198,16 @@ class Workloads:
             if any(each.uid == owner.uid for each in self.owners_of(uid))
         ]
 
+    def some_pod_of(self, key: str) -> Pod | None:
+        return next((member.pod for member in self._linked.get(key, {}).values()), None)
+
+    def hazards_of(self, uid: str) -> tuple[Hazard, ...]:
+        member = self._fragile.get(uid)
+        return member.hazards if member else ()
+
+    def fragile_pods(self) -> Iterator[Pod]:
+        return (member.pod for member in self._fragile.values())
+
     def missing(self, uid: str) -> Reference | None:
         member = self._members.get(uid)
         return member.missing if member else None
@@ -212,11 +239,18 @@ class Workloads:
         links, addition = self._resolve(member)
         self._link(member, links)
         self._set_addition(member, addition)
+        if member.hazards:
+            self._fragile[base.uid] = member
+        else:
+            self._fragile.pop(base.uid, None)
 
     def _resolve(self, member: _Member) -> tuple[tuple[str, ...], Addition | None]:
         base, ties = member.base, member.ties
         links: list[str] = []
         owners, missing = self._chain(member, ties.controller, links)
+        if owners and base.labels.get(keys.RAY_NODE_TYPE) == REDIS_CLEANUP:
+            # It runs when its RayJob has been deleted.
+            missing = None
         declared, lacking = self._declared(member, links)
         parent, absent = self._parent(member, links)
         member.missing = missing = missing or lacking or absent
@@ -230,8 +264,11 @@ class Workloads:
             family = Family(owners, parent, children, declared, succeeded)
             member.pod = join(base, ties, family, self._kinds.infer_gangs)
             member.has_been_whole = not missing
+            member.hazards = () if missing else self._hazards(member, family)
+            if member.hazards:
+                member.pod = member.pod._replace(fragile=True)
         pod = member.pod
-        if pod.gang_spec and self._layers:
+        if pod.gang_spec and pod.gang_spec.topology:
             pod = member.pod = pod._replace(gang_spec=self._on_labels(pod.gang_spec))
         if missing:
             why = f"its owner {missing.kind}/{missing.name} has not been seen, or is gone"
@@ -247,6 +284,32 @@ class Workloads:
                 wishes.topology_required,
             )
         return tuple(links), None
+
+    def _hazards(self, member: _Member, family: Family) -> tuple[Hazard, ...]:
+        pod, owners = member.pod, family.owners
+        if pod.stage in _FINISHED:
+            return ()
+        if owners:
+            top = owners[-1]
+            key = self._guests and owner_key(top.kind.resource, top.namespace, top.name)
+            guests = list(self._guests.get(key, {}).values()) if key else []
+            return tuple(hazards.of_owned_pod(pod, owners, guests))
+        if member.ties.hazard:
+            return (member.ties.hazard,)
+        return tuple(hazards.of_bare_pod(pod, family.has_children))
+
+    def _note_guest(self, before: Owner | None, after: Owner | None) -> None:
+        for owner in (before, after):
+            host = owner and owner.runs_on
+            if owner and host and (kind := self._kinds.find(host.api_version, host.kind)):
+                key = owner_key(kind.resource, owner.namespace, host.name)
+                guests = self._guests.pop(key, {})
+                guests.pop(owner.uid, None)
+                if owner is after and not owner.ended:
+                    guests[owner.uid] = owner
+                if guests:
+                    self._guests[key] = guests
+                self._mark(key)
 
     def _chain(
         self, member: _Member, reference: Reference | None, links: list[str]
@@ -273,6 +336,12 @@ class Workloads:
         declared = member.ties.declared
         if declared and declared.volcano and not self._is_watched(VOLCANO_POD_GROUPS, member):
             return None, None
+        if declared and declared.kai:
+            key = f"{member.base.namespace}/{declared.name}"
+            links.append(_kai_key(key))
+            spec = self._find_group(key)
+            is_gang = spec.min_members > 1 if spec else self._is_watched(KAI_POD_GROUPS, member)
+            return declared if is_gang else None, None
         if not (declared and declared.workload):
             return declared, None
         found, missing = self._chain(member, declared.workload, links)
@@ -363,15 +432,22 @@ class Workloads:
 
     def _on_labels(self, spec: GangSpec) -> GangSpec:
         label = self._layers.get(spec.topology or "")
+        if label is None and is_level_name(spec.topology or ""):
+            # No node label is known for it, so it is left to the scheduler that it is meant for.
+            return spec._replace(topology=None, topology_required=False)
         return spec._replace(topology=label) if label else spec
 
 
 def _what_pods_see(owner: Owner) -> Owner:
-    return replace(owner, suspended=False, halted=False, mark=None)
+    return replace(owner, suspended=False, halted=False, mark=None, groups=0)
 
 
 def _inheritance(pod: Pod) -> tuple[object, ...]:
     return pod.quota, pod.gang, pod.gang_spec, pod.queued_at, pod.max_run_time
+
+
+def _kai_key(group: str) -> str:
+    return f"{group}/PodGroup.{KAI_POD_GROUPS.group}"
 
 
 def _spark_key(pod: Pod) -> str | None:

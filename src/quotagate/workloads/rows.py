@@ -8,7 +8,7 @@ from quotagate.manifests.errors import InputError, quoted, within
 from quotagate.manifests.objects import Fields, typed
 from quotagate.workloads.fields import Tree
 from quotagate.workloads.kinds import resource
-from quotagate.workloads.model import Kind, PodSet, Shape
+from quotagate.workloads.model import Kind, PodSet, Resume, Shape
 
 _NAME = r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?"
 _PATH = r"spec(\.[A-Za-z0-9_-]+)+"
@@ -23,6 +23,8 @@ class _Role(Fields, forbid_unknown_fields=True):
     labels: dict[str, str] = msgspec.field(default_factory=dict)
     leader: bool = False
     staged: bool = False
+    # None: if the kind has `suspend`, and the role is a leader or is needed whole.
+    vital: bool | None = None
 
 
 class _Row(Fields, forbid_unknown_fields=True):
@@ -67,7 +69,9 @@ def _row(row: _Row) -> Kind:
                 raise InputError("labels: every role but the last needs some, to tell its pods")
             if any(role.name == other.name for other in row.roles[:number]):
                 raise InputError(f"name: {quoted(role.name)} is given twice")
-    return Kind(resource(row.api_version, row.kind, row.plural), row, row.suspend)
+    # Nothing is known of its controller, so it gets the most care.
+    served = resource(row.api_version, row.kind, row.plural)
+    return Kind(served, row, row.suspend, resume=Resume.ONCE_PODS_ARE_GONE)
 
 
 def _require(field: str, value: str | None, pattern: str, example: str) -> None:
@@ -82,6 +86,8 @@ def _shape(row: _Row, owner: Tree) -> Shape:
     sets = []
     for role in row.roles:
         replicas = count(role.replicas, 1)
+        is_needed = role.leader or (row.gang and role.minimum is None)
+        is_vital = bool(row.suspend and is_needed) if role.vital is None else role.vital
         sets.append(
             PodSet(
                 role.name,
@@ -91,6 +97,7 @@ def _shape(row: _Row, owner: Tree) -> Shape:
                 None if role.minimum is None else min(count(role.minimum, replicas), replicas),
                 leader={} if role.leader else None,
                 staged=role.staged,
+                vital={} if is_vital else None,
             )
         )
     return Shape(sets, row.gang)

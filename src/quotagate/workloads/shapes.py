@@ -1,14 +1,12 @@
-"""The pods that each built-in kind makes. Ray and Spark have files of their own."""
-
-from collections.abc import Callable
+"""The pods that each built-in kind makes. Dask, Kubeflow, Ray and Spark have their own files."""
 
 from quotagate.manifests.errors import InputError
 from quotagate.workloads import keys
+from quotagate.workloads.failure_policy import read_failure_policy
 from quotagate.workloads.fields import Tree
 from quotagate.workloads.model import PodSet, Shape
 
 _INT32 = 2**31 - 1
-_KUBEFLOW_LEADERS = ("master", "chief", "launcher", "scheduler")
 
 
 def job(owner: Tree) -> Shape:
@@ -31,6 +29,7 @@ def job(owner: Tree) -> Shape:
         index_label=keys.JOB_INDEX if indexed else "",
         # Until its last wave, each pod that ends is followed by another.
         succeeded=max(done - (completions - size), 0),
+        failure_policy=read_failure_policy(spec),
     )
     return Shape([pods], together or bool(stated), declared=bool(stated))
 
@@ -88,6 +87,7 @@ def job_set(owner: Tree) -> Shape:
                 leader={} if name == "launcher" else None,
                 staged=exclusive or len(complete) < len(needs) or (in_order and bool(sets)),
                 phase="+".join(sorted(after[name])),
+                failure_policy=read_failure_policy(entry.part("template.spec")),
             )
         )
     return Shape(sets)
@@ -100,63 +100,6 @@ def train_job(owner: Tree) -> Shape:
     template = Tree({"spec": {"containers": [container]}}, "spec.trainer.resourcesPerNode: ")
     nodes = PodSet("node", trainer.count("numNodes", 1), template, {keys.REPLICATED_JOB: "node"})
     return Shape([nodes])
-
-
-def kubeflow(field: str) -> Callable[[Tree], Shape]:
-    """For the kinds of the training operator, which differ in the name of this one field."""
-
-    def shape(owner: Tree) -> Shape:
-        sets = [
-            PodSet(
-                name.lower(),
-                part.count("replicas", 1),
-                part.part("template"),
-                {keys.REPLICA_TYPE: name.lower()},
-                leader={} if name.lower() in _KUBEFLOW_LEADERS else None,
-                index_label=keys.REPLICA_INDEX,
-                succeeded=owner.count(f"status.replicaStatuses.{name}.succeeded", 0),
-            )
-            for name, part in owner.named_parts(f"spec.{field}").items()
-        ]
-        led = any(each.leader is not None and each.replicas for each in sets)
-        for number, each in enumerate(sets):
-            if each.name == "worker":
-                least = owner.count("spec.elasticPolicy.minReplicas", each.replicas)
-                leader = None if led else {keys.REPLICA_INDEX: "0"}
-                sets[number] = each._replace(minimum=min(least, each.replicas), leader=leader)
-        return Shape(_with_min_available(owner, sets))
-
-    return shape
-
-
-def mpi_job(owner: Tree) -> Shape:
-    launcher = PodSet(
-        "launcher",
-        1,
-        owner.part("spec.mpiReplicaSpecs.Launcher.template"),
-        {keys.JOB_ROLE: "launcher"},
-        leader={},
-        staged=owner.text("spec.launcherCreationPolicy") == "WaitForWorkersReady",
-    )
-    workers = PodSet(
-        "worker",
-        owner.count("spec.mpiReplicaSpecs.Worker.replicas", 0),
-        owner.part("spec.mpiReplicaSpecs.Worker.template"),
-        {keys.JOB_ROLE: "worker"},
-        index_label=keys.REPLICA_INDEX,
-    )
-    return Shape(_with_min_available(owner, [launcher, workers]))
-
-
-def _with_min_available(owner: Tree, sets: list[PodSet]) -> list[PodSet]:
-    if not (left := owner.count("spec.runPolicy.schedulingPolicy.minAvailable", 0)):
-        return sets
-    shared = []
-    # Workers come last, since they are the ones that a job can do with fewer of.
-    for each in sorted(sets, key=lambda each: (each.leader != {}, each.name == "worker")):
-        shared.append(each._replace(minimum=min(left, each.replicas)))
-        left = max(left - each.replicas, 0)
-    return shared
 
 
 def leader_worker_set(owner: Tree) -> Shape:

@@ -1,5 +1,6 @@
 """The writes that take pods from a workload without failing it, and those that undo them."""
 
+from quotagate.engine.model.wording import instant
 from quotagate.manifests import keys as ours
 from quotagate.manifests.objects import Json
 from quotagate.workloads import keys
@@ -19,6 +20,28 @@ def resuming(stored: Json, path: str) -> Json | None:
         return None
     is_ours = is_suspended(stored, path) and _managers(stored, path) <= {MANAGER}
     return _marking(stored, None) | (_nested(path, False) if is_ours else {})
+
+
+def trial(uid: str, path: str) -> Json:
+    """For a dry run, which shows whether a suspension would be stored."""
+    return {"metadata": {"uid": uid}} | _nested(path, True)
+
+
+def noting_refusal(uid: str, why: str | None) -> Json:
+    """On the owner, so that every replica and every command knows."""
+    return {"metadata": {"uid": uid, "annotations": {ours.CANNOT_SUSPEND: why}}}
+
+
+def disrupting(uid: str, message: str, now: float) -> Json:
+    """For a pod's status. Kubernetes takes the condition back if the pod stays for two minutes."""
+    condition = {
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": "PreemptionByQuotagate",
+        "message": message,
+        "lastTransitionTime": instant(now),
+    }
+    return {"metadata": {"uid": uid}, "status": {"conditions": [condition]}}
 
 
 def mark_of(stored: Json) -> str | None:

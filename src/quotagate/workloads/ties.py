@@ -12,17 +12,19 @@ from quotagate.manifests.errors import InputError, within
 from quotagate.manifests.gangs import parse_count
 from quotagate.manifests.objects import Fields, PodObject, decode
 from quotagate.manifests.sharing import shared, shared_text
-from quotagate.workloads import keys
+from quotagate.workloads import hazards, keys
 from quotagate.workloads.fields import MAX_POD_SETS, MAX_PODS, check_role_names
-from quotagate.workloads.kinds import LEADER_WORKER_SET, NATIVE_WORKLOAD
-from quotagate.workloads.model import NO_WISHES, Kind, Reference, Wishes
+from quotagate.workloads.kinds import DASK_CLUSTER, LEADER_WORKER_SET, NATIVE_WORKLOAD
+from quotagate.workloads.model import NO_WISHES, Hazard, Kind, Reference, Wishes
 from quotagate.workloads.owners import controller_of
 from quotagate.workloads.reader import WorkloadReader
 from quotagate.workloads.wishes import WISH_KEYS, read_wishes
 
-_LABELS = frozenset((keys.LWS_NAME, keys.SPARK_APP, keys.KUEUE_GROUP))
+_LABELS = frozenset(
+    (keys.LWS_NAME, keys.SPARK_APP, keys.KUEUE_GROUP, keys.DASK_CLUSTER, *hazards.BY_LABEL)
+)
 _ANNOTATIONS = WISH_KEYS | {
-    *(keys.VOLCANO_GROUP, keys.VOLCANO_OTHER_GROUP, keys.KUEUE_GROUP),
+    *(keys.VOLCANO_GROUP, keys.VOLCANO_OTHER_GROUP, keys.KUEUE_GROUP, keys.KAI_GROUP),
     *(keys.YUNIKORN_GROUPS, keys.YUNIKORN_GROUP_NAME),
 }
 _LONGEST_HOLD = 3600
@@ -37,6 +39,8 @@ class Declared(NamedTuple):
     volcano: bool = False
     # The Workload that has the settings, under the name of `role`.
     workload: Reference | None = None
+    # Its PodGroup is KAI's, which gives every pod one, gang or not.
+    kai: bool = False
 
 
 class Ties(NamedTuple):
@@ -49,23 +53,30 @@ class Ties(NamedTuple):
     # Whether our webhook has seen it.
     stamped: bool = False
     fault: str | None = None
+    hazard: Hazard | None = None
 
 
 def read_ties(pod: PodObject, reader: WorkloadReader) -> Ties | None:
     """None for a pod that stands alone. Never raises."""
     metadata, spec = pod.metadata, pod.spec
     labels, annotations = metadata.labels, metadata.annotations
-    controller = None
+    controller = hazard = None
     for owner in metadata.owner_references:
-        if owner.controller and (
-            owner.kind == "Pod" or reader.kinds.find(owner.api_version, owner.kind)
-        ):
+        if not owner.controller:
+            continue
+        if owner.kind == "Pod" or reader.kinds.find(owner.api_version, owner.kind):
             controller = controller_of(metadata)
+        elif owner.kind != "ReplicaSet":
+            hazard = hazards.stated_hazard(metadata)
+        elif cluster := labels.get(keys.DASK_CLUSTER):
+            # Dask's operator makes a Deployment for the scheduler, and one for each worker.
+            controller = _named(DASK_CLUSTER, cluster)
     stamped = ours.ADMISSION in annotations
     native = spec.scheduling_group or spec.workload_ref
     if not native and _LABELS.isdisjoint(labels) and _ANNOTATIONS.isdisjoint(annotations):
-        return Ties(controller, stamped=stamped) if controller else None
-    ties = Ties(controller, wishes=read_wishes(annotations), stamped=stamped)
+        return Ties(controller, stamped=stamped, hazard=hazard) if controller or hazard else None
+    hazard = None if controller else hazards.stated_hazard(metadata)
+    ties = Ties(controller, wishes=read_wishes(annotations), stamped=stamped, hazard=hazard)
     try:
         if name := labels.get(keys.LWS_NAME):
             group = _group(pod, name)
@@ -110,6 +121,8 @@ def _declared(pod: PodObject, reader: WorkloadReader) -> Declared | None:
         return Declared(_name(group), role=shared_text(task), volcano=True)
     if keys.YUNIKORN_GROUPS in annotations or keys.YUNIKORN_GROUP_NAME in annotations:
         return _yunikorn(pod, reader)
+    if group := annotations.get(keys.KAI_GROUP):
+        return Declared(_name(group), role=shared_text(labels.get(keys.KAI_SUBGROUP, "")), kai=True)
     return None
 
 

@@ -13,20 +13,21 @@ from quotagate.kube.resources import PODS
 from quotagate.service import clock
 from quotagate.service.control.events import Events
 from quotagate.service.control.fair import FairQueue
+from quotagate.service.control.owner_notices import warn_of_hazard
 from quotagate.service.control.privacy import for_namespace
 from quotagate.service.control.removals import Removals
-from quotagate.service.control.suspensions import Suspensions
+from quotagate.service.control.suspension_trials import SuspensionTrials
+from quotagate.service.control.suspensions import NotSuspended, Suspensions
 from quotagate.service.metrics import Metrics
 from quotagate.service.tasks import run_together
 from quotagate.service.view.cluster import ClusterView
-from quotagate.workloads.model import Owner
+from quotagate.workloads.model import Hazard, Owner
 
 log = logging.getLogger(__name__)
 
 _WORKERS = 8
 # The engine names a gang's members one after another. A pause this long means that it is done.
 _GATHER_SECONDS = 0.05
-_WILL_NOT_CHANGE = (400, 403, 405, 422)
 
 
 class Evictions:
@@ -36,16 +37,19 @@ class Evictions:
         # Is told the UIDs of pods that stay after all.
         self.on_refusal: Callable[[list[str]], None] = lambda _: None
         self._books = view.books
+        self._workloads = view.workloads
         self._events = events
         self._metrics = metrics
         self._removals = Removals(client, view, events)
         self._suspensions = Suspensions(client, view, events)
+        self._trials = SuspensionTrials(client, view, events)
         # With whether it has been announced already.
         self._queue: FairQueue[tuple[Evict, bool]] = FairQueue()
         # By the UID of the owner that may be suspended for them.
         self._gathering: dict[str, list[Evict]] = {}
         self._owners: asyncio.Queue[Owner] = asyncio.Queue()
         self._leaving: set[str] = set()
+        self._just_warned: set[Hazard] = set()
 
     @property
     def idle(self) -> bool:
@@ -56,6 +60,10 @@ class Evictions:
 
     def submit(self, eviction: Evict) -> None:
         self._leaving.add(eviction.pod.uid)
+        # Again, since the event from when the job was first seen may have expired.
+        for hazard in set(self._workloads.hazards_of(eviction.pod.uid)) - self._just_warned:
+            self._just_warned.add(hazard)
+            warn_of_hazard(self._events, eviction.pod.namespace, hazard)
         if (owner := self._suspensions.owner_for(eviction)) is None:
             self._queue.put(eviction.quota, (eviction, False))
             return
@@ -69,6 +77,7 @@ class Evictions:
             self._take_owners,
             self._removals.run,
             self._suspensions.run,
+            self._trials.run,
             self._forget_the_gone,
         )
 
@@ -105,12 +114,11 @@ class Evictions:
             return False
         if not all(each.force for each in evictions):
             await self._suspensions.check_budgets(owner.namespace, lost)
+        await self._removals.mark_disrupted(lost, evictions[0].cause)
         try:
             await self._suspensions.suspend(owner, evictions[0])
-        except ApiError as error:
-            if error.status not in _WILL_NOT_CHANGE:
-                raise
-            self._removals.warn_of_failure(owner, f"it cannot be suspended: {error}")
+        except NotSuspended as error:
+            self._removals.warn_of_failure(owner, str(error))
             return False
         return True
 
@@ -164,3 +172,4 @@ class Evictions:
         while True:
             await asyncio.sleep(10)
             self._leaving = set(filter(self._books.engine.pod, self._leaving))
+            self._just_warned.clear()

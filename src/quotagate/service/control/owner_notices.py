@@ -1,16 +1,40 @@
-"""Says on a workload's owner why its pods wait, since that is what its user describes."""
+"""Says on a workload's owner, which is what its user describes, what bears on it."""
 
 import time
+from collections.abc import Iterator
 
 from quotagate.engine.model.objects import Pod
+from quotagate.kube.objects import Identity
+from quotagate.kube.resources import Resource
 from quotagate.manifests.durations import format_duration
 from quotagate.service.control.events import Events
 from quotagate.service.view.cluster import ClusterView
 from quotagate.service.view.pods import Statement
+from quotagate.workloads.kinds import resource
+from quotagate.workloads.model import Hazard
 
 # A Job of many pods has news all the time.
 _QUIET_SECONDS = 60
 _FORGET_SECONDS = 600
+
+
+def hazards_in_quotas(view: ClusterView) -> Iterator[tuple[str, Hazard]]:
+    """With its namespace, each hazard of a pod that we may evict."""
+    engine, workloads = view.books.engine, view.workloads
+    for pod in workloads.fragile_pods():
+        if pod.preemptible and engine.membership(pod.namespace, pod.quota).gated:
+            yield from ((pod.namespace, hazard) for hazard in workloads.hazards_of(pod.uid))
+
+
+def hazard_event(namespace: str, hazard: Hazard) -> tuple[Resource, Identity, str, str]:
+    job = hazard.job
+    message = f"An eviction by quotagate may fail or end {job.kind}/{job.name}: {hazard.why}."
+    subject = Identity(job.name, namespace, job.uid)
+    return resource(job.api_version, job.kind), subject, "EvictionMayFail", message
+
+
+def warn_of_hazard(events: Events, namespace: str, hazard: Hazard) -> None:
+    events.emit(*hazard_event(namespace, hazard))
 
 
 class OwnerNotices:
@@ -33,9 +57,9 @@ class OwnerNotices:
             message = f"Pod {pod.name} waits: {statement.message}"
             self._events.emit(top.kind.resource, top, statement.reason, message, "Normal")
         for owner in owners if is_first else ():
-            if owner.deadline:
+            if deadline := owner.deadline:
                 message = (
-                    f"The activeDeadlineSeconds of {owner.title}, {format_duration(owner.deadline)}"
+                    f"The {deadline.field} of {owner.title}, {format_duration(deadline.seconds)}"
                     ", counts while its pods wait for quota, and can fail it before it starts. "
                     "The annotation quotagate.io/max-run-time counts only the time that it runs."
                 )

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 
 from quotagate.engine.model.decisions import Cause, Evict
@@ -12,17 +13,22 @@ from quotagate.kube.errors import ApiError, KubeError, NotLeading
 from quotagate.kube.objects import Identity
 from quotagate.kube.resources import PODS
 from quotagate.manifests.objects import PodObject, typed
+from quotagate.service import clock
 from quotagate.service.control.events import Events
+from quotagate.service.control.owner_notices import warn_of_hazard
+from quotagate.service.control.suspension_trials import WILL_NOT_CHANGE
 from quotagate.service.view.cluster import ClusterView
 from quotagate.workloads.kinds import JOB, resource
-from quotagate.workloads.model import Owner
+from quotagate.workloads.model import Hazard, Owner
 from quotagate.workloads.owners import controller_of
-from quotagate.workloads.suspension import tracking, untracking
+from quotagate.workloads.parts import needs_disruption_target
+from quotagate.workloads.suspension import disrupting, tracking, untracking
 
 log = logging.getLogger(__name__)
 
 _PERIOD_SECONDS = 0.5
 _MOST_CONFLICTS = 5
+_AT_ONCE = 16
 
 
 class Removals:
@@ -43,12 +49,34 @@ class Removals:
         try:
             if owners and owners[0].kind is JOB and eviction.cause is not Cause.RUN_TIME_LIMIT:
                 await self._untrack(eviction, owners[0])
+            if eviction.force:
+                await self.mark_disrupted([pod], eviction.cause)
             await self._end(eviction)
         except KubeError:
             self._leaving.discard(pod.uid)
             raise
         finally:
             self._in_hand.discard(pod.uid)
+
+    async def mark_disrupted(self, pods: Sequence[Pod], cause: Cause) -> None:
+        """As the Eviction API would, for pods that pass it by. Raises KubeError."""
+        workloads = self._view.workloads
+        pods = [pod for pod in pods if needs_disruption_target(pod, workloads.owners_of(pod.uid))]
+        for start in range(0, len(pods), _AT_ONCE):
+            await asyncio.gather(
+                *(self._mark(pod, cause) for pod in pods[start : start + _AT_ONCE])
+            )
+
+    async def _mark(self, pod: Pod, cause: Cause) -> None:
+        patch = disrupting(pod.uid, f"quotagate stops the pod: {cause}", clock.now())
+        try:
+            where = (PODS, pod.name, pod.namespace)
+            await self._client.patch(*where, patch, Patch.STRATEGIC, subresource="status")
+        except ApiError as error:
+            if error.status not in (404, *WILL_NOT_CHANGE):
+                raise
+            if error.status != 404 and (owner := self._view.owners.top(pod.uid)):
+                self.warn_of_failure(owner, f"its pod {pod.name} cannot be changed: {error}")
 
     async def tell_controller(self, eviction: Evict) -> None:
         """For a pod at its run-time limit whose owner cannot be suspended."""
@@ -106,7 +134,6 @@ class Removals:
     async def _untrack(self, eviction: Evict, job: Owner) -> None:
         pod = eviction.pod
         if job.managed_elsewhere:
-            self.warn_of_failure(job, "another controller manages it")
             return
         await self._end(eviction, dry_run=True)
         for tries_left in reversed(range(_MOST_CONFLICTS)):
@@ -124,7 +151,7 @@ class Removals:
                 if error.status != 409 or not tries_left:
                     raise
 
-    def warn_of_failure(self, owner: Owner, cause: str) -> None:
-        message = f"An eviction by quotagate may count as a failure of {owner.title}, as {cause}"
-        self._events.emit(owner.kind.resource, owner, "EvictionMayFail", message)
-        log.warning("%s", message, extra={"namespace": owner.namespace, "object": owner.name})
+    def warn_of_failure(self, owner: Owner, why: str) -> None:
+        warn_of_hazard(self._events, owner.namespace, Hazard(owner.reference, why))
+        fields = {"namespace": owner.namespace, "object": owner.name}
+        log.warning("an eviction may fail %s: %s", owner.title, why, extra=fields)

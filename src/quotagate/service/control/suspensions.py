@@ -13,27 +13,26 @@ from quotagate.engine.model.decisions import Cause, Evict
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.engine.model.selectors import selects
 from quotagate.kube.client import Client
-from quotagate.kube.errors import KubeError, NotLeading
+from quotagate.kube.errors import ApiError, KubeError, NotLeading
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import DISRUPTION_BUDGETS
 from quotagate.manifests.budgets import read_budget
 from quotagate.service.control.events import Events
 from quotagate.service.control.privacy import for_namespace
+from quotagate.service.control.suspension_trials import WILL_NOT_CHANGE, dropped, refused
 from quotagate.service.install.resumption import rewrite
 from quotagate.service.tasks import wait_until
 from quotagate.service.view.cluster import ClusterView
+from quotagate.workloads.countdown import Countdown, Remains, waits_for_pods
 from quotagate.workloads.joining import has_expected_quota
-from quotagate.workloads.model import Owner
+from quotagate.workloads.model import Owner, Resume
+from quotagate.workloads.parts import is_vital
 from quotagate.workloads.suspension import is_suspended, mark_of, resuming, suspending
 
 log = logging.getLogger(__name__)
 
 # How long a controller has to remove the pods of a suspended owner, before we evict them.
 _CONTROLLER_SECONDS = 10
-# How long it then has to say that the owner is suspended. Not every kind does.
-_REPORT_SECONDS = 2
-# An owner is resumed by then even if somebody keeps a pod under it.
-_LONGEST_SECONDS = 30
 _PERIOD_SECONDS = 0.1
 _RETRY_SECONDS = 2
 
@@ -48,12 +47,13 @@ def _wants_resuming(owner: Owner) -> bool:
     return bool(owner.kind.suspend) and not stopped
 
 
+class NotSuspended(Exception):
+    """The owner cannot be suspended, so its pods must be evicted. The text says why."""
+
+
 @dataclass(slots=True)
 class _Clock:
-    """When we first saw an owner's mark, and last saw a pod of it."""
-
-    marked: float
-    last_pod: float
+    countdown: Countdown
     next_try: float = 0
     failure: str = ""
 
@@ -68,8 +68,11 @@ class Suspensions:
 
     @property
     def idle(self) -> bool:
-        marked = self._view.owners.marked.values()
-        return not self._in_hand and not any(map(_wants_resuming, marked))
+        """The next leader can wait as well as we can for pods that are slow to stop."""
+        marked = filter(_wants_resuming, self._view.owners.marked.values())
+        return not self._in_hand and all(
+            waits_for_pods(each.kind.resume, self._remains(each)) for each in marked
+        )
 
     @contextmanager
     def holding(self, owner: Owner) -> Iterator[None]:
@@ -82,10 +85,12 @@ class Suspensions:
 
     def owner_for(self, eviction: Evict) -> Owner | None:
         """The owner to suspend, if the rest of its pods turn out to go as well."""
-        if eviction.pod.gang is None and eviction.cause is not Cause.RUN_TIME_LIMIT:
+        pod = eviction.pod
+        owners = self._view.workloads.owners_of(pod.uid)
+        if not (owners and owners[-1].may_suspend) or pod.grace_ends is not None:
             return None
-        owner = self._view.owners.top(eviction.pod.uid)
-        return owner if owner and owner.kind.suspend and eviction.pod.grace_ends is None else None
+        is_at_limit = eviction.cause is Cause.RUN_TIME_LIMIT
+        return owners[-1] if pod.gang or is_at_limit or is_vital(pod, owners) else None
 
     def pods_lost(self, owner: Owner, evictions: Sequence[Evict]) -> list[Pod] | None:
         """The pods that a suspension would end, or None if it would end some that must stay.
@@ -101,8 +106,13 @@ class Suspensions:
         if not any(pod.uid in victims for pod in pods):
             return None
         admitted = [pod for pod in pods if engine.is_admitted(pod.uid)]
-        whole = all(pod.uid in victims for pod in admitted)
-        return admitted if whole or evictions[0].cause is Cause.RUN_TIME_LIMIT else None
+        others = [pod for pod in admitted if pod.uid not in victims]
+        if not others or evictions[0].cause is Cause.RUN_TIME_LIMIT:
+            return admitted
+        # Without a vital pod the job would fail, so the others are lost either way.
+        is_lost = any(is_vital(p, workloads.owners_of(p.uid)) for p in pods if p.uid in victims)
+        may_go = all(pod.preemptible and not pod.critical for pod in others)
+        return admitted if is_lost and may_go else None
 
     async def check_budgets(self, namespace: str, pods: Sequence[Pod]) -> None:
         """A suspension passes by the Eviction API, so we ask what that would. Raises KubeError."""
@@ -121,7 +131,7 @@ class Suspensions:
                 )
 
     async def suspend(self, owner: Owner, eviction: Evict) -> None:
-        """Raises KubeError."""
+        """Raises NotSuspended, or KubeError if it is worth another try."""
         path = owner.kind.suspend or ""
 
         def patch_for(stored: Json) -> Json | None:
@@ -130,13 +140,27 @@ class Suspensions:
             return suspending(stored, path, eviction.cause.value)
 
         resource = owner.kind.resource
-        if await rewrite(self._client, resource, owner.name, owner.namespace, patch_for):
-            outlook = "It will be resumed at once, and wait in its old place in the queue."
-            if eviction.cause is Cause.RUN_TIME_LIMIT:
-                outlook = f"It stays suspended. To run it again, set {path} to false."
-            why = for_namespace(owner.namespace, eviction.message)
-            message = f"Suspended by quotagate. {outlook} {why}"
-            self._events.emit(resource, owner, eviction.cause, message)
+        try:
+            stored = await rewrite(self._client, resource, owner.name, owner.namespace, patch_for)
+        except ApiError as error:
+            if error.status not in WILL_NOT_CHANGE:
+                raise
+            raise NotSuspended(refused(error)) from error
+        if stored is None:
+            return
+        if not is_suspended(stored, path):
+            raise NotSuspended(dropped(owner))
+        when = "once its pods have gone"
+        if owner.kind.resume is Resume.ONCE_PODS_ARE_STOPPING:
+            when = "at once"
+        outlook = f"It will be resumed {when}, and wait in its old place in the queue."
+        if eviction.cause is Cause.RUN_TIME_LIMIT:
+            outlook = f"It stays suspended. To run it again, set {path} to false."
+            if owner.kind.resume is not Resume.ONCE_PODS_ARE_STOPPING:
+                outlook += " Wait until its pods have gone."
+        why = for_namespace(owner.namespace, eviction.message)
+        message = f"Suspended by quotagate. {outlook} {why}"
+        self._events.emit(resource, owner, eviction.cause, message)
 
     async def stragglers(self, evictions: Sequence[Evict]) -> list[Evict]:
         """Those whose pods the owner's controller has not removed in time."""
@@ -155,7 +179,10 @@ class Suspensions:
             while True:
                 now = time.monotonic()
                 owners = list(filter(_wants_resuming, self._view.owners.marked.values()))
-                clocks = {each.uid: clocks.get(each.uid) or _Clock(now, now) for each in owners}
+                clocks = {
+                    each.uid: clocks.get(each.uid) or _Clock(Countdown(each.kind.resume, now))
+                    for each in owners
+                }
                 for owner in owners:
                     clock = clocks[owner.uid]
                     if now >= clock.next_try and self._is_due(owner, now, clock):
@@ -165,13 +192,14 @@ class Suspensions:
 
     def _is_due(self, owner: Owner, now: float, clock: _Clock) -> bool:
         if owner.uid in self._in_hand:
+            clock.countdown = Countdown(owner.kind.resume, now)
             return False
-        if not owner.suspended:
-            return True
-        if any(map(is_live, self._view.workloads.pods_of(owner))):
-            clock.last_pod = now
-            return now - clock.marked > _LONGEST_SECONDS
-        return owner.halted or now - clock.last_pod > _REPORT_SECONDS
+        return not owner.suspended or clock.countdown.is_over(self._remains(owner), now)
+
+    def _remains(self, owner: Owner) -> Remains:
+        pods = self._view.workloads.pods_of(owner)
+        stopping = any(pod.grace_ends is not None for pod in pods)
+        return Remains(any(map(is_live, pods)), stopping, owner.halted, owner.ended)
 
     async def _resume(self, owner: Owner, clock: _Clock) -> None:
         path = owner.kind.suspend or ""

@@ -9,6 +9,7 @@ from quotagate.engine.model.amounts import format_amount
 from quotagate.engine.model.objects import DEFAULT_QUOTA
 from quotagate.kube.resources import ELASTIC_QUOTAS, PODS, Resource
 from quotagate.service.control.events import Events, Subject
+from quotagate.service.control.owner_notices import hazard_event, hazards_in_quotas
 from quotagate.service.view.cluster import ClusterView
 
 log = logging.getLogger(__name__)
@@ -72,7 +73,13 @@ def inconsistent_quotas(view: ClusterView) -> Iterator[Concern]:
                 yield Concern(key, ELASTIC_QUOTAS, stored.identity, "BreaksRule", str(each))
 
 
+def fragile_jobs(view: ClusterView) -> Iterator[Concern]:
+    for namespace, hazard in set(hazards_in_quotas(view)):
+        yield Concern(hazard, *hazard_event(namespace, hazard))
+
+
 FINDERS: list[Finder] = [
+    fragile_jobs,
     inconsistent_quotas,
     malformed_objects,
     inexact_claims,

@@ -1,7 +1,12 @@
 """Undoes what a reclaim has begun on owners and pods. Both a leader and `uninstall` do this."""
 
+import asyncio
+import logging
+import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
+from itertools import starmap
 
 import msgspec
 
@@ -10,15 +15,45 @@ from quotagate.kube.errors import ApiError
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import PODS, Resource
 from quotagate.manifests import keys
+from quotagate.manifests.errors import InputError
 from quotagate.manifests.objects import Metadata
-from quotagate.workloads.model import Kind
-from quotagate.workloads.suspension import MANAGER, resuming, tracking
+from quotagate.workloads.countdown import Countdown, Remains
+from quotagate.workloads.fields import Tree
+from quotagate.workloads.model import Kind, Resume
+from quotagate.workloads.progress import says_ended, says_suspended
+from quotagate.workloads.suspension import (
+    MANAGER,
+    is_suspended,
+    mark_of,
+    noting_refusal,
+    resuming,
+    tracking,
+)
+
+log = logging.getLogger(__name__)
 
 _MOST_CONFLICTS = 10
+_POLL_SECONDS = 1
 
 
 class _Listed(msgspec.Struct, gc=False):
     metadata: Metadata
+
+
+async def write(
+    client: Client,
+    resource: Resource,
+    name: str,
+    namespace: str,
+    patch: Json,
+    *,
+    dry_run: bool = False,
+) -> Json:
+    """Returns the object as it is stored, which may lack a field that its CRD does not know."""
+    query = {"fieldManager": MANAGER} | ({"dryRun": "All"} if dry_run else {})
+    path = resource.path(name, namespace)
+    reply = await client.request("PATCH", path, patch, query=query, content_type=Patch.MERGE.value)
+    return msgspec.json.decode(reply, type=Json)
 
 
 async def rewrite(
@@ -27,41 +62,71 @@ async def rewrite(
     name: str,
     namespace: str,
     patch_for: Callable[[Json], Json | None],
-) -> bool:
-    """Patches the object as it stands now. False if it is gone, or needs no patch."""
+) -> Json | None:
+    """Patches the object as it stands now. None if it is gone, or needs no patch."""
     for tries_left in reversed(range(_MOST_CONFLICTS)):
         stored = await client.find(resource, name, namespace)
         if stored is None or (patch := patch_for(stored)) is None:
             break
         try:
-            await client.request(
-                "PATCH",
-                resource.path(name, namespace),
-                patch,
-                query={"fieldManager": MANAGER},
-                content_type=Patch.MERGE.value,
-            )
-            return True
+            return await write(client, resource, name, namespace, patch)
         except ApiError as error:
             if error.status not in (404, 409) or not tries_left:
                 raise
-    return False
+    return None
 
 
 async def resume_all(client: Client, kinds: Iterable[Kind]) -> tuple[list[str], ApiError | None]:
     """The owners that had our mark, and why one still has it."""
-    resumed, refusal = [], None
-    for kind in kinds:
-        if not (path := kind.suspend):
-            continue
-        for each in await _annotated(client, kind.resource, {keys.SUSPENDED}):
-            where = (kind.resource, each.name, each.namespace)
-            try:
-                if await rewrite(client, *where, partial(resuming, path=path)):
-                    resumed.append(f"{kind.resource.kind} {each.namespace}/{each.name}")
-            except ApiError as error:
-                refusal = error
-    return resumed, refusal
+    resumed: list[str] = []
+    refusals: list[ApiError] = []
+
+    async def resume(kind: Kind, owner: Metadata) -> None:
+        where = (kind.resource, owner.name, owner.namespace)
+        title = f"{kind.resource.kind} {owner.namespace}/{owner.name}"
+        try:
+            if keys.CANNOT_SUSPEND in owner.annotations:
+                await rewrite(client, *where, lambda _: noting_refusal(owner.uid, None))
+            if kind.resume is not Resume.ONCE_PODS_ARE_STOPPING:
+                await _wait_for_pods(client, kind, owner, title)
+            if await rewrite(client, *where, partial(resuming, path=kind.suspend or "")):
+                resumed.append(title)
+        except ApiError as error:
+            refusals.append(error)
+
+    marks = {keys.SUSPENDED, keys.CANNOT_SUSPEND}
+    found = [
+        (kind, owner)
+        for kind in kinds
+        if kind.suspend
+        for owner in await _annotated(client, kind.resource, marks)
+    ]
+    # Together, so that one whose pods are slow to stop holds up no other.
+    await asyncio.gather(*starmap(resume, found))
+    return sorted(resumed), next(iter(refusals), None)
+
+
+async def _wait_for_pods(client: Client, kind: Kind, owner: Metadata, title: str) -> None:
+    countdown, has_said = Countdown(kind.resume, time.monotonic()), False
+    while stored := await client.find(kind.resource, owner.name, owner.namespace):
+        if mark_of(stored) is None or not is_suspended(stored, kind.suspend or ""):
+            return
+        deleted = [
+            pod.metadata.deletion_timestamp is not None
+            async for batch in client.batches(PODS, _Listed, owner.namespace)
+            for pod in batch.items
+            if any(each.uid == owner.uid for each in pod.metadata.owner_references)
+        ]
+        halted = ended = False
+        with suppress(InputError):
+            halted, ended = says_suspended(Tree(stored)), says_ended(Tree(stored))
+        remains = Remains(not all(deleted), any(deleted), halted, ended)
+        if countdown.is_over(remains, time.monotonic()):
+            return
+        if remains.stopping and not has_said:
+            has_said = True
+            log.warning("%s is resumed once its old pods have gone; waiting for that", title)
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 async def spare_victims(client: Client) -> ApiError | None:

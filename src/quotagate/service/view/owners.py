@@ -17,6 +17,7 @@ from quotagate.service.tasks import Pacer, Signal, run_together
 from quotagate.service.view.books import Books
 from quotagate.service.view.feed import Feed, Identified, T, identity_of
 from quotagate.workloads import groups
+from quotagate.workloads.kinds import JOB
 from quotagate.workloads.model import Kind, Owner
 from quotagate.workloads.owners import read_owner
 from quotagate.workloads.reader import WorkloadReader
@@ -114,38 +115,39 @@ class ForeignGroupFeed(OptionalFeed[Json]):
 
     def put(self, key: str, stored: Json) -> None:
         self.specs[key] = groups.read_group(stored)[1]
-        self._owners.on_group(key)
+        self._publish(key)
 
     def drop(self, key: str) -> None:
         self.specs.pop(key, None)
-        self._owners.on_group(key)
+        self._publish(key)
 
     def refill(self) -> None:
         for key in self.specs:
             self._owners.on_group(key)
 
+    def _publish(self, key: str) -> None:
+        self._owners.on_group(key)
+        if self.resource is groups.KAI_POD_GROUPS:
+            self._owners.pass_on(self._owners.workloads.regroup(key))
+
 
 class LayerFeed(OptionalFeed[Json]):
-    def __init__(self, owners: "Owners") -> None:
-        super().__init__(owners, groups.NETWORK_TOPOLOGIES, Json)
-        self._layers: dict[str, dict[str, str]] = {}
+    def __init__(self, owners: "Owners", resource: Resource) -> None:
+        super().__init__(owners, resource, Json)
+        self.layers: dict[str, dict[str, str]] = {}
 
     def identify(self, stored: Json) -> Identity:
         return identity_of(stored)
 
     def put(self, key: str, stored: Json) -> None:
         layers = groups.read_layers(stored)
-        if self._layers.get(key) != layers:
-            self._layers[key] = layers
-            self._publish()
+        if self.layers.get(key) != layers:
+            self.layers[key] = layers
+            self._owners.publish_layers()
 
     def drop(self, key: str) -> None:
-        self._layers.pop(key, None)
-        self._publish()
-
-    def _publish(self) -> None:
-        merged = {name: label for each in self._layers.values() for name, label in each.items()}
-        self._owners.pass_on(self._owners.workloads.set_layers(merged))
+        self.layers.pop(key, None)
+        self._owners.publish_layers()
 
 
 class Owners:
@@ -155,13 +157,16 @@ class Owners:
         self.on_pod: Callable[[Pod], None] = lambda _: None
         self.on_group: Callable[[str], None] = lambda _: None
         self.find_pod: Callable[[str], Pod | None] = lambda _: None
-        self.workloads = Workloads(reader, lambda uid: self.find_pod(uid), self._sight)
+        self.workloads = Workloads(reader, lambda uid: self.find_pod(uid), self._sight, self.group)
         # Those that have the mark of our suspension, by key.
         self.marked: dict[str, Owner] = {}
-        kinds = (groups.VOLCANO_POD_GROUPS, *groups.NATIVE_POD_GROUPS)
-        self._groups = [ForeignGroupFeed(self, resource) for resource in kinds]
+        # Those whose `suspend` is a field of some CRD, which may lack it.
+        self.custom: dict[str, Owner] = {}
+        self._groups = [ForeignGroupFeed(self, each) for each in groups.FOREIGN_POD_GROUPS]
+        self._topologies = [LayerFeed(self, each) for each in groups.TOPOLOGIES]
+        self._layers: dict[str, str] = {}
         owners = [OwnerFeed(self, kind) for kind in reader.kinds]
-        self.feeds: list[OptionalFeed[Any]] = [*owners, *self._groups, LayerFeed(self)]
+        self.feeds: list[OptionalFeed[Any]] = [*owners, *self._groups, *self._topologies]
         self.unlisted = set(self.feeds)
         self._by_resource = {feed.resource: feed for feed in self.feeds}
         self._news: asyncio.Event | None = None
@@ -189,11 +194,23 @@ class Owners:
             self.marked.pop(key, None)
         else:
             self.marked[key] = owner
+        if owner.kind.suspend and owner.kind is not JOB:
+            self.custom[key] = owner
         self.pass_on(self.workloads.set_owner(key, owner))
 
     def drop(self, key: str) -> None:
         self.marked.pop(key, None)
+        self.custom.pop(key, None)
         self.pass_on(self.workloads.remove_owner(key))
+
+    def publish_layers(self) -> None:
+        found = [each for feed in self._topologies for each in feed.layers.values()]
+        merged = {name: label for each in found for name, label in each.items()}
+        if merged != self._layers:
+            self._layers = merged
+            self.pass_on(self.workloads.set_layers(merged))
+            for key in [key for feed in self._groups for key in feed.specs]:
+                self.on_group(key)
 
     def reconsider(self, resource: Resource) -> None:
         with self.books.guarded():
