@@ -1,6 +1,5 @@
 """Adding to some files the pods that their Jobs and other owners would make."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -19,7 +18,6 @@ from quotagate.workloads.owners import controller_of
 from quotagate.workloads.reader import WorkloadReader
 
 MOST_PODS = 150_000
-_NOT_EXPANDED = {("batch", "CronJob"), ("apps", "DaemonSet"), ("apps", "ReplicaSet")}
 # Stands for the hash in the name of a Deployment's ReplicaSet.
 _HASH = "planned"
 
@@ -36,10 +34,6 @@ def with_their_pods(sources: Sequence[Source], reader: WorkloadReader, warn: War
     """Only a new owner makes pods: one with no status, no owner of its own and no pods given."""
     sources = [_named(each, number, reader) for number, each in enumerate(sources)]
     owners = {(s.namespace, s.kind, s.name): s for s in sources if _kind_of(s, reader)}
-    skipped = Counter(s.kind for s in sources if (s.group, s.kind) in _NOT_EXPANDED)
-    if skipped and not any(source.kind == "Pod" for source in sources):
-        counts = ", ".join(f"{count} {kind}" for kind, count in skipped.items())
-        warn(f"skipped {counts}: give the Pods or the Job that it would make")
     if not owners:
         return sources
     parents, arrival = set(_parents(sources)), _after_every_pod(sources)
