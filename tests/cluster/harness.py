@@ -63,6 +63,11 @@ class Cluster(Readers):
         done = wait_for(without_conflict)
         assert not done.returncode, done.stderr
 
+    def shell(self, script):
+        """With this cluster's kubectl on the path. It stops at the first command that fails."""
+        path = f"{self.plane.binaries.directory}:{os.environ['PATH']}"
+        return self.run(["sh", "-ec", script], env={"PATH": path})
+
     def helm(self, *arguments, **options):
         return self.run([self.plane.binaries["helm"], *arguments], **options)
 

@@ -1,15 +1,13 @@
 """No deletion lifts a limit as a side effect, whether or not a replica is up."""
 
-import os
-import re
-
 import pytest
 
 from quotagate.kube import resources as kinds
 from quotagate.kube.client import Patch
 from quotagate.service.names import OURS
-from tests.chart import HOME, ROOT
+from tests.chart import HOME
 from tests.cluster.hardware import H100, flavor
+from tests.cluster.manual import commands_in
 from tests.cluster.readers import name_of
 from tests.cluster.tenant import refusal
 from tests.cluster.test_moving import koordinators_crd
@@ -101,9 +99,7 @@ def test_after_uninstalling_the_manuals_commands_remove_everything(cluster, crds
     wait_for(lambda: deleting(cluster, kinds.NAMESPACES, HOME))
     cluster.quotagate("uninstall", "--yes")
 
-    manual = (ROOT / "docs/operations.md").read_text()
-    [(crds, namespace)] = re.findall(r"```sh\n(kubectl delete crd .*)\n(.*)\n```", manual)
-    path = f"{cluster.plane.binaries.directory}:{os.environ['PATH']}"
+    crds, namespace = commands_in("operations.md", "Uninstall")[-1].splitlines()
     # The other tests need the namespace.
-    cluster.run(["sh", "-ec", f"{crds}\n{namespace} --dry-run=server"], env={"PATH": path})
+    cluster.shell(f"{crds}\n{namespace} --dry-run=server")
     assert cluster.list(kinds.CRDS) == []

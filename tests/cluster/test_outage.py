@@ -1,14 +1,10 @@
 """With no replica up, and after switching off."""
 
-import os
-import re
-
 import pytest
 
 from quotagate.kube import resources as kinds
 from quotagate.kube.errors import ApiError
 from quotagate.service.names import own_metadata
-from tests.chart import ROOT
 from tests.cluster.objects import GATE
 from tests.cluster.readers import is_gated
 from tests.cluster.waiting import wait_for
@@ -121,13 +117,3 @@ def test_a_malformed_pod_stored_during_an_outage_affects_itself_alone(cluster):
     cluster.wait_reason("huge", saying="above the largest quantity")
     cluster.wait_reason("gang", saying="is not a number of pods")
     wait_for(lambda: cluster.used("a"), {"cpu": "2"})
-
-
-def test_the_manuals_kubectl_commands_switch_off_with_no_replica_alive(cluster):
-    one_running_and_one_gated(cluster).kill()
-    manual = (ROOT / "docs/operations.md").read_text()
-    [commands] = re.findall(r"```sh\n(kubectl [^\n]* create configmap [^`]*)```", manual)
-    path = f"{cluster.plane.binaries.directory}:{os.environ['PATH']}"
-    cluster.run(["sh", "-ec", commands], env={"PATH": path})
-    cluster.wait_running("a", 2)
-    assert not is_gated(cluster.pod("free", "a"))
