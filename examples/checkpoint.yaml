@@ -1,6 +1,6 @@
 # A trainer that saves a checkpoint when quotagate gives notice of its eviction.
-# The kubelet refreshes a downward API file about once a minute, so the notice is of use with a
-# reclaim delay of two minutes or more. SIGTERM is the last call in any case.
+# The notice reaches its downward API file within seconds, and the default reclaim delay leaves it
+# 30 s from the plan to the eviction. SIGTERM is the last call in any case.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -52,6 +52,8 @@ spec:
                   due = notice.read_text()
                   if due and due != saved_for:
                       save(f"eviction at {due}")
+                  elif saved_for and not due:
+                      print("the eviction is called off")
                   saved_for = due
       volumes:
         - name: notice

@@ -4,14 +4,18 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable
 
+from quotagate.engine.model.objects import Pod
 from quotagate.engine.model.wording import instant
 from quotagate.kube.client import Client
 from quotagate.kube.errors import ApiError, KubeError, NotLeading
+from quotagate.kube.objects import Json
 from quotagate.kube.resources import PODS
 from quotagate.manifests import keys
+from quotagate.service import clock
 from quotagate.service.control.events import Events
 from quotagate.service.control.fair import FairQueue
 from quotagate.service.control.privacy import for_namespace
+from quotagate.service.control.refreshes import REFRESHED_AT, Refreshes
 from quotagate.service.view.cluster import ClusterView
 
 log = logging.getLogger(__name__)
@@ -33,6 +37,8 @@ class Forewarnings:
         self._due: dict[str, bool] = {}
         # What each pod has been told, which the watch may not show yet.
         self._told = dict(view.pods.evict_at)
+        self._refreshes = Refreshes()
+        self._timers: dict[str, asyncio.TimerHandle] = {}
         self._last_failure = ""
 
     def mark(self, uids: Iterable[str]) -> None:
@@ -44,12 +50,12 @@ class Forewarnings:
                 self._due[uid] = False
                 self._queue.put(pod.namespace, uid)
             else:
-                self._told.pop(uid, None)
+                self._forget(uid)
 
     async def run(self) -> None:
         # The last leader's plans ended with it, and a failed run leaves its writes half done.
         unfinished, self._due, self._queue = self._due, {}, FairQueue()
-        self.mark({*self._told, *unfinished})
+        self.mark({*self._told, *self._timers, *unfinished})
         await self._queue.serve(self._tell, _WORKERS)
 
     async def _tell(self, uid: str) -> None:
@@ -62,6 +68,8 @@ class Forewarnings:
             status = error.status if isinstance(error, ApiError) else 500
             if status >= 500 or status == 429:
                 asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.mark, [uid])
+            else:
+                self._stop_refreshing(uid)
             if status != 404 and str(error) != self._last_failure:
                 self._last_failure = str(error)
                 log.warning("cannot give notice of an eviction: %s", error)
@@ -72,14 +80,18 @@ class Forewarnings:
         engine = self._view.books.engine
         pod = engine.pod(uid)
         if pod is None or pod.grace_ends is not None or self._is_leaving(uid):
-            self._told.pop(uid, None)
+            self._forget(uid)
             return
-        notice, told = engine.notice(uid), self._told.get(uid, self._view.pods.evict_at.get(uid))
+        # Just after our own write, the watch may still show the one before.
+        shown = None if self._refreshes.get(uid) else self._view.pods.evict_at.get(uid)
+        notice, told = engine.notice(uid), self._told.get(uid, shown)
         wanted = instant(notice.at) if notice else None
         if wanted == told:
+            await self._refresh(pod)
             return
-        patch = {"metadata": {"uid": uid, "annotations": {keys.EVICT_AT: wanted}}}
-        await self._client.patch(PODS, pod.name, pod.namespace, patch)
+        stored = await self._annotate(pod, {keys.EVICT_AT: wanted, REFRESHED_AT: None})
+        self._refreshes.start(stored, clock.now())
+        self._wake_for_refresh(uid)
         if notice and wanted:
             self._told[uid] = wanted
             why = for_namespace(pod.namespace, notice.message)
@@ -91,3 +103,29 @@ class Forewarnings:
             self._view.pods.evict_at.pop(uid, None)
             message = f"The eviction that was planned for {told} will not happen."
             self._events.emit(PODS, pod, "EvictionWithdrawn", message, "Normal")
+
+    async def _refresh(self, pod: Pod) -> None:
+        refresh = self._refreshes.get(pod.uid)
+        if refresh and refresh.at <= clock.now():
+            await self._annotate(pod, refresh.annotations)
+            self._refreshes.done(pod.uid, clock.now())
+        self._wake_for_refresh(pod.uid)
+
+    def _wake_for_refresh(self, uid: str) -> None:
+        if timer := self._timers.pop(uid, None):
+            timer.cancel()
+        if refresh := self._refreshes.get(uid):
+            wait = refresh.at - clock.now()
+            self._timers[uid] = asyncio.get_running_loop().call_later(wait, self.mark, [uid])
+
+    async def _annotate(self, pod: Pod, annotations: Json) -> Json:
+        patch = {"metadata": {"uid": pod.uid, "annotations": annotations}}
+        return await self._client.patch(PODS, pod.name, pod.namespace, patch)
+
+    def _forget(self, uid: str) -> None:
+        self._told.pop(uid, None)
+        self._stop_refreshing(uid)
+
+    def _stop_refreshing(self, uid: str) -> None:
+        self._refreshes.forget(uid)
+        self._timers.pop(uid, None)
