@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 IMAGE ?= quotagate:0.1.0
 BUILDER ?= $(firstword $(foreach each,docker podman buildah,$(shell command -v $(each))))
 
-.PHONY: seeds chart-schema soak install demo test test-quick lint bench image image-test
+.PHONY: seeds chart-schema soak install demo test test-quick test-node lint bench image image-test
 
 install: $(VENV)/installed
 
@@ -25,6 +25,14 @@ test: install
 # All that needs no control plane and no browser.
 test-quick: install
 	$(BIN)/pytest --numprocesses auto --quick
+
+# Real containers under a real kubelet. Needs root on Debian, after `apt-get update`.
+test-node: $(VENV)/integrations
+	$(BIN)/pytest tests/node
+
+$(VENV)/integrations: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable '.[integrations]'
+	@touch $@
 
 lint: install
 	$(BIN)/ruff check .

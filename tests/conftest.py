@@ -9,6 +9,8 @@ _FOR_THE_TESTS = "QUOTAGATE_KUBERNETES_VERSION"
 _START_A_CLUSTER = [
     Path(__file__).with_name(name) for name in ("cluster", "sandbox", "benchmarks", "image")
 ]
+# Run by `make test-node`, which names the folder.
+collect_ignore = ["node"]
 
 
 def pytest_addoption(parser):

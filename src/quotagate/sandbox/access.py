@@ -4,6 +4,7 @@ import ipaddress
 import json
 import secrets
 import ssl
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -29,7 +30,7 @@ _GROUPS = {
 
 
 class Access:
-    def __init__(self, directory: Path, server: str) -> None:
+    def __init__(self, directory: Path, server: str, other_addresses: Sequence[str] = ()) -> None:
         self.certificate = directory / "server.crt"
         self.key = directory / "server.key"
         self.signing_key = directory / "service-accounts.key"
@@ -41,7 +42,9 @@ class Access:
             "".join(f'{self.tokens[u]},{u},{u},"{groups}"\n' for u, groups in _GROUPS.items())
         )
         _write_key(self.signing_key)
-        self.certificate.write_bytes(_self_signed(_write_key(self.key)))
+        self.certificate.write_bytes(
+            _self_signed(_write_key(self.key), [LOOPBACK, *other_addresses])
+        )
         self.tls = ssl.create_default_context(cafile=self.certificate)
 
     def write_kubeconfig(self, name: str, token: str, namespace: str = "default") -> Path:
@@ -73,10 +76,10 @@ def _write_key(path: Path) -> ec.EllipticCurvePrivateKey:
     return key
 
 
-def _self_signed(key: ec.EllipticCurvePrivateKey) -> bytes:
+def _self_signed(key: ec.EllipticCurvePrivateKey, addresses: Sequence[str]) -> bytes:
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "quotagate-sandbox")])
     now = datetime.now(UTC)
-    addresses = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(LOOPBACK))])
+    names = [x509.IPAddress(ipaddress.ip_address(each)) for each in addresses]
     return (
         x509.CertificateBuilder(
             issuer_name=name,
@@ -86,7 +89,7 @@ def _self_signed(key: ec.EllipticCurvePrivateKey) -> bytes:
             not_valid_before=now - timedelta(hours=1),
             not_valid_after=now + timedelta(days=365),
         )
-        .add_extension(addresses, critical=False)
+        .add_extension(x509.SubjectAlternativeName(names), critical=False)
         .sign(key, hashes.SHA256())
         .public_bytes(serialization.Encoding.PEM)
     )

@@ -33,6 +33,11 @@ class Options:
     kubelet: bool = True
     fsync: bool = False
     apiserver_flags: Sequence[str] = ()
+    # The rest is for real pods, which call the API server with a ServiceAccount's token.
+    apiserver_port: int | None = None
+    certificate_addresses: Sequence[str] = ()
+    mount_tokens: bool = False
+    more_controllers: Sequence[str] = ()
 
 
 class ControlPlane:
@@ -40,8 +45,9 @@ class ControlPlane:
         self.supervisor = supervisor
         self.binaries = binaries
         self.options = options
-        port = free_port()
-        self.access = access.Access(supervisor.directory, f"https://{LOOPBACK}:{port}")
+        port = options.apiserver_port or free_port()
+        server = f"https://{LOOPBACK}:{port}"
+        self.access = access.Access(supervisor.directory, server, options.certificate_addresses)
         self.api = Endpoint(port, self.access.tls, self.access.tokens[access.ADMIN])
         self.kubeconfig = self._kubeconfig("admin", access.ADMIN)
         self.serve_kubeconfig = self._kubeconfig("quotagate", access.QUOTAGATE, NAMESPACE)
@@ -113,6 +119,9 @@ class ControlPlane:
         ).wait_until(lambda: self.etcd.serves("/health"))
 
     def _start_apiserver(self) -> None:
+        disabled = "TaintNodesByCondition" + (
+            "" if self.options.mount_tokens else ",ServiceAccount"
+        )
         self._run(
             "kube-apiserver",
             *self._serving_flags(self.api),
@@ -124,7 +133,7 @@ class ControlPlane:
             f"--service-account-key-file={self.access.signing_key}",
             f"--service-account-signing-key-file={self.access.signing_key}",
             "--service-cluster-ip-range=10.96.0.0/16",
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            f"--disable-admission-plugins={disabled}",
             "--endpoint-reconciler-type=none",
             "--allow-privileged=true",
             *self.options.apiserver_flags,
@@ -144,7 +153,8 @@ class ControlPlane:
         return self._run(
             "kube-controller-manager",
             f"--kubeconfig={self._kubeconfig('controllers', access.CONTROLLER_MANAGER)}",
-            f"--controllers={_CONTROLLERS}",
+            f"--controllers={','.join([_CONTROLLERS, *self.options.more_controllers])}",
+            f"--root-ca-file={self.access.certificate}",
             "--use-service-account-credentials",
             "--secure-port=0",
             *_CLIENT_FLAGS,
