@@ -180,6 +180,14 @@ def test_every_kind_that_is_skipped_is_named(command):
     assert "skipped 1 Job (batch.volcano.sh), 2 Service: to count a workload" in result.stderr
 
 
+def test_another_projects_topology_is_skipped_with_no_hint():
+    kueue, kai = (
+        thing(f"{group}/v1", "Topology", "t") for group in ("kueue.x-k8s.io", "kai.scheduler")
+    )
+    result = run("validate", "-", given=[quota("a"), kueue, kai])
+    assert result.stderr == "Warning: skipped 1 Topology (kueue.x-k8s.io)\n"
+
+
 @pytest.mark.parametrize(
     ("file", "rule"),
     [

@@ -1,9 +1,9 @@
 """Mistakes that break no rule of the tree, and leave pods with no limit."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache
 
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amounts
+from quotagate.engine.model.amounts import FLAVOR_PREFIX
 from quotagate.engine.model.objects import RESERVED_QUOTAS, namespaces_of
 from quotagate.manifests import keys
 from quotagate.manifests.annotations import format_json
@@ -33,8 +33,8 @@ _WELL_KNOWN = (
 )
 _A_SLIP = 0.92
 
-# A quota as the change leaves it, and its file.
-Changed = Sequence[tuple[Quota, str]]
+# Each quota as the change leaves it, as it was, and its file.
+Changed = Sequence[tuple[Quota, Quota | None, str | None]]
 
 
 def no_quota(sources: Sequence[Source], paths: Sequence[str], kinds: Kinds) -> list[Finding]:
@@ -54,9 +54,9 @@ def invalid_names(source: Source) -> list[Finding]:
     ]
 
 
-def impossible_namespaces(changed: Changed, before: QuotaIndex) -> Iterator[Finding]:
-    for quota, origin in changed:
-        known = namespaces_of(old.spec) if (old := before.get(quota.name)) else ()
+def impossible_namespaces(changed: Changed) -> Iterator[Finding]:
+    for quota, old, origin in changed:
+        known = namespaces_of(old.spec) if old else ()
         for name in quota.spec.namespaces:
             if name not in known and (refusal := namespace_refusal(name)):
                 message = f"annotation {keys.NAMESPACES}: no namespace can be named {refusal}"
@@ -64,20 +64,18 @@ def impossible_namespaces(changed: Changed, before: QuotaIndex) -> Iterator[Find
 
 
 def unbound_namesakes(
-    changed: Changed, before: QuotaIndex, after: QuotaIndex, namespaces: Collection[str]
+    changed: Changed, after: QuotaIndex, exists: Callable[[str], bool]
 ) -> Iterator[Finding]:
-    """`namespaces` are those that are known to exist."""
-    for quota, origin in _newly_unbound(changed, before):
-        if quota.name in namespaces and not after.binder(quota.name):
+    """`exists` says whether a namespace is known to."""
+    for quota, origin in _newly_unbound(changed):
+        if not after.binder(quota.name) and exists(quota.name):
             message = f"it binds no namespace, so the pods of namespace {quota.name} have no limit"
             yield _finding(BINDS_NOTHING, quota, f"{message}; {_how_to_bind(quota)}", origin)
 
 
-def out_of_reach(
-    changed: Changed, before: QuotaIndex, in_use: Collection[str]
-) -> Iterator[Finding]:
+def out_of_reach(changed: Changed, in_use: Collection[str]) -> Iterator[Finding]:
     """For input that does not say which namespaces exist. `in_use` are those with workloads."""
-    for quota, origin in _newly_unbound(changed, before):
+    for quota, origin in _newly_unbound(changed):
         home = quota.spec.namespace
         if keys.ALLOWED_NAMESPACES not in quota.annotations and home not in ("default", *in_use):
             message = (
@@ -95,9 +93,8 @@ def reaches_a_namespace(quotas: Iterable[Quota]) -> bool:
     )
 
 
-def _newly_unbound(changed: Changed, before: QuotaIndex) -> Iterator[tuple[Quota, str]]:
-    for quota, origin in changed:
-        old = before.get(quota.name)
+def _newly_unbound(changed: Changed) -> Iterator[tuple[Quota, str | None]]:
+    for quota, old, origin in changed:
         if _is_unbound(quota) and not (old and _is_unbound(old)):
             yield quota, origin
 
@@ -115,38 +112,45 @@ def _how_to_bind(quota: Quota) -> str:
     )
 
 
-def unknown_resources(
-    changed: Changed, before: QuotaIndex, snapshots: Sequence[Snapshot], declared: Amounts
-) -> Iterator[Finding]:
-    known = {*NATIVE_RESOURCES, "pods", *declared, *_supplied(snapshots)}
-    has_nodes = any(each.nodes for each in snapshots)
-    has_classes = any(each.related.catalog.classes for each in snapshots)
+class Supply:
+    """The resources that a cluster has, or is declared to get."""
 
-    @cache
-    def complaint(resource: str, is_zero: bool) -> str | None:
+    def __init__(self, snapshots: Sequence[Snapshot], declared: Iterable[str]) -> None:
+        self._known = {*NATIVE_RESOURCES, "pods", *declared, *_supplied(snapshots)}
+        self._has_nodes = any(each.nodes for each in snapshots)
+        self._has_classes = any(each.related.catalog.classes for each in snapshots)
+        self.complaint = cache(self._complaint)
+
+    def _complaint(self, resource: str, is_zero: bool) -> str | None:
+        if resource in self._known:
+            return None
         is_class = resource.endswith(CLASS_SUFFIX)
-        can_tell = has_nodes or (is_class and has_classes) or not is_pod_resource(resource)
-        if can_tell and not is_zero:
-            meant = closest(resource, known)
+        can_tell = self._has_nodes or (is_class and self._has_classes)
+        if (can_tell or not is_pod_resource(resource)) and not is_zero:
+            meant = closest(resource, self._known)
         else:
             # A max of 0 may well forbid what the cluster has yet to get.
             meant = closest(resource, _WELL_KNOWN, _A_SLIP)
             if meant in (None, resource):
                 return None
-        hint = f"did you mean {meant}? " if meant else ""
-        cure = "give its DeviceClass too" if is_class else "declare it with --capacity"
+        hint = f"did you mean {meant}? If" if meant else "if"
+        cure = "its DeviceClass is missing" if is_class else "declare it with --capacity"
         return (
             f"no node or device class has {resource}, so naming it limits and guarantees nothing; "
-            f"{hint}{'If' if hint else 'if'} the name is right, {cure}"
+            f"{hint} the name is right, {cure}"
         )
 
-    for quota, origin in changed:
-        old = before.get(quota.name)
-        for resource, most in quota.spec.max.items():
-            is_new = not (old and resource in old.spec.max) and quota.name not in RESERVED_QUOTAS
-            if resource in known or resource.startswith(FLAVOR_PREFIX) or not is_new:
-                continue
-            if message := complaint(resource, most == 0):
+
+def new_resources(quota: Quota, old: Quota | None) -> list[str]:
+    names = quota.spec.max if quota.name not in RESERVED_QUOTAS else ()
+    before = old.spec.max if old else ()
+    return [name for name in names if name not in before and not name.startswith(FLAVOR_PREFIX)]
+
+
+def unknown_resources(changed: Changed, supply: Supply) -> Iterator[Finding]:
+    for quota, old, origin in changed:
+        for resource in new_resources(quota, old):
+            if message := supply.complaint(resource, quota.spec.max[resource] == 0):
                 yield _finding(RESOURCE_UNKNOWN, quota, message, origin)
 
 
@@ -164,5 +168,5 @@ def _supplied(snapshots: Iterable[Snapshot]) -> Iterator[str]:
             yield from catalog.names.history.get(name, ())
 
 
-def _finding(rule: str, quota: Quota, message: str, origin: str) -> Finding:
+def _finding(rule: str, quota: Quota, message: str, origin: str | None) -> Finding:
     return Finding(Problem(rule, quota.name, f"quota {quota.name}: {message}"), origin)

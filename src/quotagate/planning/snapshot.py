@@ -142,7 +142,7 @@ class _Loader:
             "Pod": self._pod,
             OWNER: self._owner,
             "PodGroup": self._group,
-            "ClusterNetworkTopology": self._topology,
+            **dict.fromkeys(("ClusterNetworkTopology", "HyperNode", "Topology"), self._topology),
             "PodDisruptionBudget": self._budget,
         }
 

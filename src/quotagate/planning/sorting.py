@@ -12,6 +12,8 @@ from quotagate.manifests.related import KINDS as RELATED_KINDS
 from quotagate.workloads.kinds import Kinds
 
 _UPSTREAM = "scheduling.x-k8s.io"
+# Other projects have kinds of these names too, so another API group is no mistake.
+_FOREIGN_TOPOLOGIES = {"HyperNode": ("topology.volcano.sh",), "Topology": ("kai.scheduler",)}
 # With their API groups.
 _KINDS = {
     "PriorityClass": ("scheduling.k8s.io",),
@@ -21,8 +23,15 @@ _KINDS = {
     "ElasticQuota": ("scheduling.sigs.k8s.io",),
     "ElasticQuotaProfile": ("quota.koordinator.sh",),
     "Pod": ("",),
-    "PodGroup": ("scheduling.sigs.k8s.io", _UPSTREAM, "scheduling.volcano.sh", "scheduling.k8s.io"),
+    "PodGroup": (
+        "scheduling.sigs.k8s.io",
+        _UPSTREAM,
+        "scheduling.volcano.sh",
+        "scheduling.k8s.io",
+        "scheduling.run.ai",
+    ),
     "ClusterNetworkTopology": ("scheduling.koordinator.sh",),
+    **_FOREIGN_TOPOLOGIES,
     "PodDisruptionBudget": ("policy",),
     **{name: (kind.group,) for name, kind in RELATED_KINDS.items()},
 }
@@ -64,6 +73,8 @@ def near_miss(source: Source) -> str | None:
     """For an object that is not read: what its author may have meant."""
     if system := QUEUES.get(kind_of(source)):
         return f"convert {system}'s objects with `quotagate import`"
+    if source.kind in _FOREIGN_TOPOLOGIES:
+        return None
     if source.kind in _KINDS:
         return f"its API group should be {_KINDS[source.kind][0]!r}"
     meant = _kind_meant(source.kind)
@@ -72,4 +83,4 @@ def near_miss(source: Source) -> str | None:
 
 @lru_cache(256)
 def _kind_meant(kind: str) -> str | None:
-    return closest(kind, (*_KINDS, "List"), cutoff=0.85)
+    return closest(kind, (*(_KINDS.keys() - _FOREIGN_TOPOLOGIES.keys()), "List"), cutoff=0.85)

@@ -119,11 +119,11 @@ class Validation:
         self, sources: Sequence[Source], change: Snapshot, before: QuotaIndex, after: QuotaIndex
     ) -> list[Finding]:
         stated = ((after.get(each.name), each.origin) for each in change.quotas)
-        changed = [(quota, origin) for quota, origin in stated if quota]
-        capacity = self._settings[decisions.CAPACITY]
+        changed = [(quota, before.get(quota.name), origin) for quota, origin in stated if quota]
+        supply = lapses.Supply((self._stored, change), self._settings[decisions.CAPACITY])
         findings = [
-            *lapses.impossible_namespaces(changed, before),
-            *lapses.unknown_resources(changed, before, (self._stored, change), capacity),
+            *lapses.impossible_namespaces(changed),
+            *lapses.unknown_resources(changed, supply),
         ]
         if not self._settings[decisions.BIND_NAMESPACES]:
             return findings
@@ -134,10 +134,10 @@ class Validation:
             for each in given
             if "namespace" in each.metadata and each.kind not in _CONFIGURATION
         }
-        namesakes = list(lapses.unbound_namesakes(changed, before, after, listed | in_use))
+        namesakes = list(lapses.unbound_namesakes(changed, after, (listed | in_use).__contains__))
         if listed or namesakes or not self._settings[decisions.RESTRICT_NAMESPACES]:
             return findings + namesakes
-        suspects = list(lapses.out_of_reach(changed, before, in_use))
+        suspects = list(lapses.out_of_reach(changed, in_use))
         if not (in_use or lapses.reaches_a_namespace(after)):
             return findings + suspects
         for suspect in suspects:

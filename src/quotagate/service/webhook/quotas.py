@@ -21,6 +21,7 @@ from quotagate.service.tasks import wait_until
 from quotagate.service.view.cluster import ClusterView
 from quotagate.service.view.pending import PATIENCE_SECONDS, replaced
 from quotagate.service.webhook.forward import Forwarder
+from quotagate.service.webhook.lapses import lapses_of
 from quotagate.service.webhook.review import PASSED, Call, Request, Review, Verdict, pointer, refuse
 
 _decode = msgspec.json.Decoder(Review[Json]).decode
@@ -103,7 +104,8 @@ class QuotaReviewer:
             return PASSED
         quota = view.reader.quota(manifest) if manifest else None
         problems = await self._settled(partial(self._problems, request.operation, name, quota))
-        own = lasting(problems, quota, view.quotas.index.get(name) if request.old_object else None)
+        old = view.quotas.index.get(name) if request.old_object else None
+        own = lasting(problems, quota, old)
         if own:
             return refuse("; ".join(map(str, own if self._rules.warns else problems)))
         if problems and not self._rules.warns:
@@ -113,6 +115,8 @@ class QuotaReviewer:
             view.pending.add(namespace, name, quota)
         if quota and (manifest or {}).get("spec") != (request.old_object or {}).get("spec"):
             problems += await self._flavor_problems(quota)
+        if quota:
+            problems += lapses_of(quota, old, view)
         warnings = (*map(str, problems), *(quota_warnings(manifest) if manifest else ()))
         return Verdict("passed", warnings=warnings)
 
