@@ -135,7 +135,11 @@ class Plain:
 
     def floor(self, name, resource, total=None):
         parent = self.quotas[name].parent
-        total = self.runtime[parent, resource] if total is None else total
+        if total is None:
+            total = self.runtime[parent, resource]
+            if parent is not None:
+                claimable = min(self.floor(parent, resource), self.limit(parent, resource))
+                total = max(total, claimable)
         mins = sum(self.minimum(each, resource) for each in self.children[parent])
         least = self.minimum(name, resource)
         is_scaled = self.policy.scale_min and total < mins and mins

@@ -31,7 +31,23 @@ def runtime_if_asking(account: Account, more: int) -> int:
 
 
 def floor(account: Account) -> int:
-    """The account's min, scaled down if its siblings' mins exceed what they divide."""
+    """The account's guarantee: its min, scaled down only if the room for all mins is not there.
+
+    A parent's runtime is small while its children are idle, but it could claim its own floor.
+    """
+    parent = account.parent
+    if parent is None or not account.min:
+        return account.min
+    if parent.parent is None:
+        return scaled_min(account, parent, parent.limit)
+    room = min(floor(parent), parent.max)
+    if room < parent.children_min:
+        room = max(room, runtime(parent))
+    return scaled_min(account, parent, room)
+
+
+def starting_min(account: Account) -> int:
+    """The min from which its runtime is worked out. Koordinator calls it `autoScaleMin`."""
     parent = account.parent
     return account.min if parent is None else scaled_min(account, parent, runtime(parent))
 

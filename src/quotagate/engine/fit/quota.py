@@ -42,6 +42,9 @@ def entitlement_of(request: Request, view: WhatIf) -> Entitlement:
         if account.resource not in flavored and account.resource not in covered:
             usage = view.usage_of(account) + need
             share = runtime(account) if enforced else account.max
+            if share < usage <= account.min:
+                # With no weight and idle siblings, a runtime can be below the guarantee.
+                share = max(share, floor(account))
             if usage > share:
                 beyond_share[account] = usage - share
             if usage > share or usage > account.min:

@@ -142,8 +142,10 @@ class Figures(NamedTuple):
     runtime: Amounts
     # `request` before it is raised to `min`.
     child_request: Amounts
-    # `min` after scaling.
+    # Its guarantee: `min`, or less where the room for all mins is not there.
     floor: Amounts
+    # `min` as the division of its parent's runtime scales it.
+    starting_min: Amounts
     weight: Amounts
     allocated: Amounts
     guaranteed: Amounts

@@ -137,9 +137,9 @@ class Judge:
             if resource in self._rights.by_min and self._above(account, amount, "min"):
                 return True
             if resource in self._rights.by_share and self._above(account, amount, "share"):
-                # Only a flavor's min, and not a share of it, beats a plain min.
+                # Only a flavor's min, and not a share of it, beats the victim's own plain min.
                 others = (a for a in core if a.resource == plain and a.quota == account.quota)
-                if all(self._above(other, core[other], "min") for other in others):
+                if all(self._usage(other) + core[other] > other.min for other in others):
                     return True
         return False
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from weakref import WeakSet
 
 from quotagate.engine.cache.accounts import Account, Tally
-from quotagate.engine.cache.shares import floor, runtime
+from quotagate.engine.cache.shares import floor, runtime, starting_min
 from quotagate.engine.cache.tree import Quota, Tree
 from quotagate.engine.model.amounts import NOTHING, Amounts
 from quotagate.engine.model.decisions import Division, Figures
@@ -34,6 +34,7 @@ def figures_of(quota: Quota, waiting: int) -> Figures:
         runtime=runtimes_of(quota),
         child_request=each(lambda a: a.demand, request),
         floor=each(floor),
+        starting_min=each(starting_min),
         weight=each(lambda a: a.weight),
         allocated=each(lambda a: a.allocated),
         guaranteed=each(lambda a: a.guaranteed),
@@ -61,7 +62,7 @@ def divisions_of(quota: Quota, resource: str) -> list[Division]:
             siblings_min=level.parent.children_min,
             siblings_want=level.parent.demand,
             min=level.min,
-            floor=floor(level),
+            floor=starting_min(level),
             want=level.want,
             weight=level.weight,
             runtime=runtime(level),

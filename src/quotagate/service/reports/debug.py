@@ -85,7 +85,7 @@ class DebugRoutes:
         amounts = {
             "max": spec.max,
             "min": spec.min,
-            "autoScaleMin": figures.floor,
+            "autoScaleMin": figures.starting_min,
             "used": figures.used,
             "nonPreemptibleUsed": figures.non_preemptible_used,
             "request": figures.request,
