@@ -2,6 +2,7 @@
 
 import json
 
+from quotagate.manifests.errors import InputError
 from quotagate.service import settings as own
 from quotagate.settings import decisions
 from quotagate.settings.kinds import DURATION
@@ -24,13 +25,19 @@ def _integer(least, most=10**9):
     return {"type": "integer", "minimum": least, "maximum": most}
 
 
+def _can_be_off(setting):
+    try:
+        return setting.kind.parse("off") is None
+    except InputError:
+        return False
+
+
 def _schema_of(setting):
     metavar = setting.kind.metavar
     if not metavar:
         return _SWITCH
     if metavar == DURATION.metavar:
-        optional = setting.default is None
-        return {"anyOf": [_DURATION, {"enum": [0, "off", False] if optional else [0]}]}
+        return {"anyOf": [_DURATION, {"enum": [0, "off", False] if _can_be_off(setting) else [0]}]}
     if "|" in metavar:
         words = metavar.split("|")
         return {"enum": [*words, False] if "off" in words else words}

@@ -15,6 +15,7 @@ from tests.chart import CHART, HOME, ROOT, container_of, helm_template, only, re
 
 SETTINGS = (*own.SETTINGS, *decisions.SETTINGS)
 STRUCTURED = {
+    "system-namespaces": ["gpu-operator", "monitoring"],
     "capacity": {"cpu": 0.5, "memory": 17179869184, "nvidia.com/gpu": 8},
     "default-quota-max": {"cpu": "4"},
     "system-quota-max": "cpu=2,memory=1Gi",
@@ -101,7 +102,7 @@ def test_a_bare_off_works_for_every_setting_that_the_schema_allows_it_for():
 
 @pytest.mark.parametrize(
     ("deadline", "may_delete"),
-    [(None, False), ("off", False), (False, False), (0, True), ("1m", True)],
+    [(None, True), ("off", False), (False, False), (0, True), ("1m", True)],
 )
 def test_pods_may_be_deleted_only_with_a_reclaim_deadline(deadline, may_delete):
     manifests = rendered(settings={} if deadline is None else {"reclaim-deadline": deadline})

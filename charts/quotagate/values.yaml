@@ -11,7 +11,7 @@ replicaCount: 2
 
 # Any flag of `quotagate serve`, without its dashes. For example:
 #   reclaim-delay: 1m
-#   restrict-namespaces: true
+#   system-namespaces: [gpu-operator, monitoring]
 #   capacity: {nvidia.com/gpu: 64}
 settings: {}
 extraArgs: []

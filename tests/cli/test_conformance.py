@@ -15,7 +15,7 @@ def _manifests(case):
         labels["allow_lent_resource"] = json.dumps(each["lend"])
         labels |= {"parent": each["parent"]} if each["parent"] else {}
         notes = {"shared-weight": json.dumps(each["weight"])} if each["weight"] else {}
-        yield quota(each["name"], each["min"], each["max"], namespace="q", notes=notes, **labels)
+        yield quota(each["name"], each["min"], each["max"], namespace="jobs", notes=notes, **labels)
     for number, each in enumerate(case["pods"]):
         labels = {Q + "name": each["quota"], Q + "preemptible": json.dumps(each["preemptible"])}
         node = "node" if each["running"] else None

@@ -84,8 +84,9 @@ def worst_wait(*arguments, **options):
 
 def test_spread_pods_keep_a_large_one_waiting_and_packed_ones_do_not(tmp_path):
     rows, nodes = ["x,a,0,100,1", "y,a,1,100,1", "large,b,10,5,8"], gpu_nodes({}, {})
-    assert worst_wait(tmp_path, rows, nodes) == 90
+    assert worst_wait(tmp_path, rows, nodes, "--pack", "none") == 90
     assert worst_wait(tmp_path, rows, nodes, "--pack", GPU) == 0
+    assert worst_wait(tmp_path, rows, nodes) == 0
 
 
 def test_a_replay_keeps_pods_to_their_flavor_and_gangs_to_their_rack(tmp_path):
@@ -93,13 +94,9 @@ def test_a_replay_keeps_pods_to_their_flavor_and_gangs_to_their_rack(tmp_path):
     assert worst_wait(tmp_path, rows, TWO_MODELS, columns=",flavor") == 100
     racks = gpu_nodes(*({"rack": rack} for rack in "1212"))
     rows = ["x,a,0,100,4,,", "y,a,1,100,4,,", "g0,b,10,5,8,g,rack", "g1,b,10,5,8,g,rack"]
-    assert worst_wait(tmp_path, rows, racks, columns=",gang,topology") == 90
-    assert (
-        worst_wait(
-            tmp_path, [row.removesuffix("rack") for row in rows], racks, columns=",gang,topology"
-        )
-        == 0
-    )
+    for given, wait in ((rows, 90), ([row.removesuffix("rack") for row in rows], 0)):
+        spread = worst_wait(tmp_path, given, racks, "--pack", "none", columns=",gang,topology")
+        assert spread == wait
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,8 @@ def test_a_job_starts_whole_or_pod_by_pod_as_its_kind_has_it(manifest, start, wa
 
 def test_the_quota_label_may_stand_on_the_job_alone():
     labelled = job("x", 1, labels={keys.QUOTA_NAME: "b"})
-    assert plan([*TEAM, quota("b", 1, 1), labelled])["start"] == [{"pod": "a/x-0", "quota": "b"}]
+    other = quota("b", 1, 1, notes={keys.ALLOWED_NAMESPACES: '["a"]'})
+    assert plan([*TEAM, other, labelled])["start"] == [{"pod": "a/x-0", "quota": "b"}]
 
 
 def test_a_job_makes_no_pods_if_its_own_are_given_or_it_has_run():

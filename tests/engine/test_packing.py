@@ -3,6 +3,7 @@ import random
 import pytest
 
 from quotagate.engine.model.objects import Stage
+from quotagate.engine.model.selectors import ANYWHERE
 from tests.engine.stage import Play
 
 SIZE = {"gpu": 8, "cpu": 8}
@@ -40,3 +41,28 @@ def test_a_pod_is_steered_to_the_fullest_node_with_room_as_pods_and_nodes_come_a
         play.change(f"p{step}", stage=Stage.RUNNING, node=rng.choice(roomy))
         steered += 1
     assert steered > 20
+
+
+def steered_to(play, size, **fields):
+    play.add(f"p{len(play.pods)}", "a", size, **fields)
+    (release,) = filter(None, play.engine.decide(play.now))
+    return release.prefer_node
+
+
+def test_by_default_devices_are_packed_while_a_quota_names_them():
+    play = Play(SIZE, SIZE)
+    play.add("first", None, {"gpu": 1, "cpu": 1}, on="n1")
+    play.quota("a", {"cpu": 0})
+    assert steered_to(play, {"gpu": 1}) is None
+    play.delete("p1")
+    play.quota("b", {"gpu": 0})
+    assert play.engine.packed == ("gpu",)
+    assert (steered_to(play, {"gpu": 1}), steered_to(play, {"cpu": 1})) == ("n1", None)
+    play.engine.remove_quota("b")
+    assert steered_to(play, {"gpu": 1}) is None
+
+
+def test_a_pod_with_preferences_of_its_own_is_left_alone():
+    play = Play(SIZE, SIZE)
+    play.quota("a")
+    assert steered_to(play, 1, placement=ANYWHERE._replace(has_preferences=True)) is None

@@ -172,8 +172,9 @@ def test_a_quota_that_lost_to_bursts_gets_its_share_again_at_once(bursts):
 
 @pytest.mark.parametrize("nodes", [1, 8])
 @pytest.mark.parametrize("lift", ["deleted", "raised", "pod relabelled"])
-def test_a_reclaim_is_planned_on_the_event_that_lifts_a_budget(nodes, lift):
-    play = borrowed(nodes, pod=lambda _: SHIELDED)
+@pytest.mark.parametrize("deadline", [None, DAY])
+def test_a_reclaim_is_planned_on_the_event_that_lifts_a_budget(nodes, lift, deadline):
+    play = borrowed(nodes, pod=lambda _: SHIELDED, reclaim_deadline=deadline)
     play.budget("none", app="shielded")
     play.add("a", "a", 8)
     assert "ns/none" in play.wait(3 * HOUR).why("a").message
@@ -183,12 +184,12 @@ def test_a_reclaim_is_planned_on_the_event_that_lifts_a_budget(nodes, lift):
         play.budget("none", 1, app="shielded")
     else:
         play.change("b0", labels={})
-    assert play.settle().why("a").reason is Reason.RECLAIM_PLANNED
+    assert play.settle().why("a").reason in (Reason.RECLAIM_PLANNED, Reason.RECLAIMING)
     assert play.wait(MINUTE).running("a") == ["a"]
 
 
 def test_an_owner_still_names_the_budget_while_its_next_search_waits_its_turn():
-    play = borrowed(300, pod=lambda _: SHIELDED, hold_after=10)
+    play = borrowed(300, pod=lambda _: SHIELDED, hold_after=10, reclaim_deadline=None)
     play.budget("none", app="shielded")
     play.add("a", "a", 8)
     for _ in range(12):

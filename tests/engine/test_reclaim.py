@@ -225,7 +225,7 @@ def test_a_budget_is_respected_across_several_owners():
     play.engine.set_disruption_budget(DisruptionBudget("ns", "web", (), allowed=1))
     play.add_many("a", 2, "a")
     assert len(play.settle().evicted) == 1
-    assert play.why("a1").reason is Reason.DISRUPTION_BUDGET
+    assert play.why("a1").reason is Reason.RECLAIM_DEADLINE
     assert "ns/web" in play.why("a1").message
 
 

@@ -2,13 +2,13 @@ import tracemalloc
 
 import pytest
 
-from quotagate.engine.model.objects import GangSpec, Stage
+from quotagate.engine.model.objects import CRITICAL_PRIORITY, GangSpec, Stage
 from quotagate.engine.model.selectors import HostPort, Peers, PodSet, Spread, Taint
 from quotagate.manifests import keys
 from quotagate.manifests.budgets import read_budget
 from quotagate.manifests.gangs import read_pod_group
 from quotagate.manifests.objects import PodObject, typed
-from quotagate.manifests.placement import REQUIRED
+from quotagate.manifests.placement import PREFERRED, REQUIRED
 from quotagate.manifests.pods import pod_warnings
 from quotagate.manifests.requests import effective_requests
 from quotagate.service.webhook.resizing import as_resized
@@ -87,16 +87,52 @@ def test_every_field_lands_in_its_place():
     )
     assert (read.created, read.grace_ends) == (NOON_SECONDS, NOON_SECONDS + 30)
     assert (read.preemptible, read.may_displace) == (False, True)
-    assert (read.exempt, read.critical, read.blocked_elsewhere) == (False, True, False)
+    assert (read.exempt, read.critical, read.blocked_elsewhere) == (False, False, False)
     assert (read.owner, read.deployment) == ("ReplicaSet/web-ui-5d", "web-ui")
     assert (read.tickets, read.fast, read.veto) == (("t",), True, None)
 
 
-def test_daemon_set_and_mirror_pods_are_exempt():
-    owner = {"kind": "DaemonSet", "name": "d"}
-    assert read_pod(pod(metadata={"ownerReferences": [owner | {"controller": True}]})).exempt
-    assert not read_pod(pod(metadata={"ownerReferences": [owner]})).exempt
+DAEMON = {"ownerReferences": [{"kind": "DaemonSet", "name": "d", "controller": True}]}
+
+
+@pytest.mark.parametrize("namespace", ["kube-system", "operators", "team"])
+def test_daemons_and_critical_pods_are_exempt_only_in_system_namespaces(namespace):
+    settings, is_system = {"system_namespaces": "operators"}, namespace != "team"
+    daemon = read_pod(pod(namespace=namespace, metadata=DAEMON), **settings)
+    assert (daemon.exempt, daemon.daemon) == (is_system, not is_system)
+    critical = read_pod(pod(namespace=namespace, priority=CRITICAL_PRIORITY), **settings)
+    assert critical.critical == is_system
+
+
+def test_a_mirror_pod_is_exempt_and_a_pod_that_only_names_a_daemon_set_is_no_daemon():
     assert read_pod(pod(metadata={"annotations": {keys.MIRROR: "x"}})).exempt
+    assert not read_pod(pod(metadata={"ownerReferences": [{"kind": "DaemonSet"}]})).daemon
+
+
+@pytest.mark.parametrize(
+    ("stamp", "adopted"), [(None, True), ("1;gated;t", True), ("1;gated;t;checked", False)]
+)
+def test_a_daemon_or_critical_pod_that_was_never_checked_is_adopted(stamp, adopted):
+    notes = {"annotations": {keys.ADMISSION: stamp} if stamp else {}}
+    assert read_pod(pod(node="n", metadata=DAEMON | notes)).adopted == adopted
+    assert read_pod(pod(node="n", metadata=notes, priority=CRITICAL_PRIORITY)).adopted == adopted
+    assert not read_pod(pod(node="n", metadata=notes)).adopted
+
+
+def test_packing_leaves_alone_a_pod_with_preferences_but_not_one_that_it_steered_itself():
+    def prefers(kind, term):
+        return pod(affinity={kind: {PREFERRED: [{"weight": 1, **term}]}})
+
+    zone = {"key": "zone", "operator": "In", "values": ["a"]}
+    spread = {"topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}
+    for manifest, expected in (
+        (pod(), False),
+        (prefers("nodeAffinity", {"preference": {"matchFields": [zone]}}), False),
+        (prefers("nodeAffinity", {"preference": {"matchExpressions": [zone]}}), True),
+        (prefers("podAntiAffinity", {"podAffinityTerm": {"topologyKey": "zone"}}), True),
+        (pod(topologySpreadConstraints=[spread]), True),
+    ):
+        assert read_pod(manifest).placement.has_preferences == expected
 
 
 def test_another_gate_or_an_absent_scheduler_blocks_a_pod():

@@ -37,11 +37,12 @@ def test_a_quota_can_name_the_namespaces_that_may_use_it():
     def open_to(name, notes=None, **flags):
         return read_quota(quota(name, namespace="q", notes=notes), **flags).spec.open_to
 
-    assert open_to("q") is None
+    assert open_to("q", restrict_namespaces=False) is None
+    assert open_to("q") == open_to("other") == {"q"}
+    assert open_to("other", {"namespaces": '["y"]'}) == {"y"}
     assert open_to("q", {keys.ALLOWED_NAMESPACES: '["x"]', "namespaces": '["y"]'}) == set("qxy")
     assert open_to("other", {keys.ALLOWED_NAMESPACES: "x"}) == set()
-    assert open_to("other", restrict_namespaces=True) == set()
-    assert open_to(SYSTEM_QUOTA, restrict_namespaces=True) == {"kube-system"}
+    assert open_to(SYSTEM_QUOTA) == set()
 
 
 def test_only_figures_that_differ_are_patched():

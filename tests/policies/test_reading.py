@@ -16,7 +16,7 @@ def test_every_field_is_read():
     found = policy(
         "a",
         """{state: Paused, lendingLimit: {gpu: 4}, maxRunTime: 8h, reclaimDelay: 0s,
-        minRunTime: 10m, members: {by: example.com/user, max: {gpu: 8}},
+        keepBudgets: true, minRunTime: 10m, members: {by: example.com/user, max: {gpu: 8}},
         budget: {period: week, hours: {gpu: 1k, cpu: 0.5, memory: 1Gi}, whenSpent: Stop},
         windows: [{from: 2027-01-08T18:00:00Z, to: "2027-01-11 09:00", timeZone: Europe/Berlin,
                    min: {gpu: 32}}]}""",
@@ -26,6 +26,7 @@ def test_every_field_is_read():
         *("Paused", {"gpu": 4}, Budget("week", limits, stops_all=True)),
         *("example.com/user", {"gpu": 8}, 8 * HOUR, 0, 600),
         (Window({"gpu": 32}, at("2027-01-08T18:00"), at("2027-01-11T08:00")),),
+        True,
     )
 
 

@@ -97,8 +97,8 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, patch]
-  {{- if not (has (dig "reclaim-deadline" "off" .Values.settings | toString) (list "off" "false")) }}
-  # Past the reclaim deadline, a pod is deleted whatever its disruption budget says.
+  {{- if not (has (dig "reclaim-deadline" "15m" .Values.settings | toString) (list "off" "false")) }}
+  # At the reclaim deadline, a pod is deleted whatever its disruption budget says.
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]

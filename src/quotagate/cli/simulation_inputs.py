@@ -7,6 +7,7 @@ import click
 from quotagate.cli.output import warn
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amounts, format_amounts
 from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec
+from quotagate.engine.model.policy import AUTO
 from quotagate.manifests.errors import InputError, did_you_mean, quoted
 from quotagate.planning.scene import Scene
 from quotagate.sim.demand import peak
@@ -17,7 +18,7 @@ from quotagate.sim.trace import Trace
 
 def hardware_of(node_files: Sequence[str], scene: Scene, trace: Trace) -> Hardware:
     if not node_files:
-        if scene.snapshot.flavors or scene.policy.pack:
+        if scene.snapshot.flavors or set(scene.policy.pack) - {AUTO}:
             warn("flavors and --pack have no effect without --nodes")
         if any(row.topology or row.placement.node_selector for row in trace.rows):
             warn("the trace's node selectors and topology have no effect without --nodes")

@@ -183,6 +183,11 @@ class Engine:
     def nodes(self) -> list[Node]:
         return [info.node for info in self._cache.nodes.by_name.values() if info.node]
 
+    @property
+    def packed(self) -> tuple[str, ...]:
+        """The resources by which pods are steered to the fullest node."""
+        return self._cache.nodes.fullness.packed
+
     def node(self, name: str) -> Node | None:
         info = self._cache.nodes.by_name.get(name)
         return info.node if info else None

@@ -8,6 +8,7 @@ from quotagate.manifests.objects import Fields, PodSpec, decode
 from quotagate.manifests.sharing import shared
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 _LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 
@@ -51,12 +52,18 @@ class NodeSelector(Fields):
         return tuple(term.selector() for term in self.node_selector_terms) or ((),)
 
 
+class _PreferredTerm(Fields):
+    preference: _Term = msgspec.field(default_factory=_Term)
+
+
 class _NodeAffinity(Fields):
     required: NodeSelector | None = msgspec.field(default=None, name=REQUIRED)
+    preferred: tuple[_PreferredTerm, ...] = msgspec.field(default=(), name=PREFERRED)
 
 
 class _PodAffinity(Fields):
     required: tuple[Fields, ...] = msgspec.field(default=(), name=REQUIRED)
+    preferred: tuple[Fields, ...] = msgspec.field(default=(), name=PREFERRED)
 
 
 class _Affinity(Fields):
@@ -122,7 +129,17 @@ def _placement(
         "topology spread": any(each.when_unsatisfiable == "DoNotSchedule" for each in spreads),
     }
     present = (*(name for name, found in unmodelled.items() if found), *others)
-    return Placement(selector, terms, _tolerations(tolerations), present)
+    has_preferences = bool(
+        spreads
+        or affinity.pod_anti_affinity.required
+        or affinity.pod_anti_affinity.preferred
+        or affinity.pod_affinity.preferred
+        # A term that only names a node is what packing itself writes.
+        or any(term.preference.match_expressions for term in affinity.node_affinity.preferred)
+    )
+    return Placement(
+        selector, terms, _tolerations(tolerations), present, has_preferences=has_preferences
+    )
 
 
 @shared

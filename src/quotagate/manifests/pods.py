@@ -1,11 +1,11 @@
 """Pods. Every event of every pod passes through here, so it is written for speed."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
 from types import MappingProxyType
 
 from quotagate.engine.model.amounts import NOTHING
-from quotagate.engine.model.objects import Pod, Stage
+from quotagate.engine.model.objects import CRITICAL_PRIORITY, Pod, Stage
 from quotagate.engine.model.selectors import ANYWHERE
 from quotagate.manifests import keys
 from quotagate.manifests.chain import Chain
@@ -20,11 +20,10 @@ from quotagate.manifests.stamp import Stamp, read_stamp
 from quotagate.plugins import PodInfo, Standing
 
 SYSTEM_PRIORITIES = {
-    "system-cluster-critical": 2_000_000_000,
+    "system-cluster-critical": CRITICAL_PRIORITY,
     "system-node-critical": 2_000_001_000,
 }
 
-_CRITICAL = min(SYSTEM_PRIORITIES.values())
 _FINISHED = {"Succeeded": Stage.SUCCEEDED, "Failed": Stage.FAILED}
 _NO_REQUESTS = Requests(NOTHING, NOTHING)
 _NO_STAMP = Stamp()
@@ -34,6 +33,7 @@ def read_pod(
     pod: PodObject,
     chain: Chain,
     koord_scheduler_absent: bool,
+    system_namespaces: Container[str],
     related: Related,
     on_join: Callable[[Joined], object] | None,
 ) -> Pod:
@@ -76,8 +76,8 @@ def read_pod(
     grace, ready = spec.termination_grace_period_seconds, pod.condition("Ready")
     stage, since = _stage(pod, gated, stamp is not None)
     owner, deployment, of_daemon_set = _owner(metadata.owner_references, labels)
-    fast, tickets = stamp or _NO_STAMP
-    exempt = keys.MIRROR in annotations or of_daemon_set
+    fast, tickets, checked = stamp or _NO_STAMP
+    is_system, is_critical = namespace in system_namespaces, priority >= CRITICAL_PRIORITY
     stranded = koord_scheduler_absent and spec.scheduler_name == keys.KOORD_SCHEDULER
     return Pod(
         uid=metadata.uid,
@@ -94,8 +94,10 @@ def read_pod(
         grace_ends=deleted.timestamp() if deleted else None,
         preemptible=labels.get(keys.PREEMPTIBLE) != "false",
         may_displace=standing.may_displace,
-        exempt=exempt,
-        critical=priority >= _CRITICAL,
+        exempt=keys.MIRROR in annotations or (of_daemon_set and is_system),
+        critical=is_critical and is_system,
+        daemon=of_daemon_set and not is_system,
+        adopted=(of_daemon_set or is_critical) and not (checked or gated or is_system),
         blocked_elsewhere=stranded and not spec.node_name,
         other_gates=tuple(gate for gate in gates if gate != keys.GATE)
         if len(gates) > gated

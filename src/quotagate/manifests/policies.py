@@ -22,7 +22,7 @@ T = TypeVar("T")
 MOST_WINDOWS = 16
 WHEN_SPENT = ("StopBorrowing", "Stop")
 
-_SPEC = ("state", "lendingLimit", "budget", "members", "windows")
+_SPEC = ("state", "lendingLimit", "budget", "members", "windows", "keepBudgets")
 _DURATIONS = ("maxRunTime", "reclaimDelay", "minRunTime")
 _WINDOW = ("from", "to", "schedule", "duration", "timeZone", "leadTime", "min")
 _LONGEST_CRON = 200
@@ -90,6 +90,7 @@ def read_policy(manifest: Json, renames: Mapping[str, str]) -> QuotaPolicy:
         max_run_time=spec.get("maxRunTime", _positive_duration),
         reclaim_delay=spec.get("reclaimDelay", _duration),
         min_run_time=spec.get("minRunTime", _duration),
+        keep_budgets=spec.get("keepBudgets", _boolean),
         windows=tuple(
             _window(_Fields(each, f"spec.windows[{number}]", _WINDOW), amounts)
             for number, each in enumerate(spec.get("windows", _window_list) or ())
@@ -113,6 +114,12 @@ def _window(fields: _Fields, amounts: Callable[[object], Amounts]) -> Window:
     return Window(
         fields.need("min", amounts), start, end, schedule, fields.get("leadTime", _duration)
     )
+
+
+def _boolean(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{quoted(value)} is neither true nor false, written without quotes")
+    return value
 
 
 def _window_list(value: object) -> list[object]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from quotagate.engine.model.amounts import NOTHING, Amounts
-from quotagate.engine.model.objects import ROOT_QUOTA, SYSTEM_QUOTA, QuotaSpec
+from quotagate.engine.model.objects import RESERVED_QUOTAS, ROOT_QUOTA, QuotaSpec
 from quotagate.manifests import keys
 from quotagate.manifests.annotations import parse_names, parse_resource_list
 from quotagate.manifests.authorship import is_stated
@@ -203,9 +203,11 @@ def _open_to(
 ) -> frozenset[str] | None:
     if EVERY_NAMESPACE in allowed:
         return None
-    namesake = [metadata.name] if metadata.name == metadata.namespace else []
-    system = ["kube-system"] if metadata.name == SYSTEM_QUOTA else []
-    return frozenset((*allowed, *bound, *namesake, *system))
+    # As in Koordinator's examples, where a quota and the pods that name it share a namespace.
+    lists_any = bound or keys.ALLOWED_NAMESPACES in metadata.annotations
+    is_local = not lists_any and metadata.name not in RESERVED_QUOTAS
+    home = [metadata.namespace] if is_local or metadata.name == metadata.namespace else []
+    return frozenset((*allowed, *bound, *home))
 
 
 def _or_nothing(parse: Callable[[Any], Nanos], value: object) -> Nanos:

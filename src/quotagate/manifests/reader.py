@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from quotagate.engine.model.objects import Node, Pod
+from quotagate.engine.model.objects import KUBE_SYSTEM, Node, Pod
 from quotagate.manifests.chain import Chain
 from quotagate.manifests.nodes import read_node
 from quotagate.manifests.objects import Json, NodeObject, PodObject
@@ -17,12 +17,14 @@ class Reader:
     chain: Chain
     quota_renames: Mapping[str, str]
     koord_scheduler_absent: bool = True
-    restrict_namespaces: bool = False
+    restrict_namespaces: bool = True
+    system_namespaces: frozenset[str] = frozenset({KUBE_SYSTEM})
     related: Related = field(default_factory=Related, compare=False)
 
     def pod(self, pod: PodObject, on_join: Callable[[Joined], object] | None = None) -> Pod:
         """Never raises. `on_join` is called for a pod that refers to other objects or pods."""
-        return read_pod(pod, self.chain, self.koord_scheduler_absent, self.related, on_join)
+        absent, system = self.koord_scheduler_absent, self.system_namespaces
+        return read_pod(pod, self.chain, absent, system, self.related, on_join)
 
     def node(self, node: NodeObject) -> tuple[Node, str | None]:
         """The node, and a plug-in's failure to report. Raises InputError."""

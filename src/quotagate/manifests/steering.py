@@ -3,9 +3,7 @@
 from quotagate.engine.model.decisions import Release
 from quotagate.engine.model.selectors import NODE_NAME, Requirement, Selector
 from quotagate.manifests.objects import Json
-from quotagate.manifests.placement import REQUIRED
-
-PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+from quotagate.manifests.placement import PREFERRED, REQUIRED
 
 _STRONGEST = 100
 

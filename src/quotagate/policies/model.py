@@ -52,6 +52,7 @@ class QuotaPolicy(NamedTuple):
     reclaim_delay: float | None = None
     min_run_time: float | None = None
     windows: tuple[Window, ...] = ()
+    keep_budgets: bool | None = None
 
     @property
     def key(self) -> str:

@@ -124,6 +124,7 @@ def _own_ruling(
         max_run_time=policy.max_run_time,
         reclaim_delay=policy.reclaim_delay,
         min_run_time=policy.min_run_time,
+        keep_budgets=policy.keep_budgets,
     )
     balance = policy.budget and balance_at(policy.budget, usage.spent.get(spec.name), now)
     openings = _openings(now, policy, lead_time)

@@ -33,6 +33,7 @@ def as_data(ruling: Ruling, now: float) -> dict[str, Any]:
         "max_run_time": policy.max_run_time,
         "reclaim_delay": policy.reclaim_delay,
         "min_run_time": policy.min_run_time,
+        "keep_budgets": policy.keep_budgets,
         "windows": [
             {
                 "from": instant(span.start),
@@ -77,6 +78,8 @@ def _about_policy(policy: QuotaPolicy) -> Iterator[str]:
         yield f"It takes its room back after {_duration(policy.reclaim_delay)}."
     if policy.min_run_time is not None:
         yield f"Its pods run for {_duration(policy.min_run_time)} before they can be evicted."
+    if policy.keep_budgets:
+        yield "Its disruption budgets hold even at the reclaim deadline."
 
 
 def _about_budget(balance: Balance) -> Iterator[str]:

@@ -24,7 +24,7 @@ from quotagate.service.shadow.mode import Shadow
 from quotagate.service.tasks import Job, cancel, first_failure, run_together
 from quotagate.service.view.cluster import ClusterView
 from quotagate.settings.build import build_policy, build_reader, build_rules
-from quotagate.settings.decisions import PLUGINS
+from quotagate.settings.decisions import PLUGINS, SYSTEM_NAMESPACES
 from quotagate.settings.model import Values
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,7 @@ class Service:
     def __init__(self, client: Client, settings: Values) -> None:
         self._listener = Address.parse(settings[own.LISTEN], own.LISTEN.name)
         self.metrics = Metrics()
+        settings = _with_home_exempt(settings)
         policy = build_policy(settings)
         policy = policy._replace(reservation_timeout=settings[own.RESERVATION_TIMEOUT])
         self.view = view = ClusterView(client, policy, build_reader(settings), self.metrics)
@@ -100,6 +101,12 @@ class Service:
     def _forget_if_deleted(self, quota: str) -> None:
         if self.view.quotas.index.get(quota) is None:
             self.metrics.forget_quota(quota)
+
+
+def _with_home_exempt(settings: Values) -> Values:
+    """The namespace `default` is everybody's, even if quotagate was put there."""
+    home = [] if settings[own.NAMESPACE] == "default" else [settings[own.NAMESPACE]]
+    return settings | Values({SYSTEM_NAMESPACES: (*settings[SYSTEM_NAMESPACES], *home)})
 
 
 async def serve(settings: Values) -> None:

@@ -22,7 +22,7 @@ from quotagate.service.install.keeper import Keeper
 from quotagate.service.install.probe import Probe
 from quotagate.service.install.published import keep_settings_published
 from quotagate.service.install.reserved import keep_reserved_quotas
-from quotagate.service.install.selections import bound_namespaces
+from quotagate.service.install.selections import bound_namespaces, exempt_namespaces
 from quotagate.service.install.switch import Switch, switch_on_command
 from quotagate.service.metrics import Metrics
 from quotagate.service.names import WEBHOOK_CONFIGURATION
@@ -146,6 +146,7 @@ class Enforcer:
         configurations = webhooks.WebhookConfigurations(
             self._endpoint,
             self._settings[own.FAIL_OPEN],
+            exempt_namespaces(view.books.policy),
             lambda: self._certificates.bundle,
             lambda: bound_namespaces(view.books.engine),
             lambda: self._passphrase.current,

@@ -1,5 +1,6 @@
 """From the settings' values to the things that they configure."""
 
+from quotagate.engine.model.objects import KUBE_SYSTEM
 from quotagate.engine.model.policy import Policy
 from quotagate.manifests import decorators
 from quotagate.manifests.chain import Chain, load_plugin
@@ -47,6 +48,7 @@ def build_reader(values: Values) -> WorkloadReader:
         quota_renames=decorators.BATCH_RENAMES | values[decisions.RENAME_RESOURCES],
         koord_scheduler_absent=values[decisions.REWRITE_KOORD_SCHEDULER],
         restrict_namespaces=values[decisions.RESTRICT_NAMESPACES],
+        system_namespaces=frozenset({KUBE_SYSTEM, *values[decisions.SYSTEM_NAMESPACES]}),
         kinds=Kinds(values[decisions.WORKLOAD_KINDS], values[decisions.INFER_GANGS]),
     )
 

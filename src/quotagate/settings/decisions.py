@@ -1,9 +1,10 @@
 """The settings that shape decisions. `serve`, `plan`, `validate` and `simulate` share them."""
 
+import re
 from typing import Any
 
 from quotagate.engine.model.amounts import NOTHING, format_amounts
-from quotagate.engine.model.policy import Policy
+from quotagate.engine.model.policy import AUTO, Policy
 from quotagate.manifests.decorators import Surcharge
 from quotagate.manifests.errors import InputError, did_you_mean, quoted, within
 from quotagate.manifests.objects import typed
@@ -60,13 +61,25 @@ def _plugin_options(value: object) -> dict[str, dict[str, Any]]:
     return typed(as_structure(value) or {}, dict[str, dict[str, Any]])
 
 
-def _pod_resources(value: object) -> tuple[str, ...]:
+def _packed(value: object) -> tuple[str, ...]:
+    # YAML reads a bare `off` as false.
+    names = ("none",) if value is False else tuple(dict.fromkeys(NAMES.parse(value)))
+    if names in (("none",), ("off",)):
+        return ()
+    for name in names:
+        if name != AUTO and (not is_pod_resource(name) or "=" in name):
+            raise InputError(
+                f"{quoted(name)} is not the name of a resource, such as nvidia.com/gpu; "
+                "give such names, auto, or none alone"
+            )
+    return names
+
+
+def _namespaces(value: object) -> tuple[str, ...]:
     names = tuple(dict.fromkeys(NAMES.parse(value)))
     for name in names:
-        if not is_pod_resource(name) or "=" in name:
-            raise InputError(
-                f"{quoted(name)} is not the name of a resource, such as nvidia.com/gpu"
-            )
+        if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+            raise InputError(f"no namespace can be named {quoted(name)}")
     return names
 
 
@@ -110,9 +123,10 @@ CHECK_NODES = _switch(
 )
 PACK = Setting(
     "pack",
-    NAMES._replace(metavar="RESOURCE,...", parse=_pod_resources),
+    NAMES._replace(metavar="RESOURCE,...", parse=_packed),
     _POLICY.pack,
-    "Steer pods that ask for one of these resources to the fullest node that fits.",
+    "Steer pods that ask for one of these resources to the fullest node that fits. auto is every "
+    "extended resource and device class that a quota names; none turns it off.",
 )
 
 BIND_NAMESPACES = _switch(
@@ -132,8 +146,16 @@ CAP_DEFAULT_QUOTA = _switch(
 )
 RESTRICT_NAMESPACES = _switch(
     "restrict-namespaces",
-    False,
-    "Let a pod name a quota only if the quota binds or allows the pod's namespace.",
+    _POLICY.restrict_namespaces,
+    "Let a pod name a quota only if that binds or allows the pod's namespace, or is stored there "
+    "and binds none.",
+)
+SYSTEM_NAMESPACES = Setting(
+    "system-namespaces",
+    NAMES._replace(metavar="NAMESPACE,...", parse=_namespaces),
+    _POLICY.system_namespaces,
+    "Exempt these as kube-system is: their pods are never held, and their DaemonSets' and "
+    "system-critical pods are never evicted.",
 )
 
 RECLAIM = Setting(
@@ -169,8 +191,8 @@ RECLAIM_DEADLINE = Setting(
     "reclaim-deadline",
     optional(DURATION),
     _POLICY.reclaim_deadline,
-    "The longest that a workload within its min waits for borrowers. After it, grace periods are "
-    "cut short and disruption budgets are ignored. Off if not set.",
+    "The longest that a workload within its min waits for borrowers. To keep it, grace periods are "
+    "cut short and disruption budgets are overruled. off turns it off.",
 )
 HOLD_AFTER = _duration(
     "hold-after",

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from quotagate.engine.model.amounts import total
 from quotagate.engine.model.objects import Flavor, Node, QuotaSpec
+from quotagate.engine.model.policy import AUTO
 from quotagate.engine.model.selectors import Selector
 from quotagate.manifests.errors import InputError
 from quotagate.sim.rows import Trace
@@ -19,7 +20,8 @@ class Hardware(NamedTuple):
     def describe(self, packed: Sequence[str]) -> str:
         if not self.nodes:
             return "The capacity is one pool, with no nodes to fragment it."
-        how = f"packed by {', '.join(packed)}" if packed else "spread as kube-scheduler does"
+        names = ", ".join("the devices that quotas name" if r == AUTO else r for r in packed)
+        how = f"packed by {names}" if packed else "spread as kube-scheduler does"
         return f"Pods are placed on {len(self.nodes):,} nodes, {how}."
 
     def check(self, trace: Trace) -> None:

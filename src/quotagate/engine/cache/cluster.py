@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from quotagate.engine.cache.claims import Claims, sharing
 from quotagate.engine.cache.disruption import DisruptionBudgets
 from quotagate.engine.cache.flavors import Flavors, with_flavors
+from quotagate.engine.cache.fullness import PackedResources
 from quotagate.engine.cache.gangs import Gangs
 from quotagate.engine.cache.ledger import Ledger
 from quotagate.engine.cache.membership import Memberships
@@ -55,7 +56,9 @@ class Cache:
         self.policy = policy
         self.now = -math.inf
         self.tree = Tree(policy)
-        self.nodes = Nodes(policy.pack)
+        self.nodes = Nodes()
+        self._packed = PackedResources(policy.pack)
+        self.nodes.pack_by(self._packed.names)
         self.flavors = Flavors(self.nodes, policy)
         self._memberships = Memberships(policy, self.tree)
         self.ledger = Ledger(self.tree, self.nodes, self._memberships)
@@ -91,6 +94,9 @@ class Cache:
             return
         rebuilt = self.tree.change(name, spec)
         self._memberships.change(name, old, spec)
+        self._packed.count(old, -1)
+        self._packed.count(spec, 1)
+        self.nodes.pack_by(self._packed.names)
         names = [quota.name for quota in rebuilt]
         for record in self.ledger.reassign(names, namespaces_of(old) | namespaces_of(spec)):
             self.refresh(record)
@@ -222,8 +228,11 @@ class Cache:
 
     def allowed_nodes(self, record: PodRecord) -> NodeSet:
         """Where the pod may run: by its own constraints, its pool, and what its release wrote."""
-        nodes = self.nodes.allowed(record.pod.placement)
-        if (pool := self.tree.pool_of(record.quota)) and pool.pool_nodes is not None:
+        pod = record.pod
+        # A node may need its DaemonSets' pods in order to become ready.
+        nodes = (self.nodes.matching if pod.daemon else self.nodes.allowed)(pod.placement)
+        pool = self.tree.pool_of(record.quota)
+        if pool and pool.pool_nodes is not None and not pod.is_agent:
             nodes &= self.nodes.selected(pool.pool_nodes)
         if record.start and (release := record.start.release):
             nodes &= self.nodes.selected(release.require) & ~self.nodes.named(release.avoid)
@@ -231,7 +240,10 @@ class Cache:
 
     def run_time_of(self, record: PodRecord) -> float | None:
         """The limit that the pod states, or its quota's, whichever is shorter."""
-        own = record.pod.max_run_time or None
+        pod = record.pod
+        if pod.critical or pod.adopted or (pod.daemon and pod.is_agent):
+            return None
+        own = pod.max_run_time or None
         most = record.quota.inherited("max_run_time") if self.tree.terms else None
         return min(own or most, most) if most else own
 
@@ -334,12 +346,7 @@ class Cache:
             if gone_at and record.gone_by and record.gone_by + EVICTION_TIMEOUT > self.now:
                 deadlines.append(record.gone_by + EVICTION_TIMEOUT)
                 gone_at = min(gone_at, record.gone_by)
-        elif (
-            (limit := self.run_time_of(record))
-            and state is State.BOUND
-            and record.is_managed
-            and not pod.critical
-        ):
+        elif (limit := self.run_time_of(record)) and state is State.BOUND and record.is_managed:
             gang = self.gangs.of(record)
             ends_at = ((gang and gang.began) or pod.since or record.admitted_at or 0) + limit
         is_kept = record.nomination or record.placeholder or (start and start.kept_until)
@@ -355,6 +362,7 @@ class Cache:
             self.noticed.add(pod.uid)
         self.leaving.set(record, record.number, gone_at)
         self.limited.set(record, record.number, ends_at)
-        self.nominations.keep(record, kept)
+        if self.nominations.keep(record, kept):
+            self.changes.signals[self.nominations] = None
         ahead = deadlines and [deadline for deadline in deadlines if deadline > self.now]
         self.timers.set(record, min(ahead) if ahead else None)

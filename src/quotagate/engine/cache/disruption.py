@@ -1,6 +1,7 @@
 """PodDisruptionBudgets, read as the Eviction API reads them."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.model.objects import DisruptionBudget, Stage
@@ -37,6 +38,11 @@ class DisruptionBudgets:
         if len(found) == 1 and not pod.ready and found[0].lets_unready_go:
             return ()
         return tuple((pod.namespace, budget.name) for budget in found)
+
+    def allowed_for(self, records: Iterable[PodRecord]) -> dict[BudgetKey, int]:
+        """What each budget that covers one of these pods allows, by its own status."""
+        keys = (key for record in records for key in self.covering(record))
+        return {key: self._by_namespace[key[0]][key[1]].allowed for key in keys}
 
     def left(self, key: BudgetKey) -> int:
         budget = self._by_namespace.get(key[0], {}).get(key[1])

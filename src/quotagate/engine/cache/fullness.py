@@ -1,6 +1,28 @@
 """For `--pack`: the nodes that are in use, by how much they have free."""
 
-from quotagate.engine.model.amounts import Amounts, count_in
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amounts, count_in, is_device
+from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec
+from quotagate.engine.model.policy import AUTO
+from quotagate.engine.model.selectors import Placement
+
+
+class PackedResources:
+    """Those that the setting lists and, with `auto`, every device that a quota names."""
+
+    def __init__(self, setting: tuple[str, ...]) -> None:
+        self._setting = setting
+        self._named: dict[str, int] = {}
+
+    def count(self, spec: QuotaSpec | None, sign: int) -> None:
+        if spec and AUTO in self._setting and spec.name not in RESERVED_QUOTAS:
+            for resource in spec.max:
+                if is_device(resource) and not resource.startswith(FLAVOR_PREFIX):
+                    count_in(self._named, resource, sign)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        listed = [resource for resource in self._setting if resource != AUTO]
+        return tuple(dict.fromkeys([*listed, *sorted(self._named)]))
 
 
 class Fullness:
@@ -21,6 +43,10 @@ class Fullness:
             self._filed[name] = (key := tuple(free.get(r, 0) for r in self.packed)), bit
             count_in(self._by_free, key, bit)
             self.in_use += bit
+
+    def packs(self, placement: Placement, need: Amounts) -> list[str]:
+        """The resources by which such a pod is packed."""
+        return [] if placement.has_preferences else [r for r in self.packed if r in need]
 
     def fullest_first(self, need: Amounts) -> list[int]:
         """Sets of nodes with enough free of the packed resources in `need`, by how much that is."""

@@ -11,7 +11,7 @@ from quotagate.engine.cache.pods import ADMITTED, Charge, Member, PodRecord, Slo
 from quotagate.engine.cache.tree import Quota, Tree
 from quotagate.engine.model.amounts import add_to, count_in
 from quotagate.engine.model.decisions import Membership
-from quotagate.engine.model.objects import Pod
+from quotagate.engine.model.objects import DEFAULT_QUOTA, Pod
 
 
 class _Tenancy:
@@ -30,8 +30,8 @@ class _Tenancy:
     @property
     def handles(self) -> tuple[tuple[str, str], ...]:
         """Everything that it is looked up by."""
-        source = ("label", self.label) if self.label else ("namespace", self.namespace)
-        return (source, ("quota", self.membership.quota))
+        by_label = (("label", self.label),) if self.label else ()
+        return (*by_label, ("namespace", self.namespace), ("quota", self.membership.quota))
 
 
 class Ledger:
@@ -95,6 +95,9 @@ class Ledger:
         """After these quotas or namespaces changed. Returns the pods whose membership did."""
         handles = [(kind, name) for name in quotas for kind in ("label", "quota")]
         handles += [("namespace", namespace) for namespace in namespaces]
+        if ("label", DEFAULT_QUOTA) in handles:
+            # Whether it is open says where the pods go that name a missing quota.
+            handles = list(self._index)
         moved: list[PodRecord] = []
         for tenancy in [each for handle in handles for each in self._index.get(handle, ())]:
             membership = self._memberships.of(tenancy.namespace, tenancy.label)
@@ -153,6 +156,8 @@ class Ledger:
             for tally in charge.tallies:
                 if not (same and other and tally in other.tallies):
                     self._tree.post(charge.quota, tally, charge.amounts, sign)
+                    if tally == "used":
+                        count_in(charge.quota.charged_for, charge.resources, sign)
             if charge.priority is not None:
                 charge.quota.note_change(record)
                 was_there = old and (old.quota, old.priority) == (charge.quota, charge.priority)

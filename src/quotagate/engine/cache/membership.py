@@ -34,13 +34,19 @@ class Memberships:
             return _refused(DEFAULT_QUOTA, Reason.PARENT_QUOTA, _parent_message(label))
         if quota is None:
             if self._policy.unknown_quota == "default":
-                return self._membership(self._tree.quotas[DEFAULT_QUOTA])
+                # A made-up name must not be a way into a quota that is closed.
+                default = self._tree.quotas[DEFAULT_QUOTA]
+                is_open = self._is_open(default, namespace)
+                return self._membership(default if is_open else self._by_namespace(namespace))
             message = f"quota {label!r} does not exist; the pod waits until it does"
             return _refused(DEFAULT_QUOTA, Reason.UNKNOWN_QUOTA, message)
         if not self._takes_pods(quota):
             return _refused(label, Reason.PARENT_QUOTA, _parent_message(label))
-        if quota.spec.open_to is not None and namespace not in quota.spec.open_to:
-            message = f"quota {label} is not open to pods of namespace {namespace}"
+        if not self._is_open(quota, namespace):
+            message = (
+                f"quota {label} is not open to pods of namespace {namespace}; an admin can list "
+                "it in the quota's annotation quotagate.io/allowed-namespaces"
+            )
             return _refused(label, Reason.NAMESPACE_NOT_ALLOWED, message)
         return self._membership(quota)
 
@@ -52,6 +58,14 @@ class Memberships:
             key=lambda quota: (not quota.name == quota.spec.namespace == namespace, quota.name),
             default=self._tree.quotas[DEFAULT_QUOTA],
         )
+
+    def _is_open(self, quota: Quota, namespace: str) -> bool:
+        if self._policy.is_system(namespace):
+            return True
+        if quota.name not in self._tree.specs:
+            # The default or system quota, which is there even while it is not stored.
+            return not self._policy.restrict_namespaces
+        return quota.spec.open_to is None or namespace in quota.spec.open_to
 
     def _takes_pods(self, quota: Quota) -> bool:
         return self._policy.pods_in_parents or not quota.spec.is_parent

@@ -59,11 +59,11 @@ class NodeInfo:
 
 
 class Nodes:
-    def __init__(self, packed: tuple[str, ...]) -> None:
+    def __init__(self) -> None:
         self.by_name: dict[str, NodeInfo] = {}
         self.capacity: dict[str, int] = {}
         self.all: NodeSet = 0
-        self.fullness = Fullness(packed)
+        self.fullness = Fullness(())
         # Starting each search after the last node taken spreads pods much as the scheduler will.
         self.cursor = 0
         # Nodes that have gained and lost room, until somebody takes these sets.
@@ -100,6 +100,12 @@ class Nodes:
         self._answers.clear()
         self._drop_if_empty(info)
 
+    def pack_by(self, resources: tuple[str, ...]) -> None:
+        if resources != self.fullness.packed:
+            self.fullness = Fullness(resources)
+            for info in self.by_name.values():
+                self.fullness.file(info.name, info.bit, info.later, info.allocatable)
+
     def post(self, record: PodRecord, slot: Slot, sign: int) -> None:
         info = self._info(slot.node)
         self._add_free(info, footprint(slot.requests), -sign * slot.now, -sign * slot.later)
@@ -129,10 +135,15 @@ class Nodes:
         """The ready nodes that the pod's selector, affinity and tolerations let it use."""
         nodes = self._answers.get(placement)
         if nodes is None:
-            nodes = self.selected(placement.node_selector) & self.tolerated(placement)
-            for terms in (*placement.also, *filter(None, [placement.affinity])):
-                nodes &= self.selected_by_any(terms)
+            nodes = self.matching(placement) & self.tolerated(placement)
             self._remember(placement, nodes)
+        return nodes
+
+    def matching(self, placement: Placement) -> NodeSet:
+        """Whether or not they are ready or tainted."""
+        nodes = self.selected(placement.node_selector)
+        for terms in (*placement.also, *filter(None, [placement.affinity])):
+            nodes &= self.selected_by_any(terms)
         return nodes
 
     def tolerated(self, placement: Placement) -> NodeSet:

@@ -4,10 +4,11 @@ import math
 from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Container, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from quotagate.engine.cache.accounts import ByAccount
+from quotagate.engine.cache.disruption import BudgetKey
 from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import PodRecord, Workload
 from quotagate.engine.cache.wins import Tier
@@ -33,6 +34,8 @@ class Nomination:
     ready_at: float
     # Its reclaim delay is longer, since the victims would lose much work.
     is_patient: bool = False
+    # If it waits for the deadline to overrule its victims' budgets: what each of those allows.
+    budgets: dict[BudgetKey, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.workload: Workload = tuple(self.nodes)
@@ -113,8 +116,8 @@ class Nominations:
         self.by_readiness.set(nomination, nomination.number, None)
         del self.by_tier[nomination.tier][nomination]
 
-    def keep(self, record: PodRecord, node: str | None) -> None:
-        """Note the node that other pods must keep off for this one's sake, if any."""
+    def keep(self, record: PodRecord, node: str | None) -> bool:
+        """Note the node that others must keep off for its sake. Returns whether one came free."""
         if old := self._keeps.pop(record, None):
             count_in(self._kept[old[0]], old[1], -1)
             if not self._kept[old[0]]:
@@ -123,6 +126,7 @@ class Nominations:
             shape = record.signature.shape
             self._keeps[record] = (shape, node)
             self._kept.setdefault(shape, Counter())[node] += 1
+        return old is not None and old[1] != node
 
     def kept_nodes(self, but_for: Container[Hashable]) -> set[str]:
         """Pods of one shape that each have a node kept may as well swap, so those are left out."""

@@ -56,6 +56,10 @@ class Charge(NamedTuple):
     priority: int | None
     members: tuple[Member, ...]
 
+    @property
+    def resources(self) -> frozenset[str]:
+        return frozenset([resource for resource, amount in self.amounts.items() if amount])
+
 
 class Slot(NamedTuple):
     """What was posted to a node: whether the pod is there now, and once leaving pods have gone."""
@@ -88,7 +92,7 @@ class PodRecord:
     __slots__ = (
         "admitted_at", "amounts", "borne", "charge", "clock", "evicted_at", "flavors", "gone_by",
         "membership", "nomination", "number", "placeholder", "pod", "promised", "quota", "signed",
-        "slot", "start", "state", "victim_of", "was_evicted", "win",
+        "slot", "start", "state", "victim_of", "was_evicted", "win", "within_min_since",
     )  # fmt: skip
 
     def __init__(self, pod: Pod, number: int, membership: Membership, quota: Quota) -> None:
@@ -115,6 +119,7 @@ class PodRecord:
         self.start: Start | None = None
         # As a preemptor,
         self.clock: Clock | None = None
+        self.within_min_since: float | None = None
         self.nomination: Nomination | None = None
         self.win: Win | None = None
         # and as a victim: chosen by a plan that is not yet due, and then evicted.
@@ -182,7 +187,18 @@ class PodRecord:
     @property
     def is_managed(self) -> bool:
         """False for pods that are counted, but never gated or evicted."""
-        return self.membership.gated and not self.pod.exempt
+        pod = self.pod
+        return self.membership.gated and not (pod.exempt or (pod.daemon and self.quota.outside))
+
+    @property
+    def is_unlimited(self) -> bool:
+        """It asks for nothing that its quota limits, so no min covers it."""
+        return not any(map(self.amounts.get, self.quota.accounts))
+
+    @property
+    def holds_devices(self) -> bool:
+        """Of those that its quota limits."""
+        return self.quota.limits_a_device(filter(self.amounts.get, self.amounts))
 
     @property
     def may_start(self) -> bool:

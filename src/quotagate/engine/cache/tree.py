@@ -1,12 +1,19 @@
 """The quota trees: their shape, their capacity, and the accounts that hang on them."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from quotagate.engine.cache.accounts import Account, ByAccount, Tally
 from quotagate.engine.cache.shares import scaled_min
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts, add_to
+from quotagate.engine.model.amounts import (
+    FLAVOR_PREFIX,
+    NOTHING,
+    Amounts,
+    add_to,
+    is_cpu,
+    is_device,
+)
 from quotagate.engine.model.objects import (
     DEFAULT_QUOTA,
     MAX_DEPTH,
@@ -33,6 +40,7 @@ class Quota:
         "ancestors",
         "changed_pods",
         "changes",
+        "charged_for",
         "children",
         "grouping",
         "outside",
@@ -57,6 +65,8 @@ class Quota:
         self.own: defaultdict[Tally, dict[str, int]] = defaultdict(dict)
         # How many of its admitted, preemptible pods have each priority.
         self.priorities: dict[int, int] = {}
+        # How many of its admitted pods are charged for each set of resources.
+        self.charged_for: dict[frozenset[str], int] = {}
         # Goes up whenever one of its own admitted pods changes.
         self.changes = 0
         # What the last search for victims made of its pods, and those that have changed since.
@@ -91,6 +101,18 @@ class Quota:
             if (seconds := getattr(level.terms, duration)) is not None:
                 return float(seconds)
         return None
+
+    @property
+    def keeps_budgets(self) -> bool:
+        stated = (level.terms.keep_budgets for level in self.path)
+        return next((each for each in stated if each is not None), False)
+
+    @property
+    def runs_pods_without_devices(self) -> bool:
+        return not all(map(self.limits_a_device, self.charged_for))
+
+    def limits_a_device(self, resources: Iterable[str]) -> bool:
+        return any(r in self.accounts and is_device(r) and not is_cpu(r) for r in resources)
 
     def add_own(self, totals: ByAccount, amounts: Amounts) -> None:
         """Count the amounts at its accounts. A resource that it has none for is not limited."""

@@ -1,9 +1,9 @@
 """Step 3: book a workload that fits, and say what its release must write."""
 
-from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.gangs import Phase
 from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import PodRecord, Start
+from quotagate.engine.fit.exclusions import exposed_nodes, outranks_everybody
 from quotagate.engine.fit.request import PodSet
 from quotagate.engine.fit.verdict import Assignment
 from quotagate.engine.model.decisions import Release
@@ -22,7 +22,10 @@ def releases_for(assignment: Assignment) -> dict[PodRecord, Release]:
     releases = {}
     for pod_set in request.pod_sets:
         avoid, require = kept & pod_set.nodes, Selector()
-        for choice in pod_set.choices:
+        if avoid and not request.needs:
+            avoid &= nodes.large_enough(pod_set.need)
+        # A daemon can only go to the node that it was made for.
+        for choice in () if pod_set.pods[0].pod.daemon else pod_set.choices:
             avoid, require = avoid | choice.strays, require + choice.require
         avoided = tuple(sorted(info.name for info in nodes.each(avoid))) if avoid else ()
         is_steered = _is_steered(assignment, pod_set)
@@ -52,7 +55,7 @@ def book(assignment: Assignment, releases: dict[PodRecord, Release], *, keep: bo
                 record.admitted_at, record.flavors = cache.now, pod_set.flavors
             is_kept = keep and node is not None and not record.placeholder
             record.start = Start(release, node, kept_until if is_kept else None)
-            record.clock = None
+            record.clock = record.within_min_since = None
             if node is not None:
                 cache.nodes.cursor = cache.nodes.by_name[node].bit.bit_length()
             cache.refresh(record)
@@ -71,26 +74,10 @@ def _kept_for_others(assignment: Assignment) -> NodeSet:
     # Nor need it keep off the nodes that are held for the rest of its own gang.
     if request.gang and cache.held:
         names -= {r.slot.node for r in request.gang.each(Phase.HELD) if r.slot}
-    if assignment.for_growth and assignment.entitlement.beyond_min:
-        names |= _exposed(cache, request.workload)
+    is_covered = request.needs and not assignment.entitlement.beyond_min
+    if (assignment.for_growth and not is_covered) or outranks_everybody(request.workload):
+        names |= exposed_nodes(cache, request.workload)
     return cache.nodes.named(names.difference(assignment.nodes.values())) if names else 0
-
-
-def _exposed(cache: Cache, workload: tuple[PodRecord, ...]) -> set[str]:
-    """Nodes where the scheduler's own preemption could take another quota's pod for these."""
-    priority = max((r.pod.priority for r in workload if r.pod.may_displace), default=None)
-    if priority is None:
-        return set()
-    own = {record.quota for record in workload}
-    return {
-        record.pod.node
-        for quota in cache.tree.quotas.values()
-        if quota not in own and not quota.outside
-        if min(quota.priorities, default=priority) < priority
-        or any(quota.own["pinned_used"].values())
-        for record in cache.ledger.of_quota(quota.name)
-        if record.pod.node and record.pod.priority < priority and record.is_admitted
-    }
 
 
 def _domain(assignment: Assignment) -> Selector:
@@ -105,7 +92,7 @@ def _domain(assignment: Assignment) -> Selector:
 
 def _is_steered(assignment: Assignment, pod_set: PodSet) -> bool:
     """For packing, and in a gang where one pod could take another's only place."""
-    request = assignment.request
-    if len(request.workload) > 1 and request.minds_peers:
+    request, pod = assignment.request, pod_set.pods[0].pod
+    if len(request.on_nodes) > 1 or (len(request.workload) > 1 and request.minds_peers):
         return True
-    return len(request.on_nodes) > 1 or any(r in pod_set.need for r in request.cache.policy.pack)
+    return not pod.daemon and bool(request.cache.nodes.fullness.packs(pod.placement, pod_set.need))

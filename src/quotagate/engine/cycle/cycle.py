@@ -6,7 +6,7 @@ from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.nodes import footprint
 from quotagate.engine.cache.pods import PodRecord, State
 from quotagate.engine.cache.wins import Tier
-from quotagate.engine.cycle import starvation
+from quotagate.engine.cycle import deadline, starvation
 from quotagate.engine.cycle.admit import book, releases_for
 from quotagate.engine.cycle.enforce import Enforcer, Revoker
 from quotagate.engine.cycle.evictor import Evictor
@@ -120,7 +120,7 @@ class Cycle:
         for waiter in [each for waiters in queue.waiters.values() for each in waiters.values()]:
             queue.dissolve(waiter)
         for record in list(cache.ledger.records.values()):
-            record.clock = None
+            record.clock = record.within_min_since = None
             if record.state is State.RELEASED and record not in cache.reservations:
                 self.take_back_release(record)
 
@@ -137,7 +137,10 @@ class Cycle:
             return
         if isinstance(verdict, Blocked) and self._set_apart(waiter, verdict):
             return
-        if claims := self._claims(waiter, verdict):
+        claims = self._claims(waiter, verdict)
+        if waiter.nomination is None:
+            deadline.follow_min(self._cache, waiter, claims)
+        if claims:
             wanted = _reclaim_precedence(claims[0])
             if precedence < wanted and queue.wakeups.defer(waiter, wanted):
                 return
@@ -227,6 +230,9 @@ class Cycle:
             if own.wait or lost_right or not self.observer.keeps_its_room(waiter):
                 queue.dissolve(waiter)
                 return
+            if deadline.could_be_sooner(waiter, waiter.nomination, own):
+                queue.dissolve(waiter)
+                return
             if waiter.nomination.nodes != nodes:
                 queue.wakeups.wake(waiter)
                 return
@@ -238,6 +244,9 @@ class Cycle:
                 queue.wakeups.wake(waiter)
                 return
         thresholds = list(self._search_again(waiter))
+        if waiter.nomination is not None:
+            reasons = deadline.reasons_to_hurry(waiter.nomination, blocked)
+            thresholds += ((each, Precedence.UNDER_WAY) for each in reasons)
         for each in (blocked, *blocked.others):
             precedence = (
                 Precedence.LOAN if each.entitlement.beyond_share else Precedence.WITHIN_SHARE

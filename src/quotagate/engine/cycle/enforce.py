@@ -15,7 +15,7 @@ from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import format_amount
 from quotagate.engine.model.decisions import Cause, Evict, Notice, Reason, Wait
 from quotagate.engine.model.wording import instant
-from quotagate.engine.preemption.candidates import Candidates, Timing, cheapness
+from quotagate.engine.preemption.candidates import TIME_TO_STOP, Candidates, Timing, cheapness
 from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.rules import Rights, can_be_evicted
 from quotagate.engine.preemption.victims import Victim, VictimSet
@@ -24,7 +24,6 @@ from quotagate.engine.queue.pending import Queue
 
 _DAY = 24 * 3600
 _SWEEP_EVERY = 1
-_SHORT_GRACE = 30
 
 
 class Enforcer:
@@ -141,15 +140,18 @@ class Enforcer:
                 yield self._evictor.evict(record, eviction._replace(pod=record.pod), insist=True)
 
     def _may_stop(self, record: PodRecord) -> bool:
-        is_ours = record.is_managed and not (record.pod.critical or record.is_terminating)
+        pod = record.pod
+        is_ours = record.is_managed and not (pod.critical or pod.adopted or record.is_terminating)
         return is_ours and record.is_admitted and record not in self._cache.reservations
 
     def _without_delay(self, eviction: Evict) -> Evict:
         """No budget or long grace period keeps room that was never granted."""
-        if self._cache.policy.reclaim_deadline is None:
+        cache = self._cache
+        if cache.policy.reclaim_deadline is None:
             return eviction
-        is_slow = eviction.pod.grace > _SHORT_GRACE
-        return eviction._replace(grace=_SHORT_GRACE if is_slow else None, force=True)
+        grace = TIME_TO_STOP if eviction.pod.grace > TIME_TO_STOP else None
+        force = not cache.tree.quotas[eviction.quota].keeps_budgets
+        return eviction._replace(grace=grace, force=force)
 
     def _gang_needs(self, record: PodRecord) -> bool:
         if (gang := self._cache.gangs.of(record)) is None:
@@ -218,10 +220,11 @@ class Revoker:
 
     def _revoke(self, quota: Quota, over: ByAccount) -> list[Evict]:
         cache, view, rights = self._cache, WhatIf(self._cache), Rights(displaces_below=math.inf)
-        timing = Timing(cache.now, math.inf)
+        timing = Timing(cache.now)
         candidates = Candidates(view, self._queue.backoff, quota, rights, timing)
         chosen = VictimSet(view, candidates, {}, over, Obstacles())
-        pool = sorted(candidates.of(quota), key=cheapness)
+        pool = [each for each in candidates.of(quota) if not each.choices[0][0].pod.adopted]
+        pool.sort(key=cheapness)
         for candidate in sorted(pool, key=lambda c: (c.preference, c.whole_gang)):
             for pods in candidate.choices if candidate.own else ():
                 if candidate.relief.keys().isdisjoint(chosen.short_levels()):

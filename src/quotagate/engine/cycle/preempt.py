@@ -11,6 +11,7 @@ from quotagate.engine.cache.nominations import Nomination
 from quotagate.engine.cache.pods import Clock, PodRecord
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Tier
+from quotagate.engine.cycle.deadline import deadline_of, reclaim_delay
 from quotagate.engine.cycle.evictor import Evictor
 from quotagate.engine.fit.landings import last_landing
 from quotagate.engine.fit.quota import borrows_meanwhile, entitlement_of
@@ -19,10 +20,10 @@ from quotagate.engine.fit.verdict import Assignment, Signal, Verdict
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.decisions import Cause, Evict, Notice, Reason
 from quotagate.engine.model.selectors import ANYWHERE
-from quotagate.engine.preemption.candidates import Timing
+from quotagate.engine.preemption.candidates import TIME_TO_STOP, Timing
 from quotagate.engine.preemption.obstacles import Obstacles, describe
 from quotagate.engine.preemption.patience import with_patience
-from quotagate.engine.preemption.plans import Plan, Plans
+from quotagate.engine.preemption.plans import Plan, Plans, Times
 from quotagate.engine.preemption.rules import tier_of
 from quotagate.engine.preemption.search import Pausable
 from quotagate.engine.preemption.victims import Victim
@@ -134,16 +135,11 @@ class Preemptor:
 
     def _find(self, verdict: Verdict, clock: Clock, obstacles: Obstacles) -> Pausable[Plan | None]:
         cache, request = self._cache, verdict.request
-        delay = request.quota.inherited("reclaim_delay") if cache.tree.terms else None
-        delay = cache.policy.reclaim_delay if delay is None else delay
+        delay, tier = reclaim_delay(request), tier_of(request, verdict.entitlement)
         since = cache.now if clock.planned is None else clock.planned
-        due = max(since + delay, cache.now)
-        tier, deadline = tier_of(request, verdict.entitlement), cache.policy.reclaim_deadline
-        if deadline is not None:
-            deadline = clock.entitled + deadline if tier <= Tier.SCARCE_MIN else None
-        if deadline is not None:
-            due = max(min(due, deadline), cache.now)
-        plan = yield from self.plans.find(request, tier, due, deadline, obstacles)
+        deadline = deadline_of(request) if tier <= Tier.SCARCE_MIN else None
+        times = Times(delay, max(since + delay, cache.now), deadline)
+        plan = yield from self.plans.find(request, tier, times, obstacles)
         return plan and with_patience(plan, since, delay, deadline)
 
     def _nominate(self, waiter: Waiter, plan: Plan, clock: Clock, delay: Reason) -> None:
@@ -182,6 +178,8 @@ class Preemptor:
         nomination = Nomination(
             number, nodes, plan.tier, victims, cache.now, due, delay, plan.gone_at, plan.is_patient
         )
+        if plan.awaits_deadline:
+            nomination.budgets = cache.budgets.allowed_for(victims)
         self._plan_of[nomination] = plan
         cache.nominate(nomination)
         for record in filter(cache.ledger.has, victims) if plan.timing.forced else ():
@@ -201,7 +199,9 @@ class Preemptor:
             wait = due - (clock.planned or cache.now)
             gap = max(wait / _PATIENT_LOOKS, _PATIENT_GAP) if plan.is_patient else _REPLAN_EVERY
             replan = max(cache.now + gap, plan.timing.due)
-            self._queue.reviews.set(waiter, due if due - replan < 1 else replan)
+            # A new plan may have other victims, and they must have time for their notice.
+            is_too_late = due - replan <= max(reclaim_delay(request), 1)
+            self._queue.reviews.set(waiter, due if is_too_late else replan)
 
     def _carry_out(self, waiter: Waiter, nomination: Nomination) -> list[Evict]:
         cache, queue, plan = self._cache, self._queue, self._plan_of[nomination]
@@ -262,11 +262,11 @@ class Preemptor:
                 cache.remove(record)
                 continue
             eviction = _eviction(record, plan.request, victim)._replace(whole=is_whole)
-            if timing.forced:
-                left, pod = max(math.floor(timing.horizon - cache.now), 1), record.pod
+            if timing.forced_at is not None:
+                left, pod = max(math.floor(timing.horizon - cache.now), TIME_TO_STOP), record.pod
                 is_slow = (pod.grace_ends or cache.now + pod.grace) > cache.now + left
-                is_last = timing.horizon <= cache.now
-                eviction = eviction._replace(grace=left if is_slow else None, force=is_last)
+                force = timing.forced_at <= cache.now and not record.quota.keeps_budgets
+                eviction = eviction._replace(grace=left if is_slow else None, force=force)
             yield self._evictor.evict(record, eviction, insist=bool(gangs), is_reclaim=is_reclaim)
 
 
@@ -282,7 +282,7 @@ def _search_key(waiter: Waiter, verdicts: list[Verdict]) -> Hashable:
 def _delay_of(plan: Plan) -> Reason:
     if plan.ready_at <= plan.timing.due or plan.is_patient:
         return Reason.RECLAIM_PLANNED
-    return Reason.RECLAIM_DEADLINE if plan.timing.forced else Reason.MIN_RUN_TIME
+    return Reason.RECLAIM_DEADLINE if plan.awaits_deadline else Reason.MIN_RUN_TIME
 
 
 def _is_worth_holding(plan: Plan, waiter: Waiter, queue: Queue) -> bool:
@@ -313,6 +313,11 @@ def _eviction(record: PodRecord, owner: Request, victim: Victim) -> Evict:
         message += f", whose priority {first.pod.priority} in the same quota is above its own"
     elif victim.candidate.trespasser:
         message += f": its node is in the pool of quota {owner.quota.name}"
+    elif not victim.candidate.holds_devices and owner.first.holds_devices:
+        message += (
+            f": quota {owner.quota.name} needs the node for its devices, and no min of quota "
+            f"{quota} covers this pod"
+        )
     elif victim.candidate.preference.ground.only_above_min:
         message += (
             f": quota {owner.quota.name} is within its min, and quota {quota} is above its own"

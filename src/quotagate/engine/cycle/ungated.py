@@ -26,12 +26,15 @@ class UngatedPods:
 
     def note(self, record: PodRecord) -> bool:
         """Call after each change to a pod. Says whether it was one of these, and now has a node."""
+        if self._cache.policy.is_system(record.pod.namespace):
+            return False
         if record.state is State.UNMANAGED:
             self._pending[record] = None
             return False
         was_pending = record in self._pending
         self.forget(record)
-        return was_pending and record.state is State.BOUND and record.is_managed
+        has_landed = was_pending and record.state is State.BOUND
+        return has_landed and record.is_managed and not record.pod.adopted
 
     def forget(self, record: PodRecord) -> None:
         self._pending.pop(record, None)

@@ -5,7 +5,8 @@ It is admitted when, for one choice of flavors:
 1. no policy has stopped its quota;
 2. its non-preemptible pods fit within min, and its member stays within the member max;
 3. there is room under its quota's max, each ancestor's, and the capacity;
-4. each pod has a node that `filters` allows, or an autoscaler has headroom to add one;
+4. each pod has a node that `filters` allows, or an autoscaler has headroom to add one, or it asks
+   for nothing that its quota limits and can be left to the scheduler with no exclusion;
 5. it stays within its quota's share, unless leftovers are lent.
 
 Room must be free both now and once leaving pods have gone and nominated ones have started.
@@ -16,6 +17,7 @@ from quotagate.engine.cache.nodes import fits
 from quotagate.engine.cache.nominations import Overlay
 from quotagate.engine.cache.pods import Workload
 from quotagate.engine.fit import quota
+from quotagate.engine.fit.exclusions import needed_exclusion
 from quotagate.engine.fit.growth import growth_serves, headroom
 from quotagate.engine.fit.nodes import (
     EVERYWHERE,
@@ -98,8 +100,15 @@ def _fit(request: Request, view: WhatIf, for_loans: Overlay | None, may_grow: bo
         return blocked(Reason.OVER_SHARE, ((), ()))
     if (places := _places(request, view)) is not None:
         return Assignment(request, entitlement, view, places)
+    may_grow = may_grow and _could_use_new_nodes(request)
     if may_grow and (places := _places_beside_growth(request, view)) is not None:
         return Assignment(request, entitlement, view, places, for_growth=True)
+    if may_grow and not (request.needs or request.released):
+        # No quota is at stake, so an autoscaler should see it even if no capacity is declared.
+        if (until := needed_exclusion(request, view)) is None:
+            places = place_some(request, view, True, EVERYWHERE)
+            return Assignment(request, entitlement, view, places, for_growth=True)
+        return blocked(Reason.NO_NODE, ((), (*_node_thresholds(request, view, False), until)))
     return blocked(Reason.NO_NODE, ((), _node_thresholds(request, view, as_borrower)))
 
 
@@ -126,13 +135,15 @@ def _places(request: Request, view: WhatIf) -> Places | None:
     return place(request, view, at_once=True)
 
 
+def _could_use_new_nodes(request: Request) -> bool:
+    """A daemon is made for one node. Nothing can ask an autoscaler for nodes in one domain."""
+    spec = request.gang and request.gang.spec
+    return not (request.first.pod.daemon or (spec and spec.topology_required))
+
+
 def _places_beside_growth(request: Request, view: WhatIf) -> Places | None:
     cache = request.cache
     if not (cache.policy.capacity or cache.flavors.by_name or cache.tree.pools):
-        return None
-    spec = request.gang and request.gang.spec
-    if spec and spec.topology_required:
-        # Nothing can ask an autoscaler for nodes that share a domain, whichever it may be.
         return None
     places = place_some(request, view, True, EVERYWHERE)
     return places if growth_serves(request, places) else None

@@ -162,7 +162,7 @@ def _place_within(request: Request, view: WhatIf, at_once: bool, within: NodeSet
 
 def _nodes_to_try(pod_set: PodSet, view: WhatIf, within: NodeSet) -> Iterator[NodeInfo]:
     nodes, need, among = view.cache.nodes, pod_set.need, pod_set.nodes & within
-    packed = [resource for resource in nodes.fullness.packed if resource in need]
+    packed = nodes.fullness.packs(pod_set.pods[0].pod.placement, need)
     if not packed:
         return view.worth_a_look(among, need)
 

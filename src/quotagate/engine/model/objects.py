@@ -5,7 +5,7 @@ from enum import Enum, auto
 from types import MappingProxyType
 from typing import NamedTuple
 
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts, is_device
 from quotagate.engine.model.selectors import ANYWHERE, Placement, Selector, Taint
 
 ROOT_QUOTA = "koordinator-root-quota"
@@ -13,7 +13,12 @@ SYSTEM_QUOTA = "koordinator-system-quota"
 DEFAULT_QUOTA = "koordinator-default-quota"
 RESERVED_QUOTAS = (ROOT_QUOTA, SYSTEM_QUOTA, DEFAULT_QUOTA)
 
+KUBE_SYSTEM = "kube-system"
+
 MAX_DEPTH = 100
+
+# That of the class system-cluster-critical. No class of an admin's can reach it.
+CRITICAL_PRIORITY = 2_000_000_000
 
 NO_LABELS: Mapping[str, str] = MappingProxyType({})
 
@@ -160,10 +165,14 @@ class Pod(NamedTuple):
     preemptible: bool = True
     # False under `preemptionPolicy: Never`.
     may_displace: bool = True
-    # DaemonSet and mirror pods: counted, never gated or evicted.
+    # Mirror pods, and DaemonSets' pods in system namespaces: counted, never gated or evicted.
     exempt: bool = False
-    # System-critical: never evicted.
+    # System-critical, and in a system namespace: never evicted.
     critical: bool = False
+    # A tenant's DaemonSet made it, for one node.
+    daemon: bool = False
+    # A tenant's daemon or critical pod that was let in unchecked. It is evicted only to make room.
+    adopted: bool = False
     # It names a scheduler that is not there, so nobody is evicted for it.
     blocked_elsewhere: bool = False
     # Why an admission check, or a fault in reading the pod, keeps it gated.
@@ -202,6 +211,11 @@ class Pod(NamedTuple):
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def is_agent(self) -> bool:
+        """A DaemonSet's pod that asks for no device, such as a log shipper."""
+        return self.daemon and not any(n and is_device(r) for r, n in self.requests.items())
 
 
 class DisruptionBudget(NamedTuple):

@@ -3,6 +3,10 @@
 from typing import Literal, NamedTuple
 
 from quotagate.engine.model.amounts import NOTHING, Amounts
+from quotagate.engine.model.objects import KUBE_SYSTEM
+
+# In `Policy.pack`: every device that a quota names.
+AUTO = "auto"
 
 
 class Policy(NamedTuple):
@@ -24,6 +28,10 @@ class Policy(NamedTuple):
     pods_in_parents: bool = False
     # Whether pods of the default quota are gated against its `max`.
     cap_default_quota: bool = False
+    # Whether the default and system quotas are closed, even while they are not stored.
+    restrict_namespaces: bool = True
+    # Besides kube-system. Their pods may name any quota.
+    system_namespaces: tuple[str, ...] = ()
 
     reclaim: Literal["share", "min", "off"] = "share"
     displace: bool = True
@@ -40,10 +48,13 @@ class Policy(NamedTuple):
     # The API server gives a create 34 seconds.
     reservation_timeout: float = 40
     # An owner within its min waits at most this long for borrowers to leave.
-    reclaim_deadline: float | None = None
+    reclaim_deadline: float | None = 900
     # Pods that ask for one of these resources are steered to the fullest node that fits.
-    pack: tuple[str, ...] = ()
+    pack: tuple[str, ...] = (AUTO,)
 
     @property
     def lends_leftovers(self) -> bool:
         return self.lend_leftovers and self.revoke_after is None
+
+    def is_system(self, namespace: str) -> bool:
+        return namespace == KUBE_SYSTEM or namespace in self.system_namespaces

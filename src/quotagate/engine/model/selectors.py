@@ -129,6 +129,8 @@ class Placement(NamedTuple):
     # From its volumes and devices. Each is read as `affinity` is, but no terms match no node.
     also: tuple[tuple[Selector, ...], ...] = ()
     peers: Peers | None = None
+    # It asks to be spread, or prefers some nodes, so packing leaves it alone.
+    has_preferences: bool = False
 
     def allows(self, name: str, labels: Mapping[str, str], taints: tuple[Taint, ...]) -> bool:
         """Whether the node would do, leaving aside the pods on it and around it."""

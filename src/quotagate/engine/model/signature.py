@@ -37,5 +37,6 @@ def signature_of(pod: Pod, quota: str) -> Signature:
         pod.gang and (pod.namespace, pod.gang, pod.role, pod.leader),
         pod.max_run_time,
         pod.grace,
+        pod.daemon,
     )
     return Signature(quota, pod.priority, frozenset(pod.requests.items()), pod.placement, rest)

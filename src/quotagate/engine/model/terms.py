@@ -30,6 +30,8 @@ class Terms(NamedTuple):
     max_run_time: float | None = None
     reclaim_delay: float | None = None
     min_run_time: float | None = None
+    # Whether its pods' disruption budgets hold even at the reclaim deadline. Inherited too.
+    keep_budgets: bool | None = None
 
 
 NO_TERMS = Terms()

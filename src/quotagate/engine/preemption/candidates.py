@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -27,6 +28,8 @@ from quotagate.engine.queue.backoff import BackoffTable
 
 # For one group of pods: the sizes of workload, and grounds, for which its candidate is kept.
 _MOST_REMEMBERED = 16
+# What a victim still gets of its grace period at the reclaim deadline.
+TIME_TO_STOP = 30
 
 
 class Ground(NamedTuple):
@@ -41,9 +44,20 @@ class Ground(NamedTuple):
 _ground = lru_cache(Ground)
 
 
+class Harm(IntEnum):
+    """What an eviction costs besides work. Any victim that does less harm goes first."""
+
+    NONE = 0
+    # Its job may fail or end, or its node loses an agent.
+    FRAGILE = 1
+    GRACE_CUT_SHORT = 2
+    BUDGET_OVERRULED = 3
+
+
 class Preference(NamedTuple):
     """Lower is evicted first. Among equals, the one that loses least work is."""
 
+    harm: Harm
     ground: Ground
     on_node: bool
     priority: int
@@ -52,11 +66,20 @@ class Preference(NamedTuple):
 class Timing(NamedTuple):
     # No victim is evicted before `due`, and each must be gone by `horizon`.
     due: float
-    horizon: float
-    # The reclaim deadline: grace periods are cut to the horizon, and budgets are passed over.
-    forced: bool = False
+    horizon: float = math.inf
+    # The reclaim deadline: grace periods are cut to the horizon, and from this time on, which is
+    # `TIME_TO_STOP` before that, disruption budgets are overruled.
+    forced_at: float | None = None
     # Whether room that is held for later than the horizon counts as taken already.
     cautious: bool = False
+    spares_fragile: bool = False
+
+    @property
+    def forced(self) -> bool:
+        return self.forced_at is not None
+
+    def forced_from(self, time: float) -> "Timing":
+        return self._replace(forced_at=time, horizon=time + TIME_TO_STOP)
 
 
 @dataclass(eq=False)
@@ -82,14 +105,18 @@ class Candidate:
     first: int = 0
 
     def __post_init__(self) -> None:
-        ground, on_node, priority = self.preference
+        harm, ground, on_node, priority = self.preference
         since = self.choices[0][0].pod.since or math.inf
-        self.cheapness = (*ground, on_node, priority, -since, -self.size)
+        self.cheapness = (harm, *ground, on_node, priority, -since, -self.size)
 
     @cached_property
     def relief(self) -> ByAccount:
         """What any one choice frees at each level. Most candidates are never asked."""
         return summed_upward(_charge_of(self.choices[0]))
+
+    @cached_property
+    def holds_devices(self) -> bool:
+        return any(record.holds_devices for record in self.choices[0])
 
     @cached_property
     def core(self) -> ByAccount:
@@ -130,12 +157,42 @@ class Candidates:
         self._passed_over: set[PodRecord] = set()
         # The earliest time by which a pod that was left out as too slow would be gone.
         self.next_horizon = math.inf
+        # Whether candidates are as other searches would have them, so that they can be shared.
+        self._is_usual = not (timing.forced or timing.spares_fragile or self._cache.tree.pools)
 
     def ground(self, quota: Quota) -> Ground | None:
         """None if the quota owes nothing. This is only a first sieve: the rules judge each set."""
         if quota not in self._grounds:
             self._grounds[quota] = self.ground_in(self._view, quota)
         return self._grounds[quota]
+
+    def ground_of(self, record: PodRecord) -> Ground | None:
+        return self.ground(record.quota) or self.ground_by_itself(record)
+
+    def ground_by_itself(self, record: PodRecord) -> Ground | None:
+        """For a pod that holds no device, and stands in the way of devices within a min."""
+        quota = record.quota
+        if not self.rights.for_devices or quota in self._own or quota.parent is None:
+            return None
+        usage = self._view.usage_of
+        charged = [account for r, account in quota.accounts.items() if record.amounts.get(r)]
+        is_covered = charged and all(usage(a) + a.planned <= a.min for a in charged)
+        if is_covered or record.holds_devices:
+            return None
+        return _ground(self.rights.share_first, self._distance_to(quota))
+
+    def can_go(self, record: PodRecord) -> bool:
+        return can_be_evicted(self._cache, record, for_devices=self.rights.for_devices)
+
+    def harm_to(self, record: PodRecord) -> Harm:
+        pod, budgets = record.pod, self._cache.budgets
+        if self.timing.forced:
+            keys = () if budgets.is_spent_on(record) else budgets.covering(record)
+            if len(keys) > 1 or not all(map(budgets.left, keys)) or self._is_refused(record):
+                return Harm.BUDGET_OVERRULED
+            if self.gone_at(record) > self.timing.horizon:
+                return Harm.GRACE_CUT_SHORT
+        return Harm.FRAGILE if pod.fragile or (pod.daemon and pod.is_agent) else Harm.NONE
 
     def pass_over(self, records: Iterable[PodRecord] | None) -> None:
         """Leave these out as well, to see whether others would do better. None ends that."""
@@ -171,26 +228,34 @@ class Candidates:
             return False
         if record in self._passed_over or not self.is_available(record):
             return False
-        if not self.timing.forced and (gone_at := self.gone_at(record)) > self.timing.horizon:
+        timing = self.timing
+        if timing.spares_fragile and self.harm_to(record) is Harm.FRAGILE:
+            return False
+        gone_at = self.gone_at(record)
+        if timing.forced:
+            # The deadline cuts a grace period short, but never a minimum run time.
+            gone_at = min(gone_at, self.ready_at(record) + TIME_TO_STOP)
+        if gone_at > timing.horizon:
             self.next_horizon = min(self.next_horizon, gone_at)
             return False
         return pod.gang is None or record.gang_key not in self._own_gangs
 
     def among(self, records: Iterable[PodRecord]) -> list[Candidate]:
         """Cheapest first."""
-        grouping = Grouping(self._cache, (r for r in records if self.ground(r.quota)))
+        owing = filter(self.ground_of, records)
+        grouping = Grouping(self._cache, owing, for_devices=self.rights.for_devices)
         return sorted(self._from(grouping.groups.values()), key=cheapness)
 
     def with_pod(self, record: PodRecord) -> list[Candidate]:
         """The pod by itself, and with all that must go with it."""
-        if not (self.ground(record.quota) and can_be_evicted(self._cache, record)):
+        if not (self.ground_of(record) and self.can_go(record)):
             return []
         return [] if record.placeholder else self._from([Alike([record])])
 
     def of(self, quota: Quota) -> Sequence[Candidate]:
         """Most quotas have not changed since the last search, and offer the same candidates."""
         cache, grouping = self._cache, grouping_of(self._cache, quota)
-        is_special = cache.tree.terms or cache.tree.pools or cache.policy.min_run_time
+        is_special = cache.tree.terms or cache.policy.min_run_time or not self._is_usual
         if is_special or self._backoff.entries or self._passed_over or quota in self._own:
             return self._from(grouping.groups.values())
         if (key := (self.ground(quota), self._scale_key)) not in grouping.derived:
@@ -209,7 +274,7 @@ class Candidates:
 
     def _from(self, groups: Iterable[Alike]) -> list[Candidate]:
         found: dict[Candidate | None, None] = {}
-        may_keep = not (self._cache.tree.pools or self._passed_over)
+        may_keep = self._is_usual and not self._passed_over
         for group in groups:
             parts, first = [group], group[0]
             refused = self._backoff.entries and [*filter(self._is_refused, group)]
@@ -265,7 +330,7 @@ class Candidates:
             for gang in group:
                 # A member that another plan counts on makes the gang wait for that plan.
                 own = list(gang.each(*LIVE, Phase.HELD))
-                members += (record for record in own if can_be_evicted(self._cache, record))
+                members += filter(self.can_go, own)
                 needed = Counter({role.name: role.minimum for role in gang.roles})
                 for record in sorted(own, key=lambda r: (not r.pod.leader, r.order)):
                     needed[role := gang.role_of(record).name] -= 1
@@ -302,7 +367,7 @@ class Candidates:
             others = [other for key in keys for other in cache.claims.holders(key)]
             if record not in pods and record.gang_key:
                 others += (r for g in cache.gangs.group(record.gang_key) for r in g.each(*LIVE))
-            if wanted.intersection(keys) or not can_be_evicted(cache, record):
+            if wanted.intersection(keys) or not self.can_go(record):
                 return []
             added = [r for r in dict.fromkeys(others) if r not in found and self.is_available(r)]
             found.update(dict.fromkeys(added))
@@ -312,15 +377,16 @@ class Candidates:
     def _candidate(self, pods: Workload, returning: Workload) -> Candidate | None:
         cache, request = self._cache, self._request
         ground, on_node, priority, size = None, False, pods[0].pod.priority, 0
-        won, own, trespasser, under_two = None, True, False, None
+        won, own, trespasser, under_two, harm = None, True, False, None, Harm.NONE
         budgets: list[BudgetKey] = []
         for record in pods:
             if record.quota not in self._own:
                 if record.quota.is_unsettled:
                     return None
                 own = False
-            if (each := self.ground(record.quota)) and (ground is None or each < ground):
+            if (each := self.ground_of(record)) and (ground is None or each < ground):
                 ground = each
+            harm = max(harm, self.harm_to(record))
             on_node, priority = on_node or bool(record.pod.node), max(priority, record.pod.priority)
             size += self.size_of(record.amounts)
             if record.win and (rank := cache.wins.rank_of(record)):
@@ -333,7 +399,7 @@ class Candidates:
         if ground is None:
             return None
         shield = under_two or next(filter(self._is_refused, pods), None)
-        preference = Preference(ground, on_node, priority)
+        preference = Preference(harm, ground, on_node, priority)
         return Candidate(preference, [pods], size, budgets, returning, shield, won, own, trespasser)
 
     def _is_refused(self, record: PodRecord) -> bool:
@@ -346,11 +412,7 @@ class Candidates:
             return Ground(False, 0) if rights.displaces else None
         if quota.parent is None or not (rights.by_share or rights.by_min):
             return None
-        distance = MAX_DEPTH + 1
-        for level in quota.path:
-            if level in self._distances:
-                distance = self._distances[level]
-                break
+        distance = self._distance_to(quota)
         # Its pods may be on the nodes of the owner's pool, whatever its share of its own tree.
         if distance > MAX_DEPTH and self._request and self._cache.tree.pool_of(self._request.quota):
             return Ground(False, 0)
@@ -361,6 +423,12 @@ class Candidates:
             if usage(account) + account.planned > account.min:
                 return _ground(rights.share_first, distance)
         return None
+
+    def _distance_to(self, quota: Quota) -> int:
+        for level in quota.path:
+            if level in self._distances:
+                return self._distances[level]
+        return MAX_DEPTH + 1
 
 
 def _is_single(record: PodRecord) -> bool:

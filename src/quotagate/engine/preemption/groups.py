@@ -26,7 +26,10 @@ class Alike(list[PodRecord]):
 
 
 class Grouping:
-    def __init__(self, cache: Cache, records: Iterable[PodRecord]) -> None:
+    def __init__(
+        self, cache: Cache, records: Iterable[PodRecord], *, for_devices: bool = False
+    ) -> None:
+        self._for_devices = for_devices
         # Whatever a search has worked out from all of the groups, until one of them changes.
         self.derived: dict[Hashable, Any] = {}
         self.budgets_seen = cache.budgets.changes
@@ -45,7 +48,8 @@ class Grouping:
                     changed[old] = Alike(self.groups[old])
                 changed[old].remove(record)
         for record in filter(belongs.get, belongs):
-            if can_be_evicted(cache, record) and not record.placeholder:
+            can_go = can_be_evicted(cache, record, for_devices=self._for_devices)
+            if can_go and not record.placeholder:
                 key = self.keys[record] = _likeness(cache, record)
                 if key not in changed:
                     changed[key] = Alike(self.groups.get(key, ()))
@@ -81,6 +85,8 @@ def _likeness(cache: Cache, record: PodRecord) -> Hashable:
         record.nomination,
         record.is_leaving,
         record.was_evicted,
+        record.pod.fragile,
+        record.pod.adopted,
         record.pod.shared_claims and record,
         cache.budgets.covering(record),
     )

@@ -16,7 +16,7 @@ from quotagate.engine.model.amounts import Amounts, add_to
 from quotagate.engine.preemption.candidates import Candidate, Candidates, cheapness
 from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.prospects import Prospects
-from quotagate.engine.preemption.rules import can_be_evicted, must_displace, outranks, tier_of
+from quotagate.engine.preemption.rules import must_displace, outranks, tier_of
 from quotagate.engine.preemption.search import Found, Pausable, Search
 from quotagate.engine.preemption.survey import Survey, survey
 from quotagate.engine.preemption.victims import Cost, Victim, VictimSet, cost_of
@@ -239,16 +239,18 @@ class Planner:
 
     def _could_still_clear(self, view: WhatIf, info: NodeInfo, need: Amounts) -> bool:
         """The victims so far may have used up what the quotas on this node owe."""
-        free = dict(view.free_on(info))
+        free, candidates = dict(view.free_on(info)), self._candidates
         for record in info.pods:
-            is_owed = self._candidates.ground_in(view, record.quota)
+            is_owed = candidates.ground_in(view, record.quota) or candidates.ground_by_itself(
+                record
+            )
             if is_owed and record not in view.gone:
                 add_to(free, footprint(record.requests))
         return fits(need, free)
 
     def _could_lift(self, conflict: Conflict) -> bool:
-        pods = (r for r in conflict.pods if can_be_evicted(self._cache, r))
-        return sum(bool(self._candidates.ground(r.quota)) for r in pods) >= conflict.excess
+        pods = filter(self._candidates.can_go, conflict.pods)
+        return sum(bool(self._candidates.ground_of(r)) for r in pods) >= conflict.excess
 
     def _on(self, chosen: VictimSet, info: NodeInfo) -> list[Candidate]:
         """Pods that a rule is about are not like the others, so each is a candidate by itself."""

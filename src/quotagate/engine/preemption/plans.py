@@ -14,7 +14,7 @@ from quotagate.engine.fit.quota import entitlement_of
 from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.verdict import Entitlement
 from quotagate.engine.fit.whatif import Load, WhatIf
-from quotagate.engine.preemption.candidates import Candidates, Timing
+from quotagate.engine.preemption.candidates import TIME_TO_STOP, Candidates, Timing
 from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.planner import Draft, Findings, Planner
 from quotagate.engine.preemption.prospects import Prospects
@@ -26,10 +26,20 @@ from quotagate.engine.queue.pending import Queue
 
 # Victims that are gone this long after the plan is due count as equally quick.
 _PROMPT = 60
+# Victims that are gone within this time come before quicker ones whose job may fail.
+_WORTH_WAITING = 900
 # A plan that loses more hours than this gives way to one that loses so many times less.
 _DEAR, _FAR_LESS = 1, 4
 # Pods of the owner times victims, up to which it is placed anew to see whether one can be spared.
 _MOST_REPLACED = 256
+
+
+class Times(NamedTuple):
+    # The reclaim delay, and when it is over for this workload.
+    notice: float
+    due: float
+    # Only for a workload within its min.
+    deadline: float | None
 
 
 class Plan(NamedTuple):
@@ -47,6 +57,8 @@ class Plan(NamedTuple):
     size: int = 1
     is_patient: bool = False
     lacked: frozenset[str] = frozenset()
+    # It evicts only once disruption budgets are overruled.
+    awaits_deadline: bool = False
 
     def hours_lost(self, at: float) -> float:
         """Other quotas' work up to that time, as if the victims were as large as the workload."""
@@ -67,46 +79,82 @@ class Plans:
         self._queue.horizons.forget()
 
     def find(
-        self, request: Request, tier: Tier, due: float, deadline: float | None, obstacles: Obstacles
+        self, request: Request, tier: Tier, times: Times, obstacles: Obstacles
     ) -> Pausable[Plan | None]:
-        """Slow victims, and slow pods that are leaving anyway, count only if no quick ones do."""
-        now = self._cache.now
-        last = math.inf if deadline is None else max(deadline, now)
-        horizon, slowest = min(due + _PROMPT, last), None
+        """A plan that overrules nothing; or else one that the deadline allows, if there is one."""
+        if times.deadline is None:
+            return (yield from self._unforced(request, tier, times.due, math.inf, obstacles))[0]
+        last = first = max(times.deadline, times.due + TIME_TO_STOP)
         while True:
-            plan, later = yield from self._by(request, tier, Timing(due, horizon), obstacles)
-            if plan is not None:
+            plan, later = yield from self._unforced(request, tier, times.due, last, obstacles)
+            if plan is None:
+                plan, forced = yield from self._forced(request, tier, times, last, obstacles)
+                later = min(later, forced)
+            if plan is not None or later == math.inf:
                 return plan
-            if later > last or later == math.inf:
-                break
-            if slowest is None:
-                # No use in going step by step if even the slowest victims would not do.
-                slowest, _ = yield from self._by(request, tier, Timing(due, last), obstacles)
-                if slowest is None:
-                    break
-            horizon = min(max(later, now + 2 * (horizon - now)), last)
-        if deadline is not None:
-            timing = Timing(min(due, last), last, forced=True)
-            slowest, _ = yield from self._by(request, tier, timing, obstacles)
-            if slowest is None and self._cache.nominations.by_readiness.first_after(last):
-                timing = timing._replace(cautious=True)
-                slowest, _ = yield from self._by(request, tier, timing, obstacles)
-            own = [at for at, _, r in self._cache.leaving.after(last) if r.quota in request.quotas]
-            if slowest is None and own:
-                # They count against its min until they have gone, and no deadline hurries them.
-                return (yield from self.find(request, tier, due, own[-1], obstacles))
-        return slowest
+            # No deadline hurries a minimum run time, or pods that leave and owe nothing.
+            if last == first:
+                at_last, _ = yield from self._forced(request, tier, times, math.inf, Obstacles())
+                slowest, _ = yield from self._by(request, tier, Timing(times.due), obstacles)
+                if not (at_last or slowest):
+                    return None
+            last = max(later, first + 2 * (last - first), last + 1)
 
     def again(self, plan: Plan) -> Plan | None:
         """The plan as it stands now that it is due, without the victims that it can spare."""
         now = self._cache.now
         timing = plan.timing._replace(due=now)
-        if not timing.forced:
+        if timing.forced_at is not None:
+            timing = timing.forced_from(max(timing.forced_at, now))
+        else:
             timing = timing._replace(
                 horizon=max(timing.horizon, plan.gone_at) + now - plan.timing.due
             )
         draft = _draft_of(plan)
         return self._confirm(plan.request, plan.claimed, draft, timing, Obstacles(), is_due=True)
+
+    def _unforced(
+        self, request: Request, tier: Tier, due: float, last: float, obstacles: Obstacles
+    ) -> Pausable[tuple[Plan | None, float]]:
+        """Rather than put a job at risk, wait a while longer for other victims."""
+        plan, later = yield from self._soonest(request, tier, Timing(due, last), obstacles)
+        if plan and any(v.candidate.preference.harm and not v.candidate.own for v in plan.victims):
+            timing = Timing(due, min(last, due + _WORTH_WAITING), spares_fragile=True)
+            version = self._cache.version
+            other, _ = yield from self._soonest(request, tier, timing, Obstacles())
+            if other or version == self._cache.version:
+                return other or plan, later
+            plan = self._confirm(request, tier, _draft_of(plan), plan.timing, obstacles)
+        return plan, later
+
+    def _soonest(
+        self, request: Request, tier: Tier, limit: Timing, obstacles: Obstacles
+    ) -> Pausable[tuple[Plan | None, float]]:
+        """Slow victims, and slow pods that are leaving anyway, count only if no quick ones do."""
+        now, last = self._cache.now, limit.horizon
+        horizon, slowest = min(limit.due + _PROMPT, last), None
+        while True:
+            timing = limit._replace(horizon=horizon)
+            plan, later = yield from self._by(request, tier, timing, obstacles)
+            if plan is not None or later > last or later == math.inf:
+                return plan or slowest, later
+            if slowest is None:
+                # No use in going step by step if even the slowest victims would not do.
+                slowest, beyond = yield from self._by(request, tier, limit, obstacles)
+                if slowest is None:
+                    return None, beyond
+            horizon = min(max(later, now + 2 * (horizon - now)), last)
+
+    def _forced(
+        self, request: Request, tier: Tier, times: Times, last: float, obstacles: Obstacles
+    ) -> Pausable[tuple[Plan | None, float]]:
+        """Its victims have all of their notice and their time to stop, even if that is too late."""
+        due = self._cache.now + times.notice
+        timing = Timing(due).forced_from(max(last - TIME_TO_STOP, due))
+        plan, later = yield from self._by(request, tier, timing, obstacles)
+        if plan is None and self._cache.nominations.by_readiness.first_after(timing.horizon):
+            plan, _ = yield from self._by(request, tier, timing._replace(cautious=True), obstacles)
+        return plan, later
 
     def _by(
         self, request: Request, tier: Tier, timing: Timing, obstacles: Obstacles
@@ -116,7 +164,7 @@ class Plans:
         view = self._view(request, tier, timing)
         left = worthwhile(request, view, entitlement_of(request, view))
         while left:
-            if (rights := left.pop(0)).displaces and timing.forced:
+            if (rights := left.pop(0)).displaces and (timing.forced or timing.spares_fragile):
                 continue
             plan, next_horizon = yield from self._with(rights, request, tier, timing, obstacles)
             by_min = next((each for each in (rights, *left) if each.by_min), None)
@@ -261,8 +309,9 @@ class Plans:
         entitlement, timing = entitlement_of(request, chosen.view), candidates.timing
         pods = list(chosen.victim_of)
         ready_at = min(max(map(candidates.ready_at, pods), default=timing.due), timing.horizon)
-        if timing.forced and chosen.is_shielded():
-            ready_at = timing.horizon
+        overrules_at = timing.forced_at if timing.forced and chosen.is_shielded() else None
+        awaits_deadline = overrules_at is not None and overrules_at > ready_at
+        ready_at = max(ready_at, overrules_at or ready_at)
         gone = [r.pod.grace_ends or ready_at + (r.pod.grace if r.pod.node else 0) for r in pods]
         # It may also count on pods that are leaving anyway.
         gone += [self._cache.leaving.last_by(timing.horizon) or timing.due]
@@ -277,6 +326,7 @@ class Plans:
             ready_at,
             min(gone_at, timing.horizon) if timing.forced else gone_at,
             sum(map(candidates.size_of, request.amounts.values())),
+            awaits_deadline=awaits_deadline,
         )
 
 

@@ -11,6 +11,7 @@ from quotagate.engine.fit.quota import entitlement_of
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Verdict
 from quotagate.engine.fit.whatif import WhatIf
+from quotagate.engine.model.amounts import is_device
 from quotagate.engine.preemption.rules import rights_of, tier_of
 
 
@@ -60,9 +61,11 @@ class Prospects:
         }
         asked = frozenset((a.resource, a.resource in covered) for a in request.needs)
         if asked not in self._owing:
-            self._owing[asked] = frozenset(
-                quota for name, by_min in asked for quota in self.over(name, by_min=by_min)
-            )
+            quotas = [quota for name, by_min in asked for quota in self.over(name, by_min=by_min)]
+            if any(name and is_device(name) for name in covered):
+                trees = (quota for quota in cache.tree.quotas.values() if quota.parent)
+                quotas += (quota for quota in trees if quota.runs_pods_without_devices)
+            self._owing[asked] = frozenset(quotas)
         owing = self._owing[asked]
         if cache.tree.pool_of(request.quota):
             return frozenset(cache.tree.quotas.values())

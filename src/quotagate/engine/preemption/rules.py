@@ -4,7 +4,8 @@ A workload that does not fit may evict a pod if:
 
 1. the pod can be evicted at all (`can_be_evicted`);
 2. it has a right to a resource that it lacks (`rights_of`), and the pod's quota owes that resource
-   even with the other victims gone (`owes`); or the pod is of its own quota and of lower priority;
+   even with the other victims gone (`owes`); or its min covers the devices that it asks for, and
+   the pod holds none and no min covers it; or the pod is of its own quota and of lower priority;
 3. it would not be borrowing something that the pod has a right to (`standoff`);
 4. it has not won room and lost it before, or else it outranks the pod's own win (`outranks`).
 
@@ -37,15 +38,18 @@ class Rights(NamedTuple):
     must_reach_share: bool = False
     # Whether the search tries quotas above their share before those that are only above their min.
     share_first: bool = True
+    # Its min covers its devices, so no pod keeps it from them by holding cores, memory or a port.
+    for_devices: bool = False
 
     @property
     def displaces(self) -> bool:
         return self.displaces_below > -math.inf
 
 
-def can_be_evicted(cache: Cache, record: PodRecord) -> bool:
+def can_be_evicted(cache: Cache, record: PodRecord, *, for_devices: bool = False) -> bool:
+    """A non-preemptible pod is within its min, unless it asks for nothing that a min covers."""
     return (
-        record.pod.preemptible
+        (record.pod.preemptible or (for_devices and record.is_unlimited))
         and not record.pod.critical
         and record.admitted_at is not None
         and record.state <= State.BOUND
@@ -95,7 +99,8 @@ def rights_of(request: Request, entitlement: Entitlement, view: WhatIf) -> list[
             rights.append(Rights(by_share))
         # Shares know nothing of nodes or disruption budgets, so a min reaches further.
         if tier <= Tier.SCARCE_MIN and within_min:
-            rights.append(Rights(by_share, within_min))
+            for_devices = request.quota.limits_a_device(within_min)
+            rights.append(Rights(by_share, within_min, for_devices=for_devices))
     if displaces and lowest < (priority := request.priority):
         rights.append(Rights(displaces_below=priority, must_reach_share=not policy.lends_leftovers))
         if reclaims and policy.reclaim == "share":
@@ -123,8 +128,10 @@ class Judge:
         # Whether the victims of later plans count as staying, as they do when a plan is due.
         self._unplanned = unplanned
 
-    def owes(self, core: ByAccount, lacking: Collection[str]) -> bool:
+    def owes(self, core: ByAccount, lacking: Collection[str], *, holds_devices: bool) -> bool:
         """Whether a victim that came back with `core` would be borrowing something in `lacking`."""
+        if self._rights.for_devices and not holds_devices and not self._is_within_min(core):
+            return True
         guaranteed = {
             self._flavored[account.resource]
             for account, amount in core.items()
@@ -155,6 +162,9 @@ class Judge:
         for account in core:
             yield account
             yield from takewhile(lambda level: level not in self._asked, account.levels[1:])
+
+    def _is_within_min(self, core: ByAccount) -> bool:
+        return bool(core) and not any(self._above(a, amount, "min") for a, amount in core.items())
 
     def _above(self, account: Account, core: int, bound: str) -> bool:
         """At every level below the one shared with the owner: a subtree protects its pods."""

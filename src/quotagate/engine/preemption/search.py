@@ -88,7 +88,8 @@ class Search:
         return [step.taken for step in path if step.taken and step.taken in self.chosen.victims]
 
     def _is_no_better(self, path: list[_Step], victim: Victim, best: Cost) -> bool:
-        if (victim.candidate.preference, victim.work, len(victim.records)) >= best:
+        preference = victim.candidate.preference
+        if (preference, bool(preference.harm), victim.work, len(victim.records)) >= best:
             return True
         # A whole gang takes the place of those of its members that were chosen singly.
         pods = set(victim.records)

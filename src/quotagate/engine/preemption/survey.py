@@ -7,14 +7,14 @@ from quotagate.engine.cache.nodes import NodeInfo, NodeSet
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts
-from quotagate.engine.preemption.candidates import Candidates, Ground, Preference
+from quotagate.engine.preemption.candidates import Candidates, Ground, Harm, Preference
 from quotagate.engine.preemption.search import Pausable
 from quotagate.engine.preemption.victims import Cost
 
 # Cheapest first, as a heap.
 Survey = list[tuple[Cost, NodeSet]]
 
-_NOBODY = Cost(Preference(Ground(False, 0), False, 0), 0, 0)
+_NOBODY = Cost(Preference(Harm.NONE, Ground(False, 0), False, 0), 0, 0, 0)
 _PODS_BETWEEN_PAUSES = 512
 
 
@@ -44,10 +44,10 @@ def _estimate(
     gaps = {r: gap for r, n in need.items() if (gap := n - sum([f.get(r, 0) for f in free])) > 0}
     if not gaps:
         return _NOBODY
-    work, evicted, gangs = 0.0, 0, set()
+    work, evicted, harmed, gangs = 0.0, 0, 0, set()
     amounts, size = None, 0
     # Every pod of the cluster may come through here, so this loop calls and copies little.
-    for ground, on_node, priority, age, _, record in _cheapest_first(view, candidates, infos):
+    for harm, ground, on_node, priority, age, _, record in _cheapest_first(view, candidates, infos):
         if not candidates.is_available(record):
             continue
         requests, helps, is_enough = record.requests, False, True
@@ -66,21 +66,24 @@ def _estimate(
             amounts, size = record.amounts, candidates.size_of(record.amounts)
         work += count * (age + 1) * size if on_node else 0
         evicted += count
+        harmed += bool(harm and count)
         if is_enough:
-            return Cost(Preference(ground, on_node, priority), work, evicted)
+            return Cost(Preference(harm, ground, on_node, priority), harmed, work, evicted)
     return None
 
 
 def _cheapest_first(
     view: WhatIf, candidates: Candidates, infos: list[NodeInfo]
-) -> list[tuple[Ground, bool, int, float, int, PodRecord]]:
+) -> list[tuple[Harm, Ground, bool, int, float, int, PodRecord]]:
     """The pods of quotas that owe, each after its preference, its age and its number."""
-    now, ground_of, pods = view.cache.now, candidates.ground, []
+    now, pods = view.cache.now, []
+    ground_of, harm_to, forced = candidates.ground_of, candidates.harm_to, candidates.timing.forced
     for info in infos:
         for record in info.pods:
             pod = record.pod
-            if pod.preemptible and (ground := ground_of(record.quota)):
+            if (ground := ground_of(record)) and (pod.preemptible or candidates.can_go(record)):
+                harm = harm_to(record) if forced or pod.fragile or pod.daemon else Harm.NONE
                 on_node = pod.node is not None
                 age = now - pod.since if on_node and pod.since else 0
-                pods.append((ground, on_node, pod.priority, age, record.number, record))
+                pods.append((harm, ground, on_node, pod.priority, age, record.number, record))
     return sorted(pods)

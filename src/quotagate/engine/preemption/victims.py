@@ -10,7 +10,7 @@ from quotagate.engine.cache.gangs import Gang
 from quotagate.engine.cache.pods import PodRecord, Workload
 from quotagate.engine.fit.filters import Conflict, conflicts
 from quotagate.engine.fit.whatif import Load, WhatIf
-from quotagate.engine.model.amounts import Amounts, count_in
+from quotagate.engine.model.amounts import Amounts, count_in, is_device
 from quotagate.engine.model.objects import Role
 from quotagate.engine.preemption.candidates import Candidate, Candidates, Preference, spare_members
 from quotagate.engine.preemption.obstacles import Obstacles
@@ -19,7 +19,8 @@ from quotagate.engine.preemption.rules import Judge
 # Among what a node is short of: how many pods must go for rules among pods to be met.
 PEERS = "(peers)"
 
-_Core = tuple[tuple[Account, int], ...]
+# What a victim would come back with, and whether it holds devices.
+_Core = tuple[tuple[tuple[Account, int], ...], bool]
 
 
 class Victim:
@@ -50,6 +51,8 @@ class Cost(NamedTuple):
     """Lower is better."""
 
     dearest: Preference
+    # The victims that lose more than their work.
+    harmed: int
     work: float
     pods: int
 
@@ -57,7 +60,8 @@ class Cost(NamedTuple):
 def cost_of(victims: Iterable[Victim]) -> Cost:
     each = list(victims)
     dearest = max(victim.candidate.preference for victim in each)
-    return Cost(dearest, sum(v.work for v in each), sum(len(v.records) for v in each))
+    harmed = sum(1 for victim in each if victim.candidate.preference.harm)
+    return Cost(dearest, harmed, sum(v.work for v in each), sum(len(v.records) for v in each))
 
 
 class VictimSet:
@@ -109,6 +113,9 @@ class VictimSet:
         if short and not any(resource in self._flavors for resource in short):
             # It lacks only what quotas do not count, such as a pod slot: any borrower may make way.
             lacking = list(self._flavors)
+        elif short and self._candidates.rights.for_devices:
+            # Nor does a borrower of devices keep them by taking the node's cores as well.
+            lacking = self._with_flavors([*short, *filter(is_device, self._flavors)])
         self._count_lacking(lacking, 1)
         self._lacked_by[record] = lacking
         return bool(short)
@@ -162,7 +169,7 @@ class VictimSet:
         self.victim_of.update(dict.fromkeys(victim.records, victim))
         self.view.remove(victim.load)
         self._count(victim.candidate, 1)
-        self._doubted.add(tuple(victim.candidate.core.items()))
+        self._doubted.add(_core_of(victim.candidate))
         for account in victim.load.charge:
             for level in account.levels:
                 self._doubted.update(self._judged_by.pop(level, ()))
@@ -222,7 +229,7 @@ class VictimSet:
         if candidate.own or candidate.trespasser or candidate.whole_gang:
             return False
         as_it_is, lacking = dict.fromkeys(candidate.core, 0), self.lacking
-        if not self._judge.owes(as_it_is, lacking):
+        if not self._judge.owes(as_it_is, lacking, holds_devices=candidate.holds_devices):
             return True
         if account := self._judge.standoff(as_it_is, self.borrowed & lacking):
             self.obstacles.standoff = account
@@ -236,16 +243,19 @@ class VictimSet:
             return False
         if any(count > spare_members(*role) for role, count in self._thinned.items()):
             return False
-        for core in map(dict, self._cores) if (borrowed := self.borrowed & lacking) else ():
-            if account := self._judge.standoff(core, borrowed):
+        for core, _ in self._cores if (borrowed := self.borrowed & lacking) else ():
+            if account := self._judge.standoff(dict(core), borrowed):
                 obstacles.standoff = account
                 return False
-        if self._candidates.timing.forced:
-            return True
-        for candidate in self._shielded:
+        shielded = list(self._shielded)
+        overspent = [key for key, count in self._spent.items() if count > budgets.left(key)]
+        if self._candidates.timing.forced and (shielded or overspent):
+            kept = [each for each in self.taken if _keeps_budgets(each)]
+            shielded = [each for each in shielded if each in kept]
+            overspent = [key for key in overspent if any(key in each.budgets for each in kept)]
+        for candidate in shielded:
             obstacles.shield = candidate.shield
             return False
-        overspent = [key for key, count in self._spent.items() if count > budgets.left(key)]
         obstacles.budgets.update(dict.fromkeys(overspent))
         return not overspent
 
@@ -255,7 +265,7 @@ class VictimSet:
             self._premises, self._doubted = premises, set(self._cores)
         for key in list(self._doubted):
             if key in self._cores:
-                if not self._judge.owes(core := dict(key), lacking):
+                if not self._judge.owes(core := dict(key[0]), lacking, holds_devices=key[1]):
                     return False
                 for level in self._judge.levels_read(core):
                     self._judged_by.setdefault(level, set()).add(key)
@@ -282,10 +292,18 @@ class VictimSet:
     def _count(self, candidate: Candidate, sign: int) -> None:
         count_in(self.taken, candidate, sign)
         if not (candidate.own or candidate.trespasser):
-            count_in(self._cores, tuple(candidate.core.items()), sign)
+            count_in(self._cores, _core_of(candidate), sign)
         if candidate.shield is not None:
             count_in(self._shielded, candidate, sign)
         if candidate.elastic_in is not None:
             count_in(self._thinned, candidate.elastic_in, sign)
         for key in candidate.budgets:
             count_in(self._spent, key, sign)
+
+
+def _core_of(candidate: Candidate) -> _Core:
+    return tuple(candidate.core.items()), candidate.holds_devices
+
+
+def _keeps_budgets(candidate: Candidate) -> bool:
+    return any(record.quota.keeps_budgets for record in candidate.choices[0])

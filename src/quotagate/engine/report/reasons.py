@@ -7,9 +7,11 @@ from quotagate.engine.cache.nodes import fits
 from quotagate.engine.cache.nominations import Nomination
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cache.shares import floor, runtime
+from quotagate.engine.fit.nodes import place
 from quotagate.engine.fit.quota import borrows_meanwhile
-from quotagate.engine.fit.request import Request
+from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.verdict import Assignment, Blocked
+from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts, format_amount, format_amounts, total
 from quotagate.engine.model.decisions import Limit, Reason, Wait
 from quotagate.engine.model.wording import instant, some_of
@@ -31,8 +33,19 @@ def why(queue: Queue, record: PodRecord) -> Wait | None:
     if refusal := queue.backoff.get(record, queue.cache.now):
         return refusal
     if record.is_admitted:
-        return Wait(Reason.UNSCHEDULABLE, f"{_UNSCHEDULABLE}; a node has room for it now")
+        return Wait(Reason.UNSCHEDULABLE, f"{_UNSCHEDULABLE}; {_about_its_node(queue, record)}")
     return _not_queued(queue, record)
+
+
+def _about_its_node(queue: Queue, record: PodRecord) -> str:
+    """For a released pod that is in no queue: it has a node in view, or is not ours to place."""
+    if not queue.cache.policy.check_nodes:
+        return "see the scheduler's events"
+    if record.slot is None:
+        request = requests_of(queue.cache, (record,))[0]
+        if place(request, WhatIf(queue.cache), at_once=True) is None:
+            return no_node(request, even_empty=False)
+    return "a node has room for it now"
 
 
 def _why_of(queue: Queue, waiter: Waiter, record: PodRecord) -> Wait:
@@ -107,7 +120,7 @@ def _nominated(queue: Queue, nomination: Nomination) -> Wait:
     if nomination.delay is Reason.QUEUED:
         return Wait(Reason.QUEUED, f"{held}; waiting for pods released before it to get nodes")
     if nomination.due is None:
-        leaving = f"evicted {names}" if victims else "pods that are leaving anyway"
+        leaving = names if victims else "pods that are leaving anyway"
         return Wait(Reason.RECLAIMING, f"{held}; waiting for {leaving} to stop", victims=victims)
     cause = {
         Reason.MIN_RUN_TIME: "once the minimum run time is over",
@@ -116,6 +129,11 @@ def _nominated(queue: Queue, nomination: Nomination) -> Wait:
     }.get(nomination.delay, "after the reclaim delay")
     if nomination.is_patient and nomination.delay is Reason.RECLAIM_PLANNED:
         cause += ", which is longer since hours of their work would be lost"
+    if nomination.budgets and nomination.delay is Reason.RECLAIM_DEADLINE:
+        namespace = next(iter(nomination.budgets))[0]
+        budgets = [f"{namespace}/{name}" for of, name in nomination.budgets if of == namespace][:2]
+        plural = "s" if len(budgets) > 1 else ""
+        cause += f", which overrules PodDisruptionBudget{plural} {' and '.join(budgets)}"
     message = f"{held}; {names} will be evicted at {instant(nomination.due)}, {cause}"
     return Wait(nomination.delay, message, victims=victims, due=nomination.due)
 
@@ -249,6 +267,8 @@ def _why_nobody_is_evicted(queue: Queue, waiter: Waiter, blocked: Blocked) -> st
         return "nobody is evicted for it, since the scheduler that it names is not running"
     if rejection := queue.rejection_of(waiter):
         return rejection.message
+    if not (blocked.request.needs or blocked.request.released or waiter.workload[0].pod.daemon):
+        return "it is not left to the scheduler, which could preempt for it or give it held room"
     if policy.reclaim == "off":
         return "reclaim is off, so it waits for borrowers to finish"
     if policy.guarantee_usage or not policy.enforce_runtime:

@@ -6,11 +6,14 @@ import logging
 from quotagate.engine.model.decisions import Reason, Release
 from quotagate.kube.client import Client, Patch
 from quotagate.kube.errors import ApiError, KubeError, NotLeading
+from quotagate.kube.objects import Json
 from quotagate.kube.resources import PODS
 from quotagate.manifests import keys
 from quotagate.manifests.durations import format_duration
+from quotagate.manifests.objects import PodObject, typed
+from quotagate.manifests.placement import read_placement
 from quotagate.manifests.profiles import is_confined
-from quotagate.manifests.stamp import Stamp, ungating_patch
+from quotagate.manifests.stamp import stamp_for, ungating_patch
 from quotagate.manifests.steering import steering
 from quotagate.service import clock
 from quotagate.service.control.exclusions import Exclusions
@@ -25,8 +28,21 @@ _RETRY_SECONDS = 1
 _WORTH_RETRYING = (401, 408, 409, 429)
 
 
-def _steers(release: Release) -> bool:
-    return bool(release.avoid or release.require or release.prefer or release.prefer_node)
+def _needs_stored_pod(release: Release) -> bool:
+    """A patch replaces a list of affinity terms as a whole, so it must know those that are there.
+
+    A pod that can preempt must also still be as it was when its node was found.
+    """
+    pod = release.pod
+    extends_terms = release.prefer_node and pod.placement.has_preferences
+    can_preempt = pod.may_displace and pod.priority > 0
+    return bool(release.avoid or release.require or release.prefer or extends_terms or can_preempt)
+
+
+def _was_narrowed(release: Release, stored: Json) -> bool:
+    """Whoever may patch a gated pod may rule out more nodes for it."""
+    now, then = read_placement(typed(stored, PodObject).spec), release.pod.placement
+    return (now.node_selector, now.affinity) != (then.node_selector, then.affinity)
 
 
 class Releases:
@@ -66,7 +82,7 @@ class Releases:
         patch = ungating_patch(pod.uid)
         if not pod.tickets:
             # A gate that came with the manifest has no stamp, and a restart must see the release.
-            patch["metadata"]["annotations"] = {keys.ADMISSION: str(Stamp())}
+            patch["metadata"]["annotations"] = {keys.ADMISSION: str(stamp_for(pod))}
         if pod.max_run_time:
             # On the pod, where the guards keep it from being raised once others count on it.
             limit = format_duration(pod.max_run_time)
@@ -74,16 +90,20 @@ class Releases:
         if pod.quota and not pod.labels.get(keys.QUOTA_NAME):
             # It is its owner's, which was not yet known when the pod was created.
             patch["metadata"]["labels"] = {keys.QUOTA_NAME: pod.quota}
-        pool = self._view.profiles.selector_of(release.quota)
-        if _steers(release) or (pool and not is_confined(pod.placement, pool)):
+        pool = () if pod.daemon else self._view.profiles.selector_of(release.quota)
+        if _needs_stored_pod(release) or (pool and not is_confined(pod.placement, pool)):
             nodes = self._view.books.engine.nodes if release.avoid else []
             exclusion = await self._exclusions.of(release, nodes, pool)
-            # A patch replaces a list of affinity terms as a whole.
             stored = await self._client.get(PODS, pod.name, pod.namespace)
             if {"name": keys.GATE} not in stored["spec"].get("schedulingGates", ()):
                 return
+            if _was_narrowed(release, stored):
+                self._refused(release, "its node selector or affinity had changed meanwhile")
+                return
             patch["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"]
             patch["spec"] |= steering(stored["spec"], release, pool + exclusion)
+        elif release.prefer_node:
+            patch["spec"] |= steering({}, release)
         path = PODS.path(pod.name, pod.namespace)
         await self._client.request("PATCH", path, patch, content_type=Patch.STRATEGIC.value)
 
@@ -98,5 +118,8 @@ class Releases:
             asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.submit, release)
         else:
             self._metrics.refused_writes.labels("release").inc()
-            self._view.books.engine.release_refused(release.pod.uid, str(error), clock.now())
-            self._view.books.stirred.notify()
+            self._refused(release, str(error))
+
+    def _refused(self, release: Release, cause: str) -> None:
+        self._view.books.engine.release_refused(release.pod.uid, cause, clock.now())
+        self._view.books.stirred.notify()

@@ -122,7 +122,7 @@ GOVERNED_PODS = _only_if(f"!({_PLAIN_STATUS}) && !({_TRUSTED_RELEASE})") | _poli
         _refusal(
             f"!{_of_daemon_set('object')} || (!({_CREATING}) && {_of_daemon_set('oldObject')})"
             f" || request.userInfo.username in {_literal(DAEMON_SET_CONTROLLERS)}",
-            "no quota holds a DaemonSet's pod, so only the DaemonSet controller may make one",
+            "a DaemonSet's pod has rules of its own, so only the DaemonSet controller may make one",
         ),
         _refusal(
             f"!({_CREATING}) || !object.metadata.?annotations[?'{keys.MIRROR}'].hasValue()"

@@ -41,6 +41,7 @@ class Guards:
     def __init__(self, view: ClusterView, home: str, *, fail_open: bool) -> None:
         self._view = view
         self._home = home
+        self._exempt = selections.exempt_namespaces(view.books.policy)
         self._fail_open = fail_open
         self._open_to: dict[str, frozenset[str] | None] = {}
         self._needed = deletions.Dependencies()
@@ -118,18 +119,16 @@ class Guards:
         books = self._view.books
         everywhere = books.policy.cap_default_quota
         bound = None if everywhere else selections.bound_namespaces(books.engine)
-        return selections.guarded_selections(self._home, bound)
+        return selections.guarded_selections(self._exempt, bound)
 
     def _anywhere(self) -> list[Selection]:
-        exempt = selections.exempt_namespaces(self._home)
-        return [Selection("", selections.namespaces("NotIn", exempt), [])]
+        return [Selection("", selections.namespaces("NotIn", self._exempt), [])]
 
     def _shut_out(self) -> list[Selection]:
         def of(quota: str) -> Selection:
             allowed, where = self._open_to.get(quota), None
             if allowed is not None:
-                exempt = selections.exempt_namespaces(self._home)
-                where = selections.namespaces("NotIn", allowed | exempt)
+                where = selections.namespaces("NotIn", allowed | self._exempt)
             return Selection(quota, where, [selections.label("In", [quota])])
 
         return [of(quota) for quota in _CLOSABLE]

@@ -69,6 +69,11 @@ _SPEC = fields(
     ),
     reclaimDelay=about(STRING, f"How long it waits before it takes its room back. {_INHERITED}"),
     minRunTime=about(STRING, f"How long its pods run before they may be evicted. {_INHERITED}"),
+    keepBudgets=about(
+        {"type": "boolean"},
+        "Whether its pods' PodDisruptionBudgets hold even at another quota's reclaim deadline. "
+        f"It can then keep what it has borrowed. {_INHERITED}",
+    ),
     windows=_list(
         _WINDOW,
         "Times when the quota has another min. That min comes before its siblings', and is not "

@@ -7,10 +7,12 @@ from typing import NamedTuple
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.objects import (
     DEFAULT_QUOTA,
+    KUBE_SYSTEM,
     RESERVED_QUOTAS,
     SYSTEM_QUOTA,
     namespaces_of,
 )
+from quotagate.engine.model.policy import Policy
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import Resource
 from quotagate.manifests import keys
@@ -38,18 +40,16 @@ def bound_namespaces(engine: Engine) -> set[str]:
     return {name for name in claimed if engine.membership(name, None).quota not in RESERVED_QUOTAS}
 
 
-def exempt_namespaces(home: str) -> set[str]:
-    # The namespace `default` is everybody's, even if quotagate was put there.
-    return {"kube-system", home} - {"default"}
+def exempt_namespaces(policy: Policy) -> set[str]:
+    return {KUBE_SYSTEM, *policy.system_namespaces}
 
 
-def guarded_selections(home: str, bound: Iterable[str] | None) -> list[Selection]:
+def guarded_selections(exempt: set[str], bound: Iterable[str] | None) -> list[Selection]:
     """The pods of a quota, or with None every pod.
 
     The API server parses a policy's selectors anew for each write, a kubelet's included, so the
     list of namespaces appears once.
     """
-    exempt = exempt_namespaces(home)
     anywhere, unlabelled = namespaces("NotIn", exempt), [label("DoesNotExist")]
     if bound is None:
         return [
@@ -63,9 +63,8 @@ def guarded_selections(home: str, bound: Iterable[str] | None) -> list[Selection
     ]
 
 
-def closed_selections(home: str, bound: Iterable[str]) -> list[Selection]:
+def closed_selections(exempt: set[str], bound: Iterable[str]) -> list[Selection]:
     """The pods of a quota, cut so that a pod which loses its label still matches where it did."""
-    exempt = exempt_namespaces(home)
     bound = set(bound) - exempt
     reserved = [DEFAULT_QUOTA, SYSTEM_QUOTA]
     names_one = [label("Exists"), label("NotIn", ["", *reserved])]

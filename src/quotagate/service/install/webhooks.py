@@ -43,6 +43,7 @@ _WRITTEN_BY_US = (
 class WebhookConfigurations:
     endpoint: Endpoint
     fail_open: bool
+    exempt: set[str]
     bundle: Callable[[], bytes]
     bound: Callable[[], Iterable[str]]
     phrase: Callable[[], str]
@@ -66,8 +67,7 @@ class WebhookConfigurations:
 
     def _pod_webhooks(self) -> list[Json]:
         """The API server calls them in this order."""
-        exempt = selections.exempt_namespaces(self.endpoint.namespace)
-        anywhere = selections.namespaces("NotIn", exempt)
+        anywhere = selections.namespaces("NotIn", self.exempt)
         copy = Selection("pod-is-a-copy", anywhere, [selections.label("In", [DONE], keys.REVIEW)])
         # The open ones also catch a pod whose namespace got its quota a moment ago, one whose
         # quota stands on its owner, and koord-scheduler's pods.
@@ -86,7 +86,7 @@ class WebhookConfigurations:
         return [self._closed(QUOTA_RULES_PATH, each, [_CREATE]) for each in unchecked]
 
     def _held(self) -> list[Selection]:
-        found = selections.closed_selections(self.endpoint.namespace, self.bound())
+        found = selections.closed_selections(self.exempt, self.bound())
         return [each for each in found if each.namespaces]
 
     def _closed(self, path: str, pods: Selection, rules: list[Json]) -> Json:

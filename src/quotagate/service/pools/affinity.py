@@ -12,7 +12,7 @@ from quotagate.service.view.cluster import ClusterView
 def confine_to_pool(view: ClusterView, pod: PodObject, membership: Membership) -> list[Json]:
     """A DaemonSet's pod is left alone: on the other nodes it would be Pending for ever."""
     selector = view.profiles.selector_of(membership.quota)
-    if not selector or view.reader.pod(pod).exempt:
+    if not selector or (read := view.reader.pod(pod)).exempt or read.daemon:
         return []
     affinity = with_required(decode(pod.spec.affinity, Json), selector)
     pod.spec.affinity = msgspec.Raw(msgspec.json.encode(affinity))

@@ -36,7 +36,8 @@ class Tenancy:
         spec = engine.quotas.get(quota)
         if spec and quota not in RESERVED_QUOTAS:
             users = {pod.namespace for pod in engine.pods(quota)}.union(before, also)
-            after = {*namespaces_of(spec), *(spec.open_to or ())}
+            # The namespace that only stores it is seldom a team's.
+            after = namespaces_of(spec) | (set(spec.open_to or ()) - {spec.namespace})
             after |= {each for each in users - after if _may_use(engine, each, quota)}
         if after:
             self._namespaces[quota] = after

@@ -149,6 +149,8 @@ class PodFeed(Feed[PodObject]):
         engine = self._books.engine
         if self._ahead_of_quota:
             self._ahead_of_quota.pop(pod.uid, None)
+        if pod.quota and pod.stage is not Stage.GATED and keys.QUOTA_NAME not in pod.labels:
+            pod = self._within_reach(pod)
         if (
             pod.stage is Stage.GATED
             and not engine.membership(pod.namespace, pod.quota).gated
@@ -158,6 +160,13 @@ class PodFeed(Feed[PodObject]):
             self._ahead_of_quota[pod.uid] = pod
         else:
             engine.set_pod(pod, clock.now())
+
+    def _within_reach(self, pod: Pod) -> Pod:
+        """Relabelling a job must not move its running pods into a quota that is closed to them."""
+        membership = self._books.engine.membership
+        is_refused = membership(pod.namespace, pod.quota).refusal is not None
+        has_its_own = membership(pod.namespace, None).gated
+        return pod._replace(quota=None) if is_refused and has_its_own else pod
 
     def _reconsider(self) -> None:
         held, self._ahead_of_quota, self._next_look = self._ahead_of_quota, {}, None

@@ -46,7 +46,7 @@ def may_use_quota(_: Request[PodObject], pod: Pod, membership: Membership) -> st
 
 
 def is_what_it_claims(request: Request[PodObject], pod: Pod, membership: Membership) -> str | None:
-    if not pod.exempt or not membership.gated:
+    if not (pod.exempt or pod.daemon) or not membership.gated:
         return None
     user = request.user_info.username
     if request.object and keys.MIRROR in request.object.metadata.annotations:
@@ -56,4 +56,4 @@ def is_what_it_claims(request: Request[PodObject], pod: Pod, membership: Members
         genuine = user in DAEMON_SET_CONTROLLERS
     if genuine:
         return None
-    return f"a {kind} is not held by quota {membership.quota}, so only {maker} may create one"
+    return f"quota {membership.quota} has other rules for a {kind}, so only {maker} may create one"

@@ -14,7 +14,7 @@ from quotagate.manifests.errors import InputError
 from quotagate.manifests.objects import PodObject, PodStatus
 from quotagate.manifests.pods import pod_warnings
 from quotagate.manifests.related import Joined
-from quotagate.manifests.stamp import Stamp
+from quotagate.manifests.stamp import Stamp, stamp_for
 from quotagate.service import clock
 from quotagate.service.view.cluster import ClusterView
 from quotagate.service.webhook.creation_limit import CreationLimit
@@ -146,7 +146,9 @@ class PodReviewer:
                 give_back(self._books, earlier.ticket)
         if genuine and membership.gated and (reserved := self._reserve(request, pod)):
             ticket, release = reserved
-            patch.append(_stamping(manifest, Stamp(True, (*pod.tickets, ticket))))
+            patch.append(
+                _stamping(manifest, stamp_for(pod, fast=True, tickets=(*pod.tickets, ticket)))
+            )
             if pod.max_run_time:
                 limit = format_duration(pod.max_run_time)
                 patch.append({"op": "add", "path": _LIMIT_PATH, "value": limit})
@@ -159,7 +161,7 @@ class PodReviewer:
         tickets = pod.tickets
         if self._limit and genuine and not request.dry_run:
             tickets += (self._limit.expect(pod, membership),)
-        patch.append(_stamping(manifest, Stamp(False, tickets)))
+        patch.append(_stamping(manifest, stamp_for(pod, tickets=tickets)))
         if pod.stage is not Stage.GATED:
             patch.append(_gating(manifest))
         if membership.refusal:
@@ -216,6 +218,12 @@ class PodReviewer:
             return refuse(f"the pod cannot be resized: {pod.veto}")
         if not grows:
             return PASSED
+        is_released = pod.stage is not Stage.GATED or self._books.engine.is_admitted(pod.uid)
+        if is_released and not pod.node and pod.may_displace and pod.priority > 0:
+            return refuse(
+                "the pod has yet to get its node, and the scheduler could preempt other pods for "
+                "its new size: resize it once it has a node"
+            )
         if not (genuine and self._may_admit()):
             return refuse(f"the pod would grow within quota {membership.quota}, and {_NO_LEADER}")
         try:

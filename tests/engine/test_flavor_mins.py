@@ -1,0 +1,72 @@
+"""A flavor's min holds at every level of the tree."""
+
+import pytest
+
+from quotagate.engine.model.objects import Flavor
+from tests.engine.strict import DAY, HOUR, StrictPlay, selecting
+
+H100 = "flavor.quotagate.io/h100"
+
+
+def company():
+    """Two departments. Team ads, with no H100 min, holds all four H100 nodes."""
+    play = StrictPlay()
+    for model in ("h100", "a100"):
+        play.engine.set_flavor(Flavor(model, "gpu", (("model", model),)))
+        for index in range(4):
+            play.node(f"{model}-{index}", 8, labels={"model": model})
+    for name, parent, gpus, h100s in (
+        ("research", None, 32, 24),
+        ("vision", "research", 16, 16),
+        ("nlp", "research", 8, 8),
+        ("speech", "research", 8, 0),
+        ("product", None, 32, 8),
+        ("serving", "product", 16, 8),
+        ("ads", "product", 8, 0),
+    ):
+        minimum = {"gpu": gpus, H100: h100s}
+        play.quota(name, minimum, {"gpu": 64}, parent=parent, is_parent=parent is None)
+    play.returning = {"ads"}
+    for index in range(4):
+        play.add(f"hog{index}", "ads", 8, on=f"h100-{index}", placement=selecting(model="h100"))
+    return play
+
+
+@pytest.mark.parametrize(("team", "gpus"), [("vision", 1), ("vision", 8), ("serving", 8)])
+def test_idle_siblings_do_not_shrink_it(team, gpus):
+    play = company()
+    play.add("mine", team, gpus, placement=selecting(model="h100"))
+    assert play.engine.figures("vision").floor[H100] == 16
+    assert (play.wait(DAY).running("mine"), len(play.evicted)) == (["mine"], 1)
+
+
+def test_a_department_within_its_plain_min_gives_back_a_flavor_that_it_borrows():
+    play = company()
+    play.add("mine", "speech", 8, placement=selecting(model="h100"))
+    assert (play.wait(DAY).running("mine"), len(play.evicted)) == (["mine"], 1)
+
+
+def test_a_departments_own_flavor_min_protects_its_team():
+    play = company()
+    play.add_many("mine", 4, "speech", 8, placement=selecting(model="h100"))
+    play.add_many("more", 2, "vision", 8, placement=selecting(model="h100"))
+    assert len(play.wait(DAY).running("hog")) == 1
+
+
+def test_it_shrinks_when_the_room_is_not_there():
+    play = company()
+    for index in (2, 3):
+        play.delete(f"hog{index}")
+        play.engine.remove_node(f"h100-{index}")
+    assert [play.engine.figures(name).floor[H100] for name in ("vision", "nlp")] == [8, 4]
+
+
+def test_a_team_with_no_weight_gets_its_min_while_its_siblings_are_idle():
+    play = StrictPlay({"gpu": 8, "cpu": 1})
+    play.quota("department", 8, is_parent=True)
+    play.quota("idle", 4, parent="department")
+    play.quota("team", 4, parent="department", weight={"gpu": 0, "cpu": 1})
+    play.quota("other", 0)
+    play.add_many("borrower", 8, "other", on="n0")
+    play.add("mine", "team", 4)
+    assert play.wait(HOUR).running("mine") == ["mine"]
