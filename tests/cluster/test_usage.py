@@ -143,6 +143,20 @@ def test_25_hours_of_four_gpus_are_recalled_and_outlive_the_quota_and_an_uninsta
     assert cluster.list(CONFIG_MAPS, HOME, labels=LABEL) == []
 
 
+def test_a_pod_that_ran_and_finished_with_no_replica_up_is_counted(cluster):
+    cluster.node(gpu=8)
+    cluster.quota("team", {"gpu": 3})
+    start_recording(cluster, int(time.time()) - 600)
+    cluster.pod("done", "team", gpu=4, run_for="2s")
+    cluster.wait_state("Succeeded", "done")
+    status = cluster.get_pod("done")["status"]
+    times = status["startTime"], status["containerStatuses"][0]["state"]["terminated"]["finishedAt"]
+    began, ended = (int(datetime.fromisoformat(each).timestamp()) for each in times)
+    assert ended > began
+    cluster.serve(*OFTEN)
+    assert recorded_after(cluster, ended)[1] == (3 * (ended - began), ended - began)
+
+
 def test_records_of_a_later_release_are_left_alone(cluster):
     start_recording(cluster, 1000)
     later = {"metadata": {"annotations": {"quotagate.io/format": "2"}}}

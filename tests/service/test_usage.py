@@ -5,11 +5,12 @@ import pytest
 
 from quotagate.cli.usage_view import spreadsheet_cell
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.objects import Pod, QuotaSpec, Stage
+from quotagate.engine.model.objects import Flavor, Node, Pod, QuotaSpec, Stage
 from quotagate.engine.model.policy import Policy
 from quotagate.manifests.errors import InputError
 from quotagate.policies.rulings import at_once
 from quotagate.service.usage import records
+from quotagate.service.usage.finished import Finished
 from quotagate.service.usage.meter import Holding, Meter
 from quotagate.service.usage.readings import Readings
 from quotagate.service.usage.records import Index, LaterFormat, Stored
@@ -91,6 +92,23 @@ def test_a_pod_that_started_in_an_outage_counts_from_its_start():
     recall(meter, engine_running(*[NOON - 500] * 3, NOON + 70), "team", NOON + 100)
     meter.advance(NOON + 100)
     assert totals(meter)["team"] == {GPU: Split(300, 30)}
+
+
+def test_a_pod_that_finished_in_an_outage_counts_until_then_with_its_flavor():
+    meter, engine, four = Meter(NOON, {}), engine_running(NOON - 500), {GPU: 4}
+    engine.set_flavor(flavor := Flavor("h100", GPU, (("model", "H100"),)))
+    engine.set_node(Node("big", {GPU: 8}, labels={"model": "H100"}))
+    done = Pod("done", "ci", "done", four, four, Stage.SUCCEEDED, "big", "team", since=NOON - 500)
+    # The watch may not have shown a pod's end yet. It counts once.
+    finished = [Finished(done, NOON + 60), Finished(engine.pod("pod-0"), NOON + 100)]
+    meter.lose_sight(NOON, NOON + 100)
+    at_once(Readings(meter).recall(engine, "team", NOON + 100, finished))
+    meter.advance(NOON + 100)
+    assert totals(meter)["team"] == {GPU: Split(3 * 60 + 40, 2 * 60), flavor.key: Split(0, 240)}
+    [sheet] = meter.sheets.values()
+    held = {holder.namespace: each.used for holder, each in sheet.holders["lab", "team"].items()}
+    assert held == {"ns": {GPU: 100}, "ci": {GPU: 240, flavor.key: 240}}
+    assert sheet.flavors == {flavor.key: GPU}
 
 
 def test_a_successor_whose_clock_is_behind_counts_nothing_twice():

@@ -181,7 +181,8 @@ class Checker:
             self.counts["pods that got in unseen"] += 1
             over = [q for q in self._path(pod.quota) if self.used(q) > self.quotas[q].max]
             what = f"{pod.name} got in unseen" + (f", and took {over[0]} above max" if over else "")
-            self.breach("ceiling", what, self._if_deleted(WEBHOOK))
+            if over or self.deleted != WEBHOOK:
+                self.breach("ceiling", what, self._if_deleted(WEBHOOK))
             return
         self.counts["fast admissions" if pod.path == "fast" else "releases"] += 1
         if pod.quota in self.paused:

@@ -27,6 +27,16 @@ class Holding(NamedTuple):
     holders: Holders = MappingProxyType({})
 
 
+class Run(NamedTuple):
+    """One pod's time on its node."""
+
+    since: int
+    # None if it still runs.
+    end: int | None
+    holder: Holder
+    charge: Amounts
+
+
 class Meter:
     """Nothing before `until` is ever counted again, whatever a clock says."""
 
@@ -70,16 +80,22 @@ class Meter:
             self._sheet(day).note_gap(Gap(first, last))
 
     def recall(
-        self, path: Path, minimum: Amounts, pods: Iterable[tuple[int, Holder, Amounts]], now: int
+        self, path: Path, minimum: Amounts, runs: Iterable[Run], now: int
     ) -> Generator[None, None, None]:
-        """Count pods that run now, each since it got its node or since `until`."""
-        used: dict[str, int] = {}
-        for since, holder, charge in sorted(pods, key=itemgetter(0)):
-            add_to(used, charge)
-            self.hold(Holding(path, minimum, dict(used)), since)
+        """Count each pod since it got its node, or since `until`."""
+        changes: list[tuple[int, int, Amounts]] = []
+        for since, end, holder, charge in runs:
+            changes.append((since, 1, charge))
+            if end is not None:
+                changes.append((end, -1, charge))
             held = Held({name: amount for name, amount in charge.items() if amount}, {})
-            for day, first, last in by_day(max(since, self.until), now):
+            for day, first, last in by_day(max(since, self.until), now if end is None else end):
                 self._sheet(day).add_held(path, holder, held, last - first)
+            yield
+        used: dict[str, int] = {}
+        for at, sign, charge in sorted(changes, key=itemgetter(0)):
+            add_to(used, charge, sign)
+            self.hold(Holding(path, minimum, dict(used)), at)
             yield
 
     def _count(self, holding: Holding, start: int, end: int) -> None:

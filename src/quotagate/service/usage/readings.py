@@ -1,14 +1,16 @@
 """What the meter is told, read off the engine."""
 
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts, add_to
 from quotagate.engine.model.objects import MAX_DEPTH, RESERVED_QUOTAS, Pod
 from quotagate.engine.model.terms import NO_TERMS, Terms
-from quotagate.service.usage.meter import Holding, Meter
+from quotagate.manifests.flavors import has_labels
+from quotagate.service.usage.finished import Finished
+from quotagate.service.usage.meter import Holding, Meter, Run
 from quotagate.service.usage.sheets import Held, Holder, Holders, Path, divided
 
 # Finding who holds what means looking at every pod of a quota. This many take about 10 ms.
@@ -61,19 +63,42 @@ class Readings:
             self._hold(engine, name, now)
             yield
 
-    def recall(self, engine: Engine, name: str, now: int) -> Generator[None, None, None]:
-        """After a gap: a pod that holds a node now has held it ever since it got it."""
-        if not engine.has_pods(name):
+    def recall(
+        self, engine: Engine, name: str, now: int, finished: Sequence[Finished] = ()
+    ) -> Generator[None, None, None]:
+        """After a gap: a pod has held its node ever since it got it, or until it finished."""
+        if not (finished or engine.has_pods(name)):
             return
-        pods, path = list(engine.pods(name)), path_of(engine, name)
-        running: list[tuple[int, Holder, Amounts]] = []
+        pods = list(engine.pods(name)) if engine.has_pods(name) else []
+        path, runs = path_of(engine, name), dict[str, Run]()
         for alike, holder, charge in self._admitted(engine, name, pods):
-            began = (int(pod.since) for pod in alike if pod.node and pod.since)
-            running += ((min(since, now), holder, charge) for since in began)
+            began = {pod.uid: int(pod.since) for pod in alike if pod.node and pod.since}
+            runs |= {uid: Run(min(at, now), None, holder, charge) for uid, at in began.items()}
+            yield
+        label = self._member_label(engine, name)
+        for pod, end in finished:
+            if pod.since and pod.uid not in runs and (since := int(pod.since)) < min(end, now):
+                charge = self._charge_on_its_node(engine, pod)
+                runs[pod.uid] = Run(since, min(end, now), _holder_of(pod, label), charge)
             yield
         yield from self._find_holders(engine, name, pods)
-        yield from self._meter.recall(path, self._min(engine, name), running, now)
+        yield from self._meter.recall(path, self._min(engine, name), runs.values(), now)
         self._hold(engine, name, now)
+
+    def _charge_on_its_node(self, engine: Engine, pod: Pod) -> Amounts:
+        """Where flavors overlap, the node counts for the first by name."""
+        charge, node = dict(pod.charge), engine.node(pod.node or "")
+        unflavored = {resource for resource, amount in charge.items() if amount}
+        for _, flavor in sorted(engine.flavors.items()):
+            if flavor.resource in unflavored and node and has_labels(node, flavor):
+                unflavored.remove(flavor.resource)
+                charge[flavor.key] = charge[flavor.resource]
+                self._meter.flavors[flavor.key] = flavor.resource
+        return charge
+
+    def _member_label(self, engine: Engine, name: str) -> str:
+        along = (self._terms.get(each, NO_TERMS) for each in reversed(path_of(engine, name)))
+        return next((terms.members_by for terms in along if terms.members_by), "")
 
     def _find_holders(
         self, engine: Engine, name: str, pods: list[Pod]
@@ -96,22 +121,20 @@ class Readings:
         """In short runs of pods that are charged alike, with the charge of each."""
         if not pods or not engine.has_pods(name):
             return
-        along = (self._terms.get(each, NO_TERMS) for each in reversed(path_of(engine, name)))
-        label = next((terms.members_by for terms in along if terms.members_by), "")
+        label = self._member_label(engine, name)
         flavors = _flavors_in(engine, engine.own_used(name))
 
-        def likeness(pod: Pod) -> tuple[str, str, Amounts, tuple[str, ...]]:
-            member = pod.namespace if label == "namespace" else pod.labels.get(label, "")
-            return pod.namespace, member, pod.charge, engine.flavors_of(pod.uid) if flavors else ()
+        def likeness(pod: Pod) -> tuple[Holder, Amounts, tuple[str, ...]]:
+            return _holder_of(pod, label), pod.charge, engine.flavors_of(pod.uid) if flavors else ()
 
         for start in range(0, len(pods), _PODS_A_STEP):
             step = (
                 pod for pod in pods[start : start + _PODS_A_STEP] if engine.is_admitted(pod.uid)
             )
-            for (namespace, member, charge, names), alike in groupby(step, likeness):
+            for (holder, charge, names), alike in groupby(step, likeness):
                 keys = (FLAVOR_PREFIX + each for each in names)
                 kinds = {key: charge.get(flavors[key], 0) for key in keys if key in flavors}
-                yield list(alike), Holder(namespace, member), {**charge, **kinds}
+                yield list(alike), holder, {**charge, **kinds}
 
     def _hold(self, engine: Engine, name: str, now: int) -> None:
         if not engine.has_pods(name):
@@ -128,6 +151,12 @@ class Readings:
     def _min(self, engine: Engine, name: str) -> Amounts:
         spec = engine.quotas.get(name)
         return {**spec.min, **self._terms.get(name, NO_TERMS).min} if spec else NOTHING
+
+
+def _holder_of(pod: Pod, label: str) -> Holder:
+    return Holder(
+        pod.namespace, pod.namespace if label == "namespace" else pod.labels.get(label, "")
+    )
 
 
 def _flavors_in(engine: Engine, used: Amounts) -> dict[str, str]:

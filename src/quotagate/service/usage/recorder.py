@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack
 
 from quotagate.engine.engine import Engine
@@ -17,6 +18,7 @@ from quotagate.service.control.term import Term
 from quotagate.service.tasks import paced
 from quotagate.service.usage.archive import Archive
 from quotagate.service.usage.counters import exposition, summed
+from quotagate.service.usage.finished import Finished, finished_after
 from quotagate.service.usage.meter import Meter
 from quotagate.service.usage.readings import Readings
 from quotagate.service.usage.room import nearly_full
@@ -126,23 +128,39 @@ class _Recording:
         await self._publish(self._view.quota_names())
 
     async def _read(self) -> None:
-        now = int(clock.now())
-        if not self._view.current:
+        if not self._view.current or clock.now() - self._read_at > _LONGEST_SILENCE:
             self._watching = False
+        finished: list[Finished] = []
+        if self._view.current and not self._watching:
+            try:
+                finished = await finished_after(self._term.client, self._view.reader, self._read_at)
+            except KubeError as error:
+                self._failed(error)
+                return
+        if not self._view.current:
             return
+        now = int(clock.now())
         engine, rulings = self._view.books.engine, self._view.terms.rulings
         if rulings is not self._rulings:
             terms = {name: ruling.terms for name, ruling in rulings.items()}
             self._rulings, moved = rulings, self._readings.follow(terms)
             self._changed |= _with_descendants(engine, moved)
         names, self._changed = self._changed, set()
-        if not self._watching or now - self._read_at > _LONGEST_SILENCE:
+        if not self._watching:
             await asyncio.to_thread(self._meter.lose_sight, self._read_at, now)
-            names = self._view.quota_names()
-            await paced(step for n in names for step in self._readings.recall(engine, n, now))
+            await paced(self._recall(engine, finished, now))
         else:
             await paced(self._readings.take(engine, names, now))
         self._read_at, self._watching = now, True
+
+    def _recall(
+        self, engine: Engine, finished: list[Finished], now: int
+    ) -> Generator[None, None, None]:
+        by_quota = defaultdict(list)
+        for each in finished:
+            by_quota[engine.membership(each.pod.namespace, each.pod.quota).quota].append(each)
+        for name in self._view.quota_names():
+            yield from self._readings.recall(engine, name, now, by_quota[name])
 
     async def _finish(self) -> None:
         async with self._busy:

@@ -42,7 +42,7 @@ Holders = Mapping[Holder, Held]
 
 
 class Gap(NamedTuple):
-    """Nobody watched: only the pods that were still there afterwards are counted."""
+    """Nobody watched: only the pods that were still stored afterwards are counted."""
 
     start: int
     end: int
