@@ -75,6 +75,11 @@ def test_a_parent_and_its_child_may_use_different_names():
     assert started(*tree, *claiming(4)) == 2
 
 
+def test_a_declared_capacity_may_use_the_long_name():
+    given = [*HARDWARE, device_class(extended=GPU), quota("a", {}, {GPU: 4}), *claiming(4)]
+    assert len(plan(given, "--capacity", f"{DEVICES}=2")["start"]) == 2
+
+
 def test_a_policy_may_use_the_long_name():
     policy = {
         "apiVersion": "quotagate.io/v1alpha1",

@@ -6,6 +6,9 @@ import pytest
 
 from quotagate.kube import resources as kinds
 from quotagate.manifests.devices.naming import NAMES_ANNOTATION
+from quotagate.service.usage.sheets import Sheet, Split, day_of
+from tests.cluster.test_policies import set_policy, today
+from tests.cluster.test_usage import OFTEN, start_recording
 from tests.cluster.waiting import wait_for
 from tests.manifests.claimed import (
     DEVICES,
@@ -92,6 +95,11 @@ def test_quotas_hold_by_either_name_as_a_class_gains_and_loses_its_short_one(clu
     cluster.pods("long", 3, "long", spec=from_template("two"))
     cluster.wait_running("long", 2)
 
+    what_if = cluster.quotagate(
+        "plan", "--live", "-", "-o", "json", input=device_class(extended=GPU)
+    )
+    planned = json.loads(what_if.stdout)
+    assert (planned["quotas"]["long"]["used"], planned["start"]) == ({GPU: 4}, [])
     set_short_name(GPU)
     wait_used(cluster, "long", 4, GPU)
     cluster.pod("plain", "long", gpu=1)
@@ -112,9 +120,9 @@ def test_quotas_hold_by_either_name_as_a_class_gains_and_loses_its_short_one(clu
 
 
 def test_a_min_under_the_long_name_is_reclaimed_from_pods_that_use_the_short_one(cluster):
-    store(cluster, device_class(extended=GPU), resource_slice(cluster.node(), 4))
-    store(cluster, template("two", 2))
-    cluster.serve()
+    store(cluster, device_class(), resource_slice(cluster.node(), 8), template("two", 2))
+    cluster.serve("--capacity", f"{DEVICES}=4")
+    cluster.patch(kinds.DEVICE_CLASSES, DRIVER, {"spec": {"extendedResourceName": GPU}})
     cluster.quota("owner", {DEVICES: 2}, {DEVICES: 2})
     cluster.quota("borrower", {GPU: 0}, {GPU: 8})
     cluster.pods("borrower", 2, "borrower", gpu=2)
@@ -122,6 +130,17 @@ def test_a_min_under_the_long_name_is_reclaimed_from_pods_that_use_the_short_one
     cluster.pod("owner", "owner", spec=from_template("two"))
     cluster.wait_running("owner")
     assert len(cluster.evictions()) == 1
+
+
+def test_hours_recorded_under_the_long_name_still_count_toward_a_budget(cluster):
+    store(cluster, device_class(extended=GPU), resource_slice(cluster.node(), 4))
+    cluster.quota("a", {DEVICES: 0}, {DEVICES: 4})
+    now = today()
+    sheets = {day_of(now): Sheet({("a",): {DEVICES: Split(0, 3600 * 10)}})}
+    cluster.api.run(start_recording(cluster, now).save(now, sheets, None, keep_days=400))
+    cluster.serve(*OFTEN)
+    set_policy(cluster, "a", budget={"period": "month", "hours": {DEVICES: 10}})
+    wait_for(lambda: cluster.events("a", "BudgetSpent"))
 
 
 def test_selectors_steer_a_reclaim_and_a_worst_case_shrinks_once_allocated(cluster):

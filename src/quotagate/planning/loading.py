@@ -12,6 +12,7 @@ def load_engine(
     snapshot: Snapshot, quotas: Iterable[QuotaSpec], policy: Policy, now: float
 ) -> Engine:
     """An engine that knows every fact and has decided nothing. `Review.index` has the quotas."""
+    policy = snapshot.related.catalog.names.policy(policy)
     engine = Engine(policy if snapshot.nodes else policy._replace(check_nodes=False))
     for node in snapshot.nodes:
         engine.set_node(node)

@@ -8,6 +8,7 @@ from types import MappingProxyType
 
 from quotagate.engine.model.amounts import Amounts
 from quotagate.engine.model.objects import Flavor
+from quotagate.engine.model.policy import Policy
 from quotagate.manifests.annotations import parse_names
 from quotagate.manifests.devices.claims import ClassObject
 from quotagate.manifests.errors import within
@@ -73,6 +74,14 @@ class ClassNames:
     def renames(self, then: Mapping[str, str]) -> dict[str, str]:
         """Followed by the operator's own, which apply to pods and nodes in that order too."""
         return {alias: then.get(name, name) for alias, name in self._aliases.items()} | dict(then)
+
+    def policy(self, policy: Policy) -> Policy:
+        if self._aliases.keys().isdisjoint((*policy.capacity, *policy.pack)):
+            return policy
+        return policy._replace(
+            capacity=self._merged(policy.capacity, self._aliases),
+            pack=tuple(dict.fromkeys(map(self.counted_as, policy.pack))),
+        )
 
     def flavor(self, flavor: Flavor) -> Flavor:
         if not flavor.resource.endswith(CLASS_SUFFIX):

@@ -43,6 +43,7 @@ class ClusterView:
     ) -> None:
         self.books = books = Books(policy)
         self.reader = reader
+        self._policy_as_set = policy
         self.quotas = QuotaFeed(client, books, reader)
         self.pending = PendingWrites(self.quotas)
         self.owners = Owners(client, books, reader)
@@ -122,10 +123,15 @@ class ClusterView:
             partial(self._recount_every, recount_interval),
         )
 
-    def _read_limits_again(self) -> None:
+    async def _read_limits_again(self) -> None:
         for feed in (self.quotas, self.flavors, self.policies):
             feed.read_all_again()
         self.terms.outdate()
+        policy = self.reader.related.catalog.names.policy(self._policy_as_set)
+        if policy != self.books.policy:
+            await self._let_reservations_end()
+            self.books.policy = policy
+            self._rebuild()
 
     def _set_group(self, key: str) -> None:
         stored = self.groups.groups.get(key) or self.upstream_groups.groups.get(key)
@@ -153,13 +159,16 @@ class ClusterView:
             await asyncio.sleep(1)
             if abs(step := clock.step()) > _CLOCK_TOLERANCE_SECONDS:
                 log.warning("this machine's clock jumped by %+.0f s: rebuilding the books", step)
-                # Only this engine knows of the pods that are admitted and not yet stored.
                 self._resetting_clock = True
-                patience = self.books.policy.reservation_timeout
-                await wait_until(lambda: not self.books.engine.reservations, patience)
+                await self._let_reservations_end()
                 self._resetting_clock = False
                 clock.reset()
                 self._rebuild()
+
+    async def _let_reservations_end(self) -> None:
+        """Only this engine knows of the pods that are admitted and not yet stored."""
+        patience = self.books.policy.reservation_timeout
+        await wait_until(lambda: not self.books.engine.reservations, patience)
 
     def _rebuild(self) -> None:
         self.books.start_afresh()

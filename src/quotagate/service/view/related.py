@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from quotagate.kube.client import Client
@@ -95,7 +96,7 @@ class RelatedFeeds:
         self._catching_up = False
         self._wanted: set[Watcher[Any]] = set()
         # Has all else that names a resource read again.
-        self.on_renamed: Callable[[], None] = lambda: None
+        self.on_renamed: Callable[[], Awaitable[None]] = partial(asyncio.sleep, 0)
         related.defers_names = True
         pods.dependents.on_first_use = self.want
         self.want(CLASS)
@@ -162,7 +163,7 @@ class RelatedFeeds:
             async with self._books.turn:
                 names.enforce()
                 self._note(CLASSES_CHANGED)
-                self.on_renamed()
+                await self.on_renamed()
 
     async def _read_again(self) -> None:
         nodes, self._stale_nodes = self._stale_nodes, set()
