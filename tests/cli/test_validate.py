@@ -10,6 +10,7 @@ from tests.shared_data import shared_path
 
 CPU_GPU = {"cpu": 100, "nvidia.com/gpu": 8}
 STRICT = {"max-strict-check-resource-keys": '["cpu"]'}
+OPEN = {keys.ALLOWED_NAMESPACES: '["elsewhere"]'}
 USED = {"status": {"used": {"cpu": 5}}}
 
 
@@ -20,7 +21,7 @@ def parent(name, *bounds, **more):
 CLUSTER = [
     parent("top", 10),
     parent("mid", 6, parent="top"),
-    quota("leaf", 4, parent="mid", notes={"namespaces": '["x"]'}),
+    quota("leaf", 4, parent="mid", notes={"namespaces": '["x"]'} | OPEN),
     quota("solo"),
     quota(SYSTEM_QUOTA),
     pod("by-label", "elsewhere", metadata={"labels": {Q + "name": "leaf"}}),
@@ -110,7 +111,8 @@ def test_a_whole_tree_is_checked_in_any_order():
 
 
 def test_changes_that_need_an_order_pass_with_a_warning(against):
-    smaller = [parent("top", 2), parent("mid", 2, parent="top"), quota("leaf", 2, parent="mid")]
+    leaf = quota("leaf", 2, parent="mid", notes=OPEN)
+    smaller = [parent("top", 2), parent("mid", 2, parent="top"), leaf]
     result = run("validate", "-", *against(), given=smaller)
     assert result.exit_code == 0
     assert "apply again" in result.stderr

@@ -8,6 +8,7 @@ from quotagate.cli.options import with_settings
 from quotagate.cli.output import output_option, print_data, safe, warn
 from quotagate.cli.reading import read_files
 from quotagate.manifests.foreign import refuse_if_only_foreign
+from quotagate.planning.review import Finding
 from quotagate.planning.validation import Validation, Verdict
 from quotagate.settings import decisions
 from quotagate.settings.model import Values
@@ -16,6 +17,9 @@ _RULE_SETTINGS = (
     decisions.GUARANTEE_USAGE,
     decisions.CHANGE_RESOURCE_KEYS,
     decisions.PODS_IN_PARENTS,
+    decisions.CAPACITY,
+    decisions.RESTRICT_NAMESPACES,
+    decisions.SYSTEM_NAMESPACES,
 )
 
 
@@ -42,6 +46,7 @@ def command(
     \b
       quotagate validate quotas/
       kubectl get elasticquotas,pods -A -o yaml | quotagate validate team.yaml --against -
+      kubectl get eq,ns,nodes,pods,ds,deploy,sts,jobs,cronjobs -A -o yaml | quotagate validate -
       quotagate validate --against cluster.yaml --delete vision
     """
     if not files and not delete:
@@ -62,14 +67,22 @@ def command(
 def _print(verdict: Verdict, output: str) -> None:
     findings, policies = verdict.findings, verdict.policies
     if output != "text":
-        problems = [each.problem._replace(message=each.message)._asdict() for each in findings]
-        print_data({"problems": problems}, output)
+        print_data({"problems": list(map(_data, findings)), "notes": verdict.notes}, output)
         return
     for finding in findings:
         click.echo(f"{click.style(finding.problem.rule, fg='red')}: {safe(finding.message)}")
+        for fix in finding.fixes:
+            click.echo(click.style(f"  {safe(fix)}", fg="cyan"))
+    for note in verdict.notes:
+        click.echo(f"Note: {safe(note)}")
     found = _count(len(findings), "problem") if findings else "No problems"
     also = f" and {policies} {'policy' if policies == 1 else 'policies'}" if policies else ""
     click.echo(f"{found} in {_count(verdict.quotas, 'quota')}{also}.")
+
+
+def _data(finding: Finding) -> dict[str, object]:
+    problem = finding.problem._replace(message=finding.message)._asdict()
+    return problem | ({"fixes": finding.fixes} if finding.fixes else {})
 
 
 def _count(number: int, noun: str) -> str:

@@ -24,6 +24,8 @@ class Finding(NamedTuple):
     problem: Problem
     # The file, unless the change is a deletion.
     origin: str | None
+    # What puts it right, quoted for the shell. Any one will do.
+    fixes: tuple[str, ...] = ()
 
     @property
     def message(self) -> str:

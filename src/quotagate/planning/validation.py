@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from quotagate.manifests.documents import Warn
 from quotagate.manifests.files import Source
@@ -12,6 +12,7 @@ from quotagate.manifests.index import QuotaIndex
 from quotagate.manifests.related import CLASS, NAMESPACE
 from quotagate.planning import lapses
 from quotagate.planning.flavor_review import flavor_findings
+from quotagate.planning.held_back import HeldBack
 from quotagate.planning.outsized import outsized
 from quotagate.planning.policy_review import policy_findings
 from quotagate.planning.review import Finding, Review, pool_findings
@@ -82,9 +83,11 @@ class Validation:
         findings += self._check_flavors(change, review.index)
         findings += policy_findings(change, stored, review.index, time.time())
         findings += self._check_lapses(sources, change, before, review.index)
+        held_back, notes = self._check_workloads(sources, change, scene, before)
+        findings += held_back
         if review.order_matters and not findings:
             self._warn("some changes pass only after others: apply again until none is refused")
-        return Verdict(findings, len(change.quotas) + len(deletions), len(change.policies))
+        return Verdict(findings, len(change.quotas) + len(deletions), len(change.policies), notes)
 
     def _is_checked(self, source: Source) -> bool:
         return is_read(source, self._reader.kinds) or kind_of(source) in _TEMPLATED
@@ -114,6 +117,27 @@ class Validation:
             else:
                 findings.append(finding)
         return findings
+
+    def _check_workloads(
+        self, sources: Sequence[Source], change: Snapshot, scene: Scene, before: QuotaIndex
+    ) -> tuple[list[Finding], list[str]]:
+        """What would be held back, and what no quota holds."""
+        stored = self._stored
+        pods = {pod.key: pod for pod in (*stored.pods, *change.pods)}
+        nodes = {node.name: node for node in (*stored.nodes, *change.nodes)}
+        both = Snapshot(pods=list(pods.values()), nodes=list(nodes.values()))
+        old = HeldBack(
+            replace(scene, snapshot=stored, quotas=before), self._workloads(self._existing)
+        )
+        workloads = self._workloads([*self._existing, *sources])
+        new = HeldBack(replace(scene, snapshot=both), workloads)
+        # With no quota at all, every pod is outside.
+        return list(new.findings(old)), list(new.notes()) if len(scene.quotas) else []
+
+    def _workloads(self, sources: Sequence[Source]) -> list[Source]:
+        """Of any kind, since a pod template tells as much in one that we do not know."""
+        found = {(s.kind, s.namespace, s.name): s for s in sources if s.kind not in ("Pod", "Node")}
+        return list(found.values())
 
     def _check_lapses(
         self, sources: Sequence[Source], change: Snapshot, before: QuotaIndex, after: QuotaIndex
