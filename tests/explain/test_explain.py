@@ -99,6 +99,10 @@ def test_a_change_that_the_rules_refuse_is_not_offered():
     assert not [each for each in changes(given) if "raise" in each]
 
 
+def naming(name):
+    return pod("p", metadata={"labels": {keys.QUOTA_NAME: name}})
+
+
 def gang_member(name):
     return pod(name, metadata={"annotations": {keys.GANG_NAME: "g", keys.GANG_MIN: "3"}})
 
@@ -112,9 +116,10 @@ def gang_member(name):
         ),
         ([node("n", 2, unschedulable=True), quota("a", 2), pod("p")], "bring n back"),
         (
-            [node("n", 2), quota("team"), pod("p", metadata={"labels": {keys.QUOTA_NAME: "taem"}})],
+            [node("n", 2), quota("team", notes={"namespaces": '["a"]'}), naming("taem")],
             "move it to quota team",
         ),
+        ([node("n", 2), quota("team"), naming("team")], "open quota team to namespace a"),
         ([node("n", 9), quota("a", 9), gang_member("p")], "create 2 more pods of gang g"),
         (
             [node("n", 9), quota("a", 1, 1), *map(gang_member, "pqr")],
@@ -168,13 +173,37 @@ def test_only_commands_are_wider_than_a_narrow_terminal(monkeypatch):
     assert {line.split()[0] for line in lines if len(line) > 40} == {"kubectl"}
 
 
-@pytest.mark.parametrize("words", ["daskjob/cpu", "daskjob cpu", "daskjob.kubernetes.dask.org/cpu"])
+@pytest.mark.parametrize("words", ["widget/cpu", "widget cpu", "widget.example.com/cpu"])
 def test_an_unknown_kind_is_said_to_be_one(words):
     result = run("explain", *words.split(), "-n", "a", "-f", "-", given=ORG)
     assert result.exit_code == 2
-    assert "does not know the kind 'daskjob" in result.stderr
+    assert "does not know the kind 'widget" in result.stderr
 
 
 def test_a_namespace_that_has_pods_is_not_taken_for_a_kind():
     result = run("explain", "a/absent", "-f", "-", given=ORG)
     assert "Error: namespace a has no pod named 'absent'" in result.stderr
+
+
+def disruption_budget(name, namespace="b", **spec):
+    head = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget"}
+    metadata = {"name": name, "namespace": namespace}
+    return head | {"metadata": metadata, "spec": {"selector": {}, **spec}}
+
+
+@pytest.mark.parametrize("deadline", ["15m", "off"])
+def test_a_disruption_budget_in_the_way_is_named_and_no_nodes_are_advised(deadline):
+    budgets = [disruption_budget("never", maxUnavailable=0), disruption_budget("x", "elsewhere")]
+    given = [node("n", 2), quota("a", 1), quota("b"), *running("b", 2), pod("p", "a"), *budgets]
+    answer = explain(given, "a/p", "--reclaim-deadline", deadline)
+    assert answer["cause"].endswith("under the PodDisruptionBudget b/never")
+    [change] = answer["changes"]
+    assert change["commands"] == ["kubectl -n b delete poddisruptionbudget never"]
+    assert len(change["evicts"]) == 1
+    assert ("deadline overrules" in " ".join(answer["notes"])) == (deadline != "off")
+
+
+def test_a_disruption_budget_that_is_not_the_obstacle_is_not_blamed():
+    given = [*ORG, disruption_budget("never", maxUnavailable=0)]
+    assert explain(given, "a/p")["cause"] is None
+    assert changes(given)[0] == "raise quota org's max of cpu from 4 to 5"

@@ -9,6 +9,7 @@ from quotagate.engine.model.decisions import Cause, Reason
 from quotagate.engine.model.objects import DEFAULT_QUOTA, RESERVED_QUOTAS, Pod
 from quotagate.explain import record, room
 from quotagate.explain.answer import Explanation, Happening, PlannedEviction, Reclaim
+from quotagate.explain.budgets import budget_obstacle
 from quotagate.explain.causes import missing_scheduler, pool_conflict
 from quotagate.explain.policies import policy_remedies
 from quotagate.explain.record import Statement
@@ -229,7 +230,7 @@ def _from_the_engine(
     answer.reason, answer.message = best_statement(wait, said)
     if (complaint := evidence.scheduler.get(pod.uid)) and complaint.reason == "Unschedulable":
         answer.notes.append(f"The scheduler says: {complaint.message}")
-    if wait and (unpacked := [name for name in wait.fragmented if name not in scene.policy.pack]):
+    if wait and (unpacked := [name for name in wait.fragmented if name not in engine.packed]):
         answer.notes.append(
             f"The nodes have enough free {', '.join(unpacked)} in all, but it is scattered, since "
             "the scheduler spreads pods. To keep whole nodes free as pods come and go, run serve "
@@ -247,7 +248,12 @@ def _from_the_engine(
         answer.changes = [
             *policy_remedies(scene, scene.rulings(engine), pod, answer.path, baseline)
         ]
-        if answer.reason not in _POLICY_REASONS:
+        if budget := budget_obstacle(scene, pod, baseline, lambda other: _is_with(other, pod)):
+            answer.cause = budget.words
+            answer.changes.append(budget.remedy)
+            if answer.reason == Reason.RECLAIM_DEADLINE:
+                answer.notes.append("No change is needed: the reclaim deadline overrules a budget.")
+        elif answer.reason not in _POLICY_REASONS:
             answer.changes += find_remedies(scene, pod, limits, baseline, answer.notes.append)
     elif answer.reclaim:
         answer.notes.append("No change is needed: it starts once the room is taken back.")

@@ -10,7 +10,7 @@ from quotagate.engine.model.amounts import (
     total,
 )
 from quotagate.engine.model.decisions import Limit, Reason
-from quotagate.engine.model.objects import Node, Pod, QuotaSpec, Stage
+from quotagate.engine.model.objects import RESERVED_QUOTAS, Node, Pod, QuotaSpec, Stage
 from quotagate.engine.model.wording import some_of
 from quotagate.explain.change import Change, kubectl
 from quotagate.explain.room import path
@@ -18,6 +18,7 @@ from quotagate.explain.subject import in_queue_order
 from quotagate.manifests import keys
 from quotagate.manifests.errors import closest
 from quotagate.manifests.quantities import to_quantities
+from quotagate.planning.held_back import allowed_with
 from quotagate.planning.scene import Scene
 from quotagate.planning.standings import standings_of
 
@@ -218,6 +219,19 @@ class Options:
             ]
             words = f"create {lacking} more {'pod' if lacking == 1 else 'pods'} of gang {pod.gang}"
             yield Change(words=(words,), pods=copies)
+
+    def opened_quota(self) -> Change | None:
+        pod = self._pod
+        refusal = self._engine.membership(pod.namespace, pod.quota).refusal
+        quota = self._scene.quotas.get(pod.quota or "")
+        is_closed = refusal and refusal.reason is Reason.NAMESPACE_NOT_ALLOWED
+        if not is_closed or quota is None or quota.name in RESERVED_QUOTAS:
+            return None
+        annotations = {keys.ALLOWED_NAMESPACES: allowed_with(quota, [pod.namespace])}
+        return Change(
+            words=(f"open quota {quota.name} to namespace {pod.namespace}",),
+            patches=((quota.name, {"metadata": {"annotations": annotations}}),),
+        )
 
     def _quotas_meant(self) -> list[str]:
         pod, standings = self._pod, self._standings

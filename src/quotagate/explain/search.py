@@ -54,6 +54,7 @@ class _Search:
         options = self._options
         rivals = len(options.rivals)
         yield self._first(options.mended_pods())
+        yield self._try(options.opened_quota())
         yield self._first(options.restored_nodes())
         by_max = self._least(options.higher_max, 0, rivals)
         by_quota = by_max or self._by_min(options.higher_min)
