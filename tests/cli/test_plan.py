@@ -47,7 +47,16 @@ def test_a_budget_in_the_files_spares_its_pods():
         "metadata": {"name": "keep", "namespace": "b"},
         "spec": {"selector": {"matchLabels": {"app": "b"}}, "maxUnavailable": 1},
     }
-    assert plan([*BORROWED, budget])["wait"][0]["reason"] == "DisruptionBudget"
+    assert plan([*BORROWED, budget])["wait"][0]["reason"] == "ReclaimDeadline"
+    for_ever = plan([*BORROWED, budget], "--reclaim-deadline", "off")
+    assert for_ever["wait"][0]["reason"] == "DisruptionBudget"
+
+
+def test_the_pods_of_a_system_namespace_are_never_held():
+    given = [node("n", 8), quota("a", 1, 1), pod("x"), pod("y")]
+    assert pods(plan(given), "start") == ["a/x"]
+    exempt = plan(given, "--system-namespaces", "a")
+    assert (pods(exempt, "start"), exempt["go"]) == (["a/x", "a/y"], [])
 
 
 def test_priority_classes_in_the_files_order_the_queue():

@@ -90,7 +90,8 @@ def _print_notes(answer: Answer) -> None:
     if answer.gaps:
         unknown = sum(end - start for start, end in answer.gaps)
         click.echo(
-            f"* Nobody watched for {unknown:,} s: pods that ended then are missing for that time.",
+            f"* Nobody watched for {unknown:,} s: "
+            "pods that were deleted then are missing for that time.",
             err=True,
         )
     click.echo(f"Recorded until {instant(answer.until)}.", err=True)

@@ -20,6 +20,7 @@ from quotagate.manifests.profiles import Profile, read_profile, root_quota
 from quotagate.manifests.quotas import quota_warnings
 from quotagate.manifests.related import Related
 from quotagate.manifests.requests import effective_requests
+from quotagate.manifests.stamp import Stamp
 from quotagate.planning.ownership import Ownership, name_of
 from quotagate.planning.policies import GivenPolicy, Policies
 from quotagate.planning.related import with_related
@@ -239,9 +240,14 @@ class _Loader:
                 spec.preemption_policy = spec.preemption_policy or rank.preemption_policy
             elif spec.priority_class_name:
                 self._tell(source, [f"PriorityClass {spec.priority_class_name} is not given"])
-        if self._reader.pod(pod).stage is Stage.UNMANAGED:
+        if self._reader.pod(pod).stage is not Stage.UNMANAGED:
+            return
+        spec.scheduler_name = None
+        if metadata.namespace in self._reader.system_namespaces:
+            # No webhook sees it, so it goes straight to the scheduler, as a released pod does.
+            metadata.annotations = metadata.annotations | {keys.ADMISSION: str(Stamp())}
+        else:
             spec.scheduling_gates += (Named(keys.GATE),)
-            spec.scheduler_name = None
 
     def _owner(self, source: Source) -> None:
         if owner := owner_from(source.manifest, self._reader):
