@@ -1,6 +1,7 @@
 """What a reclaim has begun is finished or undone, whatever happens to quotagate meanwhile."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -10,9 +11,18 @@ from quotagate.kube.client import Patch
 from quotagate.service.install.resumption import rewrite
 from quotagate.workloads import keys
 from quotagate.workloads.suspension import suspending, untracking
-from tests.cluster.operators import JOB_SETS, Operators, assert_unharmed, uids, wait_replaced
+from tests.cluster.operators import (
+    JOB_SETS,
+    PYTORCH_JOBS,
+    Operators,
+    assert_unharmed,
+    says,
+    uids,
+    wait_replaced,
+)
+from tests.cluster.readers import condition_of, is_terminating
 from tests.cluster.waiting import wait_for
-from tests.workloads.owners import job, job_set, replicated_job
+from tests.workloads.owners import failure_policy, job, job_set, pytorch_job, replicated_job
 
 MARK, EVICT_AT = "quotagate.io/suspended", "quotagate.io/evict-at"
 
@@ -123,3 +133,55 @@ def test_a_budget_keeps_a_job_whole_until_the_reclaim_deadline(cluster, operator
     cluster.wait_running("owner")
     wait_replaced(cluster, "gang", old, 2)
     assert_unharmed(cluster)
+
+
+def test_a_forced_eviction_is_a_disruption_to_the_job(cluster, operators):
+    cluster.node(cpu=1)
+    cluster.serve("--reclaim-deadline", "1s")
+    cluster.quota("a", 1)
+    cluster.quota("b", 0)
+    rules = failure_policy(("Ignore", "DisruptionTarget"), ("FailJob", "NotIn", 42))
+    operators.submit(job("held", 1, quota="b", spec=rules, labels={"app": "held"}))
+    (name,) = cluster.wait_running("held")
+    finalizers = [keys.JOB_TRACKING, "a/b"]
+    cluster.patch(kinds.PODS, name, {"metadata": {"finalizers": finalizers}})
+    cluster.budget("held", {"app": "held"}, allows=0, minAvailable=1)
+    cluster.pod("owner", "a")
+    cluster.wait_running("owner")
+    assert condition_of(cluster.get_pod(name), "DisruptionTarget")["status"] == "True"
+    cluster.wait_gated("held")
+    assert_unharmed(cluster)
+    cluster.patch(kinds.PODS, name, {"metadata": {"finalizers": None}})
+
+
+@pytest.mark.parametrize("successor", ["the next leader", "uninstall"])
+def test_whoever_comes_next_resumes_a_training_job_only_once_its_pods_have_gone(
+    cluster, operators, successor
+):
+    cluster.node(cpu=2)
+    replica = cluster.serve("--lease-duration", "4s")
+    cluster.quota("a", 1)
+    cluster.quota("b", 0)
+    slow = {"grace": 60, "terminate_after": "1h"}
+    operators.submit(pytorch_job("train", 1, policy="Never", pod=slow, quota="b"))
+    old = cluster.wait_running("train", 2)
+    cluster.pod("owner", "a")
+    wait_for(lambda: all(is_terminating(cluster.get_pod(name)) for name in old))
+    replica.kill()
+    # Once this one is resumed, the successor has passed the other over.
+    operators.submit(job("quick", 0))
+    suspend_as_quotagate(cluster, "quick")
+    with ThreadPoolExecutor() as pool:
+        if successor == "uninstall":
+            done = pool.submit(cluster.quotagate, "uninstall", "--yes")
+        else:
+            done = pool.submit(replica.restart)
+        wait_for(lambda: annotation(cluster, kinds.JOBS, "quick", MARK), None)
+        is_suspended = annotation(cluster, PYTORCH_JOBS, "train", MARK)
+        for name in old:
+            cluster.delete_pod(name, grace_seconds=0)
+    assert is_suspended
+    if successor == "uninstall":
+        assert "Resumed PyTorchJob default/train" in done.result().stdout
+    wait_for(lambda: len(uids(cluster, "train")), 2)
+    assert not says(cluster.get(PYTORCH_JOBS, "train"), "Failed")

@@ -19,6 +19,7 @@ from tests.cluster.operators import (
     Operators,
     assert_unharmed,
     install,
+    messages,
     uids,
     wait_replaced,
 )
@@ -43,10 +44,6 @@ served, cluster = served_with("--workload-kinds", json.dumps([TRAINER_ROW]))
 def operators(cluster):
     with closing(Operators(cluster)) as operators:
         yield operators
-
-
-def messages(cluster, about, reason):
-    return " ".join(event["message"] for event in cluster.events(about, reason))
 
 
 def test_a_job_set_starts_whole_leaves_whole_and_comes_back_in_its_old_place(cluster, operators):

@@ -108,6 +108,10 @@ class Engine:
     def remove_pod_group(self, key: str) -> None:
         self._cache.gangs.set_pod_group(key, None)
 
+    def set_restartable(self, owner: str, groups: int) -> None:
+        """How many of its groups the owner makes again if they fail: none once it has ended."""
+        self._cycle.observer.lineups.restarts.set_restartable(owner, groups)
+
     def set_disruption_budget(self, budget: DisruptionBudget) -> None:
         self._cache.change_budget(budget.namespace, budget.name, budget)
 

@@ -78,8 +78,9 @@ TOPOLOGY = "quotagate.io/topology"
 PREFERRED_TOPOLOGY = "quotagate.io/preferred-topology"
 MAX_RUN_TIME = "quotagate.io/max-run-time"
 
-# Annotations that we write: the first two on a victim, the others on an owner.
+# Annotations that we write: the first three on a victim, the others on an owner.
 EVICT_AT = "quotagate.io/evict-at"
+REFRESHED_AT = "quotagate.io/refreshed-at"
 UNTRACKED = "quotagate.io/untracked"
 SUSPENDED = "quotagate.io/suspended"
 CANNOT_SUSPEND = "quotagate.io/cannot-suspend"
@@ -102,7 +103,7 @@ _LABELS = frozenset(
 _ANNOTATIONS = frozenset(
     (
         *(GANG, TOPOLOGY, PREFERRED_TOPOLOGY, MAX_RUN_TIME, EVICT_AT, UNTRACKED, SUSPENDED),
-        CANNOT_SUSPEND,
+        *(REFRESHED_AT, CANNOT_SUSPEND),
         *(SHARED_WEIGHT, NAMESPACES, STRICT_KEYS, CREATION_LIMIT, RESOURCE_KEYS, CHILD_REQUEST),
         *(REQUEST, RUNTIME, NON_PREEMPTIBLE_REQUEST, NON_PREEMPTIBLE_USED, ALLOCATED, GUARANTEED),
         *(DEFAULTED_WEIGHT, PROBLEM, WEIGHT_PERCENT, POOL, POOL_CAPACITY, *SHOWN),

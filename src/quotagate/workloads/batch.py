@@ -12,7 +12,7 @@ from quotagate.workloads.groups import VOLCANO_POD_GROUPS
 from quotagate.workloads.model import Owner
 from quotagate.workloads.owners import read_owner
 from quotagate.workloads.reader import WorkloadReader
-from quotagate.workloads.registry import Sight, Workloads, owner_key
+from quotagate.workloads.registry import Sight, Workloads, key_of
 
 
 class Joined(NamedTuple):
@@ -49,7 +49,7 @@ def join_all(
     workloads = Workloads(reader, by_uid.get, sight, pod_groups.get)
     workloads.set_layers(layers or {})
     for owner in owners:
-        key = owner_key(owner.kind.resource, owner.namespace, owner.name)
+        key = key_of(owner)
         owner.uid = owner.uid or key
         owner.controller = owner.controller and owner.controller._replace(uid="")
         workloads.set_owner(key, owner)

@@ -201,3 +201,7 @@ class Owner:
     def may_suspend(self) -> bool:
         """The controller of an owner that has ended would take no notice."""
         return bool(self.kind.suspend) and not (self.unsuspendable or self.ended)
+
+    @property
+    def restartable_groups(self) -> int:
+        return self.groups if self.kind.restarts and not (self.ended or self.suspended) else 0

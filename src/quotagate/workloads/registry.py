@@ -7,6 +7,7 @@ from enum import Enum, auto
 from quotagate.engine.model.objects import GangSpec, Pod, Stage
 from quotagate.kube.resources import PODS, Resource
 from quotagate.manifests.objects import PodObject
+from quotagate.manifests.sharing import shared_text
 from quotagate.workloads import hazards, keys
 from quotagate.workloads.groups import KAI_POD_GROUPS, VOLCANO_POD_GROUPS, is_level_name
 from quotagate.workloads.joining import Family, join, vetoed, wishes_of
@@ -20,7 +21,16 @@ from quotagate.workloads.ties import Declared, Ties, read_ties
 # A TrainJob's pod has three. A forged cycle would have no end.
 _MOST_OWNERS = 6
 # What a pod gets from its owners, besides its quota.
-INHERITED = ("gang", "gang_spec", "role", "leader", "queued_at", "max_run_time", "fragile")
+INHERITED = (
+    "gang",
+    "gang_spec",
+    "role",
+    "leader",
+    "queued_at",
+    "max_run_time",
+    "fragile",
+    "restarted_by",
+)
 _FINISHED = (Stage.SUCCEEDED, Stage.FAILED)
 _ALONE = Ties(stamped=True)
 
@@ -51,6 +61,10 @@ class _Member:
 
 def owner_key(resource: Resource, namespace: str, name: str) -> str:
     return f"{namespace}/{name}/{resource.kind}.{resource.group}"
+
+
+def key_of(owner: Owner) -> str:
+    return shared_text(owner_key(owner.kind.resource, owner.namespace, owner.name))
 
 
 class Workloads:
@@ -188,8 +202,7 @@ class Workloads:
 
     def pods_of(self, owner: Owner) -> list[Pod]:
         """All that are under it, at any depth."""
-        key = owner_key(owner.kind.resource, owner.namespace, owner.name)
-        members = {m.base.uid: m for m in self._under(key)}
+        members = {m.base.uid: m for m in self._under(key_of(owner))}
         for member in list(members.values()):
             members.update((child.base.uid, child) for child in self._children(member))
         return [
@@ -267,6 +280,8 @@ class Workloads:
             member.hazards = () if missing else self._hazards(member, family)
             if member.hazards:
                 member.pod = member.pod._replace(fragile=True)
+            if member.pod.gang and owners and (top := owners[-1]).kind.restarts:
+                member.pod = member.pod._replace(restarted_by=(key_of(top), _group_index(base)))
         pod = member.pod
         if pod.gang_spec and pod.gang_spec.topology:
             pod = member.pod = pod._replace(gang_spec=self._on_labels(pod.gang_spec))
@@ -290,9 +305,7 @@ class Workloads:
         if pod.stage in _FINISHED:
             return ()
         if owners:
-            top = owners[-1]
-            key = self._guests and owner_key(top.kind.resource, top.namespace, top.name)
-            guests = list(self._guests.get(key, {}).values()) if key else []
+            guests = list(self._guests.get(key_of(owners[-1]), {}).values()) if self._guests else []
             return tuple(hazards.of_owned_pod(pod, owners, guests))
         if member.ties.hazard:
             return (member.ties.hazard,)
@@ -420,8 +433,7 @@ class Workloads:
     def _succeeded_under(self, owner: Owner | None) -> Mapping[str, int]:
         if owner is None:
             return {}
-        key = owner_key(owner.kind.resource, owner.namespace, owner.name)
-        return dict(owner.succeeded) or self._successes.of(key)
+        return dict(owner.succeeded) or self._successes.of(key_of(owner))
 
     def _set_addition(self, member: _Member, addition: Addition | None) -> None:
         if addition != member.addition:
@@ -444,6 +456,11 @@ def _what_pods_see(owner: Owner) -> Owner:
 
 def _inheritance(pod: Pod) -> tuple[object, ...]:
     return pod.quota, pod.gang, pod.gang_spec, pod.queued_at, pod.max_run_time
+
+
+def _group_index(pod: Pod) -> int:
+    index = pod.labels.get(keys.LWS_GROUP_INDEX, "")
+    return int(index) if index.isdecimal() and len(index) < 10 else 0
 
 
 def _kai_key(group: str) -> str:

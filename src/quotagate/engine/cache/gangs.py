@@ -78,6 +78,10 @@ class Gang:
             self._deleted_successes.clear()
         if not gone:
             phase = _phase_of(record)
+            was_done = old is not None and old[0] is Phase.SUCCEEDED
+            if phase is Phase.SUCCEEDED and record.is_terminating and not was_done:
+                # It exited with 0 because it was told to stop.
+                phase = Phase.OTHER
             self.members[record] = (phase, pod.role)
             self._by_phase[phase].setdefault(pod.role, {})[record] = None
             if record.victim_of and phase in LIVE:
@@ -110,6 +114,9 @@ class Gang:
             gap = max(role.minimum - have, 0)
             lacking[role], unknown = max(gap - unknown, 0), max(unknown - gap, 0)
         return lacking
+
+    def phase_of(self, record: PodRecord) -> Phase | None:
+        return self.members[record][0] if record in self.members else None
 
     def role_of(self, record: PodRecord) -> Role:
         name = record.pod.role
@@ -158,6 +165,8 @@ class Gangs:
         self.by_key: dict[str, Gang] = {}
         # Gangs that have changed, until somebody takes the set.
         self.changed: dict[str, None] = {}
+        # By gang: members that have left their nodes and may be made again, until they are taken.
+        self.departed: dict[str, list[PodRecord]] = {}
         self._named_by: dict[str, set[str]] = {}
 
     def of(self, record: PodRecord) -> Gang | None:
@@ -167,7 +176,14 @@ class Gangs:
     def file(self, record: PodRecord, *, gone: bool = False) -> None:
         if key := record.gang_key:
             gang = self._get(key)
+            was_placed = gang.phase_of(record) is Phase.PLACED
             gang.file(record, gone=gone)
+            if (
+                was_placed
+                and record.pod.restarted_by
+                and gang.phase_of(record) in (None, Phase.OTHER)
+            ):
+                self.departed.setdefault(key, []).append(record)
             self._relink(gang)
 
     def set_pod_group(self, key: str, spec: GangSpec | None) -> None:

@@ -137,6 +137,9 @@ class Cycle:
             return
         if isinstance(verdict, Blocked) and self._set_apart(waiter, verdict):
             return
+        restarts = self.observer.lineups.restarts
+        if isinstance(verdict, Blocked) and restarts.give_way(waiter, verdict):
+            return
         claims = self._claims(waiter, verdict)
         if waiter.nomination is None:
             deadline.follow_min(self._cache, waiter, claims)

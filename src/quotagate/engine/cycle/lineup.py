@@ -1,21 +1,24 @@
 """Which members of a gang start together, and which placeholders stand in for pods to come."""
 
 import math
-from itertools import count, islice
+from itertools import islice
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.gangs import LIVE, Gang, Phase
-from quotagate.engine.cache.nodes import NodeSet, footprint
+from quotagate.engine.cache.nodes import NodeSet, fits, footprint
 from quotagate.engine.cache.pods import PodRecord, Start
+from quotagate.engine.cycle.placeholders import placeholder_for
+from quotagate.engine.cycle.restarts import Restarts
 from quotagate.engine.fit.nodes import place
 from quotagate.engine.fit.request import requests_of
 from quotagate.engine.fit.whatif import Load, WhatIf
-from quotagate.engine.model.amounts import NOTHING, add_to
+from quotagate.engine.model.amounts import NOTHING, add_to, total
 from quotagate.engine.model.decisions import Reason, Wait
-from quotagate.engine.model.objects import Pod, PodTemplate, Role, Stage
+from quotagate.engine.model.objects import PodTemplate, Role
 from quotagate.engine.model.selectors import ANYWHERE
 from quotagate.engine.queue.backoff import GangTimedOut
 from quotagate.engine.queue.pending import LATENESS, Lineup, Queue
+from quotagate.engine.queue.waiters import Waiter
 
 # The role of the placeholder for an amount, such as what `min_resources` asks beyond the members.
 _REST = "(rest)"
@@ -23,18 +26,20 @@ _REST = "(rest)"
 _UNNAMED = "(unnamed)"
 # One small pod can name a huge job. Beyond this many pods, only their quota room is held.
 _MOST_PLACEHOLDERS = 128
-_NUMBERS = count()
 
 
 class Lineups:
     def __init__(self, cache: Cache, queue: Queue) -> None:
         self._cache = cache
         self._queue = queue
+        self.restarts = Restarts(cache, queue)
 
     def update(self, key: str) -> None:
         cache, queue = self._cache, self._queue
         group = cache.gangs.group(key)
         lineups = {gang: queue.lineups.setdefault(gang.key, Lineup()) for gang in group}
+        for gang in group:
+            self.restarts.follow(gang)
         started = any(gang.count(*LIVE) for gang in group)
         starting = {gang: self._starting(gang, lineups[gang]) for gang in group}
         if not started and (stop := next(filter(None, (x.wait for x in lineups.values())), None)):
@@ -153,7 +158,7 @@ class Lineups:
                 self._cache.remove(record)
             for _ in range(number - usable - kept):
                 assert first is not None and template is not None
-                self._cache.add_placeholder(_placeholder(first.pod, name, template))
+                self._cache.add_placeholder(placeholder_for(first.pod, name, template))
         if lineup.is_staged and (any(starting.values()) or gang.count(Phase.EXPECTED)):
             return replaced
         for record in replaced:
@@ -171,7 +176,11 @@ class Lineups:
         basis = [(g.key, starting[g], g.count(Phase.EXPECTED), len(replaced)) for g in lineups]
         known = [lineup for gang, lineup in lineups.items() if gang.members or lineup.waiter]
         waiters = {lineup.waiter: None for lineup in known}
-        is_current = all(x.waiter and x.basis == basis and queue.has(x.waiter) for x in known)
+        kept = [r for gang in lineups for r in self.restarts.taken_over(gang, starting[gang])]
+        is_current = all(
+            x.waiter and x.basis == basis and queue.has(x.waiter) and _kept_for(x.waiter) == kept
+            for x in known
+        )
         if is_current and len(waiters) == 1:
             return
         for old in filter(None, waiters):
@@ -181,9 +190,14 @@ class Lineups:
         pods = sorted((r for r in pods if r.is_managed), key=lambda r: (r.placeholder, r.order))
         for record in pods:
             queue.leave(record)
-        waiter = queue.join_together(tuple(pods), under_way=started) if pods else None
+        # A job that restarts goes first, but only for as much as it had.
+        is_restart = kept and fits(
+            total(r.pod.charge for r in pods), total(r.pod.charge for r in kept)
+        )
+        under_way = started or bool(is_restart)
+        waiter = queue.join_together(tuple(pods), under_way=under_way) if pods else None
         if waiter is not None:
-            waiter.replaces = tuple(replaced)
+            waiter.replaces = (*replaced, *kept)
         for lineup in lineups.values():
             lineup.waiter, lineup.basis = waiter, basis
 
@@ -211,7 +225,7 @@ class Lineups:
             lineup.short_since = None
         elif lineup.short_since is None and awaits_founder(gang):
             lineup.short_since = self._cache.now
-        times = [self.deadline(gang)]
+        times = [self.deadline(gang), self.restarts.deadline(gang)]
         if spec and gang.began is not None and gang.count(Phase.HELD, Phase.EXPECTED):
             times.append(gang.began + spec.timeout)
         queue.gang_timers.set(gang.key, min(filter(None, times), default=None))
@@ -226,6 +240,11 @@ def awaits_founder(gang: Gang) -> bool:
     began = math.inf if gang.began is None else gang.began
     pending = gang.each(Phase.UNPLACED, Phase.WAITING)
     return any(record.is_managed and record.pod.created <= began for record in pending)
+
+
+def _kept_for(waiter: Waiter) -> list[PodRecord]:
+    """The room of a restart is held outside the gang, which may have no member left."""
+    return [record for record in waiter.replaces if record.pod.gang is None]
 
 
 def _first_members(gang: Gang, starting: dict[Role, int]) -> list[PodRecord]:
@@ -260,24 +279,3 @@ def _rest(
 
 def _is_like(record: PodRecord, template: PodTemplate | None) -> bool:
     return (record.pod.requests, record.pod.charge, record.pod.placement) == template
-
-
-def _placeholder(first: Pod, role: str, template: PodTemplate) -> Pod:
-    return Pod(
-        f"placeholder-{next(_NUMBERS)}",
-        first.namespace,
-        f"{first.gang} (a pod still to come)",
-        template.requests,
-        template.charge,
-        Stage.GATED,
-        quota=first.quota,
-        priority=first.priority,
-        created=first.created,
-        preemptible=first.preemptible,
-        may_displace=first.may_displace,
-        placement=template.placement,
-        labels=first.labels,
-        gang=first.gang,
-        role=role,
-        max_run_time=first.max_run_time,
-    )

@@ -207,6 +207,8 @@ class Pod(NamedTuple):
     nominated_node: str | None = None
     # Its job may fail or end if it is evicted, so it is the last choice of victim.
     fragile: bool = False
+    # The owner that makes it again if it fails, and which of that owner's groups it is in.
+    restarted_by: tuple[str, int] | None = None
 
     @property
     def key(self) -> str:

@@ -102,6 +102,11 @@ class OwnerFeed(OptionalFeed[StoredOwner]):
     def drop(self, key: str) -> None:
         self._owners.drop(key)
 
+    def refill(self) -> None:
+        for key, owner in self._owners.workloads.owners.items():
+            if owner.kind is self._kind:
+                self._books.engine.set_restartable(key, owner.restartable_groups)
+
 
 class ForeignGroupFeed(OptionalFeed[Json]):
     """PodGroups whose status is another scheduler's to write."""
@@ -196,11 +201,13 @@ class Owners:
             self.marked[key] = owner
         if owner.kind.suspend and owner.kind is not JOB:
             self.custom[key] = owner
+        self.books.engine.set_restartable(key, owner.restartable_groups)
         self.pass_on(self.workloads.set_owner(key, owner))
 
     def drop(self, key: str) -> None:
         self.marked.pop(key, None)
         self.custom.pop(key, None)
+        self.books.engine.set_restartable(key, 0)
         self.pass_on(self.workloads.remove_owner(key))
 
     def publish_layers(self) -> None:
