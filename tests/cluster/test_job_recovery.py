@@ -16,6 +16,7 @@ from tests.cluster.operators import (
     PYTORCH_JOBS,
     Operators,
     assert_unharmed,
+    messages,
     says,
     uids,
     wait_replaced,
@@ -119,7 +120,7 @@ def test_a_victim_gets_notice_which_is_withdrawn_with_the_plan(cluster):
 
 def test_a_budget_keeps_a_job_whole_until_the_reclaim_deadline(cluster, operators):
     cluster.node(cpu=3)
-    cluster.serve("--reclaim-deadline", "4s")
+    cluster.serve("--reclaim-deadline", "34s")
     cluster.quota("a", 3)
     cluster.quota("b", 0)
     slow = {"labels": {"app": "held"}, "grace": 3600, "terminate_after": "1h"}
@@ -127,9 +128,17 @@ def test_a_budget_keeps_a_job_whole_until_the_reclaim_deadline(cluster, operator
     cluster.pod("single", "b", **slow)
     cluster.wait_running("", 3)
     cluster.budget("held", {"app": "held"}, allows=0, minAvailable=3)
-    old = uids(cluster, "gang")
+    old, victims = uids(cluster, "gang"), cluster.running()
     cluster.pod("owner", "a", cpu=3)
     cluster.wait_reason("owner", "ReclaimDeadline")
+
+    def grace_of(name):
+        return cluster.get_pod(name)["metadata"].get("deletionGracePeriodSeconds", 3600)
+
+    wait_for(lambda: max(map(grace_of, victims)) <= 35)
+    assert "Suspended by quotagate" in messages(cluster, "gang", "Reclaimed")
+    for name in victims:
+        cluster.delete_pod(name, grace_seconds=0)
     cluster.wait_running("owner")
     wait_replaced(cluster, "gang", old, 2)
     assert_unharmed(cluster)
