@@ -29,31 +29,32 @@ def role_binding(name, kind, role, account, namespace):
 
 
 class Tenant:
-    def __init__(self, api):
+    def __init__(self, api, namespace):
         self._api = api
+        self.namespace = namespace
 
     def create(self, resource, body, **options):
         return self._api.run(self._api.client.create(resource, body, **options))
 
     def pod(self, name, quota=None, *, dry_run=False, owners=(), **options):
-        body = objects.pod(name, quota, namespace=TEAM, **options)
+        body = objects.pod(name, quota, namespace=self.namespace, **options)
         body["metadata"]["ownerReferences"] = list(owners)
         return self.create(kinds.PODS, body, dry_run=dry_run)
 
     def patch(self, name, body, subresource="", kind=Patch.STRATEGIC):
         client = self._api.client
         return self._api.run(
-            client.patch(kinds.PODS, name, TEAM, body, kind, subresource=subresource)
+            client.patch(kinds.PODS, name, self.namespace, body, kind, subresource=subresource)
         )
 
     def post(self, path, body):
         return self._api.run(self._api.client.request("POST", path, body))
 
     def delete(self, resource, name):
-        return self._api.run(self._api.client.delete(resource, name, TEAM))
+        return self._api.run(self._api.client.delete(resource, name, self.namespace))
 
     def may_list_pods(self):
-        return refusal(lambda: self._api.run(self._api.collect(kinds.PODS, TEAM))) is None
+        return refusal(lambda: self._api.run(self._api.collect(kinds.PODS, self.namespace))) is None
 
 
 def refusal(attempt):
@@ -66,17 +67,18 @@ def refusal(attempt):
 
 
 @contextmanager
-def tenant_of(cluster):
+def tenant_of(cluster, namespace=TEAM, *, only_edit=False):
     """It also gets the subresources of pods, which `edit` lacks and many a custom role has."""
-    metadata = {"name": "tenant", "namespace": TEAM}
+    metadata = {"name": "tenant", "namespace": namespace}
     cluster.create(kinds.SERVICE_ACCOUNTS, {"metadata": metadata})
-    more = ["pods/resize", "pods/status", "pods/binding", "bindings"]
-    rules = [{"apiGroups": [""], "resources": more, "verbs": ["create", "patch"]}]
-    cluster.create(ROLES, {"metadata": metadata, "rules": rules})
-    cluster.create(ROLE_BINDINGS, role_binding("more", "Role", "tenant", "tenant", TEAM))
-    cluster.create(ROLE_BINDINGS, role_binding("edit", "ClusterRole", "edit", "tenant", TEAM))
-    bearer = f"Bearer {token_of(cluster, 'tenant', TEAM)}"
+    if not only_edit:
+        more = ["pods/resize", "pods/status", "pods/binding", "bindings"]
+        rules = [{"apiGroups": [""], "resources": more, "verbs": ["create", "patch"]}]
+        cluster.create(ROLES, {"metadata": metadata, "rules": rules})
+        cluster.create(ROLE_BINDINGS, role_binding("more", "Role", "tenant", "tenant", namespace))
+    cluster.create(ROLE_BINDINGS, role_binding("edit", "ClusterRole", "edit", "tenant", namespace))
+    bearer = f"Bearer {token_of(cluster, 'tenant', namespace)}"
     with closing(Api(replace(cluster.plane.credentials, authorization=bearer))) as api:
-        tenant = Tenant(api)
+        tenant = Tenant(api, namespace)
         wait_for(tenant.may_list_pods)
         yield tenant

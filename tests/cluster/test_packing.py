@@ -5,7 +5,7 @@ from tests.cluster.hardware import wait_capacity
 
 
 def test_small_pods_share_one_node_and_leave_the_rest_whole(cluster):
-    cluster.serve("--pack", GPU)
+    cluster.serve()
     cluster.nodes(4, gpu=8)
     cluster.quota("small", {GPU: 0})
     cluster.quota("large", {GPU: 24})
@@ -17,8 +17,25 @@ def test_small_pods_share_one_node_and_leave_the_rest_whole(cluster):
     assert cluster.evictions() == []
 
 
-def test_explain_suggests_packing_where_spread_pods_keep_a_large_one_out(cluster):
+def test_gated_pods_are_packed_too_and_a_pod_that_asks_to_be_spread_is_left_alone(cluster):
     cluster.serve()
+    cluster.nodes(4, gpu=8)
+    cluster.pods("gated", 4, "late", gpu=1)
+    cluster.wait_gated("gated", 4)
+    cluster.quota("late", {GPU: 0})
+    assert len(set(map(cluster.node_of, cluster.wait_running("gated", 4)))) == 1
+    spread = {
+        "maxSkew": 1,
+        "topologyKey": "kubernetes.io/hostname",
+        "whenUnsatisfiable": "ScheduleAnyway",
+    }
+    cluster.pod("spread", "late", gpu=1, spec={"topologySpreadConstraints": [spread]})
+    cluster.wait_running("spread")
+    assert "affinity" not in cluster.get_pod("spread")["spec"]
+
+
+def test_explain_suggests_packing_where_spread_pods_keep_a_large_one_out(cluster):
+    cluster.serve("--pack", "none")
     nodes = cluster.nodes(4, gpu=8)
     cluster.quota("small", {GPU: 4})
     cluster.quota("large", {GPU: 8})

@@ -7,32 +7,35 @@ from tests.cluster.waiting import wait_for
 WEEK = {"grace": 604800, "terminate_after": "604800s"}
 
 
-def test_each_owner_starts_at_the_deadline_whatever_keeps_its_borrower(cluster):
-    cluster.serve("--reclaim-deadline", "10s")
-    cluster.quota("a", 4)
+def test_the_deadline_overrules_what_tenants_set_and_nothing_that_an_admin_set(cluster):
+    cluster.serve("--reclaim-deadline", "35s")
+    cluster.quota("a", 5)
     cluster.quota("b")
-    cluster.quota("patient")
-    policy = {"metadata": {"name": "patient", "namespace": "default"}, "spec": {"minRunTime": "8h"}}
-    cluster.create(kinds.QUOTA_POLICIES, policy)
+    for name, spec in (("patient", {"minRunTime": "8h"}), ("trusted", {"keepBudgets": True})):
+        cluster.quota(name)
+        metadata = {"name": name, "namespace": "default"}
+        cluster.create(kinds.QUOTA_POLICIES, {"metadata": metadata, "spec": spec})
     borrowers = {
         "slow": ("b", WEEK),
         "terminating": ("b", WEEK),
         "shielded": ("b", {"labels": {"app": "web"}}),
         "young": ("patient", {}),
+        "kept": ("trusted", {"labels": {"app": "web"}}),
     }
     for name, (quota, options) in borrowers.items():
         cluster.pod(name, quota, on=cluster.node(name, cpu=1), **options)
-    cluster.wait_running("", 4)
-    cluster.budget("web", {"app": "web"}, minAvailable=1, allows=0)
+    cluster.wait_running("", 5)
+    cluster.budget("web", {"app": "web"}, minAvailable=2, allows=0)
     cluster.delete_pod("terminating")
     for name in borrowers:
         cluster.pod(f"owner-{name}", "a", on=name)
-    for name in ("shielded", "young"):
-        cluster.wait_reason(f"owner-{name}", "ReclaimDeadline", saying=f"default/{name}")
-    wait_for(cluster.states, {f"owner-{name}": "Running" for name in borrowers})
+    cluster.wait_reason("owner-young", "MinRunTime", saying="default/young")
+    cluster.wait_reason("owner-kept", "DisruptionBudget", saying="default/web")
+    started = ["kept", "owner-shielded", "owner-slow", "owner-terminating", "young"]
+    wait_for(cluster.running, started, timeout=90)
     assert sorted(cluster.evictions()) == ["slow", "terminating"]
     wait_for(lambda: cluster.events("terminating", "GraceCutShort"))
-    for name in ("slow", "shielded", "young"):
+    for name in ("slow", "shielded"):
         wait_for(lambda name=name: cluster.events(name, "Reclaimed"))
 
 

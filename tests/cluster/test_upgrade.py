@@ -1,31 +1,41 @@
 """From the released version to this one and back, under load, as `helm upgrade` would roll them."""
 
 import json
+import re
 import subprocess
 import sys
 import time
+from datetime import datetime
 
 import pytest
 
+from quotagate.engine.model.objects import SYSTEM_QUOTA
 from quotagate.kube import resources as kinds
+from quotagate.sandbox.nodes import GPU
 from tests.chart import ROOT
+from tests.cluster import objects
 from tests.cluster.faults.checker import Limits
 from tests.cluster.faults.rig import CURRENT, PATIENCE, RESIDENT, Version, rig_on
 from tests.cluster.test_usage import recorded, recorded_after
 from tests.cluster.waiting import wait_for
 
 RELEASED = "38ae8b1"
+BEFORE_SAFE_DEFAULTS = "1c443be"
 AT_MAX = "admissions that reached a max"
 FLAGS = ("--usage-interval=1s",)
 
 
 @pytest.fixture
 def released(tmp_path):
-    command = ["git", "-C", ROOT, "archive", RELEASED, "src", "charts"]
+    return checked_out(RELEASED, tmp_path)
+
+
+def checked_out(commit, tmp_path):
+    command = ["git", "-C", ROOT, "archive", commit, "src", "charts"]
     try:
         archive = subprocess.run(command, capture_output=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError):
-        pytest.skip(f"needs git, and commit {RELEASED} in this checkout's history")
+        pytest.skip(f"needs git, and commit {commit} in this checkout's history")
     subprocess.run(["tar", "-xf", "-", "-C", tmp_path], input=archive, check=True)
     return Version(tmp_path / "charts" / "quotagate", {"PYTHONPATH": str(tmp_path / "src")})
 
@@ -74,3 +84,40 @@ def test_an_upgrade_and_a_rollback_refuse_no_pod_pass_no_max_and_lose_no_usage(c
         wait_for(lambda: cluster.states("steady"), {"steady-1": "Running"})
         rig.audit(left=(RESIDENT, "steady-1"))
         assert rig.findings() == []
+
+
+def test_the_new_defaults_evict_and_uncharge_nobody_and_deadlines_count_from_the_upgrade(
+    cluster, tmp_path
+):
+    old = checked_out(BEFORE_SAFE_DEFAULTS, tmp_path)
+    cluster.remove_crds()
+    before = cluster.serve(env=old.env)
+    cluster.nodes(2, gpu=8)
+    cluster.quota("hog", {"gpu": 0}, {"gpu": 2}, namespaces=["hog"])
+    cluster.quota("other", {"gpu": 2}, namespaces=["other"])
+    cluster.quota("shielded", {"gpu": 0}, namespaces=["shielded"])
+    cluster.quota("owner", {"gpu": 4}, namespaces=["owner"])
+    limit = {"metadata": objects.metadata("hog"), "spec": {"maxRunTime": "1s"}}
+    cluster.create(kinds.QUOTA_POLICIES, limit)
+    critical = {"priorityClassName": "system-cluster-critical"}
+    cluster.pod("critical", gpu=2, namespace="hog", on="node-1", spec=critical)
+    cluster.pod("as-other", "other", gpu=2, namespace="hog", on="node-1")
+    cluster.pod("as-system", SYSTEM_QUOTA, gpu=2, namespace="hog", on="node-1")
+    cluster.wait_running("", 3)
+    cluster.daemon_set("daemon", gpu=2, namespace="hog")
+    cluster.pod("web", gpu=6, namespace="shielded", on="node-2", labels={"app": "web"})
+    cluster.wait_running("", 6)
+    cluster.budget("web", {"app": "web"}, minAvailable=1, allows=0, namespace="shielded")
+    cluster.pod("owner", gpu=4, namespace="owner", on="node-2")
+    cluster.wait_reason("owner", "DisruptionBudget")
+    states, used = cluster.states(), {"hog": 6, "other": 2, "shielded": 6, "owner": 0}
+
+    before.stop()
+    upgraded = int(time.time())
+    after = cluster.serve()
+    message = cluster.wait_reason("owner", "ReclaimDeadline")["message"]
+    due = datetime.fromisoformat(re.search(r"evicted at (\S+),", message)[1])
+    assert due.timestamp() >= upgraded + 15 * 60 - 30
+    summaries = after.json("/apis/v1/plugins/ElasticQuota/quotas")
+    assert {name: int(summaries[name]["used"].get(GPU, 0)) for name in used} == used
+    assert (cluster.states(), cluster.evictions()) == (states, [])
