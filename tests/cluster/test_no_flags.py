@@ -92,7 +92,7 @@ def try_to_pass_a_max_of_eight(cluster, tenant):
 
 def take_every_node_for_good(cluster, tenant):
     budget, grace, critical, daemon = company.H100_NODES
-    month = {"grace": 30 * 86400, "terminate_after": "never"}
+    month = {"grace": 30 * 86400, "terminate_after": "720h"}
     for name, options in (
         ("budget", {"on": budget}),
         ("grace", {"on": grace, **month}),
