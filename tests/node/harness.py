@@ -14,6 +14,7 @@ from tests.node.node import NAME
 GPUS = 8
 # Each is a quota and its namespace.
 OWNER, BORROWER = "owner", "borrower"
+IDLE = "trap exit TERM; sleep 86400 & wait"
 
 
 def shell_pod(script, gpus):
@@ -48,10 +49,13 @@ class NodeCluster(Cluster):
         metadata = {"name": OWNER, "namespace": OWNER}
         self.create(kinds.QUOTA_POLICIES, {"metadata": metadata, "spec": {"reclaimDelay": "1s"}})
 
+    def shell(self, name, team, script, gpus):
+        metadata = {"name": name, "namespace": team}
+        self.create(kinds.PODS, {"metadata": metadata, "spec": shell_pod(script, gpus)})
+
     def claim(self, gpus=GPUS):
         """The owner asks for its GPUs, with a pod named `claim`."""
-        spec = shell_pod("trap exit TERM; sleep 86400 & wait", gpus)
-        self.create(kinds.PODS, {"metadata": {"name": "claim", "namespace": OWNER}, "spec": spec})
+        self.shell("claim", OWNER, IDLE, gpus)
 
     def log(self, pod, namespace=BORROWER):
         """(time, line) for each line that the pod's container has printed so far."""

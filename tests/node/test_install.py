@@ -8,7 +8,8 @@ import psutil
 from quotagate.kube import resources as kinds
 from tests.chart import HOME
 from tests.cluster.readers import name_of
-from tests.node.harness import BORROWER, GPUS, shell_pod
+from tests.cluster.waiting import wait_for
+from tests.node.harness import BORROWER, GPUS, IDLE
 from tests.node.namespaces import OWNER as NODE_ROOT
 
 
@@ -24,13 +25,10 @@ def test_the_node_is_not_the_machines_root_and_has_no_way_out(shared_cluster):
 
 def test_two_replicas_run_unharmed_and_hold_a_quota_at_its_max(cluster):
     for name, gpus in (("fits", GPUS), ("too-much", 1)):
-        spec = shell_pod("echo started; sleep 86400", gpus)
-        cluster.create(
-            kinds.PODS, {"metadata": {"name": name, "namespace": BORROWER}, "spec": spec}
-        )
+        cluster.shell(name, BORROWER, f"echo started; {IDLE}", gpus)
     cluster.wait_running("fits")
     cluster.wait_reason("too-much", "AtMax")
-    assert cluster.output("fits") == "started"
+    wait_for(lambda: cluster.output("fits"), "started")
 
     replicas = cluster.list(kinds.PODS, HOME)
     containers = [pod["status"]["containerStatuses"][0] for pod in replicas]
