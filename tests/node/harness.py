@@ -69,7 +69,9 @@ class NodeCluster(Cluster):
 
     def empty(self):
         for team in (OWNER, BORROWER):
-            self.kubectl("delete", "jobs,pods", "--all", "--namespace", team, "--grace-period=1")
+            for kind in (kinds.JOBS, kinds.PODS):
+                for each in self.list(kind, team):
+                    self.delete(kind, name_of(each), team, grace_seconds=1)
         wait_for(lambda: self.list(kinds.PODS, OWNER) + self.list(kinds.PODS, BORROWER), [])
         self._cleaner.remove(kinds.QUOTA_POLICIES)
 
