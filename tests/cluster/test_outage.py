@@ -15,7 +15,8 @@ HOME = "quotagate-system"
 def one_running_and_one_gated(cluster, *flags):
     cluster.node()
     serve = cluster.serve(*flags)
-    cluster.quota("a", 1, 1, namespaces=["team"])
+    allowed = {"quotagate.io/allowed-namespaces": '["default"]'}
+    cluster.quota("a", 1, 1, namespaces=["team"], annotations=allowed)
     cluster.pods("a", 2, "a", at_once=1)
     cluster.wait_running("a-0")
     cluster.wait_reason("a-1")

@@ -107,11 +107,12 @@ def _misbound(engine: Engine, pod: Pod) -> str | None:
 
 def _never_gated(view: ClusterView) -> list[Pod]:
     """The pods of a quota that wait for the scheduler, and never had our gate."""
-    engine = view.books.engine
+    engine, is_system = view.books.engine, view.books.policy.is_system
     return [
         pod
         for pod in engine.pods()
-        if pod.stage is Stage.UNMANAGED and not (pod.exempt or pod.uid in view.pods.stranded)
+        if pod.stage is Stage.UNMANAGED and pod.uid not in view.pods.stranded
+        if not (pod.exempt or pod.adopted or is_system(pod.namespace))
         if engine.membership(pod.namespace, pod.quota).gated
     ]
 
