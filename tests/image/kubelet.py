@@ -62,6 +62,7 @@ class Kubelet:
                 self.service.ready ^= {container.ports["webhook"]}
                 await self._report(where, _readiness(was_ready := ready))
             await asyncio.sleep(0.1)
+        pod = await self._client.find(*where) or pod  # Now it has a start time.
         await self._report(where, pod_status.finished(pod, container.process.exit_code))
         if stopping:
             await self._client.delete(*where, grace_seconds=0)

@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -39,6 +40,8 @@ def obstacle():
         return f"needs {', '.join(missing)}"
     if not _cgroups():
         return "needs a writable cgroup v2 hierarchy"
+    if subprocess.run([*_AS_OWNER, "test", "-x", tempfile.gettempdir()]).returncode:
+        return "needs a TMPDIR that every user can enter"
     trial = [*_AS_OWNER, *_UNSHARE, "--map-root-user", "--mount-proc", "true"]
     done = subprocess.run(trial, capture_output=True, text=True, cwd="/")
     return f"needs user namespaces: {done.stderr.strip()}" if done.returncode else None
@@ -73,7 +76,7 @@ def namespaces(supervisor, script, path):
     """Run `script` as process 1, until the block ends. It prints "ready" once it has set up."""
     environment = ["env", "-i", f"--chdir={supervisor.directory}", f"PATH={path}"]
     inside = [*_ONCE_MAPPED, *_UNSHARE, "--kill-child", "sh", "-c", script.read_text()]
-    with _cgroup(supervisor.directory.name) as cgroup:
+    with _cgroup(supervisor.directory) as cgroup:
         outer = supervisor.start("init", [*environment, *_AS_OWNER, "unshare", "--user", *inside])
         try:
             proc = Path(f"/proc/{outer.pid}")
@@ -89,9 +92,12 @@ def namespaces(supervisor, script, path):
 
 
 @contextmanager
-def _cgroup(name):
+def _cgroup(directory):
     """A new, empty cgroup, which the node sees as the top one."""
-    top = _cgroups() / name
+    for other in _cgroups().glob("quotagate-sandbox-*"):
+        if not directory.with_name(other.name).exists():
+            _removed(other)  # Left by a run that was killed.
+    top = _cgroups() / directory.name
     top.mkdir()
     try:
         for each in (".", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control"):

@@ -82,6 +82,7 @@ def real_node(apiserver_flags):
     binaries = ensure_binaries()
     with closing(Supervisor()) as supervisor:
         home = supervisor.directory
+        os.umask(0o022)  # The node's user reads what is written here.
         unpack_programs(binaries, home / "root")
         _configure(home)
         os.chown(home, OWNER, OWNER)
