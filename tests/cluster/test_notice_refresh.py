@@ -1,7 +1,6 @@
 """The writes that make a kubelet look again. tests/node shows that a container then sees them."""
 
-from quotagate.manifests import keys
-from quotagate.service.control.refreshes import REFRESHED_AT
+from quotagate.manifests.keys import EVICT_AT, REFRESHED_AT
 from tests.cluster.waiting import wait_for
 from tests.service.test_refreshes import NOTICE
 
@@ -17,11 +16,11 @@ def test_a_notice_and_its_withdrawal_are_each_followed_by_two_changes(cluster):
 
     def marks():
         annotations = cluster.get_pod("listens")["metadata"]["annotations"]
-        return annotations.keys() & {keys.EVICT_AT, REFRESHED_AT}
+        return annotations.keys() & {EVICT_AT, REFRESHED_AT}
 
     cluster.pod("owner", "a", cpu=2)
-    wait_for(marks, {keys.EVICT_AT, REFRESHED_AT})
-    wait_for(marks, {keys.EVICT_AT})
+    wait_for(marks, {EVICT_AT, REFRESHED_AT})
+    wait_for(marks, {EVICT_AT})
     cluster.audit.forget()
     cluster.delete_pod("owner")
     wait_for(marks, {REFRESHED_AT})

@@ -2,15 +2,15 @@ from itertools import pairwise
 
 import pytest
 
-from quotagate.manifests import keys
-from quotagate.service.control.refreshes import REFRESHED_AT, Refreshes
+from quotagate.manifests.keys import EVICT_AT, REFRESHED_AT
+from quotagate.service.control.refreshes import Refreshes
 
 
 def files(field):
     return {"downwardAPI": {"items": [{"path": "file", "fieldRef": {"fieldPath": field}}]}}
 
 
-NOTICE = files(f"metadata.annotations['{keys.EVICT_AT}']")
+NOTICE = files(f"metadata.annotations['{EVICT_AT}']")
 
 
 def pod(uid, node="node", volume=NOTICE):

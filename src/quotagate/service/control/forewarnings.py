@@ -15,7 +15,7 @@ from quotagate.service import clock
 from quotagate.service.control.events import Events
 from quotagate.service.control.fair import FairQueue
 from quotagate.service.control.privacy import for_namespace
-from quotagate.service.control.refreshes import REFRESHED_AT, Refreshes
+from quotagate.service.control.refreshes import Refreshes
 from quotagate.service.view.cluster import ClusterView
 
 log = logging.getLogger(__name__)
@@ -89,7 +89,7 @@ class Forewarnings:
         if wanted == told:
             await self._refresh(pod)
             return
-        stored = await self._annotate(pod, {keys.EVICT_AT: wanted, REFRESHED_AT: None})
+        stored = await self._annotate(pod, {keys.EVICT_AT: wanted, keys.REFRESHED_AT: None})
         self._refreshes.start(stored, clock.now())
         self._wake_for_refresh(uid)
         if notice and wanted:

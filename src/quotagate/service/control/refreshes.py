@@ -13,7 +13,6 @@ from quotagate.engine.model.wording import instant
 from quotagate.kube.objects import Json
 from quotagate.manifests import keys
 
-REFRESHED_AT = "quotagate.io/refreshed-at"
 _AFTER_SECONDS = 2
 # Uneven, so that two pods that collide in one round do not in the next.
 _TURN_SECONDS = (0.25, 0.5)
@@ -28,7 +27,7 @@ class Refresh:
 
     @property
     def annotations(self) -> Json:
-        return {REFRESHED_AT: None if self.is_last else instant(self.at)}
+        return {keys.REFRESHED_AT: None if self.is_last else instant(self.at)}
 
 
 class Refreshes:
