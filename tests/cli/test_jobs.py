@@ -8,6 +8,7 @@ from quotagate.manifests import keys
 from tests.cli.running import plan, run
 from tests.manifests.written import node, pod, quota
 from tests.shared_data import shared_path
+from tests.workloads.owners import owned
 
 TEAM = [node("n", 8), quota("a", 4, 4)]
 
@@ -192,3 +193,15 @@ def test_explain_does_not_promise_to_resume_a_job_that_reached_its_limit():
     stopped["spec"]["suspend"], stopped["status"] = True, {"active": 0}
     [note] = answer("explain", [quota("a", 1, 1), stopped], "job/j", "-n", "a")["notes"]
     assert "at its run-time limit" in note
+
+
+@pytest.mark.parametrize("brittle", ["one", "two"])
+def test_a_plan_takes_last_the_job_that_an_eviction_may_fail(brittle):
+    rule = {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [42]}}
+    manifests = [node("n", 2), quota("a", 2, 2), quota("b", 0, 2), job("owner", 1)]
+    for name in ("one", "two"):
+        borrower, running = job(name, 1, namespace="b"), pod(name, "b", {"cpu": 1}, node="n")
+        borrower["spec"]["podFailurePolicy"] = {"rules": [rule] if name == brittle else []}
+        manifests += [borrower, owned(running, borrower)]
+    (victim,) = plan(manifests)["evict"]
+    assert victim["pod"] != f"b/{brittle}"

@@ -87,6 +87,22 @@ def test_a_training_job_is_suspended_whole_and_resumed_once_its_pods_have_gone(
     assert not cluster.events("train", "EvictionMayFail")
 
 
+@pytest.mark.parametrize("cause", ["Displaced", "Drained"])
+def test_every_other_eviction_suspends_it_too(cluster, operators, cause):
+    lend(cluster, 2)
+    operators.submit(manifest := TRAINING_JOBS["no gang"])
+    cluster.wait_running("train", 2)
+    old = uids(cluster, "train")
+    if cause == "Displaced":
+        cluster.pod("urgent", "b", priority=10)
+    else:
+        policy = {"metadata": objects.metadata("b"), "spec": {"state": "Draining"}}
+        cluster.create(kinds.QUOTA_POLICIES, policy)
+    wait_for(lambda: has_ended(cluster, manifest) or len(uids(cluster, "train") - old) == 2)
+    assert not has_ended(cluster, manifest)
+    assert "Suspended by quotagate" in messages(cluster, "train", cause)
+
+
 def test_an_elastic_job_under_torchrun_gives_up_one_worker(cluster, operators):
     lend(cluster, 2)
     manifest = train("PyTorchJob", {"Worker": 2}, spec=ELASTIC, pod=owners.running("torchrun"))
@@ -150,6 +166,15 @@ def test_a_ray_job_is_suspended_only_if_kube_ray_allows_it(cluster, operators, s
     wait_for(state, "Initializing" if shuts_down else "Failed")
     assert bool(cluster.writes("rayjobs")) is shuts_down
     assert bool(cluster.events("ray", "EvictionMayFail")) is not shuts_down
+
+
+def test_a_run_time_limit_does_not_suspend_such_a_ray_job_either(cluster, operators):
+    lend(cluster, 1)
+    limit = {"quotagate.io/max-run-time": "1s"}
+    spec = {"submissionMode": "HTTPMode"}
+    operators.submit(owners.ray_job("ray", spec, workers=0, quota="b", annotations=limit))
+    wait_for(lambda: cluster.evictions() or cluster.writes("rayjobs"))
+    assert cluster.writes("rayjobs") == []
 
 
 def test_a_suspension_that_the_crd_drops_is_foreseen_and_not_reported(cluster, operators):

@@ -99,6 +99,16 @@ def test_restarts_share_one_allowance_which_a_long_run_renews():
         assert bool(fail(play, "new0", "new1").wait(10).running()) is later_starts
 
 
+def test_restarts_do_not_carry_the_room_past_a_run_time_limit():
+    play = Play(4, 4)
+    play.quota("a")
+    play.engine.set_restartable("job", 1)
+    run(play, "old", max_run_time=100).add("later", "a", 4)
+    fail(play.wait(90), "old0", "old1")
+    assert run(play, "new", max_run_time=100).wait(90).running() == ["new0", "new1"]
+    assert fail(play, "new0", "new1").running() == ["later"]
+
+
 def test_pods_that_fail_one_after_another_do_not_put_the_end_off():
     play = fail(restarting(), "old0").wait(HOLD_SECONDS - 1)
     assert fail(play, "old1").wait(1).running() == ["later"]

@@ -107,12 +107,10 @@ def test_a_pod_is_fragile_if_no_way_to_take_it_is_safe(case):
 
 def told(*manifests):
     """By fragile pod, the jobs that hear of it."""
-    workloads = Watch().show(*manifests).workloads
-    return {
-        each.name: [hazard.job.name for hazard in workloads.hazards_of(each.uid)]
-        for each in workloads.fragile_pods()
-        if each.fragile
-    }
+    watch = Watch().show(*manifests)
+    found = {uid: watch.workloads.hazards_of(uid) for uid, p in watch.pods.items() if p.fragile}
+    assert {risk.hazards for risk in watch.workloads.at_risk} == set(found.values())
+    return {uid: [each.job.name for each in hazards] for uid, hazards in found.items()}
 
 
 def test_the_pods_of_jobs_that_have_no_row_are_fragile_and_a_bare_pod_is_not():

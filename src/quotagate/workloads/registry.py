@@ -1,13 +1,15 @@
 """Owners and the pods that depend on them, kept joined as either changes."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import NamedTuple
 
 from quotagate.engine.model.objects import GangSpec, Pod, Stage
 from quotagate.kube.resources import PODS, Resource
 from quotagate.manifests.objects import PodObject
-from quotagate.manifests.sharing import shared_text
+from quotagate.manifests.sharing import shared, shared_text
 from quotagate.workloads import hazards, keys
 from quotagate.workloads.groups import KAI_POD_GROUPS, VOLCANO_POD_GROUPS, is_level_name
 from quotagate.workloads.joining import Family, join, vetoed, wishes_of
@@ -44,6 +46,17 @@ class Sight(Enum):
     BLIND = auto()
 
 
+class Risk(NamedTuple):
+    namespace: str
+    quota: str | None
+    hazards: tuple[Hazard, ...]
+
+
+@shared
+def _risk(namespace: str, quota: str | None, hazards: tuple[Hazard, ...]) -> Risk:
+    return Risk(namespace, quota, hazards)
+
+
 @dataclass(slots=True)
 class _Member:
     # As it was read, and as it is with its owners.
@@ -57,6 +70,7 @@ class _Member:
     missing: Reference | None = None
     has_been_whole: bool = False
     hazards: tuple[Hazard, ...] = ()
+    risk: Risk | None = None
 
 
 def owner_key(resource: Resource, namespace: str, name: str) -> str:
@@ -80,6 +94,8 @@ class Workloads:
         self.owners: dict[str, Owner] = {}
         # The `namespace/name` of the PodGroups for which `amended` has a new answer. Take them out.
         self.changed_groups: set[str] = set()
+        # How many preemptible pods each is of, so that a job of many pods is looked at once.
+        self.at_risk: Counter[Risk] = Counter()
         self._reader = reader
         self._kinds = reader.kinds
         self._find_pod = find_pod
@@ -89,7 +105,6 @@ class Workloads:
         # By the key of an owner, the UID of a pod, or the key of a Spark application.
         self._linked: dict[str, dict[str, _Member]] = {}
         self._drivers: dict[str, str] = {}
-        self._fragile: dict[str, _Member] = {}
         # By the key of an owner: the others whose work runs on its pods, by their UIDs.
         self._guests: dict[str, dict[str, Owner]] = {}
         self._successes = Successes()
@@ -147,7 +162,7 @@ class Workloads:
         if (member := self._members.pop(uid, None)) is None:
             return []
         links = member.links
-        self._fragile.pop(uid, None)
+        self._set_risk(member, None)
         self._link(member, ())
         self._set_addition(member, None)
         if (key := _spark_key(member.base)) and self._drivers.get(key) == uid:
@@ -215,11 +230,8 @@ class Workloads:
         return next((member.pod for member in self._linked.get(key, {}).values()), None)
 
     def hazards_of(self, uid: str) -> tuple[Hazard, ...]:
-        member = self._fragile.get(uid)
+        member = self._members.get(uid)
         return member.hazards if member else ()
-
-    def fragile_pods(self) -> Iterator[Pod]:
-        return (member.pod for member in self._fragile.values())
 
     def missing(self, uid: str) -> Reference | None:
         member = self._members.get(uid)
@@ -252,10 +264,9 @@ class Workloads:
         links, addition = self._resolve(member)
         self._link(member, links)
         self._set_addition(member, addition)
-        if member.hazards:
-            self._fragile[base.uid] = member
-        else:
-            self._fragile.pop(base.uid, None)
+        is_at_risk = member.hazards and base.preemptible
+        risk = _risk(base.namespace, member.pod.quota, member.hazards) if is_at_risk else None
+        self._set_risk(member, risk)
 
     def _resolve(self, member: _Member) -> tuple[tuple[str, ...], Addition | None]:
         base, ties = member.base, member.ties
@@ -434,6 +445,17 @@ class Workloads:
         if owner is None:
             return {}
         return dict(owner.succeeded) or self._successes.of(key_of(owner))
+
+    def _set_risk(self, member: _Member, risk: Risk | None) -> None:
+        if old := member.risk:
+            self.at_risk[old] -= 1
+            if not self.at_risk[old]:
+                del self.at_risk[old]
+        if risk:
+            self.at_risk[risk] += 1
+            # One copy for all the pods of a job.
+            member.hazards = risk.hazards
+        member.risk = risk
 
     def _set_addition(self, member: _Member, addition: Addition | None) -> None:
         if addition != member.addition:

@@ -45,6 +45,8 @@ class Restarts:
         # Both by gang. The second has the seconds that it has left, and when it last used any.
         self._holds: dict[str, _Hold] = {}
         self._left: dict[str, tuple[float, float]] = {}
+        # By gang: when the run began that its restarts have carried on.
+        self._began: dict[str, float] = {}
 
     def set_restartable(self, owner: str, groups: int) -> None:
         before = self._restartable.pop(owner, 0)
@@ -70,6 +72,7 @@ class Restarts:
             self._wake_better_rights(new)
         if gang.key not in cache.gangs.by_key and gang.key not in self._holds:
             self._left.pop(gang.key, None)
+            self._began.pop(gang.key, None)
 
     def deadline(self, gang: Gang) -> float | None:
         hold = self._holds.get(gang.key)
@@ -112,6 +115,10 @@ class Restarts:
         if not (has_left and member.is_managed and pod.restarted_by):
             return None
         if not self._may_restart(pod.restarted_by):
+            return None
+        began = self._began.setdefault(gang.key, pod.since or cache.now)
+        # Each run has a run-time limit of its own, so restarts could keep the room for ever.
+        if (limit := cache.run_time_of(member)) and began + limit <= cache.now:
             return None
         if (hold := self._holds.get(gang.key)) is None:
             left, last_used = self._left.get(gang.key, (HOLD_SECONDS, cache.now))

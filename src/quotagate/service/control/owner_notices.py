@@ -20,10 +20,9 @@ _FORGET_SECONDS = 600
 
 def hazards_in_quotas(view: ClusterView) -> Iterator[tuple[str, Hazard]]:
     """With its namespace, each hazard of a pod that we may evict."""
-    engine, workloads = view.books.engine, view.workloads
-    for pod in workloads.fragile_pods():
-        if pod.preemptible and engine.membership(pod.namespace, pod.quota).gated:
-            yield from ((pod.namespace, hazard) for hazard in workloads.hazards_of(pod.uid))
+    for namespace, quota, hazards in view.workloads.at_risk:
+        if view.books.engine.membership(namespace, quota).gated:
+            yield from ((namespace, hazard) for hazard in hazards)
 
 
 def hazard_event(namespace: str, hazard: Hazard) -> tuple[Resource, Identity, str, str]:

@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 # How long a controller has to remove the pods of a suspended owner, before we evict them.
 _CONTROLLER_SECONDS = 10
 _PERIOD_SECONDS = 0.1
+_REST = 20
 _RETRY_SECONDS = 2
 
 
@@ -188,7 +189,8 @@ class Suspensions:
                     if now >= clock.next_try and self._is_due(owner, now, clock):
                         clock.next_try = math.inf
                         group.create_task(self._resume(owner, clock))
-                await asyncio.sleep(_PERIOD_SECONDS)
+                # A tenant can keep many pods Terminating for ever, and must slow nobody by that.
+                await asyncio.sleep(max(_PERIOD_SECONDS, (time.monotonic() - now) * _REST))
 
     def _is_due(self, owner: Owner, now: float, clock: _Clock) -> bool:
         if owner.uid in self._in_hand:

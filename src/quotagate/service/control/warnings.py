@@ -74,7 +74,7 @@ def inconsistent_quotas(view: ClusterView) -> Iterator[Concern]:
 
 
 def fragile_jobs(view: ClusterView) -> Iterator[Concern]:
-    for namespace, hazard in set(hazards_in_quotas(view)):
+    for namespace, hazard in hazards_in_quotas(view):
         yield Concern(hazard, *hazard_event(namespace, hazard))
 
 
@@ -98,8 +98,8 @@ async def raise_concerns(
             for key in found.keys() - known:
                 _, resource, subject, reason, message = found[key]
                 events.emit(resource, subject, reason, message)
-                # The view has logged each malformed object, and a pod's concern is its owner's.
-                if resource is not PODS and reason != "Malformed":
+                # The view has logged each malformed object, and a job's concern is its owner's.
+                if resource is not PODS and reason not in ("Malformed", "EvictionMayFail"):
                     log.warning("%s", message, extra={"reason": reason, "object": subject.name})
             known = set(found)
         await asyncio.sleep(_PERIOD_SECONDS)
