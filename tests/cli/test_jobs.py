@@ -203,5 +203,5 @@ def test_a_plan_takes_last_the_job_that_an_eviction_may_fail(brittle):
         borrower, running = job(name, 1, namespace="b"), pod(name, "b", {"cpu": 1}, node="n")
         borrower["spec"]["podFailurePolicy"] = {"rules": [rule] if name == brittle else []}
         manifests += [borrower, owned(running, borrower)]
-    (victim,) = plan(manifests)["evict"]
+    (victim,) = plan(manifests)["go"]
     assert victim["pod"] != f"b/{brittle}"

@@ -96,7 +96,7 @@ def test_a_gang_is_not_broken_up_to_suit_its_budget(cluster):
     cluster.wait_running("g", 4)
     cluster.budget("training", {"app": "g"}, minAvailable=3, allows=1)
     cluster.pod("owner", "a", gpu=1)
-    cluster.wait_reason("owner", "DisruptionBudget", saying="default/training")
+    cluster.wait_reason("owner", "ReclaimDeadline", saying="default/training")
     assert cluster.evictions() == []
 
 
