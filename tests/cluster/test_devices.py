@@ -186,6 +186,23 @@ def test_a_missing_or_replaced_claim_cannot_get_round_the_max(cluster):
     wait_for(lambda: cluster.events("sly", "ClaimReplaced"))
 
 
+def test_a_claim_swapped_during_an_outage_is_taken_back_whatever_shields_its_pod(cluster):
+    store(cluster, device_class(), resource_slice(cluster.node(), 8), claim("swapped", 1))
+    serve = cluster.serve("--no-check-nodes")
+    cluster.quota("a", {DEVICES: 1}, {DEVICES: 1})
+    month = {"grace": 30 * 86400, "labels": {"app": "sly"}}
+    cluster.pod("sly", "a", on="later", spec=using_claim("swapped"), **month)
+    cluster.wait_state("Pending", "sly")
+    serve.stop()
+    cluster.delete(kinds.RESOURCE_CLAIMS, "swapped")
+    store(cluster, claim("swapped", 8), resource_slice(cluster.node("later"), 8))
+    cluster.wait_running("sly")
+    cluster.budget("never", {"app": "sly"}, minAvailable=1, allows=0)
+    serve.restart()
+    cluster.wait_gone("sly")
+    wait_for(lambda: cluster.events("sly", "ClaimReplaced"))
+
+
 def test_a_shared_claim_is_charged_once_and_reclaimed_with_all_its_pods(cluster):
     store(cluster, device_class(), resource_slice(cluster.node(), 4), claim("pool", 4))
     store(cluster, template("one", 1))

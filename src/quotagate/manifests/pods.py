@@ -76,7 +76,7 @@ def read_pod(
     grace, ready = spec.termination_grace_period_seconds, pod.condition("Ready")
     stage, since = _stage(pod, gated, stamp is not None)
     owner, deployment, of_daemon_set = _owner(metadata.owner_references, labels)
-    fast, tickets, checked = stamp or _NO_STAMP
+    fast, tickets, checked, _ = stamp or _NO_STAMP
     is_system, is_critical = namespace in system_namespaces, priority >= CRITICAL_PRIORITY
     stranded = koord_scheduler_absent and spec.scheduler_name == keys.KOORD_SCHEDULER
     return Pod(

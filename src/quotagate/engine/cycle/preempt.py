@@ -19,8 +19,9 @@ from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Assignment, Signal, Verdict
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.decisions import Cause, Evict, Notice, Reason
+from quotagate.engine.model.policy import TIME_TO_STOP
 from quotagate.engine.model.selectors import ANYWHERE
-from quotagate.engine.preemption.candidates import TIME_TO_STOP, Timing
+from quotagate.engine.preemption.candidates import Timing
 from quotagate.engine.preemption.obstacles import Obstacles, describe
 from quotagate.engine.preemption.patience import with_patience
 from quotagate.engine.preemption.plans import Plan, Plans, Times

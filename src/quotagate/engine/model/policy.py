@@ -7,6 +7,8 @@ from quotagate.engine.model.objects import KUBE_SYSTEM
 
 # In `Policy.pack`: every device that a quota names.
 AUTO = "auto"
+# What a victim still gets of its grace period at the reclaim deadline.
+TIME_TO_STOP = 30
 
 
 class Policy(NamedTuple):

@@ -22,14 +22,13 @@ from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts, is_device, total, weight
 from quotagate.engine.model.objects import MAX_DEPTH, Role
+from quotagate.engine.model.policy import TIME_TO_STOP
 from quotagate.engine.preemption.groups import Alike, Grouping, grouping_of
 from quotagate.engine.preemption.rules import Rights, can_be_evicted, trespasses
 from quotagate.engine.queue.backoff import BackoffTable
 
 # For one group of pods: the sizes of workload, and grounds, for which its candidate is kept.
 _MOST_REMEMBERED = 16
-# What a victim still gets of its grace period at the reclaim deadline.
-TIME_TO_STOP = 30
 
 
 class Ground(NamedTuple):

@@ -14,7 +14,8 @@ from quotagate.engine.fit.quota import entitlement_of
 from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.verdict import Entitlement
 from quotagate.engine.fit.whatif import Load, WhatIf
-from quotagate.engine.preemption.candidates import TIME_TO_STOP, Candidates, Timing
+from quotagate.engine.model.policy import TIME_TO_STOP
+from quotagate.engine.preemption.candidates import Candidates, Timing
 from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.planner import Draft, Findings, Planner
 from quotagate.engine.preemption.prospects import Prospects

@@ -5,6 +5,7 @@ import logging
 import time
 
 from quotagate.engine.model.objects import Pod
+from quotagate.engine.model.policy import TIME_TO_STOP
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
 from quotagate.kube.resources import PODS
@@ -24,7 +25,12 @@ _MESSAGE = (
 async def evict_outgrown(client: Client, view: ClusterView, events: Events) -> None:
     async def evict(pod: Pod) -> None:
         try:
-            await client.evict(pod.name, pod.namespace, pod.uid)
+            if view.books.policy.reclaim_deadline is None:
+                await client.evict(pod.name, pod.namespace, pod.uid)
+            else:
+                # No disruption budget or long grace period keeps devices that were never granted.
+                grace = max(min(int(pod.grace), TIME_TO_STOP), 1)
+                await client.delete(PODS, pod.name, pod.namespace, uid=pod.uid, grace_seconds=grace)
         except KubeError as error:
             log.warning("cannot evict a pod whose claim grew: %s", error, extra={"pod": pod.key})
         else:

@@ -80,9 +80,11 @@ class Releases:
     async def _ungate(self, release: Release) -> None:
         pod = release.pod
         patch = ungating_patch(pod.uid)
-        if not pod.tickets:
+        claimed = self._view.pods.dependents.claimed_by(pod.uid)
+        if claimed or not pod.tickets:
             # A gate that came with the manifest has no stamp, and a restart must see the release.
-            patch["metadata"]["annotations"] = {keys.ADMISSION: str(stamp_for(pod))}
+            stamp = stamp_for(pod, tickets=pod.tickets)._replace(claimed=claimed)
+            patch["metadata"]["annotations"] = {keys.ADMISSION: str(stamp)}
         if pod.max_run_time:
             # On the pod, where the guards keep it from being raised once others count on it.
             limit = format_duration(pod.max_run_time)

@@ -5,8 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 from quotagate.engine.model.objects import Pod, Stage
+from quotagate.manifests import keys
+from quotagate.manifests.devices.naming import CLASS_SUFFIX
 from quotagate.manifests.objects import PodObject
 from quotagate.manifests.related import CLAIM, CLASS, SLICE, TEMPLATE, Joined, Reference
+from quotagate.manifests.stamp import read_stamp
 from quotagate.service import clock
 from quotagate.service.view.books import Books
 
@@ -49,7 +52,9 @@ class Dependents:
     def on(self, references: Iterable[Reference]) -> set[str]:
         return {uid for each in references for uid in self._users.get(each, ())}
 
-    def follow(self, pod: Pod, stored: PodObject, joined: Joined | None) -> Pod:
+    def follow(
+        self, pod: Pod, stored: PodObject, joined: Joined | None, *, has_devices: bool
+    ) -> Pod:
         """Returns the pod as the engine is to see it."""
         uid = pod.uid
         if not joined or not joined.references or pod.stage in _ENDED:
@@ -66,7 +71,20 @@ class Dependents:
             pod = pod._replace(veto=f"its devices cannot be counted, as {rule}; check its RBAC")
         if joined.notes:
             self.notes[uid] = joined.notes
-        return self._check_size(pod, joined) if stored.spec.resource_claims else pod
+        if not stored.spec.resource_claims:
+            return pod
+        if not has_devices and (limited := self._limited_class(pod)):
+            rule = "the cluster does not serve resource.k8s.io/v1, which needs Kubernetes 1.34"
+            return pod._replace(veto=f"its claims cannot be counted toward {limited}: {rule}")
+        stamp = read_stamp(stored.metadata.annotations.get(keys.ADMISSION, ""))
+        if stamp.claimed and uid not in self._asked:
+            # Its claim may have been replaced while no replica was watching.
+            self._asked[uid] = Counter(dict(stamp.claimed))
+        return self._check_size(pod, joined)
+
+    def claimed_by(self, uid: str) -> tuple[tuple[str, int], ...]:
+        """By device class, what the pod's claims asked for when it was admitted."""
+        return tuple(sorted(self._asked.get(uid, {}).items()))
 
     def forget(self, uid: str) -> None:
         self._unlink(uid)
@@ -87,6 +105,13 @@ class Dependents:
             self.outgrown.discard(pod.uid)
             self._asked[pod.uid] = joined.asked
         return pod
+
+    def _limited_class(self, pod: Pod) -> str | None:
+        engine = self._books.engine
+        spec = engine.quotas.get(engine.membership(pod.namespace, pod.quota).quota)
+        return (
+            next((name for name in spec.max if name.endswith(CLASS_SUFFIX)), None) if spec else None
+        )
 
     def _is_admitted(self, pod: Pod) -> bool:
         engine = self._books.engine

@@ -79,7 +79,8 @@ class PodFeed(Feed[PodObject]):
         joined: list[Joined] = []
         pod = self._reader.pod(stored, joined.append)
         if joined or key in self.dependents:
-            pod = self.dependents.follow(pod, stored, joined[0] if joined else None)
+            found, has_devices = next(iter(joined), None), self._reader.related.has_devices
+            pod = self.dependents.follow(pod, stored, found, has_devices=has_devices)
         pod, *relatives = self._owners.workloads.set_pod(pod, stored)
         self._set(self.present(pod, stored) if self.present else pod)
         if relatives or pod.gang or self._owners.is_awaited:
