@@ -29,13 +29,12 @@ def compare(trace_file: str, quota_file: str, node_file: str) -> Table:
     pool = Scenario(
         [quota.spec for quota in scene.quotas], scene.policy._replace(capacity=capacity)
     )
-    spread = pool._replace(hardware=Hardware(nodes, scene.snapshot.flavors))
-    packed = spread._replace(policy=spread.policy._replace(pack=(GPU,)))
+    packed = pool._replace(hardware=Hardware(nodes, scene.snapshot.flavors))
     scenarios = {
         "Elastic, one pool": pool,
-        "Fixed": fixed_at_min(spread),
-        "Elastic": spread,
-        "Elastic with packing": packed,
+        "Fixed": fixed_at_min(packed),
+        "Elastic": packed,
+        "Elastic, --pack none": packed._replace(policy=packed.policy._replace(pack=())),
     }
     rows, base = [], None
     for title, scenario in scenarios.items():
