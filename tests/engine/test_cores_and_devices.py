@@ -142,6 +142,18 @@ def test_it_waits_while_the_scheduler_would_preempt_for_it():
     assert play.settle().gated() == ["critical"]
 
 
+def test_a_gang_still_waits_whole_and_only_its_further_members_do_not():
+    play = cluster()
+    play.gang("large", 2, "hog", ALL_CORES)
+    assert play.settle().gated() == ["large-0", "large-1"]
+    play.gang("elastic", 2, "a", ALL_CORES, minimum=1)
+    assert (play.wait(DAY).running(), play.gated("elastic"), play.evicted) == (
+        ["elastic-0"],
+        [],
+        [],
+    )
+
+
 def test_with_nodes_to_come_it_is_released_with_the_exclusion():
     play = cluster(capacity={"gpu": 64})
     play.add("a", "a", TRAINER, on="n0")

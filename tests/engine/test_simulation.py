@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from quotagate.engine.cache.ledger import Ledger
+from quotagate.engine.cycle import preempt
 from quotagate.engine.engine import Engine
 from quotagate.engine.fit import quota
 from quotagate.engine.fit.verdict import Blocked
@@ -44,6 +45,30 @@ def test_the_promises_hold_through_late_repeated_and_lost_events_and_restarts():
         "admissions", "reclaims", "exact reclaims", "owners", "waits", "holds", "guarantees",
         "other quotas' victims", "gang starts", "staged starts", "racks", "start times",
     }  # fmt: skip
+
+
+def test_they_hold_on_default_settings_too():
+    seen = Counter()
+    for seed in (*range(40), 53, 126, 238, 324, 329, 536):
+        try:
+            seen += simulate(seed, as_shipped=True)
+        except AssertionError as error:
+            raise AssertionError(f"seed {seed}, as shipped") from error
+    assert set(seen) >= {"reclaims", "guarantees", "deadlines", "victims that no quota limits"}
+
+
+def test_an_engine_that_lets_cores_block_devices_is_caught(monkeypatch):
+    monkeypatch.setattr(candidates.Candidates, "ground_by_itself", lambda *_: None)
+    with pytest.raises(AssertionError, match="promise 2"):
+        for seed in range(200):
+            simulate(seed, as_shipped=True)
+
+
+def test_an_engine_that_does_not_wait_for_the_deadline_is_caught(monkeypatch):
+    monkeypatch.setattr(preempt, "deadline_of", lambda request: request.cache.now)
+    with pytest.raises(AssertionError, match="before the deadline"):
+        for seed in range(200):
+            simulate(seed, as_shipped=True)
 
 
 def _forget_the_refund(ledger, record, remove=Ledger.remove):

@@ -55,10 +55,13 @@ def is_above(plain, owner, piece, left, resource, bound):
 def must_allow(plain, unit, flavor, victims, seating):
     """Whether an owner that is within its share, or a flavor's min, is owed these evictions."""
     parts = pieces(plain, victims)
-    if parts is None or not within_budgets(plain, victims):
+    for_devices = plain.has_devices_within_min(unit, flavor)
+    has_deadline = plain.policy.reclaim_deadline and (for_devices or plain.within_min(unit))
+    if parts is None or not (has_deadline or within_budgets(plain, victims)):
         return False
-    lacking = plain.levels_lack(unit, flavor).union(*plain.nodes_lack(unit, seating).values())
-    lacking = {resource if resource in RESOURCES else "gpu" for resource in lacking}
+    on_nodes = set().union(*plain.nodes_lack(unit, seating).values())
+    lacking = {r if r in RESOURCES else "gpu" for r in plain.levels_lack(unit, flavor) | on_nodes}
+    lacking &= set(plain.resources)
     left, owner = plain.taken - plain.sums([*victims, *plain.may_give_way]), unit[0]
     by_flavor = "gpu" in lacking and plain.within_flavor_min(unit, flavor)
     bounds = [plain.minimum] * plain.within_min(unit)
@@ -66,6 +69,12 @@ def must_allow(plain, unit, flavor, victims, seating):
         bounds.append(lambda name, r: max(plain.runtime[name, r], plain.floor(name, r)))
 
     def owes(piece):
+        # Cores do not block devices, unless a min covers them.
+        holds_no_gpu = not any(pod.charge["gpu"] for pod in piece)
+        if for_devices and holds_no_gpu and "cpu" in on_nodes:
+            is_limited = "cpu" in plain.resources
+            if not is_limited or is_above(plain, owner, piece, left, "cpu", plain.minimum):
+                return True
         keys = {key for pod in core_of(piece) for key in plain.charge(pod) if key not in RESOURCES}
         above = {key for key in keys if is_above(plain, owner, piece, left, key, plain.floor)}
         if by_flavor and above & plain.asks(unit, flavor).keys():
@@ -109,10 +118,10 @@ def owed_set(plain, unit, may_go, rivals=()):
 
 
 def _could_owe(plain, pod):
-    return any(
+    return not pod.charge["gpu"] or any(
         plain.taken[pod.quota, r] > min(plain.floor(pod.quota, r), plain.runtime[pod.quota, r])
         for r, amount in plain.charge(pod).items()
-        if amount
+        if amount and r in plain.resources
     )
 
 

@@ -79,12 +79,27 @@ class Judge:
     def _check_eviction(self, plain, eviction):
         pod = eviction.pod
         assert eviction.message
-        assert pod.preemptible or eviction.cause in (Cause.OVER_MAX, Cause.RUN_TIME_LIMIT)
+        is_limited = plain.asks([pod])
+        is_enforced = eviction.cause in (Cause.OVER_MAX, Cause.RUN_TIME_LIMIT)
+        assert pod.preemptible or is_enforced or not is_limited
+        if (eviction.force or eviction.grace is not None) and eviction.for_pod:
+            self._check_deadline(plain, eviction)
         if pod.labels["app"] in self._winners:
             self._losers.add(_kind(pod))
         if eviction.cause is Cause.GANG_TIMEOUT:
             named = re.search(r"gang \w+/(\w+)", eviction.message)[1]
             assert named in plain.gangs_with(pod), "promise 9: another gang's timeout"
+
+    def _check_deadline(self, plain, eviction):
+        self.seen["deadlines"] += 1
+        deadline, owner = plain.policy.reclaim_deadline, eviction.for_pod
+        assert deadline is not None, "a victim was cut short with no deadline"
+        stop = eviction.pod.grace if eviction.grace is None else eviction.grace
+        assert stop >= min(eviction.pod.grace, 30), "a victim had no time to stop"
+        members = [p for p in plain.all_pods if owner.gang and p.gang in plain.gangs_with(owner)]
+        earliest = min(pod.created for pod in (owner, *members)) + deadline
+        cut_at = plain.now + (30 if eviction.force else stop + 1)
+        assert cut_at >= earliest, "a victim was cut short before the deadline"
 
     def _check_reclaim(self, world, plain, batch):
         """By now the engine holds the owner's room, so the plain books count it as taken."""
@@ -101,6 +116,9 @@ class Judge:
         assert parts is not None, "promise 10: a gang was left below its minimum"
         assert batch[0].force or brute.within_budgets(plain, victims), "a budget was overspent"
         left = plain.taken - plain.sums(victims)
+        # What its own quota is about to lose, or holds for others, does not count against it.
+        others = [*leaving, *victims, *plain.planned, *(p for p in plain.held if p != owner)]
+        own = {r: plain.sums(others)[owner.quota, r] for r in plain.resources}
         for piece in (piece for piece in parts if piece[0].quota != owner.quota):
             self.seen["other quotas' victims"] += 1
             # A leader borrows for its workers as soon as their room is held.
@@ -108,6 +126,15 @@ class Judge:
             core = piece + [worker] * (
                 piece[0].gang_spec.min_members if any(p.leader for p in piece) else 0
             )
+            if not plain.asks(piece):
+                self.seen["victims that no quota limits"] += 1
+                keys = [r for r in plain.resources if plain.charge(owner).get(r)]
+                keys = keys or [r for r in plain.resources if owner.gang]
+                assert any(
+                    plain.taken[owner.quota, r] <= plain.minimum(owner.quota, r) + own[r]
+                    for r in keys
+                ), "promise 9: cores were taken for a workload beyond its min"
+                continue
             assert any(
                 brute.is_above(plain, owner, core, left, resource, plain.floor)
                 for resource in plain.resources
@@ -230,6 +257,8 @@ class Judge:
                 self._check_guarantee(books, unit, wait, unplaced)
 
     def _check_guarantee(self, plain, unit, wait, unplaced):
+        if not plain.asks(unit):
+            return
         if not plain.within_share(unit) and not any(
             plain.within_flavor_min(unit, flavor) for flavor in plain.flavors_for(unit)
         ):

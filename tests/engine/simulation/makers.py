@@ -73,6 +73,13 @@ def random_quota(rng, name, flavored=False):
     )
 
 
+def without_cpu(spec):
+    def trimmed(amounts):
+        return {resource: n for resource, n in amounts.items() if resource != "cpu"}
+
+    return spec._replace(min=trimmed(spec.min), max=trimmed(spec.max), weight=trimmed(spec.weight))
+
+
 def random_terms(rng):
     return rng.choice(
         [
@@ -128,6 +135,15 @@ def random_workload(rng, name, others=(), *, limits=False, quotas=LEAVES):
         pod = pod._replace(gang=name, gang_spec=spec, role="worker")
         return Workload(pod, count, pod._replace(role="leader", leader=True))
     return Workload(pod._replace(gang=name, gang_spec=spec), count)
+
+
+def hardened(rng, workload):
+    """Some take many cores and no GPU, and some may not survive an eviction."""
+    pod, is_fragile = workload.template, rng.random() < 0.15
+    if not workload.leader and rng.random() < 0.2:
+        size = {"cpu": rng.choice([2, 4]), "gpu": 0}
+        pod = pod._replace(requests=size, charge=size)
+    return workload._replace(template=pod._replace(fragile=is_fragile))
 
 
 def linked(workload, name):

@@ -52,7 +52,7 @@ class Owners:
 
 def _is_within(plain, pod, resources, bound):
     """The books count the pod already."""
-    asked = (r for r in resources if plain.charge(pod).get(r))
+    asked = (r for r in resources if plain.charge(pod).get(r) and r in plain.resources)
     return all(plain.taken[pod.quota, r] <= bound(pod.quota, r) for r in asked)
 
 

@@ -23,7 +23,8 @@ class Plain:
         self.policy, self.now, self.flavors, self.chosen = policy, now, flavors, chosen or {}
         self.quotas, self.nodes, self.terms = objects["quota"], objects["node"], objects["terms"]
         self.budgets = list(objects["disruption_budget"].values())
-        self.resources = (*RESOURCES, *(flavor.key for flavor in flavors))
+        named = [r for r in RESOURCES if any(r in spec.max for spec in self.quotas.values())]
+        self.resources = (*named, *(flavor.key for flavor in flavors))
         self.all_pods = list(objects["pod"].values())
         pods = [pod for pod in self.all_pods if pod.stage is not Stage.SUCCEEDED]
         self.on_nodes = [(pod, pod.node) for pod in pods if pod.node] + [h for h in held if h[1]]
@@ -249,6 +250,12 @@ class Plain:
         quota, asks = unit[0].quota, self.asks(unit, flavor)
         keys = [key for key in asks if key not in RESOURCES]
         return any(self.taken[quota, key] + asks[key] <= self.floor(quota, key) for key in keys)
+
+    def has_devices_within_min(self, unit, flavor):
+        quota, gpus = unit[0].quota, self.asks(unit).get("gpu")
+        bound = min(self.minimum(quota, "gpu"), self.runtime[quota, "gpu"])
+        is_covered = gpus and self.taken[quota, "gpu"] + gpus <= bound
+        return bool(is_covered) or self.within_flavor_min(unit, flavor)
 
     def flavors_for(self, unit):
         """A gang that has started stays in its flavor."""

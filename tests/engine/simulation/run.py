@@ -1,8 +1,12 @@
-"""One seeded run. For many: python -m tests.engine.simulation.run FIRST LAST"""
+"""One seeded run. For many: python -m tests.engine.simulation.run FIRST LAST
+
+That runs each seed twice: on random settings, and on the default ones.
+"""
 
 import sys
 import traceback
 from collections import Counter
+from itertools import product
 
 from quotagate.engine.model.decisions import Cause
 from tests.engine.simulation.judge import Judge
@@ -13,9 +17,9 @@ HOUR = 3600
 WATCH = 3 * 24 * HOUR
 
 
-def simulate(seed):
+def simulate(seed, *, as_shipped=False):
     judge = Judge()
-    world = World(seed, judge)
+    world = World(seed, judge, as_shipped=as_shipped)
     for step in range(45):
         world.unruly_step()
         if step % 15 == 14:
@@ -58,12 +62,13 @@ def watch(world):
 
 if __name__ == "__main__":
     seen, failures = Counter(), 0
-    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
+    for seed, as_shipped in product(range(int(sys.argv[1]), int(sys.argv[2])), (False, True)):
         try:
-            seen += simulate(seed)
+            seen += simulate(seed, as_shipped=as_shipped)
         except Exception as error:
             failures += 1
             where = traceback.extract_tb(error.__traceback__)[-1]
-            print(f"seed {seed}: {where.name}:{where.lineno}: {error!r:.330}", flush=True)
+            world = f"{seed}, as shipped" if as_shipped else seed
+            print(f"seed {world}: {where.name}:{where.lineno}: {error!r:.330}", flush=True)
     print(f"{failures} failed;", ", ".join(f"{n:,} {name}" for name, n in seen.most_common()))
     sys.exit(bool(failures))

@@ -8,6 +8,7 @@ from quotagate.engine.cache.pods import State
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.decisions import Cause, Release
 from quotagate.engine.model.objects import Pod, Stage
+from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.selectors import NODE_NAME, Requirement
 from quotagate.engine.model.terms import NO_TERMS
 from tests.engine.simulation import makers
@@ -20,10 +21,13 @@ _MOST_STEPS = 10_000
 
 
 class World:
-    def __init__(self, seed, judge):
+    """`as_shipped`: on default settings, and half of the time with quotas that name only GPUs."""
+
+    def __init__(self, seed, judge, *, as_shipped=False):
         self.rng = rng = random.Random(seed)
         self.judge = judge
-        self.policy = makers.random_policy(rng)
+        self.policy = Policy() if as_shipped else makers.random_policy(rng)
+        self.as_shipped, self.names_cpu = as_shipped, not as_shipped or rng.random() < 0.5
         self.edits_quotas = rng.random() < 0.4
         self.has_policies = rng.random() < 0.25
         self.flavors = list(makers.FLAVORS.values()) if rng.random() < 0.25 else []
@@ -35,7 +39,7 @@ class World:
         self.workloads = {}
         self._numbers = count()
         for name in (*makers.PARENTS, *makers.LEAVES):
-            self.truth["quota"][name] = makers.random_quota(rng, name, self.flavors)
+            self.truth["quota"][name] = self.random_quota(name)
             if self.has_policies and rng.random() < 0.4:
                 self.truth["terms"][name] = makers.random_terms(rng)
         for name in ("n0", "n1", "n2")[: rng.choice([1, 2, 2, 3])]:
@@ -46,6 +50,10 @@ class World:
         for _ in range(4):
             self.submit(self.teams[:2])
         self.settle()
+
+    def random_quota(self, name):
+        spec = makers.random_quota(self.rng, name, self.flavors)
+        return spec if self.names_cpu else makers.without_cpu(spec)
 
     def plain(self, *, true=False):
         """The cluster as the engine has been told it, or as it truly is."""
@@ -266,6 +274,8 @@ class World:
             limits=self.has_policies,
             quotas=quotas or [*self.teams, *self.teams[2:]],
         )
+        if self.as_shipped:
+            workload = makers.hardened(rng, workload)
         spec = workload.template.gang_spec
         if spec and spec == type(spec)(spec.min_members) and rng.random() < 0.2:
             workload, self.workloads[f"{name}b"] = makers.linked(workload, f"{name}b")
@@ -298,7 +308,7 @@ class World:
                     self.write("node", name, makers.random_node(rng, name))
             case "quota" if self.edits_quotas:
                 name = rng.choice(list(self.truth["quota"]))
-                self.write("quota", name, makers.random_quota(rng, name, self.flavors))
+                self.write("quota", name, self.random_quota(name))
             case "terms" if self.edits_quotas and self.has_policies:
                 self.write("terms", rng.choice(list(self.truth["quota"])), makers.random_terms(rng))
             case "budget" if self.workloads:

@@ -5,8 +5,8 @@ It is admitted when, for one choice of flavors:
 1. no policy has stopped its quota;
 2. its non-preemptible pods fit within min, and its member stays within the member max;
 3. there is room under its quota's max, each ancestor's, and the capacity;
-4. each pod has a node that `filters` allows, or an autoscaler has headroom to add one, or it asks
-   for nothing that its quota limits and can be left to the scheduler with no exclusion;
+4. each pod has a node that `filters` allows, or an autoscaler has headroom to add one, or it is one
+   pod that no quota limits and that can be left to the scheduler with no exclusion;
 5. it stays within its quota's share, unless leftovers are lent.
 
 Room must be free both now and once leaving pods have gone and nominated ones have started.
@@ -103,12 +103,10 @@ def _fit(request: Request, view: WhatIf, for_loans: Overlay | None, may_grow: bo
     may_grow = may_grow and _could_use_new_nodes(request)
     if may_grow and (places := _places_beside_growth(request, view)) is not None:
         return Assignment(request, entitlement, view, places, for_growth=True)
-    if may_grow and not (request.needs or request.released):
-        # No quota is at stake, so an autoscaler should see it even if no capacity is declared.
+    if may_grow and _needs_no_node(request):
         if (until := needed_exclusion(request, view)) is None:
-            places = place_some(request, view, True, EVERYWHERE)
-            return Assignment(request, entitlement, view, places, for_growth=True)
-        return blocked(Reason.NO_NODE, ((), (*_node_thresholds(request, view, False), until)))
+            return Assignment(request, entitlement, view, {}, for_growth=True)
+        return blocked(Reason.NO_NODE, ((), (*_node_thresholds(request, view, as_borrower), until)))
     return blocked(Reason.NO_NODE, ((), _node_thresholds(request, view, as_borrower)))
 
 
@@ -139,6 +137,16 @@ def _could_use_new_nodes(request: Request) -> bool:
     """A daemon is made for one node. Nothing can ask an autoscaler for nodes in one domain."""
     spec = request.gang and request.gang.spec
     return not (request.first.pod.daemon or (spec and spec.topology_required))
+
+
+def _needs_no_node(request: Request) -> bool:
+    """With no quota at stake, an autoscaler should see it even if no capacity is declared.
+
+    Not the minimum of a gang: where no node comes, it would start in part.
+    """
+    if request.needs or request.released or len(request.workload) > 1:
+        return False
+    return request.gang is None or not any(request.gang.lacking().values())
 
 
 def _places_beside_growth(request: Request, view: WhatIf) -> Places | None:

@@ -267,7 +267,8 @@ def _why_nobody_is_evicted(queue: Queue, waiter: Waiter, blocked: Blocked) -> st
         return "nobody is evicted for it, since the scheduler that it names is not running"
     if rejection := queue.rejection_of(waiter):
         return rejection.message
-    if not (blocked.request.needs or blocked.request.released or waiter.workload[0].pod.daemon):
+    request = blocked.request
+    if not (request.needs or request.released or request.gang or request.first.pod.daemon):
         return "it is not left to the scheduler, which could preempt for it or give it held room"
     if policy.reclaim == "off":
         return "reclaim is off, so it waits for borrowers to finish"
