@@ -14,6 +14,8 @@ from quotagate.sandbox.errors import SandboxError
 
 VERSION_VARIABLE = "QUOTAGATE_KUBERNETES_VERSION"
 _OLDEST_MINOR = 30
+# The versions that know every flag that the sandbox gives it.
+_ETCD = "etcd >=3.4.16,<3.7"
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +91,7 @@ async def _install(wanted: str, prefix: Path) -> str:
     try:
         records = await rattler.solve(
             ["conda-forge"],
-            [*specs, "etcd", "kubernetes-helm"],
+            [*specs, _ETCD, "kubernetes-helm"],
             virtual_packages=rattler.VirtualPackage.detect(),
         )
         version = next(str(r.version) for r in records if r.name.normalized == "kubernetes-server")
