@@ -127,6 +127,16 @@ def test_one_group_of_a_leader_worker_set_runs_and_the_others_hold_nothing(
     cluster.wait_running("other")
 
 
+def test_a_group_with_exclusive_topology_starts_on_its_leaders_free_node(cluster, operators):
+    cluster.nodes(2, gpu=4)
+    cluster.quota("a", {"gpu": 8})
+    own_node = {keys.LWS_EXCLUSIVE: "kubernetes.io/hostname"}
+    group = ("llm", 1, 2, "LeaderCreated", {"gpu": 2})
+    operators.submit(owners.leader_worker_set(*group, quota="a", annotations=own_node))
+    leader, worker = map(cluster.get_pod, cluster.wait_running("llm", 2))
+    assert leader["spec"]["nodeName"] == worker["spec"]["nodeName"]
+
+
 def test_a_job_that_waits_for_another_to_be_ready_has_its_room_held(cluster, operators):
     cluster.node()
     cluster.quota("a", 5, 5)

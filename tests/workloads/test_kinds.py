@@ -124,7 +124,7 @@ CASES = {
     ),
     "MPIJob": (
         mpi_job(launcherCreationPolicy="WaitForWorkersReady"),
-        *(3, {"MPIJob/x": "launcher=1~ worker=2"}, ["x-launcher-0"]),
+        *(3, {"MPIJob/x": "launcher=1~ worker=2"}, ["x-launcher-0", "x-worker-0", "x-worker-1"]),
     ),
     "RayCluster": (
         owners.ray_cluster("x", owners.ray_spec(5, 2, autoscaled=True)),

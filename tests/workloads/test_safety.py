@@ -125,6 +125,12 @@ def test_the_pods_of_jobs_that_have_no_row_are_fragile_and_a_bare_pod_is_not():
     ) == {"step": ["flow"], "task": ["task"], "driver": ["driver"]}
 
 
+def test_a_job_in_an_app_wrapper_is_fragile():
+    wrapper = stored(owner("workload.codeflare.dev/v1beta2", "AppWrapper", "wrapper", {}))
+    inner = stored(owned(job("inner", 1), wrapper))
+    assert told(inner, pod("p", parent=inner)) == {"p": ["wrapper"]}
+
+
 def test_a_ray_cluster_is_fragile_while_a_job_runs_on_it():
     cluster = stored(owners.ray_cluster("shared", owners.ray_spec(0, 0)))
     head = pod("head", parent=cluster, labels={keys.RAY_NODE_TYPE: "head"})

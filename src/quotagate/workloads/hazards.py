@@ -74,6 +74,8 @@ def of_owned_pod(pod: Pod, owners: Sequence[Owner], guests: Sequence[Owner]) -> 
             time = format_duration(deadline.seconds)
             why = f"its {deadline.field}, {time}, counts while its new pods wait for room"
             yield Hazard(top.reference, why)
+    if (wrapper := top.controller) and wrapper.kind == "AppWrapper":
+        yield Hazard(wrapper, "it spends one of its retries on pods that do not run for a while")
     if pod.leader:
         for guest in guests:
             why = f"it runs on {top.title} by a clusterSelector, and is lost with that one's head"

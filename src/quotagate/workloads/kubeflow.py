@@ -99,6 +99,8 @@ def mpi_job(owner: Tree) -> Shape:
         owner.part("spec.mpiReplicaSpecs.Worker.template"),
         {keys.JOB_ROLE: "worker"},
         index_label=keys.REPLICA_INDEX,
+        # mpirun dies with any worker, unless the job says that it can do with fewer.
+        vital=None if owner.count("spec.runPolicy.schedulingPolicy.minAvailable", 0) else {},
     )
     return Shape(_with_min_available(owner, [launcher, workers]))
 
