@@ -76,6 +76,7 @@ def test_pods_start_and_our_jobs_resume_but_no_users_suspension_is_undone(cluste
 
 def test_every_kind_resumes_and_kubeflows_only_once_their_old_pods_are_gone(cluster, switch_off):
     cluster.node()
+    cluster.serve().kill()
     for kind in CUSTOM.values():
         cluster.create(kinds.CRDS, definition(kind.resource, [], ANY_FIELDS, []))
     for kind in CUSTOM.values():
@@ -99,13 +100,15 @@ def test_every_kind_resumes_and_kubeflows_only_once_their_old_pods_are_gone(clus
         }
 
     kubeflows = {key for key, kind in CUSTOM.items() if kind.resource.group == "kubeflow.org"}
+
+    def only_kubeflow_waits():
+        return not unfinished("quick") and unfinished("slow") == kubeflows
+
     with ThreadPoolExecutor() as pool:
         running = pool.submit(switch_off)
         try:
-            wait_for(
-                lambda: (unfinished("quick"), unfinished("slow")), (set(), kubeflows), timeout=90
-            )
-            assert not running.done()
+            wait_for(lambda: running.done() or only_kubeflow_waits(), timeout=90)
+            assert not running.done(), running.result()
         finally:
             cluster.delete_pod("old", grace_seconds=0)
         assert running.result().stderr == ""

@@ -59,8 +59,8 @@ def store_past_days(cluster, count):
 
 
 def test_every_second_counts_once_through_each_harm_to_the_index(cluster):
-    store_past_days(cluster, 3)
     cluster.quota("past", {"gpu": 0})
+    store_past_days(cluster, 3)
     serve = cluster.serve(*OFTEN)
     run_four_gpus(cluster)
     start, before = wait_for(lambda: (found := recorded(cluster))[1].borrowed and found)
