@@ -9,6 +9,7 @@ Q = "quota.scheduling.koordinator.sh/"
 G = "gang.scheduling.koordinator.sh/"
 POD_GROUP = "pod-group.scheduling.sigs.k8s.io"
 GATE = "quotagate.io/quota"
+ALLOWED = "quotagate.io/allowed-namespaces"
 ADMITTED = "quotagate.io/Admitted"
 PRIORITY_CLASS_PREFIX = "test-priority-"
 
@@ -45,6 +46,7 @@ def quota(
     lends=None,
     weight=None,
     namespaces=None,
+    allows=None,
     namespace="default",
     labels=None,
     annotations=None,
@@ -60,6 +62,7 @@ def quota(
     own_annotations = {
         Q + "shared-weight": None if weight is None else json.dumps(amounts(weight)),
         Q + "namespaces": None if namespaces is None else json.dumps(namespaces),
+        ALLOWED: None if allows is None else json.dumps(allows),
     }
     return {
         "metadata": metadata(

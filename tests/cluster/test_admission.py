@@ -170,7 +170,7 @@ def test_a_pod_in_the_namespace_of_a_parent_quota_goes_to_the_default_quota(clus
 def test_pods_bind_by_label_then_namesake_then_list(cluster):
     cluster.node()
     cluster.serve()
-    cluster.quota("named", 0)
+    cluster.quota("named", 0, allows=["home"])
     cluster.quota("home", 0, namespace="home")
     cluster.quota("lister", 0, namespaces=["home", "listed"])
     cluster.pod("by-label", "named", namespace="home", cpu=1)
@@ -271,10 +271,10 @@ def test_a_pod_with_a_node_name_is_let_in_only_if_it_fits_now(cluster):
     cluster.wait_running("fits")
 
 
-def test_a_daemon_sets_pods_are_never_held_and_nobody_can_pass_for_one(cluster):
+def test_a_daemon_sets_pods_are_charged_and_nobody_can_pass_for_one(cluster):
     node = cluster.node()
     cluster.serve()
-    cluster.quota("a", 0, 0)
+    cluster.quota("a", 0, 1)
     cluster.daemon_set("agent", "a")
     [agent] = cluster.wait_running("agent")
     wait_for(lambda: cluster.used("a"), {"cpu": "1"})

@@ -1,7 +1,7 @@
 """Examples are applied unchanged, with kubectl."""
 
 from quotagate.kube import resources as kinds
-from tests.cluster.objects import Q
+from tests.cluster.objects import ALLOWED, Q
 from tests.cluster.operators import assert_unharmed
 from tests.cluster.sharing import served_with
 from tests.cluster.waiting import wait_for
@@ -69,7 +69,7 @@ def test_the_shared_company_tree(cluster):
     for quota, runtime in (("vision", "40"), ("speech", "24"), ("storefront", "32")):
         wait_for(lambda quota=quota: cluster.amounts(quota, "runtime").get("cpu"), runtime)
         wait_used(cluster, quota, "cpu", "0" if quota == "storefront" else runtime)
-    cluster.pod("report", "reporting", gpu=4)
+    cluster.pod("report", "reporting", gpu=4, namespace="quotas")
     cluster.pod("till", namespace="storefront", cpu=32)
     wait_used(cluster, "reporting", GPU, "4")
     wait_used(cluster, "storefront", "cpu", "32")
@@ -80,6 +80,8 @@ def test_the_shared_company_tree(cluster):
 
 def test_the_shared_gangs(cluster):
     company(cluster)
+    # It is stored in one namespace and named from another, which takes an admin's word.
+    cluster.edit_quota("reporting", annotations={ALLOWED: '["finance"]'})
     apply(cluster, shared_path("examples/gang.yaml"), "finance")
     pods = cluster.wait_running("detector", 4) + cluster.wait_running("month-end", 3)
     assert {cluster.get_pod(name)["spec"]["schedulerName"] for name in pods} == {

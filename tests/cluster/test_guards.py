@@ -11,14 +11,13 @@ from quotagate.kube import resources as kinds
 from quotagate.kube.client import Patch
 from quotagate.sandbox.web import Endpoint
 from tests.cluster import objects
-from tests.cluster.objects import POD_GROUP, G, Q
+from tests.cluster.objects import ALLOWED, POD_GROUP, G, Q
 from tests.cluster.readers import is_gated, name_of
 from tests.cluster.tenant import TEAM, refusal, tenant_of
 from tests.cluster.waiting import wait_for
 
 SYSTEM, DEFAULT = "koordinator-system-quota", "koordinator-default-quota"
 STAMP, MIRROR = "quotagate.io/admission", "kubernetes.io/config.mirror"
-ALLOWED = "quotagate.io/allowed-namespaces"
 UNGATE = {"spec": {"schedulingGates": None}}
 DAEMON_SET = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "1"}
 DAEMON_SET |= {"controller": True}
@@ -47,7 +46,7 @@ def full_quota(cluster, tenant, *flags, label="a"):
     """`runs` fills the quota, and `waits` is gated."""
     cluster.node("node")
     cluster.quota("a", 1, 1, namespaces=[TEAM])
-    serve = cluster.serve("--guards", *flags)
+    serve = cluster.serve(*flags)
     tenant.pod("runs", label)
     cluster.wait_running("runs")
     assert is_gated(tenant.pod("waits", label))
@@ -85,8 +84,8 @@ def test_a_tenant_finds_no_way_round_its_quota_with_quotagate_up_or_down(cluster
 
 def test_a_tenant_cannot_shed_its_label_or_take_one_on(cluster, tenant):
     cluster.node()
-    cluster.quota("a", 1, 1)
-    cluster.serve("--guards")
+    cluster.quota("a", 1, 1, allows=[TEAM])
+    cluster.serve()
     tenant.pod("inside", "a")
     tenant.pod("outside")
     for pod, label in (("inside", None), ("outside", "a")):
@@ -95,7 +94,7 @@ def test_a_tenant_cannot_shed_its_label_or_take_one_on(cluster, tenant):
 
 
 def test_pods_outside_every_quota_are_not_guarded(cluster, tenant):
-    cluster.serve("--guards")
+    cluster.serve("--no-restrict-namespaces")
     for name, label in (("plain", None), ("default", DEFAULT)):
         tenant.pod(name, label)
         edit = {"labels": {Q + "preemptible": "false"}, "annotations": {G + "name": "g"}}
@@ -104,7 +103,7 @@ def test_pods_outside_every_quota_are_not_guarded(cluster, tenant):
 
 def test_a_capped_default_quota_is_guarded_like_any_other(cluster, tenant):
     cluster.node()
-    cluster.serve("--guards", "--cap-default-quota", "--default-quota-max", "cpu=1")
+    cluster.serve("--cap-default-quota", "--default-quota-max", "cpu=1")
     assert is_gated(tenant.pod("waits", cpu=2))
     assert "only quotagate" in refusal(lambda: tenant.patch("waits", UNGATE))
 
@@ -147,7 +146,7 @@ def test_a_binding_neither_passes_the_gate_nor_carries_our_keys(cluster, tenant)
     cluster.edit_quota("a", min=2, max=2)
     cluster.wait_running("waits")
     tenant.pod("gated", "a")
-    cluster.quota("b", 1)
+    cluster.quota("b", 1, allows=[TEAM])
     tenant.pod("free", "b", spec={"schedulerName": "the-tenants-own"})
     wait_for(lambda: cluster.gated("free"), [])
 
@@ -168,7 +167,7 @@ def test_one_setting_closes_every_quota_to_namespaces_that_it_does_not_name(clus
     cluster.node()
     cluster.quota("ours", 1, annotations={ALLOWED: json.dumps([TEAM])})
     cluster.quota("theirs", 1)
-    serve = cluster.serve("--guards", "--restrict-namespaces")
+    serve = cluster.serve()
     tenant.pod("allowed", "ours")
     for quota in ("theirs", SYSTEM, DEFAULT):
         assert "not open to pods" in refusal(partial(tenant.pod, "intruder", quota))
@@ -184,21 +183,23 @@ def test_one_setting_closes_every_quota_to_namespaces_that_it_does_not_name(clus
 
 def test_a_quota_that_names_its_namespaces_refuses_the_others(cluster, tenant):
     cluster.quota("theirs", 1, annotations={ALLOWED: '["elsewhere"]'})
-    cluster.serve("--guards")
+    cluster.serve()
     assert "not open to pods of namespace team" in refusal(lambda: tenant.pod("p", "theirs"))
 
 
 def test_a_tenants_ordinary_work_goes_through(cluster, tenant):
     serve = full_quota(cluster, tenant)
-    cluster.quota("b", 1, 1)
+    cluster.quota("b", 1, 1, allows=[TEAM])
+    cluster.quota("agents", 1, 1, allows=[TEAM])
+    agent = objects.daemon_set("daemon", "agents", namespace=TEAM)
     tenant.create(kinds.JOBS, objects.job("job", "b", 2, run_for="100ms", namespace=TEAM))
-    tenant.create(kinds.DAEMON_SETS, objects.daemon_set("daemon", "a", namespace=TEAM))
+    tenant.create(kinds.DAEMON_SETS, agent)
     cluster.wait_state("Succeeded", "job", 2)
     tenant.create(kinds.DEPLOYMENTS, objects.deployment("web", "b", 2, namespace=TEAM))
     cluster.wait_running("web")
     [daemon] = cluster.wait_running("daemon")
     cluster.kubectl("-n", TEAM, "delete", "daemonset", "daemon", "--cascade=orphan")
-    tenant.create(kinds.DAEMON_SETS, objects.daemon_set("daemon", "a", namespace=TEAM))
+    tenant.create(kinds.DAEMON_SETS, agent)
     wait_for(lambda: cluster.get_pod(daemon)["metadata"].get("ownerReferences"))
     two_gates = {"schedulingGates": [{"name": "example.com/own"}]}
     tenant.pod("own-gate", "a", spec=two_gates)
@@ -219,9 +220,9 @@ def test_a_tenants_ordinary_work_goes_through(cluster, tenant):
 
 def test_an_administrator_may_relabel_a_pod_and_uninstall(cluster, tenant):
     cluster.node()
-    cluster.quota("a", 1, 1)
-    cluster.quota("b", 1, 1)
-    cluster.serve("--guards", kubeconfig=cluster.plane.kubeconfig)
+    cluster.quota("a", 1, 1, allows=[TEAM])
+    cluster.quota("b", 1, 1, allows=[TEAM])
+    cluster.serve(kubeconfig=cluster.plane.kubeconfig)
     tenant.pod("first", "a")
     tenant.pod("second", "a")
     cluster.kubectl("-n", TEAM, "label", "pod", "first", f"{Q}name=b", "--overwrite")
@@ -272,7 +273,7 @@ def trusting(bundle):
 
 
 def test_a_new_leader_rewrites_only_what_differs(cluster):
-    serve = cluster.serve("--guards")
+    serve = cluster.serve()
     serve.kill()
     name = "quotagate-pods.pod-names-a-quota"
     narrowed = {"spec": {"matchResources": {"objectSelector": {"matchLabels": {"no": "pod"}}}}}

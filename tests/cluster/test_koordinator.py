@@ -140,7 +140,7 @@ def test_every_metric_is_documented(cluster):
 def test_the_reserved_quotas_exist_and_take_the_pods_of_no_other(cluster):
     cluster.node()
     cluster.pod("plain")
-    cluster.pod("named", "koordinator-system-quota", cpu=2)
+    cluster.pod("named", "koordinator-system-quota", cpu=2, namespace="kube-system")
     for quota, used in (("koordinator-default-quota", "1"), ("koordinator-system-quota", "2")):
         wait_for(lambda quota=quota: cluster.used(quota).get("cpu"), used)
         assert cluster.get_quota(quota)["spec"]["max"]["cpu"] == "1844674407370955161"

@@ -122,7 +122,7 @@ def test_a_spent_budget_holds_through_a_restart_and_lost_records_lock_nobody_out
     wait_for(lambda: cluster.events("a", "UsageIncomplete"))
 
     cluster.patch(CONFIG_MAPS, INDEX, {"data": {"index.json": "{"}}, HOME)
-    wait_for(lambda: "index.json is damaged" in condition(cluster, "a", "UsageKnown")["message"])
+    wait_for(lambda: cluster.events(reason="UsageIndexRebuilt"))
     assert serve.metric("quotagate_policy_problem", problem="usage-incomplete") == 1
     assert cluster.evictions() == []
 

@@ -7,7 +7,7 @@ import pytest
 
 from quotagate.kube import resources as kinds
 from quotagate.kube.client import Patch
-from tests.cluster.objects import G
+from tests.cluster.objects import ALLOWED, G
 from tests.cluster.sharing import served_with
 from tests.cluster.unplaceable import UNPLACEABLE, wait_refused
 from tests.cluster.waiting import wait_for
@@ -35,6 +35,7 @@ def remove_their_gate(cluster, name):
 def test_a_one_sided_link_to_another_namespaces_gang_has_no_effect_on_it(cluster):
     lend(cluster, 1, cpu=4, owners_min=2)
     cluster.quota("owner", 2)
+    cluster.edit_quota("b", annotations={ALLOWED: '["evil"]'})
 
     def intruder(name, size, **options):
         link = {G + "groups": f'["evil/{name}","default/g"]', G + "waiting-time": "1s"}
@@ -122,9 +123,9 @@ def test_an_owner_names_each_budget_in_its_way_and_starts_when_the_last_is_delet
     cluster.budget("one", {"app": "web"}, minAvailable=1, allows=0)
     cluster.budget("two", {"app": "web"}, minAvailable=0, allows=1)
     cluster.pod("owner", "a")
-    cluster.wait_reason("owner", "DisruptionBudget", saying="default/one and default/two")
+    cluster.wait_reason("owner", "ReclaimDeadline", saying="default/one and default/two")
     cluster.delete(kinds.DISRUPTION_BUDGETS, "two")
-    cluster.wait_reason("owner", "DisruptionBudget", saying="default/one allows 0")
+    cluster.wait_reason("owner", "ReclaimDeadline", saying="PodDisruptionBudget default/one")
     assert cluster.writes("pods/eviction") == []
     cluster.delete(kinds.DISRUPTION_BUDGETS, "one")
     cluster.wait_running("owner")
@@ -141,7 +142,7 @@ def test_an_unready_pod_goes_when_the_eviction_api_would_let_it(cluster, needed)
     cluster.budget("web", {"app": "web"}, allows=0, minAvailable=needed)
     cluster.pod("owner", "a")
     if needed == 2:
-        cluster.wait_reason("owner", "DisruptionBudget", saying="default/web")
+        cluster.wait_reason("owner", "ReclaimDeadline", saying="default/web")
         lenient = {"spec": {"unhealthyPodEvictionPolicy": "AlwaysAllow"}}
         cluster.patch(kinds.DISRUPTION_BUDGETS, "web", lenient)
     cluster.wait_running("owner")

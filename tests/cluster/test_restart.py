@@ -66,7 +66,7 @@ def test_a_malformed_quota_stored_during_an_outage_affects_itself_alone(cluster)
 def test_of_two_quotas_with_one_name_the_other_takes_over_when_one_goes(cluster):
     cluster.node()
     for namespace in ("one", "two"):
-        cluster.quota("twin", 1, 1, namespace=namespace)
+        cluster.quota("twin", 1, 1, namespace=namespace, allows=["default"])
     cluster.serve()
     [event] = wait_for(lambda: cluster.events("twin", "Malformed"))
     spare = event["involvedObject"]["namespace"]
@@ -162,7 +162,7 @@ def test_what_is_deleted_under_us_is_put_back(cluster):
         (kinds.CRDS, str(kinds.ELASTIC_QUOTAS)),
     ):
         uid = cluster.get(resource, name)["metadata"]["uid"]
-        cluster.delete(resource, name)
+        (cluster.delete_anyway if resource is kinds.CRDS else cluster.delete)(resource, name)
 
         def replaced(resource=resource, name=name, uid=uid):
             stored = cluster.get(resource, name)

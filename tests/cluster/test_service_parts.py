@@ -98,7 +98,12 @@ def test_a_release_keeps_the_pod_off_the_nodes_that_it_must_avoid(cluster, start
 def test_the_configuration_for_a_service_is_valid_whatever_namespaces_quotas_list(cluster):
     listed = ["team", "Not A Namespace!", "", "x" * 64, "kube-system"]
     wanted = WebhookConfigurations(
-        Endpoint("", "quotagate", "home"), False, lambda: b"", lambda: listed, lambda: "0f"
+        Endpoint("", "quotagate", "home"),
+        False,
+        {"home", "kube-system"},
+        lambda: b"",
+        lambda: listed,
+        lambda: "0f",
     )
     cluster.create(kinds.VALIDATING_WEBHOOKS, wanted.validating(), dry_run=True)
     stored = cluster.create(kinds.MUTATING_WEBHOOKS, wanted.mutating(), dry_run=True)

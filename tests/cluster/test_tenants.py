@@ -15,7 +15,7 @@ def test_a_tenant_sees_its_own_quota_queue_and_usage_and_nothing_of_other_teams(
     cluster.quota("org", 4, 4, is_parent=True, namespace="platform")
     with tenant_of(cluster):
         kubeconfig = cluster.plane.service_account_kubeconfig("tenant", TEAM)
-    home = {"parent": "org", "namespace": "platform"}
+    home = {"parent": "org", "namespace": "platform", "allows": ["*"]}
     cluster.quota("vision", 2, 2, annotations={keys.NAMESPACES: f'["{TEAM}"]'}, **home)
     cluster.quota("by-label", 1, 1, **home)
     cluster.quota("rival", 1, 4, **home)
@@ -77,8 +77,8 @@ def test_a_tenant_sees_its_own_quota_queue_and_usage_and_nothing_of_other_teams(
 def test_the_events_of_a_reclaim_name_no_pod_of_another_namespace(cluster):
     cluster.node(cpu=1)
     cluster.serve("--reclaim-delay", "2s")
-    cluster.quota("a", 1)
-    cluster.quota("b", 0)
+    cluster.quota("a", 1, namespaces=["team-a"])
+    cluster.quota("b", 0, namespaces=["team-b"])
     cluster.pod("secret-b", "b", namespace="team-b")
     cluster.wait_running("secret-b")
     cluster.pod("secret-a", "a", namespace="team-a")
@@ -97,8 +97,8 @@ def test_the_events_of_a_reclaim_name_no_pod_of_another_namespace(cluster):
 def test_an_admin_is_told_for_whom_a_pod_of_another_namespace_will_be_evicted(cluster):
     cluster.node(cpu=1)
     cluster.serve("--reclaim-delay", "1h")
-    cluster.quota("a", 1)
-    cluster.quota("b", 0)
+    cluster.quota("a", 1, namespaces=["team-a"])
+    cluster.quota("b", 0, namespaces=["team-b"])
     cluster.pod("borrower", "b", namespace="team-b")
     cluster.wait_running("borrower")
     cluster.pod("owner", "a", namespace="team-a")

@@ -57,7 +57,7 @@ def test_kubectl_runs_it_and_completes_names_from_the_cluster(cluster, tmp_path)
         (tmp_path / name).chmod(0o755)
     env = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
     cluster.serve()
-    cluster.quota("vision", 1)
+    cluster.quota("vision", 1, namespaces=["lab"])
     cluster.pod("train", "vision", namespace="lab")
     assert "vision" in cluster.kubectl("quotagate", "tree", env=env).stdout
 

@@ -21,8 +21,9 @@ DONE = {"quotagate.io/review": "done"}
 def start(cluster, *flags):
     cluster.node("node")
     serve = cluster.serve(*flags)
-    cluster.quota("a", 2, 2, namespaces=["team"])
-    cluster.quota("roomy", 20, 20)
+    cluster.edit_quota(DEFAULT, annotations={objects.ALLOWED: '["*"]'})
+    cluster.quota("a", 2, 2, namespaces=["team"], allows=["*"])
+    cluster.quota("roomy", 20, 20, allows=["*"])
     for kind in (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS):
         wait_for(lambda kind=kind: "team" in str(cluster.get(kind, "quotagate")["webhooks"]))
     return serve

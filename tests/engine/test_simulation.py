@@ -89,7 +89,7 @@ def _misquote(request, account, gap, share_limit=reasons._share_limit):
 # Promise 6 has a test of its own. Promise 8 is the service's, and is tested on the control plane.
 BROKEN_ENGINES = {
     1: [(quota, "broken_levels", lambda *_, **__: None)],
-    2: [(Judge, "owes", lambda *_: False)],
+    2: [(Judge, "owes", lambda *_, **__: False)],
     3: [(Ledger, "remove", _forget_the_refund)],
     4: [(Wakeups, "quotas_changed", lambda *_: None)],
     5: [(victims.VictimSet, "short_levels", _want_too_much)],
@@ -163,7 +163,8 @@ def test_an_engine_whose_evictions_never_stop_is_caught(monkeypatch):
 
 def crowded_cluster(rng):
     """Full nodes, and one pod or gang that is within its share and finds no room."""
-    policy = Policy(reclaim_delay=0, displace=False)
+    # It looks at the first cycle alone, in which no deadline has come.
+    policy = Policy(reclaim_delay=0, displace=False, reclaim_deadline=None)
 
     def pods_of(name):
         template, count, leader = makers.random_workload(rng, name)
