@@ -247,6 +247,13 @@ class Cache:
         most = record.quota.inherited("max_run_time") if self.tree.terms else None
         return min(own or most, most) if most else own
 
+    def limit_ends_at(self, record: PodRecord) -> float | None:
+        """For a pod that is on its node. A gang's limit counts from its first member."""
+        if not (limit := self.run_time_of(record)):
+            return None
+        gang = self.gangs.of(record)
+        return ((gang and gang.began) or record.pod.since or record.admitted_at or 0) + limit
+
     def _note_quotas(self, quotas: list[Quota], *, rebook: bool) -> None:
         self.version += 1
         for quota in quotas:
@@ -346,9 +353,8 @@ class Cache:
             if gone_at and record.gone_by and record.gone_by + EVICTION_TIMEOUT > self.now:
                 deadlines.append(record.gone_by + EVICTION_TIMEOUT)
                 gone_at = min(gone_at, record.gone_by)
-        elif (limit := self.run_time_of(record)) and state is State.BOUND and record.is_managed:
-            gang = self.gangs.of(record)
-            ends_at = ((gang and gang.began) or pod.since or record.admitted_at or 0) + limit
+        elif state is State.BOUND and (pod.max_run_time or self.tree.terms) and record.is_managed:
+            ends_at = self.limit_ends_at(record)
         is_kept = record.nomination or record.placeholder or (start and start.kept_until)
         if is_kept and state < State.BOUND and record.slot and not record.is_leaving:
             kept = record.slot.node

@@ -79,6 +79,7 @@ class Cycle:
         if cache.limited.entries:
             yield from self.enforcer.run_time_limits()
         yield from self.enforcer.drain(observer.to_drain)
+        yield from observer.overstays.evict_due(self.evictor)
         yield from self._revoker.sweep()
 
     @property
@@ -105,6 +106,7 @@ class Cycle:
             queue.wakeups.search_timers.next,
             self.evictor.budget_timers.next,
             self.enforcer.next_deadline,
+            self.observer.overstays.timers.next,
             self._revoker.next_sweep,
         )
         return min((time for time in deadlines if time is not None), default=None)

@@ -8,6 +8,7 @@ from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import UNPLACED, WAITING, PodRecord, State
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cycle.lineup import Lineups
+from quotagate.engine.cycle.overstays import Overstays
 from quotagate.engine.fit.nodes import all_fit, place
 from quotagate.engine.fit.quota import broken_mins
 from quotagate.engine.fit.request import requests_of
@@ -25,6 +26,7 @@ class Observer:
         self._cache = cache
         self._queue = queue
         self.lineups = Lineups(cache, queue)
+        self.overstays = Overstays(cache)
         self._version = cache.version
         self._waits_in: dict[PodRecord, Quota] = {}
         self._needs_node_in: dict[PodRecord, str] = {}
@@ -167,6 +169,8 @@ class Observer:
             self.unmanaged.pop(record, None)
         elif cache.tree.terms and any(level.terms.drain for level in record.quota.path):
             self.to_drain[record] = None
+        if state >= State.BOUND:
+            self.overstays.note(record)
         if is_gated and not record.is_managed:
             self.unmanaged[record] = None
         wants_room = record.is_managed and (record.may_start or record.needs_node)
