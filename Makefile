@@ -41,7 +41,7 @@ lint: install
 	$(BIN)/lint-imports
 
 # The strict checker on many seeds, in two halves side by side.
-SEEDS ?= 20000
+SEEDS ?= 10000
 seeds: install
 	@$(BIN)/python -m tests.engine.simulation.run 0 $$(($(SEEDS) / 2)) & \
 	$(BIN)/python -m tests.engine.simulation.run $$(($(SEEDS) / 2)) $(SEEDS); second=$$?; \

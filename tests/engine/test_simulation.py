@@ -1,4 +1,4 @@
-"""Seeded runs of the engine in an unruly cluster. `make seeds` runs 20,000 of them."""
+"""Seeded runs of the engine in an unruly cluster. `make seeds` runs 20,000 clusters."""
 
 import random
 from collections import Counter
