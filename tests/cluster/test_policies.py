@@ -120,10 +120,10 @@ def test_a_spent_budget_holds_through_a_restart_and_lost_records_lock_nobody_out
     cluster.wait_running("a", 4)
     wait_for(lambda: condition(cluster, "a", "UsageKnown")["status"], "False")
     wait_for(lambda: cluster.events("a", "UsageIncomplete"))
+    wait_for(lambda: serve.metric("quotagate_policy_problem", problem="usage-incomplete"), 1)
 
     cluster.patch(CONFIG_MAPS, INDEX, {"data": {"index.json": "{"}}, HOME)
     wait_for(lambda: cluster.events(reason="UsageIndexRebuilt"))
-    assert serve.metric("quotagate_policy_problem", problem="usage-incomplete") == 1
     assert cluster.evictions() == []
 
 
