@@ -54,8 +54,9 @@ def pods(prefix: str, count: int, teams: list[str] = TEAMS) -> list[Json]:
 
 
 def elastic_quota(name: str, least: int, most: int, labels: dict[str, str] | None = None) -> Json:
+    metadata = {"name": name, "namespace": "default", "labels": labels or {}}
     return {
-        "metadata": {"name": name, "namespace": "default", "labels": labels or {}},
+        "metadata": metadata | {"annotations": {keys.ALLOWED_NAMESPACES: f'["{name}"]'}},
         "spec": {"min": amounts(least), "max": amounts(most)},
     }
 

@@ -64,7 +64,10 @@ def assert_no_way_round(tenant):
         for field, key, value in EDITS:
             for subresource in ("", "status"):
                 edit = partial(tenant.patch, pod, {"metadata": {field: {key: value}}}, subresource)
-                assert f"to change these keys: {key}" in (refusal(edit) or ""), (pod, key)
+                said = refusal(edit) or ""
+                # Two guards refuse the system quota, and the API server names either.
+                is_closed = value == SYSTEM and "the quota is not open" in said
+                assert f"to change these keys: {key}" in said or is_closed, (pod, key)
         adopt = partial(tenant.patch, pod, {"metadata": {"ownerReferences": [DAEMON_SET]}})
         assert "only the DaemonSet controller" in refusal(adopt)
     assert refusal(lambda: tenant.pod("placed", "a", spec={"nodeName": "node"}))

@@ -15,6 +15,10 @@ class NothingStored:
     async def find(self, *_):
         return None
 
+    async def batches(self, *_, **__):
+        for page in ():
+            yield page
+
 
 @contextmanager
 def serving(engine, role="leader", shadow_report=None, rulings=None):
