@@ -153,3 +153,19 @@ def test_devices_outside_every_quota_are_named_and_are_no_failure():
     )
     assert (result.exit_code, json.loads(result.stdout)) == (0, {"problems": [], "notes": [note]})
     assert f"Note: {note}" in run("validate", "-", given=[TEAM, *NODES, *pods]).stdout
+
+
+def test_each_namespace_in_the_system_quota_has_its_own_exemption_and_its_devices_are_named():
+    pods = [naming(SYSTEM_QUOTA, "a", requests={GPU: 2}, node="n0"), naming(SYSTEM_QUOTA, "logs")]
+    found = json.loads(run("validate", "-", "-o", "json", given=[TEAM, *NODES, *pods]).stdout)
+    flags = [each["fixes"][0] for each in found["problems"]]
+    assert flags == ["--system-namespaces a", "--system-namespaces logs"]
+    held, in_one = found["notes"]
+    assert f"namespace a hold {GPU}=2 outside every quota" in held
+    assert "name all that you exempt in one" in in_one
+
+
+@pytest.mark.parametrize(("name", "is_usable"), [("ci", True), ("*", True), ("team-*", False)])
+def test_an_allowed_namespace_that_cannot_exist_is_named(name, is_usable):
+    stored = quota("a", notes={keys.ALLOWED_NAMESPACES: json.dumps([name])})
+    assert ("no namespace can be named" in run("validate", "-", given=[stored]).output) != is_usable

@@ -225,10 +225,12 @@ def quota_warnings(manifest: Json) -> Iterator[str]:
     yield from keys.misspellings(labels, stored.metadata.annotations)
     if not NAME.fullmatch(name := stored.metadata.name):
         yield f"{quoted(name)} is not a usable name: write up to 63 of a-z, 0-9, - and ."
-    with suppress(InputError):
-        for name in parse_names(stored.metadata.annotations.get(keys.NAMESPACES, "")):
-            if not NAME.fullmatch(name):
-                yield f"annotation {keys.NAMESPACES}: no namespace can be named {quoted(name)}"
+    for key in (keys.NAMESPACES, keys.ALLOWED_NAMESPACES):
+        with suppress(InputError):
+            for name in parse_names(stored.metadata.annotations.get(key, "")):
+                is_wildcard = (key, name) == (keys.ALLOWED_NAMESPACES, EVERY_NAMESPACE)
+                if not (is_wildcard or NAME.fullmatch(name)):
+                    yield f"annotation {key}: no namespace can be named {quoted(name)}"
     for key in (keys.ALLOW_LENT, keys.FORCE_UPDATE, keys.IS_ROOT, keys.IGNORE_DEFAULT_TREE):
         if labels.get(key, "true") not in ("true", "false"):
             yield f'label {key} has no effect: {quoted(labels[key])} is neither "true" nor "false"'

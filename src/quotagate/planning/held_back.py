@@ -51,7 +51,11 @@ class HeldBack:
             if (quota, namespace) not in before.refused:
                 by_quota[quota][namespace] = example
         for quota, examples in by_quota.items():
-            yield self._closed_quota(quota, examples)
+            if quota in RESERVED_QUOTAS:
+                # Each by itself, since one may be a tenant's and must not be exempted.
+                yield from (self._closed_quota(quota, dict([each])) for each in examples.items())
+            else:
+                yield self._closed_quota(quota, examples)
         for (namespace, name), (quota, why) in sorted(self.daemon_sets.items()):
             if (namespace, name) not in before.daemon_sets:
                 message = (
@@ -66,7 +70,8 @@ class HeldBack:
         claims: set[str] = set()
         for pod in self._pods:
             if pod.node and (pod.shared_claims or any(map(is_device, pod.charge))):
-                if self._membership(pod.namespace, pod.quota).gated:
+                member = self._membership(pod.namespace, pod.quota)
+                if member.gated and member.quota not in RESERVED_QUOTAS:
                     continue
                 shared = [each.charge for each in pod.shared_claims if each.key not in claims]
                 claims.update(each.key for each in pod.shared_claims)
@@ -79,6 +84,9 @@ class HeldBack:
                     f"pods in namespace {namespace} hold {format_amounts(devices)} outside every "
                     "quota, so they are never held or evicted"
                 )
+        closed = {namespace for quota, namespace in self.refused if quota in RESERVED_QUOTAS}
+        if len(closed | {namespace for namespace, _ in self.daemon_sets}) > 1:
+            yield "each --system-namespaces replaces the last, so name all that you exempt in one"
 
     def _refused(self) -> Iterator[tuple[tuple[str, str], str]]:
         for quota, namespace, example in self._naming():
