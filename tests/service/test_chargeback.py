@@ -108,6 +108,7 @@ def test_a_flavor_is_a_part_of_its_resource_and_is_never_counted_twice():
     assert found == [("", 1, 1), ("a100", 5, 5), ("h100", 4, 3)]
     assert rows(flavored(), "resource", leaves=True) == [("memory",), (GPU,)]
     assert rows(flavored(), "hours", leaves=True, resources=[H100]) == [(4,)]
+    assert rows(flavored(), "hours", leaves=True, resources=["h100"]) == [(4,)]
 
 
 def test_a_flavors_price_wins_over_its_resources_and_memory_is_priced_by_the_gib():

@@ -39,3 +39,9 @@ def test_victims_of_other_namespaces_are_only_counted(keys, listed, told):
     victims = [SimpleNamespace(key=key) for key in keys.split()]
     text = "nvidia.com/gpu=2 is held for it; {} will be evicted"
     assert for_namespace("a", text.format(listed), victims) == text.format(told)
+
+
+def test_a_budget_may_have_its_pods_name():
+    message = "b/x will be evicted, which overrules PodDisruptionBudget b/x"
+    told = for_namespace("a", message, [SimpleNamespace(key="b/x")])
+    assert told.endswith("evicted, which overrules a PodDisruptionBudget of another namespace")

@@ -253,6 +253,8 @@ def _from_the_engine(
             answer.changes.append(budget.remedy)
             if answer.reason == Reason.RECLAIM_DEADLINE:
                 answer.notes.append("No change is needed: the reclaim deadline overrules a budget.")
+        elif answer.reclaim and answer.reason in record.RECLAIMS:
+            answer.notes.append("No change is needed: it starts once the room is taken back.")
         elif answer.reason not in _POLICY_REASONS:
             answer.changes += find_remedies(scene, pod, limits, baseline, answer.notes.append)
     elif answer.reclaim:

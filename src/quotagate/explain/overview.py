@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from quotagate.engine.engine import Engine
+from quotagate.engine.model.amounts import called
 from quotagate.explain.inquiry import Evidence
 from quotagate.explain.record import UNSAID
 from quotagate.explain.room import path
@@ -95,8 +96,7 @@ def _resources(whole: Standings, choice: Choice) -> Collection[str]:
     known = {resource for each in whole.quotas.values() for resource in each.spec.max}
     chosen = set()
     for name in choice.resources:
-        # `gpu` will do for nvidia.com/gpu.
-        matches = {name} & known or {each for each in known if each.endswith(f"/{name}")}
+        matches = called(name, known)
         if choice.must_exist and not matches:
             limited = ", ".join(sorted(known)) or "nothing"
             raise InputError(f"no quota limits {quoted(name)}; they limit {limited}")

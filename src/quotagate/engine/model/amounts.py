@@ -1,6 +1,6 @@
 """Amounts are exact integers: millicores for cpu, base units for every other resource."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from types import MappingProxyType
 from typing import TypeVar
 
@@ -59,6 +59,11 @@ def weight(amounts: Amounts, scale: Amounts) -> int:
 def is_device(resource: str) -> bool:
     """Whether it is an extended resource, such as a GPU. Those are the scarce ones."""
     return resource not in _COMMON and not resource.startswith(("hugepages-", "kubernetes.io/"))
+
+
+def called(name: str, resources: Collection[str]) -> set[str]:
+    """Those that a user means by a name: `gpu` will do for nvidia.com/gpu."""
+    return {name} if name in resources else {r for r in resources if r.endswith(f"/{name}")}
 
 
 def as_quantity(resource: str, amount: int) -> str:

@@ -22,7 +22,7 @@ def for_namespace(namespace: str, message: str, victims: Sequence[Pod] = ()) -> 
     if others := len(victims) - len(own):
         rest = "a pod of another namespace" if others == 1 else f"{others} pods of other namespaces"
         told = f"{some_of(own)} and {rest}" if own else rest
-        message = message.replace(some_of([pod.key for pod in victims]), told)
+        message = message.replace(some_of([pod.key for pod in victims]), told, 1)
     message = _REFUSAL.sub(lambda m: m[0] if is_own(m[2]) else m[1], message)
     message = _NAMED.sub(
         lambda m: m[0] if is_own(m[2]) else f"a {m[1]} of another namespace", message

@@ -5,7 +5,7 @@ from collections.abc import Collection, Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from quotagate.engine.model.amounts import FLAVOR_PREFIX
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, called
 from quotagate.engine.model.wording import some_of
 from quotagate.service.usage.prices import Prices
 from quotagate.service.usage.sheets import Held, Holder, Path, Sheet, Split, Usage, divided, hours
@@ -81,9 +81,10 @@ class Tally:
                 continue
             levels = range(len(path) - 1 if self._choice.leaves else top, len(path))
             paths = [path[: level + 1] for level in levels]
+            chosen = {each for name in resources or () for each in called(name, usage)}
             for resource, split in usage.items():
                 # A flavor's hours are among those of its resource.
-                if resource in resources if resources else not resource.startswith(FLAVOR_PREFIX):
+                if resource in chosen if resources else not resource.startswith(FLAVOR_PREFIX):
                     keys = [key for key in usage if self._flavors.get(key) == resource]
                     totals = {name: sum(usage[name]) for name in (resource, *keys)}
                     pieces = list(_pieces(resource, totals, sheet.holders.get(path, {})))
