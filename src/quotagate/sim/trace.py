@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -25,6 +26,7 @@ _DELIMITERS = ",;\t|"
 _MOST_LINES_ABOVE_HEADER = 50
 # The years 2010 to 2050, as a spreadsheet counts days.
 _DAY_NUMBERS = (40_179, 54_789)
+_FILLED_LINE = re.compile(r"^[^#\r\n].*\w", re.MULTILINE)
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
@@ -68,6 +70,9 @@ def parse_trace(
         # Spreadsheets save with semicolons where the comma is the decimal mark.
         cells = Cells(decimal_commas=delimiter == ";")
         reader = (sacct.Sacct if from_slurm else Columns)(renamed, words, cells, warn)
+    if not from_slurm and text.count("\n") > MAX_ROWS:
+        # Counting is ten times as quick as reading. sacct's job steps are lines, but no rows.
+        check_length(sum(1 for _ in _FILLED_LINE.finditer(text)) - 1)
     rows: list[Row] = []
     # sacct quotes nothing, so a quotation mark in a job's name is just that.
     quoting = not (from_slurm and delimiter == "|") or text.startswith('"')
