@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
+from quotagate.engine.cache.gangs import MAX_LINKED_GANGS
 from quotagate.engine.model.objects import MAX_DEPTH
-from quotagate.manifests import documents, durations, policies, quantities
+from quotagate.manifests import documents, durations, peers, policies, quantities
 from quotagate.manifests.rules import MAX_QUOTAS
 from quotagate.service.access import MOST_REVIEWS_A_SECOND
 from quotagate.service.webhook.server import MOST_BODY_BYTES
@@ -31,6 +32,8 @@ LIMITS = {
     "Length of a duration": durations.MAX_LENGTH,
     "Windows of a QuotaPolicy": policies.MOST_WINDOWS,
     "Size of a job": MAX_PODS,
+    "Gangs that start together": MAX_LINKED_GANGS,
+    "A pod's required affinity, anti-affinity and spread rules about other pods": peers.MAX_RULES,
     "Rows of a trace": trace.MAX_ROWS,
     "Columns of a trace": trace.MAX_COLUMNS,
     "Times in a trace": cells.MAX_SECONDS,

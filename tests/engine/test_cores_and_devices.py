@@ -71,13 +71,13 @@ def test_a_pod_that_its_own_min_covers_stays(hog_min, size):
     assert play.why("a").reason is Reason.NO_NODE
 
 
-def test_the_head_of_a_gang_whose_devices_are_within_its_min_stays():
+def test_the_head_of_a_gang_whose_devices_are_within_its_min_stays_if_it_is_not_in_the_way():
     play = cluster({"gpu": 8})
     gang = {"gang": "ray", "gang_spec": GangSpec(1)}
-    play.add("head", "hog", ALL_CORES, on="n0", leader=True, **gang)
+    play.add("head", "hog", {"cpu": 94}, on="n0", leader=True, **gang)
     play.add("worker", "hog", {"gpu": 8}, on="spare", **gang)
-    play.add("a", "a", TRAINER)
-    assert play.wait(HOUR).evicted == []
+    play.add_many("a", 2, "a", TRAINER)
+    assert (play.wait(HOUR).evicted, play.running("a")) == ([], ["a0"])
 
 
 @pytest.mark.parametrize(("quota", "size"), [("borrower", TRAINER), ("a", {"cpu": 2})])
@@ -159,3 +159,28 @@ def test_with_nodes_to_come_it_is_released_with_the_exclusion():
     play.add("a", "a", TRAINER, on="n0")
     play.add("urgent", "hog", ALL_CORES, priority=9)
     assert play.settle().avoided["urgent"] == ("n0",)
+
+
+@pytest.mark.parametrize("leader", [False, True])
+@pytest.mark.parametrize("spare", [0, 1])
+def test_a_gangs_min_does_not_cover_its_members_that_hold_no_device(leader, spare):
+    play = cluster({"gpu": 1})
+    play.node("n1", {"cpu": 1, "gpu": 1})
+    member = {"gang": "g", "gang_spec": GangSpec(3 - spare)}
+    play.add("device", "hog", {"gpu": 1}, on="n1", **member)
+    play.add("cores0", "hog", {"cpu": 48}, on="n0", leader=leader, **member)
+    play.add("cores1", "hog", {"cpu": 48}, on="n0", **member)
+    play.add("a", "a", {"cpu": 50, "gpu": 8})
+    assert play.wait(MINUTE).running() == ["a", "device"]
+
+
+def test_such_a_member_is_the_last_resort():
+    play = cluster({"gpu": 1})
+    play.node("n1", {"cpu": 96, "gpu": 9})
+    play.quota("borrower", 0)
+    member = {"gang": "g", "gang_spec": GangSpec(2)}
+    play.add("device", "hog", {"gpu": 1}, on="n1", **member)
+    play.add("cores", "hog", ALL_CORES, on="n0", **member)
+    play.add("borrower", "borrower", 8, on="n1", since=play.now - DAY)
+    play.add("a", "a", TRAINER)
+    assert play.wait(MINUTE).evicted == ["borrower"]

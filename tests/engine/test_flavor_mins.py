@@ -2,7 +2,7 @@
 
 import pytest
 
-from quotagate.engine.model.objects import Flavor
+from quotagate.engine.model.objects import Flavor, Pod
 from tests.engine.strict import DAY, HOUR, StrictPlay, selecting
 
 H100 = "flavor.quotagate.io/h100"
@@ -70,3 +70,21 @@ def test_a_team_with_no_weight_gets_its_min_while_its_siblings_are_idle():
     play.add_many("borrower", 8, "other", on="n0")
     play.add("mine", "team", 4)
     assert play.wait(HOUR).running("mine") == ["mine"]
+
+
+@pytest.mark.parametrize("check_nodes", [True, False])
+@pytest.mark.parametrize(("most", "fields"), [({H100: 1}, {}), ({}, {"preemptible": False})])
+def test_a_pod_that_names_its_node_is_held_to_that_nodes_flavor(most, fields, check_nodes):
+    play = StrictPlay(check_nodes=check_nodes)
+    for model in ("a100", "coming", "h100"):
+        capacity = {"capacity": 8} if model == "coming" else {}
+        play.engine.set_flavor(Flavor(model, "gpu", (("model", model),), **capacity))
+    for model in ("a100", "h100"):
+        play.node(model, 8, labels={"model": model})
+    play.quota("ads", {"gpu": 8, H100: 0, "flavor.quotagate.io/a100": 8}, {"gpu": 16, **most})
+
+    def is_admitted(node):
+        pod = Pod(node, "ns", node, {"gpu": 2}, {"gpu": 2}, quota="ads", node=node, **fields)
+        return play.settle().engine.reserve(pod, play.now) is not None
+
+    assert [*map(is_admitted, ("h100", "missing", "a100"))] == [False, False, True]

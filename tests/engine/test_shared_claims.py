@@ -7,6 +7,7 @@ import pytest
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.model.objects import SharedClaim
 from tests.engine.stage import Play
+from tests.engine.strict import StrictPlay
 
 
 def using(name, size):
@@ -95,3 +96,17 @@ def test_the_books_count_each_claim_in_use_once_and_never_pass_a_max(seed):
             claims = {each.key: each.charge["gpu"] for pod in pods for each in pod.shared_claims}
             held = sum(claims.values()) + sum(pod.charge.get("gpu", 0) for pod in pods)
             assert play.used(name) == held <= 6
+
+
+def test_a_claim_is_charged_while_it_passes_from_a_leaving_pod_to_a_waiting_one():
+    play = StrictPlay({"cpu": 4, "gpu": 16})
+    play.quota("a", {"cpu": 8, "gpu": 8}, {"cpu": 100, "gpu": 8})
+    user = {**using("c", 4), "size": {"cpu": 4}}
+    play.add("old", "a", on="n0", grace=600, **user)
+    play.terminate("old")
+    play.add("new", "a", **user)
+    play.settle().add("x", "a", 4, on="n0", grace=600)
+    play.terminate("x")
+    play.add("y", "a", 4)
+    assert (play.settle().running(), play.used("a")) == (["old", "x"], 8)
+    assert play.wait(1300).running() == ["new", "y"]

@@ -1,7 +1,8 @@
-"""Seeded runs of the engine in an unruly cluster. `make seeds` runs 20,000 clusters."""
+"""Seeded runs of the engine in an unruly cluster. `make seeds` runs many more."""
 
 import random
 from collections import Counter
+from itertools import product
 
 import pytest
 
@@ -13,12 +14,13 @@ from quotagate.engine.fit.verdict import Blocked
 from quotagate.engine.model.decisions import Evict, Reason
 from quotagate.engine.model.objects import Node, Pod, QuotaSpec, Stage
 from quotagate.engine.model.policy import Policy
-from quotagate.engine.preemption import candidates, planner, victims
+from quotagate.engine.preemption import candidates, planner, plans, victims
 from quotagate.engine.preemption.rules import Judge
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.wakeups import Wakeups
 from quotagate.engine.report import reasons
 from tests.engine.simulation import brute, makers
+from tests.engine.simulation import world as world_module
 from tests.engine.simulation.judge import Judge as SeededJudge
 from tests.engine.simulation.plain import Plain
 from tests.engine.simulation.run import simulate, watch
@@ -44,6 +46,7 @@ def test_the_promises_hold_through_late_repeated_and_lost_events_and_restarts():
     assert set(seen) >= {
         "admissions", "reclaims", "exact reclaims", "owners", "waits", "holds", "guarantees",
         "other quotas' victims", "gang starts", "staged starts", "racks", "start times",
+        "rights", "notices", "minimum run times", "choices of victim",
     }  # fmt: skip
 
 
@@ -159,6 +162,73 @@ def test_an_engine_whose_evictions_never_stop_is_caught(monkeypatch):
         monkeypatch.setattr(SeededJudge, check, lambda *_: None)
     with pytest.raises(AssertionError, match="promise 6"):
         watch(circle())
+
+
+def test_pods_that_ask_for_nothing_contested_start_no_new_round_of_evictions():
+    world = circle()
+    world.calm(3600)
+    before, size = len(world.judge.evictions), {"cpu": 1, "gpu": 0}
+    pod = Pod("", "ns", "", size, size, quota="d", grace=0, labels={"app": "chore", "user": "u"})
+    for _ in range(20):
+        world.workloads["chore"] = makers.Workload(pod, 1)
+        world.calm(10)
+        world.cancel("chore", succeeds=True)
+        world.calm(290)
+    assert before and len(world.judge.evictions) == before
+
+
+def _ignoring(**settings):
+    """An engine that runs on other settings than it was given."""
+    return [(world_module, "Engine", lambda policy: Engine(policy._replace(**settings)))]
+
+
+def _highest_first(harm, ground, on_node, priority, made=candidates.Preference):
+    return made(harm, ground, on_node, -priority)
+
+
+def _share_as_min(request, entitlement, view, rights_of=plans.rights_of):
+    found = rights_of(request, entitlement, view)
+    return [each if each.displaces else each._replace(by_min=each.by_share) for each in found]
+
+
+FAULTY_EVICTIONS = {
+    "no reclaim delay": (_ignoring(reclaim_delay=0), "without its notice"),
+    "no minimum run time": (_ignoring(min_run_time=0), "had not run its minimum"),
+    "no rate limit": (_ignoring(evictions_per_minute=10**6), "too many evictions"),
+    "--reclaim off ignored": (_ignoring(reclaim="share"), "reclaim is off|no right"),
+    "--no-displace ignored": (_ignoring(displace=True), "displacing is off"),
+    "a share evicts within a share": ([(plans, "rights_of", _share_as_min)], "no right"),
+    "no notice for a new victim": ([(preempt, "with_notice", lambda p, *_: p)], "its notice"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTY_EVICTIONS)
+def test_an_engine_that_evicts_wrongly_is_caught(fault, monkeypatch):
+    patches, complaint = FAULTY_EVICTIONS[fault]
+    for patch in patches:
+        monkeypatch.setattr(*patch)
+    with pytest.raises(AssertionError, match=complaint):
+        for seed, as_shipped in product(range(200), (False, True)):
+            simulate(seed, as_shipped=as_shipped)
+
+
+def test_an_engine_that_evicts_the_highest_priority_first_is_caught(monkeypatch):
+    def reclaim_one_of_two():
+        world = circle()
+        small = world.workloads["small"].template
+        world.workloads = {}
+        for name, priority in (("low", 0), ("high", 5)):
+            pod = small._replace(quota="b", priority=priority, labels={"app": name, "user": "u"})
+            world.workloads[name] = makers.Workload(pod, 1)
+        world.calm(60)
+        world.workloads["small"] = makers.Workload(small, 1)
+        world.calm(120)
+        return [eviction.pod.priority for eviction in world.judge.evictions]
+
+    assert reclaim_one_of_two() == [0]
+    monkeypatch.setattr(candidates, "Preference", _highest_first)
+    with pytest.raises(AssertionError, match="out of order"):
+        reclaim_one_of_two()
 
 
 def crowded_cluster(rng):

@@ -212,7 +212,8 @@ def test_a_reclaim_is_planned_when_a_shielded_pod_stops_being_ready():
     play.budget("web", lets_unready_go=True, app="web")
     play.add("a", "a", 8)
     play.wait(100).change("b1", ready=False)
-    assert play.wait(30).evicted == ["b1"]
+    # The next review, and then its notice.
+    assert play.wait(30 + 30).evicted == ["b1"]
 
 
 def test_no_budget_shields_a_pod_that_has_not_started():
@@ -276,3 +277,13 @@ def test_room_that_a_borrower_waits_for_goes_to_an_owner_that_came_meanwhile():
     play.wait(100).add("owner", "a", 8)
     assert play.wait(9 * MINUTE).running() == ["owner"]
     assert play.evicted == ["b0"]
+
+
+def test_a_budget_that_lets_unready_pods_go_from_now_on_is_noticed_at_once():
+    play = borrowed(2, pod=lambda index: {"ready": index == 1, **SHIELDED}, reclaim_delay=0)
+    play.change("b0", since=play.now - HOUR)
+    play.budget("web", app="web")
+    play.add("a", "a", 8)
+    assert play.settle().engine.notice("b1")
+    play.budget("web", lets_unready_go=True, app="web")
+    assert play.settle().evicted == ["b0"]

@@ -178,6 +178,19 @@ def test_placement_follows_selector_affinity_and_tolerations():
     assert not allows("n", {"zone": "a"}, (Taint("other"),))
 
 
+def test_a_pod_with_too_many_rules_about_other_pods_waits_unless_it_runs_already():
+    def with_rules(count, **fields):
+        terms = [{"topologyKey": f"key{number}"} for number in range(count)]
+        return read_pod(pod(affinity={"podAntiAffinity": {REQUIRED: terms}}, **fields))
+
+    assert with_rules(32).veto is None
+    for refused in (with_rules(33), with_rules(33, node="n0")):
+        assert "33 required rules about other pods, where the limit is 32" in refused.veto
+        assert refused.placement.peers is None
+    running = with_rules(33, node="n0", metadata={"creationTimestamp": "2027-01-01T00:00:00Z"})
+    assert (running.veto, len(running.placement.peers.anti_affinity)) == (None, 33)
+
+
 def test_rules_among_pods_are_read_as_the_api_server_will_store_them():
     term = {"topologyKey": "rack", "labelSelector": {}, "mismatchLabelKeys": ["team", "absent"]}
     spread = {"topologyKey": "zone", "labelSelector": {}, "matchLabelKeys": ["team"], "maxSkew": 2}

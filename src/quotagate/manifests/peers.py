@@ -6,11 +6,13 @@ from typing import Annotated
 import msgspec
 
 from quotagate.engine.model.selectors import HostPort, Peers, PodSet, Requirement, Selector, Spread
-from quotagate.manifests.errors import within
+from quotagate.manifests.errors import InputError, within
 from quotagate.manifests.objects import Fields, PodObject, PodSpec, decode
 from quotagate.manifests.placement import REQUIRED, LabelSelector
 from quotagate.manifests.sharing import shared
 
+# Each is checked on every node, whenever a pod that it is about comes or goes.
+MAX_RULES = 32
 _Positive = Annotated[int, msgspec.Meta(ge=1)]
 
 
@@ -83,6 +85,12 @@ def read_peers(pod: PodObject, namespaces: Callable[[Selector], frozenset[str]])
             )
             for each in decode(pod.spec.topology_spread_constraints or b"[]", list[_Spread])
             if each.when_unsatisfiable == "DoNotSchedule"
+        )
+    is_placed = pod.spec.node_name and pod.metadata.creation_timestamp
+    if (count := len(near) + len(apart) + len(spread)) > MAX_RULES and not is_placed:
+        raise InputError(
+            f"spec.affinity and spec.topologySpreadConstraints: {count} required rules "
+            f"about other pods, where the limit is {MAX_RULES}"
         )
     peers = Peers(_host_ports(pod.spec), near, apart, spread)
     return _one_copy(peers) if any(peers) else None

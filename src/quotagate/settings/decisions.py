@@ -194,10 +194,20 @@ RECLAIM_DEADLINE = Setting(
     "The longest that a workload within its min waits for borrowers. To keep it, grace periods are "
     "cut short and disruption budgets are overruled. off turns it off.",
 )
+MAX_PATIENCE = _duration(
+    "max-patience",
+    _POLICY.max_patience,
+    "The longest that a reclaim waits for room to come free, if it would lose hours of work.",
+)
 HOLD_AFTER = _duration(
     "hold-after",
     _POLICY.hold_after,
     "How long smaller pods may pass one before room is held for it.",
+)
+MAX_GANG_HOLD = _duration(
+    "max-gang-hold",
+    _POLICY.max_gang_hold,
+    "The longest that room is held for a gang's pods that do not exist yet.",
 )
 UNSCHEDULABLE_TIMEOUT = _duration(
     "unschedulable-timeout",

@@ -27,7 +27,6 @@ _ANNOTATIONS = WISH_KEYS | {
     *(keys.VOLCANO_GROUP, keys.VOLCANO_OTHER_GROUP, keys.KUEUE_GROUP, keys.KAI_GROUP),
     *(keys.YUNIKORN_GROUPS, keys.YUNIKORN_GROUP_NAME),
 }
-_LONGEST_HOLD = 3600
 
 
 class Declared(NamedTuple):
@@ -183,5 +182,5 @@ def _task_groups(text: str, parameters: str, namespace: str, read_template: Any)
         roles.append(Role(group.name, max(group.min_member, 0), True, template))
     spec = GangSpec(max(size, 1), roles=tuple(roles))
     if seconds := re.search(r"placeholderTimeoutInSeconds=([1-9][0-9]{0,8})", parameters):
-        return spec._replace(timeout=min(int(seconds[1]), _LONGEST_HOLD))
+        return spec._replace(timeout=int(seconds[1]))
     return spec

@@ -7,6 +7,7 @@ from quotagate.engine.model.decisions import Cause, Evict, Reason, Release
 from quotagate.engine.model.objects import Stage
 from quotagate.engine.model.terms import NO_TERMS
 from tests.engine.simulation import brute
+from tests.engine.simulation.evictions import Evictions
 from tests.engine.simulation.holds import ahead_in_its_quota, has_held_room, holds
 from tests.engine.simulation.owners import Owners
 from tests.engine.simulation.start_times import StartTimes
@@ -22,6 +23,7 @@ class Judge:
         # How often each check had something to check.
         self.seen = Counter()
         self._owners = Owners(self.seen)
+        self._evictions = Evictions(self.seen)
         # Workloads that evicted somebody, and those of them that were then evicted.
         self._winners, self._losers = set(), set()
         # In the calm: gangs that started.
@@ -38,6 +40,7 @@ class Judge:
         for owner in dict.fromkeys(e.for_pod.uid for e in first_time if e.for_pod):
             batch = [e for e in first_time if e.for_pod and e.for_pod.uid == owner]
             if not any(e.pod == old.pod for e in batch for old in self.evictions):
+                self._evictions.check(world, plain, batch)
                 self._check_reclaim(world, plain, batch)
         for eviction in evictions:
             self._check_eviction(plain, eviction)
@@ -139,6 +142,7 @@ class Judge:
                 brute.is_above(plain, owner, core, left, resource, plain.floor)
                 for resource in plain.resources
             ), "promise 9: a pod within its min was evicted"
+            self._evictions.check_right(plain, owner, core, left, own)
         for piece in (piece for piece in parts if piece[0].quota == owner.quota):
             assert all(pod.priority < owner.priority for pod in piece)
         self._check_nobody_is_sparable(plain, owner, batch, victims, leaving)
@@ -160,6 +164,9 @@ class Judge:
         if all(eviction.cause is Cause.RECLAIMED for eviction in batch):
             spared = brute.sparable(plain, unit, flavor, victims)
             assert not spared, "promise 5: a victim could have been spared"
+
+    def saw_cycle(self, world):
+        self._evictions.saw_notices(world)
 
     def saw_rest(self, world):
         self._start_times.saw_rest(world)

@@ -152,6 +152,7 @@ class World:
             if interrupted and self.rng.random() < 0.2:
                 self.deliver(self.rng.choice(KINDS))
         self._take(actions)
+        self.judge.saw_cycle(self)
 
     def _take(self, actions):
         """The actions that the engine gave with no pause between them."""

@@ -1,6 +1,7 @@
 """Claims that several pods share. In each quota one of those pods, the bearer, is charged.
 
 Each quota pays for itself, or a claim that passed from one to another could break a max.
+While a claim passes from a leaving pod to a nominated one it has two bearers: for now, and later.
 """
 
 from collections.abc import Iterator
@@ -42,7 +43,7 @@ class Claims:
         place = place_of(record)
         old_place, old = self._filed.pop(record, (place, []))
         new = [] if gone else [sharing(record, claim) for claim in record.pod.shared_claims]
-        before = {key: self.bearer(key) for key in (*old, *new)}
+        before = {key: self._bearers(key) for key in (*old, *new)}
         for key in old:
             del self._users[key][old_place]
             if not self._users[key]:
@@ -52,10 +53,10 @@ class Claims:
         if new:
             self._filed[record] = place, new
         claims = zip(record.pod.shared_claims, new, strict=False)
-        record.borne = tuple(claim for claim, key in claims if self.bearer(key) is record)
-        passed = [(was, self.bearer(key)) for key, was in before.items()]
-        moved = (each for pair in passed if pair[0] is not pair[1] for each in pair)
-        return [each for each in dict.fromkeys(moved) if each and each is not record]
+        record.borne = tuple(claim for claim, key in claims if record in self._bearers(key))
+        passed = [(was, self._bearers(key)) for key, was in before.items()]
+        moved = (each for was, now in passed if was != now for each in (*was, *now))
+        return [each for each in dict.fromkeys(moved) if each is not record]
 
     def bearer(self, key: Sharing) -> PodRecord | None:
         users = self._users.get(key)
@@ -89,6 +90,15 @@ class Claims:
             if standing > Standing.LEAVING:
                 return
             yield record
+
+    def _bearers(self, key: Sharing) -> list[PodRecord]:
+        if not (users := self._users.get(key)):
+            return []
+        (standing, _, _), first = users.peekitem(0)
+        if standing is not Standing.HELD:
+            return [first]
+        place = next(users.irange((Standing.LEAVING, False, 0)), None)
+        return [first, users[place]] if place and place[0] is Standing.LEAVING else [first]
 
 
 def sharing(record: PodRecord, claim: SharedClaim) -> Sharing:

@@ -231,6 +231,9 @@ class Cache:
         pod = record.pod
         # A node may need its DaemonSets' pods in order to become ready.
         nodes = (self.nodes.matching if pod.daemon else self.nodes.allowed)(pod.placement)
+        if pod.node and record.admitted_at is None:
+            # It is being created with its node's name, and the scheduler has no say.
+            nodes = self.nodes.named([pod.node])
         pool = self.tree.pool_of(record.quota)
         if pool and pool.pool_nodes is not None and not pod.is_agent:
             nodes &= self.nodes.selected(pool.pool_nodes)
@@ -284,6 +287,7 @@ class Cache:
     def _mark_victims(self, nomination: Nomination, mark: Nomination | None) -> None:
         for victim in nomination.victims:
             victim.victim_of, victim.gone_by = mark, None
+            victim.told = (victim.told_since(self.now), math.inf if mark else self.now)
             self.noticed.add(victim.pod.uid)
             if mark:
                 self.budgets.spend(victim)

@@ -39,10 +39,10 @@ class DisruptionBudgets:
             return ()
         return tuple((pod.namespace, budget.name) for budget in found)
 
-    def allowed_for(self, records: Iterable[PodRecord]) -> dict[BudgetKey, int]:
-        """What each budget that covers one of these pods allows, by its own status."""
+    def of_pods(self, records: Iterable[PodRecord]) -> dict[BudgetKey, DisruptionBudget]:
+        """Each budget that covers one of these pods."""
         keys = (key for record in records for key in self.covering(record))
-        return {key: self._by_namespace[key[0]][key[1]].allowed for key in keys}
+        return {key: self._by_namespace[key[0]][key[1]] for key in keys}
 
     def left(self, key: BudgetKey) -> int:
         budget = self._by_namespace.get(key[0], {}).get(key[1])

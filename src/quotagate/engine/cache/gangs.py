@@ -9,6 +9,9 @@ from quotagate.engine.cache.pods import UNPLACED, WAITING, PodRecord, State
 from quotagate.engine.model.decisions import GangFigures
 from quotagate.engine.model.objects import GangSpec, Role, Stage
 
+# A change to one gang of a group lines up all of them again.
+MAX_LINKED_GANGS = 16
+
 
 class Phase(IntEnum):
     # Gated, and able to start.
@@ -193,6 +196,18 @@ class Gangs:
 
     def group(self, key: str) -> list[Gang]:
         """The gangs that start and leave together with this one, be they only named so far."""
+        return [self.by_key.get(each) or Gang(each) for each in self._linked(key) or [key]]
+
+    def has_too_many_links(self, gang: Gang) -> bool:
+        return _names_too_many(gang) or self._linked(gang.key) is None
+
+    def touch_links(self, gang: Gang) -> None:
+        """Past the limit a group is not lined up as one, so the news goes from gang to gang."""
+        named_by = sorted(self._named_by.get(gang.key, ()))
+        self.changed.update(dict.fromkeys((*gang.partners, *named_by)))
+
+    def _linked(self, key: str) -> list[str] | None:
+        """None past the limit."""
         keys = [key]
         for each in keys:
             gang = self.by_key.get(each)
@@ -201,7 +216,9 @@ class Gangs:
             # Across namespaces both sides must agree, or one tenant could reach another's gang.
             linked = named & named_by | {k for k in named | named_by if k.startswith(home)}
             keys += sorted(linked.difference(keys))
-        return [self.by_key.get(each) or Gang(each) for each in sorted(keys)]
+            if len(keys) > MAX_LINKED_GANGS:
+                return None
+        return sorted(keys)
 
     def awaited(self, gang: Gang) -> str | None:
         """A gang that this one names, and that has yet to say whom it names."""
@@ -215,7 +232,7 @@ class Gangs:
     def _relink(self, gang: Gang) -> None:
         """Take in whom the gang names as partners, and drop it if nothing is left of it."""
         spec = gang.spec
-        partners = spec.group if spec else ()
+        partners = spec.group if spec and not _names_too_many(gang) else ()
         if gang.is_declared != bool(spec):
             gang.is_declared = bool(spec)
             self.changed.update(dict.fromkeys(sorted(self._named_by.get(gang.key, ()))))
@@ -230,3 +247,7 @@ class Gangs:
             gang.partners = partners
         if not gang.members and gang.pod_group is None:
             del self.by_key[gang.key]
+
+
+def _names_too_many(gang: Gang) -> bool:
+    return gang.spec is not None and len(gang.spec.group) > MAX_LINKED_GANGS

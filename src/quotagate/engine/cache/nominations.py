@@ -11,9 +11,11 @@ from quotagate.engine.cache.accounts import ByAccount
 from quotagate.engine.cache.disruption import BudgetKey
 from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import PodRecord, Workload
+from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.model.amounts import count_in
 from quotagate.engine.model.decisions import Reason
+from quotagate.engine.model.objects import DisruptionBudget
 
 _Item = TypeVar("_Item")
 _SOON = 60
@@ -34,11 +36,13 @@ class Nomination:
     ready_at: float
     # Its reclaim delay is longer, since the victims would lose much work.
     is_patient: bool = False
-    # If it waits for the deadline to overrule its victims' budgets: what each of those allows.
-    budgets: dict[BudgetKey, int] = field(default_factory=dict)
+    # If it waits for the deadline to overrule its victims' budgets: those, as they were then.
+    budgets: dict[BudgetKey, DisruptionBudget] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.workload: Workload = tuple(self.nodes)
+        self.quota = self.workload[0].quota
+        self.priority = min(record.pod.priority for record in self.workload)
 
     @property
     def has_evicted(self) -> bool:
@@ -101,6 +105,7 @@ class Nominations:
     def __init__(self) -> None:
         self.by_readiness: Timeline[Nomination] = Timeline()
         self.by_tier: dict[Tier, dict[Nomination, None]] = {tier: {} for tier in Tier}
+        self.by_quota: dict[Quota, dict[Nomination, None]] = {}
         # By shape of pod: the nodes that are kept for such pods, nominated or about to land.
         self._kept: dict[Hashable, Counter[str]] = {}
         self._keeps: dict[PodRecord, tuple[Hashable, str]] = {}
@@ -111,10 +116,14 @@ class Nominations:
     def add(self, nomination: Nomination) -> None:
         self.by_readiness.set(nomination, nomination.number, nomination.ready_at)
         self.by_tier[nomination.tier][nomination] = None
+        self.by_quota.setdefault(nomination.quota, {})[nomination] = None
 
     def remove(self, nomination: Nomination) -> None:
         self.by_readiness.set(nomination, nomination.number, None)
         del self.by_tier[nomination.tier][nomination]
+        del self.by_quota[nomination.quota][nomination]
+        if not self.by_quota[nomination.quota]:
+            del self.by_quota[nomination.quota]
 
     def keep(self, record: PodRecord, node: str | None) -> bool:
         """Note the node that others must keep off for its sake. Returns whether one came free."""

@@ -41,6 +41,8 @@ ADMITTED = UNPLACED | {State.BOUND}
 DONE = (Stage.SUCCEEDED, Stage.FAILED)
 _PENDING = frozenset({State.UNMANAGED, State.RELEASED, State.UNSCHEDULABLE})
 _ON_A_NODE = (Stage.BOUND, Stage.RUNNING)
+# A plan is made again within this time, which is no break in its victims' notice.
+_REPLANNING = 1
 
 # The quota whose policy names its members, and one of those.
 Member = tuple[Quota, str]
@@ -92,7 +94,7 @@ class PodRecord:
     __slots__ = (
         "admitted_at", "amounts", "borne", "charge", "clock", "evicted_at", "flavors", "gone_by",
         "membership", "nomination", "number", "placeholder", "pod", "promised", "quota", "signed",
-        "slot", "start", "state", "victim_of", "was_evicted", "win", "within_min_since",
+        "slot", "start", "state", "told", "victim_of", "was_evicted", "win", "within_min_since",
     )  # fmt: skip
 
     def __init__(self, pod: Pod, number: int, membership: Membership, quota: Quota) -> None:
@@ -124,6 +126,8 @@ class PodRecord:
         self.win: Win | None = None
         # and as a victim: chosen by a plan that is not yet due, and then evicted.
         self.victim_of: Nomination | None = None
+        # From when until when it has had notice of that.
+        self.told: tuple[float, float] | None = None
         self.evicted_at: float | None = None
         # The watch has not shown that eviction in time, and yet it may have worked.
         self.was_evicted = False
@@ -148,6 +152,10 @@ class PodRecord:
             return State.OVERDUE
         return State.UNSCHEDULABLE if pod.stage is Stage.UNSCHEDULABLE else State.RELEASED
 
+    def told_since(self, now: float) -> float:
+        """Since when it has had notice without a break, if it is a victim now."""
+        return self.told[0] if self.told and now <= self.told[1] + _REPLANNING else now
+
     @property
     def requests(self) -> Amounts:
         """What it takes from a node."""
@@ -171,6 +179,11 @@ class PodRecord:
     @property
     def gang_key(self) -> str | None:
         return self.pod.gang and f"{self.pod.namespace}/{self.pod.gang}"
+
+    @property
+    def calls_in_loans(self) -> bool:
+        """It stands for the idle part of what its quota keeps, as before a window."""
+        return self.placeholder and self.pod.gang is None and not self.pod.requests
 
     @property
     def is_admitted(self) -> bool:

@@ -4,9 +4,10 @@ from collections import Counter
 from enum import IntEnum
 from typing import NamedTuple
 
-from quotagate.engine.cache.pods import PodRecord
+from quotagate.engine.cache.pods import PodRecord, charge_with
 from quotagate.engine.cache.shares import runtime
 from quotagate.engine.cache.tree import Quota
+from quotagate.engine.model.amounts import Amounts, is_device
 
 
 class Tier(IntEnum):
@@ -26,11 +27,12 @@ Rank = tuple[Tier, int]
 
 
 class _History:
-    """Of one quota, since its own demand last changed."""
+    """Of one quota, since its own demand for what was contested last changed."""
 
     def __init__(self) -> None:
         self.returning: Counter[object] = Counter()
         self.lost: set[object] = set()
+        self.contested: set[str] = set()
 
 
 class Win(NamedTuple):
@@ -46,9 +48,10 @@ class Wins:
         self._histories: dict[Quota, _History] = {}
         self._epoch = 0
 
-    def new(self, quota: Quota, rank: Rank) -> Win:
-        runtimes = tuple((resource, runtime(a)) for resource, a in quota.accounts.items())
-        return Win(rank, self._history(quota), self._epoch, runtimes)
+    def new(self, record: PodRecord, rank: Rank) -> Win:
+        accounts = record.quota.accounts
+        runtimes = tuple((r, runtime(accounts[r])) for r in _scarce(record) if r in accounts)
+        return Win(rank, self._history(record), self._epoch, runtimes)
 
     def rank_of(self, record: PodRecord) -> Rank | None:
         """What it won its room with. That ends when its quota's demand or share has changed."""
@@ -80,11 +83,11 @@ class Wins:
 
     def note_loss(self, record: PodRecord) -> None:
         if record.win is not None:
-            self._history(record.quota).lost.add(record.signature.kind)
+            self._history(record).lost.add(record.signature.kind)
             record.win = None
 
     def expect_back(self, record: PodRecord) -> None:
-        self._history(record.quota).returning[record.signature.kind] += 1
+        self._history(record).returning[record.signature.kind] += 1
 
     def note_arrival(self, record: PodRecord) -> None:
         """A pod that replaces one which we evicted is no change in demand."""
@@ -92,12 +95,31 @@ class Wins:
         if history is not None and history.returning[kind := record.signature.kind]:
             history.returning[kind] -= 1
         else:
-            self.demand_changed(record.quota)
+            self.note_demand(record)
+
+    def note_demand(self, record: PodRecord) -> None:
+        """A pod came or went. One that asks for nothing contested settles no contest."""
+        history = self._histories.get(record.quota)
+        is_unrelated = history is not None and not any(map(_asked(record).get, history.contested))
+        self.demand_changed(None if is_unrelated else record.quota)
 
     def demand_changed(self, quota: Quota | None) -> None:
         self._epoch += 1
         if quota is not None:
             self._histories.pop(quota, None)
 
-    def _history(self, quota: Quota) -> _History:
-        return self._histories.get(quota) or self._histories.setdefault(quota, _History())
+    def _history(self, record: PodRecord) -> _History:
+        """Of its quota, which now has a contest over what this pod asks for."""
+        history = self._histories.setdefault(record.quota, _History())
+        history.contested.update(_scarce(record))
+        return history
+
+
+def _asked(record: PodRecord) -> Amounts:
+    return charge_with(record.pod, record.pod.shared_claims)
+
+
+def _scarce(record: PodRecord) -> list[str]:
+    """Its devices, with their flavors; or all that it asks for, if it has none."""
+    asked = [r for r, amount in {**record.amounts, **_asked(record)}.items() if amount]
+    return [*filter(is_device, asked)] or asked

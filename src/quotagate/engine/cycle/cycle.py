@@ -13,7 +13,7 @@ from quotagate.engine.cycle.evictor import Evictor
 from quotagate.engine.cycle.intake import Intake
 from quotagate.engine.cycle.observe import Observer
 from quotagate.engine.cycle.preempt import Preemptor
-from quotagate.engine.fit.filters import conflicts
+from quotagate.engine.fit.filters import has_conflict
 from quotagate.engine.fit.quota import share_thresholds
 from quotagate.engine.fit.verdict import Assignment, Blocked, Signal, Threshold, Verdict
 from quotagate.engine.fit.whatif import WhatIf
@@ -342,7 +342,7 @@ class Cycle:
             info
             and info.bit & cache.allowed_nodes(record)
             and record.pod.stage is Stage.UNSCHEDULABLE
-            and not conflicts(WhatIf(cache), record, info, at_once=True)
+            and not has_conflict(WhatIf(cache), record, info, at_once=True)
         ) and all(info.now.get(resource, 0) >= 0 for resource in footprint(record.pod.requests)):
             self._queue.reject(record)
 

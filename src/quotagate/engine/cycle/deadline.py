@@ -45,7 +45,7 @@ def could_be_sooner(waiter: Waiter, nomination: Nomination, blocked: Blocked) ->
         return False
     # Any later, a tenant could put the eviction off for ever by editing its budget.
     has_time = nomination.due - cache.now > reclaim_delay(blocked.request)
-    return has_time and nomination.budgets != cache.budgets.allowed_for(nomination.victims)
+    return has_time and nomination.budgets != cache.budgets.of_pods(nomination.victims)
 
 
 def reasons_to_hurry(nomination: Nomination, blocked: Blocked) -> Iterator[Threshold]:

@@ -1,8 +1,11 @@
 """Every eviction goes through here: it is booked, counted against the limit, and followed up."""
 
+import math
 from collections import deque
+from itertools import count
 
 from quotagate.engine.cache.cluster import Cache
+from quotagate.engine.cache.nominations import Nomination
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.model.decisions import Evict
@@ -19,6 +22,9 @@ class Evictor:
         self.budget_timers: Timers[PodRecord] = Timers()
         self._all: deque[float] = deque()
         self._reclaims: deque[float] = deque()
+        # The reclaims that wait for the limit, in the order in which they were due.
+        self._in_line: dict[Nomination, int] = {}
+        self._places = count()
 
     def evict(
         self, record: PodRecord, eviction: Evict, *, insist: bool, is_reclaim: bool = False
@@ -38,6 +44,28 @@ class Evictor:
             self.budget_timers.set(record, cache.now + _BUDGET_LAG)
         cache.refresh(record)
         return eviction
+
+    def place_of(self, plan: Nomination) -> tuple[float, int]:
+        """Among plans that are due together: those in line first, and then the oldest."""
+        return self._in_line.get(plan, math.inf), plan.number
+
+    def turn_of(self, plan: Nomination, *, is_reclaim: bool) -> float:
+        """The limit serves reclaims in order, or small ones would keep a large one out for ever."""
+        cache = self._cache
+        time = self.earliest(len(plan.victims), is_reclaim=is_reclaim)
+        if not is_reclaim:
+            return time
+        while self._in_line:
+            first = next(iter(self._in_line))
+            if first.workload[0].nomination is first and first.due is not None:
+                time = time if first is plan else max(time, first.due)
+                break
+            del self._in_line[first]
+        if time > cache.now:
+            self._in_line.setdefault(plan, next(self._places))
+        else:
+            self._in_line.pop(plan, None)
+        return time
 
     def earliest(self, evictions: int, *, is_reclaim: bool = False) -> float:
         """When the limit allows this many more. A gang larger than it goes in a quiet minute.

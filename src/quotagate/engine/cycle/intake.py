@@ -86,9 +86,11 @@ class Intake:
         cache.reservations[record] = None
         cache.refresh(record)
         held = cache.held_from_borrowers
-        verdict = fit((record,), WhatIf(cache), for_loans=held)
+        # One that names its node has no use for a node to come, which could be of another flavor.
+        may_grow = pod.node is None
+        verdict = fit((record,), WhatIf(cache), for_loans=held, may_grow=may_grow)
         if isinstance(verdict, Assignment) and (doubtful := queue.doubtful_room(verdict)):
-            verdict = fit((record,), WhatIf(cache, *doubtful), for_loans=held)
+            verdict = fit((record,), WhatIf(cache, *doubtful), for_loans=held, may_grow=may_grow)
         if isinstance(verdict, Assignment) and not verdict.entitlement.beyond_share:
             releases = releases_for(verdict)
             if not (releases[record].avoid or queue.should_reclaim_first(verdict)):
@@ -140,7 +142,7 @@ class Intake:
         elif not (
             record.evicted_at or record.pod.stage in DONE or record in self._cache.reservations
         ):
-            wins.demand_changed(record.quota)
+            wins.note_demand(record)
 
     def _settle_tickets(self, pod: Pod) -> PodRecord | None:
         """Refund what was reserved for the pod. Returns the newest of those reservations."""

@@ -4,7 +4,7 @@ import math
 from itertools import islice
 
 from quotagate.engine.cache.cluster import Cache
-from quotagate.engine.cache.gangs import LIVE, Gang, Phase
+from quotagate.engine.cache.gangs import LIVE, MAX_LINKED_GANGS, Gang, Phase
 from quotagate.engine.cache.nodes import NodeSet, fits, footprint
 from quotagate.engine.cache.pods import PodRecord, Start
 from quotagate.engine.cycle.placeholders import placeholder_for
@@ -14,7 +14,7 @@ from quotagate.engine.fit.request import requests_of
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import NOTHING, add_to, total
 from quotagate.engine.model.decisions import Reason, Wait
-from quotagate.engine.model.objects import PodTemplate, Role
+from quotagate.engine.model.objects import GangSpec, PodTemplate, Role
 from quotagate.engine.model.selectors import ANYWHERE
 from quotagate.engine.queue.backoff import GangTimedOut
 from quotagate.engine.queue.pending import LATENESS, Lineup, Queue
@@ -86,14 +86,19 @@ class Lineups:
     def _starting(self, gang: Gang, lineup: Lineup) -> dict[Role, int]:
         """How many waiting members of each role start together. Notes what stops them."""
         spec, is_live = gang.spec, bool(gang.count(*LIVE))
-        began, lineup.wait = gang.began, None
+        began, waited, lineup.wait = gang.began, lineup.wait, None
         if not is_live:
             lineup.is_staged = True
-        elif spec and began is not None and began + spec.timeout <= self._cache.now:
+        elif spec and began is not None and began + self._hold_time(spec) <= self._cache.now:
             lineup.is_staged = False
         if spec is None:
             cause = "no PodGroup of that name exists" if gang.members else "it has no pods yet"
             lineup.wait = Wait(Reason.GANG_INCOMPLETE, f"waiting for gang {gang.key}: {cause}")
+        elif not is_live and self._cache.gangs.has_too_many_links(gang):
+            message = f"gang {gang.key} is in a group of more than {MAX_LINKED_GANGS} gangs"
+            lineup.wait = Wait(Reason.NEVER_FITS, f"{message}, which is the limit")
+            if waited != lineup.wait:
+                self._cache.gangs.touch_links(gang)
         elif not is_live and (other := self._cache.gangs.awaited(gang)):
             message = f"waiting for gang {other}: it has no pods or no PodGroup yet"
             lineup.wait = Wait(Reason.GANG_INCOMPLETE, message)
@@ -111,6 +116,9 @@ class Lineups:
             # One at a time, each member takes over its part of the room that is held.
             return {gang.role_of(next(gang.each(Phase.WAITING))): 1}
         return starting
+
+    def _hold_time(self, spec: GangSpec) -> float:
+        return min(spec.timeout, self._cache.policy.max_gang_hold)
 
     def _incomplete(self, gang: Gang, lacking: dict[Role, int], have: dict[Role, int]) -> Wait:
         needed = sum(role.minimum for role in lacking if not role.staged)
@@ -227,7 +235,7 @@ class Lineups:
             lineup.short_since = self._cache.now
         times = [self.deadline(gang), self.restarts.deadline(gang)]
         if spec and gang.began is not None and gang.count(Phase.HELD, Phase.EXPECTED):
-            times.append(gang.began + spec.timeout)
+            times.append(gang.began + self._hold_time(spec))
         queue.gang_timers.set(gang.key, min(filter(None, times), default=None))
 
 

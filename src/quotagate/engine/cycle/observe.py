@@ -5,8 +5,10 @@ import math
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.gangs import Gang
 from quotagate.engine.cache.nodes import NodeSet
+from quotagate.engine.cache.nominations import Nomination
 from quotagate.engine.cache.pods import UNPLACED, WAITING, PodRecord, State
 from quotagate.engine.cache.tree import Quota
+from quotagate.engine.cache.wins import Tier
 from quotagate.engine.cycle.lineup import Lineups
 from quotagate.engine.cycle.overstays import Overstays
 from quotagate.engine.fit.nodes import all_fit, place
@@ -241,14 +243,19 @@ class Observer:
             own = (a for r in nomination.workload for a in r.quota.accounts.values())
             if any(not levels.isdisjoint(account.levels) for account in own):
                 found[nomination] = None
-        for nomination in sorted(
-            filter(None, found),
-            key=lambda n: (n.can_give_way(cache.now), n.tier, n.number),
-            reverse=True,
-        ):
+        for nomination in sorted(filter(None, found), key=self._claim_to_room, reverse=True):
             filed = queue.filed.get(nomination.workload[0])
             if filed and filed.waiter.nomination and not self.keeps_its_room(filed.waiter):
                 queue.dissolve(filed.waiter)
+
+    def _claim_to_room(self, plan: Nomination) -> tuple[bool, Tier, float, int]:
+        """Lower is better. It agrees with `Horizons.outranked`, or a plan would oust itself."""
+        own = self._cache.nominations.by_quota[plan.quota]
+        is_behind = plan.due is not None and any(
+            other.tier == plan.tier and other.priority > plan.priority for other in own
+        )
+        behind = -plan.priority if is_behind else -math.inf
+        return plan.can_give_way(self._cache.now), plan.tier, behind, plan.number
 
     def _call_in_loans(self, quota: Quota, *, anew: bool) -> None:
         """A placeholder asks for the idle part of what the quota keeps, until that room is free."""

@@ -22,6 +22,7 @@ from quotagate.engine.model.decisions import Cause, Evict, Notice, Reason
 from quotagate.engine.model.policy import TIME_TO_STOP
 from quotagate.engine.model.selectors import ANYWHERE
 from quotagate.engine.preemption.candidates import Timing
+from quotagate.engine.preemption.notice import with_notice
 from quotagate.engine.preemption.obstacles import Obstacles, describe
 from quotagate.engine.preemption.patience import with_patience
 from quotagate.engine.preemption.plans import Plan, Plans, Times
@@ -118,9 +119,9 @@ class Preemptor:
 
     def evict_due(self) -> Iterator[Evict | None]:
         """Only a plan that still holds evicts anybody, and only the victims that it still needs."""
-        due = [(w.nomination.number, w) for w in self.due if self._queue.has(w) and w.nomination]
+        due = {w: w.nomination for w in self.due if self._queue.has(w) and w.nomination}
         self.due = {}
-        for _, waiter in sorted(due, key=lambda pair: pair[0]):
+        for waiter in sorted(due, key=lambda each: self._evictor.place_of(due[each])):
             if self._queue.has(waiter) and (nomination := waiter.nomination):
                 yield from self._carry_out(waiter, nomination)
             yield None
@@ -141,7 +142,7 @@ class Preemptor:
         deadline = deadline_of(request) if tier <= Tier.SCARCE_MIN else None
         times = Times(delay, max(since + delay, cache.now), deadline)
         plan = yield from self.plans.find(request, tier, times, obstacles)
-        return plan and with_patience(plan, since, delay, deadline)
+        return plan and with_patience(with_notice(plan, delay, deadline), since, delay, deadline)
 
     def _nominate(self, waiter: Waiter, plan: Plan, clock: Clock, delay: Reason) -> None:
         cache, queue, request = self._cache, self._queue, plan.request
@@ -180,7 +181,7 @@ class Preemptor:
             number, nodes, plan.tier, victims, cache.now, due, delay, plan.gone_at, plan.is_patient
         )
         if plan.awaits_deadline:
-            nomination.budgets = cache.budgets.allowed_for(victims)
+            nomination.budgets = cache.budgets.of_pods(victims)
         self._plan_of[nomination] = plan
         cache.nominate(nomination)
         for record in filter(cache.ledger.has, victims) if plan.timing.forced else ():
@@ -207,7 +208,7 @@ class Preemptor:
     def _carry_out(self, waiter: Waiter, nomination: Nomination) -> list[Evict]:
         cache, queue, plan = self._cache, self._queue, self._plan_of[nomination]
         is_reclaim = not any(victim.candidate.own for victim in plan.victims)
-        allowed_at = self._evictor.earliest(len(nomination.victims), is_reclaim=is_reclaim)
+        allowed_at = self._evictor.turn_of(nomination, is_reclaim=is_reclaim)
         if allowed_at > cache.now:
             cache.postpone(nomination, allowed_at, Reason.EVICTION_LIMIT)
             queue.reviews.set(waiter, allowed_at)
@@ -235,7 +236,7 @@ class Preemptor:
         # A later plan may have counted on the victims that this one has just spared for its sake.
         self.came_to_nothing |= not evictions
         for record in request.workload if evictions else ():
-            record.win = cache.wins.new(record.quota, rank)
+            record.win = cache.wins.new(record, rank)
         self._open(waiter, confirmed, nomination.number, None, nomination.delay)
         queue.wakeups.wake(waiter)
         return evictions

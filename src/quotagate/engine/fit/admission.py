@@ -124,13 +124,26 @@ def _preference(verdict: Verdict) -> tuple[int, bool, bool]:
 def _places(request: Request, view: WhatIf) -> Places | None:
     """The nodes that are held for it, if they will do; else any that will."""
     if request.first.pod.node is not None:
-        # It names its node, so whether it fits there is between it and the kubelet.
-        return {}
+        return {} if _may_name_its_node(request, view) else None
     if nomination := request.first.nomination:
         held = {record: node for record, node in nomination.nodes.items() if node}
         if all_fit(request, view, held, at_once=True):
             return held
     return place(request, view, at_once=True)
+
+
+def _may_name_its_node(request: Request, view: WhatIf) -> bool:
+    """Whether it fits there is between it and the kubelet, unless others have a stake."""
+    cache, (pod_set,) = request.cache, request.pod_sets
+    info = cache.nodes.by_name.get(request.first.pod.node or "")
+    if info is None or info.node is None:
+        # Nothing tells which flavor it would take, or whether it would be in its pool.
+        return not (pod_set.choices or cache.tree.pool_of(request.quota))
+    if not pod_set.nodes:
+        return False
+    is_held = any(record.nomination or record.placeholder for record in info.pods)
+    is_held = is_held or any(info.name in hold.nodes for hold in view.holds)
+    return not is_held or view.has_room(info, pod_set.need, at_once=False)
 
 
 def _could_use_new_nodes(request: Request) -> bool:

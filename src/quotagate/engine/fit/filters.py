@@ -43,7 +43,7 @@ class Filter:
         self._peers = record.pod.placement.peers or _NO_PEERS
         self._against = self._index.against(record.pod)
         self._repelling: dict[tuple[PodSet, bool, str], list[PodRecord]] = {}
-        self._partnered: dict[NodeSet, bool] = {}
+        self._partnered: dict[tuple[NodeSet, bool], bool] = {}
 
     def conflicts(self, info: NodeInfo) -> Iterator[Conflict]:
         labels = info.node.labels if info.node else {}
@@ -63,7 +63,7 @@ class Filter:
         for each in () if self._record.placeholder else self._peers.affinity:
             domain = labels.get(each.topology)
             nodes = 0 if domain is None else self._nodes.domains(each.topology)[domain]
-            if not (nodes and (self._is_first or self._has_partner(nodes))):
+            if not (nodes and self._is_attracted_to(nodes)):
                 yield Conflict("its pod affinity is not met", [], 1)
         for rule, by_domain, most in self._spreading:
             domain = labels.get(rule.pods.topology)
@@ -82,20 +82,24 @@ class Filter:
                 self._repelling[key] = self._find(by_node, nodes, _repels, pods)
         return self._repelling[key]
 
-    def _has_partner(self, nodes: NodeSet) -> bool:
+    def _is_attracted_to(self, nodes: NodeSet) -> bool:
+        """A view may put leaving pods back. The rule must hold with them, and without."""
+        readings = (True, False) if self._view.back else (True,)
+        return all(self._has_partner(nodes, each) or self._is_first(each) for each in readings)
+
+    def _has_partner(self, nodes: NodeSet, with_leaving: bool) -> bool:
         """A partner must match every term."""
-        if nodes not in self._partnered:
+        if (key := (nodes, with_leaving)) not in self._partnered:
             first, *_ = terms = self._peers.affinity
             found = self._each(self._index.members(first), nodes, _is_in_all, terms)
-            self._partnered[nodes] = next(found, None) is not None
-        return self._partnered[nodes]
+            self._partnered[key] = any(with_leaving or not r.is_leaving for _, r in found)
+        return self._partnered[key]
 
-    @cached_property
-    def _is_first(self) -> bool:
+    def _is_first(self, with_leaving: bool) -> bool:
         """The first of pods that attract each other may go anywhere."""
         terms = self._peers.affinity
         return _is_in_all(self._pod, terms) and not any(
-            self._has_partner(self._nodes.labelled(each.topology)) for each in terms
+            self._has_partner(self._nodes.labelled(each.topology), with_leaving) for each in terms
         )
 
     @cached_property
@@ -152,15 +156,25 @@ class Filter:
 
 def conflicts(view: WhatIf, record: PodRecord, info: NodeInfo, *, at_once: bool) -> list[Conflict]:
     """What keeps the pod off the node once leaving pods have gone and, if `at_once`, now too."""
-    cache = view.cache
-    if not cache.peers.concerns(record.pod):
-        return []
-    for now in (False, True)[: 1 + at_once]:
-        if (key := (record, now, cache.version)) not in view.derived:
-            view.derived[key] = Filter(view, record, now=now)
-        if found := list(view.derived[key].conflicts(info)):
+    for each in _filters(view, record, at_once):
+        if found := list(each.conflicts(info)):
             return found
     return []
+
+
+def has_conflict(view: WhatIf, record: PodRecord, info: NodeInfo, *, at_once: bool) -> bool:
+    """It stops at the first, so a pod's many rules cost little where one of them keeps it off."""
+    return any(any(each.conflicts(info)) for each in _filters(view, record, at_once))
+
+
+def _filters(view: WhatIf, record: PodRecord, at_once: bool) -> Iterator[Filter]:
+    cache = view.cache
+    if not cache.peers.concerns(record.pod):
+        return
+    for now in (False, True) if at_once else (False,):
+        if (key := (record, now, cache.version)) not in view.derived:
+            view.derived[key] = Filter(view, record, now=now)
+        yield view.derived[key]
 
 
 def _is_in(pod: Pod, pods: PodSet) -> bool:

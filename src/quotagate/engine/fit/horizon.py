@@ -25,19 +25,25 @@ class Horizons:
         self._recent.clear()
 
     def outranked(self, request: Request, tier: Tier) -> list[Nomination]:
-        """Nominations of a worse tier, where they can still give way to this workload.
+        """The nominations that give way to this workload: of a worse tier, or behind it.
 
         One that was evicted takes over no winner's room, or that could go round for ever.
         """
         cache = self._cache
         takes_over = not cache.wins.was_evicted(request.first)
-        return [
+        found = [
             nomination
             for worse, nominations in cache.nominations.by_tier.items()
             if worse > tier
             for nomination in nominations
             if not nomination.has_evicted or (takes_over and nomination.can_give_way(cache.now))
         ]
+        if request.first.calls_in_loans:
+            # It asks for what its quota's pods leave, so it takes nothing from them.
+            return [each for each in found if each.quota is not request.quota]
+        own = cache.nominations.by_quota.get(request.quota, ())
+        behind = [each for each in own if _is_behind(each, request, tier)]
+        return list(dict.fromkeys(found + behind))
 
     def at(
         self,
@@ -102,6 +108,14 @@ class Horizons:
     def view(self, request: Request, tier: Tier, time: float, *, cautious: bool = False) -> WhatIf:
         base = self.at(time, self.outranked(request, tier), cautious=cautious)
         return WhatIf(self._cache) if base is None else base.under()
+
+
+def _is_behind(nomination: Nomination, request: Request, tier: Tier) -> bool:
+    """In its own quota. A pod that counted on the called-in loans would change them, for ever."""
+    if nomination.due is None:
+        return False
+    is_lower = nomination.tier == tier and nomination.priority < request.priority
+    return is_lower or nomination.workload[0].calls_in_loans
 
 
 def _keep_only_taken(view: WhatIf) -> None:

@@ -9,7 +9,7 @@ from itertools import chain, combinations_with_replacement, islice, product
 from quotagate.engine.cache.gangs import LIVE, Phase
 from quotagate.engine.cache.nodes import NodeInfo, NodeSet, fits
 from quotagate.engine.cache.pods import PodRecord
-from quotagate.engine.fit.filters import conflicts
+from quotagate.engine.fit.filters import has_conflict
 from quotagate.engine.fit.request import PodSet, Request
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts, weight
@@ -78,7 +78,7 @@ def place_some(request: Request, view: WhatIf, at_once: bool, within: NodeSet) -
 
 def takes(view: WhatIf, info: NodeInfo, record: PodRecord, need: Amounts, *, at_once: bool) -> bool:
     has_room = view.has_room(info, need, at_once=at_once)
-    return has_room and not conflicts(view, record, info, at_once=at_once)
+    return has_room and not has_conflict(view, record, info, at_once=at_once)
 
 
 def all_fit(request: Request, view: WhatIf, places: Places, *, at_once: bool) -> bool:
@@ -94,7 +94,7 @@ def all_fit(request: Request, view: WhatIf, places: Places, *, at_once: bool) ->
             view.place(record, info.name, pod_set.need)
             done[record] = info
     # Only with all in place: a rule may need another of them.
-    fit = not any(conflicts(view, record, info, at_once=at_once) for record, info in done.items())
+    fit = not any(has_conflict(view, r, info, at_once=at_once) for r, info in done.items())
     _unplace(request, view, done)
     return fit
 
@@ -138,7 +138,7 @@ def emptiest_places(request: Request, within: NodeSet) -> Places | None:
         large = nodes.each(pod_set.nodes & within & nodes.large_enough(need))
         for info in sorted(large, key=partial(_part_free, need), reverse=True):
             while pods and fits(need, free := left.get(info, info.allocatable)):
-                if conflicts(view, pods[-1], info, at_once=False):
+                if has_conflict(view, pods[-1], info, at_once=False):
                     break
                 view.place(pods[-1], info.name, need)
                 places[pods.pop()] = info.name

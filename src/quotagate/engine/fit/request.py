@@ -122,6 +122,8 @@ def _accepted(cache: Cache, pod_set: PodSet) -> dict[str, list[Choice]]:
     charge = charge_with(pod, pod_set.claims)
     wanted = filter(charge.get, cache.flavors.by_resource if pod.requests or pod_set.claims else ())
     found = {r: cache.flavors.accepted(r, pod.placement, pod_set.nodes) for r in wanted}
+    if pod.node:
+        found = {r: [choice for choice in choices if choice.nodes] for r, choices in found.items()}
     # A pod that suits no flavor can only wait for a node that has none.
     return {r: choices or [cache.flavors.unflavored(r)] for r, choices in found.items()}
 

@@ -38,6 +38,8 @@ class Policy(NamedTuple):
     reclaim: Literal["share", "min", "off"] = "share"
     displace: bool = True
     reclaim_delay: float = 30
+    # The longest that a plan waits in the hope of sparing old work.
+    max_patience: float = 3600
     min_run_time: float = 0
     evictions_per_minute: int = 600
     # Evict down to runtime after this long over it. Leftovers are then not lent: the same
@@ -45,6 +47,8 @@ class Policy(NamedTuple):
     revoke_after: float | None = None
 
     hold_after: float = 300
+    # Room for a gang's pods to come is held no longer, whatever timeout the gang names.
+    max_gang_hold: float = 3600
     unschedulable_timeout: float = 300
     terminating_timeout: float = 120
     # The API server gives a create 34 seconds.

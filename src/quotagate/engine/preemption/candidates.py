@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property, lru_cache
 from operator import attrgetter
@@ -181,7 +181,11 @@ class Candidates:
         return _ground(self.rights.share_first, self._distance_to(quota))
 
     def can_go(self, record: PodRecord) -> bool:
-        return can_be_evicted(self._cache, record, for_devices=self.rights.for_devices)
+        request, cache = self._request, self._cache
+        is_uncovered = (self.rights.for_devices and record.is_unlimited) or bool(
+            request and cache.tree.pools and trespasses(request, record)
+        )
+        return can_be_evicted(cache, record, is_uncovered=is_uncovered)
 
     def harm_to(self, record: PodRecord) -> Harm:
         pod, budgets = record.pod, self._cache.budgets
@@ -242,7 +246,7 @@ class Candidates:
     def among(self, records: Iterable[PodRecord]) -> list[Candidate]:
         """Cheapest first."""
         owing = filter(self.ground_of, records)
-        grouping = Grouping(self._cache, owing, for_devices=self.rights.for_devices)
+        grouping = Grouping(self._cache, owing, self.can_go)
         return sorted(self._from(grouping.groups.values()), key=cheapness)
 
     def with_pod(self, record: PodRecord) -> list[Candidate]:
@@ -289,6 +293,7 @@ class Candidates:
                 found[self._singles(pods)] = None
                 if (key := pods[0].gang_key) and not pods[0].is_terminating:
                     found[self._whole_gang(key)] = None
+                    found[self._unsheltered(pods)] = None
                 elif pods[0].pod.shared_claims and not pods[0].is_terminating:
                     found[self._all_users(pods[0])] = None
         return list(filter(None, found))
@@ -319,6 +324,20 @@ class Candidates:
         if candidate is not None:
             candidate.choices, candidate.elastic_in = pods.singly, elastic_in
         return candidate
+
+    def _unsheltered(self, pods: Alike) -> Candidate | None:
+        """A gang's min covers its devices, and not its members that hold none."""
+        if not self.ground_by_itself(pods[0]) or pods[0].borne:
+            return None
+        group = self._cache.gangs.group(pods[0].gang_key or "")
+        has_devices = any(record.holds_devices for gang in group for record in gang.each(*LIVE))
+        candidate = self._candidate((pods[0],), (pods[0],)) if has_devices else None
+        if candidate is None:
+            return None
+        # The job may not survive it, so it is the last resort.
+        harm = max(candidate.preference.harm, Harm.FRAGILE)
+        preference = candidate.preference._replace(harm=harm)
+        return replace(candidate, preference=preference, choices=pods.singly)
 
     def _whole_gang(self, key: str) -> Candidate | None:
         """A member that can never be evicted stays, but does not shield the others."""

@@ -1,8 +1,8 @@
 """The pods that could be evicted, in groups of which any one is as good a victim as another."""
 
 from bisect import insort
-from collections.abc import Hashable, Iterable
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property, partial
 from itertools import filterfalse
 from typing import Any
 
@@ -27,9 +27,9 @@ class Alike(list[PodRecord]):
 
 class Grouping:
     def __init__(
-        self, cache: Cache, records: Iterable[PodRecord], *, for_devices: bool = False
+        self, cache: Cache, records: Iterable[PodRecord], can_go: Callable[[PodRecord], bool]
     ) -> None:
-        self._for_devices = for_devices
+        self._can_go = can_go
         # Whatever a search has worked out from all of the groups, until one of them changes.
         self.derived: dict[Hashable, Any] = {}
         self.budgets_seen = cache.budgets.changes
@@ -48,8 +48,7 @@ class Grouping:
                     changed[old] = Alike(self.groups[old])
                 changed[old].remove(record)
         for record in filter(belongs.get, belongs):
-            can_go = can_be_evicted(cache, record, for_devices=self._for_devices)
-            if can_go and not record.placeholder:
+            if self._can_go(record) and not record.placeholder:
                 key = self.keys[record] = _likeness(cache, record)
                 if key not in changed:
                     changed[key] = Alike(self.groups.get(key, ()))
@@ -67,7 +66,8 @@ def grouping_of(cache: Cache, quota: Quota) -> Grouping:
     """A quota's groups are kept from one search to the next, and follow the pods that change."""
     known: Grouping | None = quota.grouping
     if known is None or known.budgets_seen != cache.budgets.changes:
-        known = quota.grouping = Grouping(cache, cache.ledger.of_quota(quota.name))
+        pods = cache.ledger.of_quota(quota.name)
+        known = quota.grouping = Grouping(cache, pods, partial(can_be_evicted, cache))
     elif quota.changed_pods or known.winners:
         changed = [*quota.changed_pods, *filterfalse(cache.wins.is_current, known.winners)]
         if changed:

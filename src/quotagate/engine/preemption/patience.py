@@ -5,16 +5,18 @@ from quotagate.engine.fit.whatif import Load
 from quotagate.engine.model.amounts import is_device
 from quotagate.engine.preemption.plans import Plan
 
-_MOST_DELAYS = 120
-
 
 def with_patience(plan: Plan, since: float, delay: float, deadline: float | None) -> Plan:
     """One reclaim delay for each hour that was at stake when it was first planned."""
+    request = plan.request
+    if request.first.calls_in_loans:
+        # A window's room is due when it opens.
+        return plan
     hours = plan.hours_lost(since)
     if hours >= 2 and plan.claimed <= Tier.SCARCE_MIN:
         # An owner does not wait for borrowed work.
         hours *= _guaranteed_part(plan)
-    later = since + delay * min(int(hours), _MOST_DELAYS) - plan.ready_at
+    later = since + min(delay * int(hours), request.cache.policy.max_patience) - plan.ready_at
     if deadline is not None:
         later = min(later, deadline - plan.gone_at)
     if later <= 0:

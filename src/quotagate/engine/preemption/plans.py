@@ -288,7 +288,8 @@ class Plans:
             if draft.lacked:
                 chosen.lacks_only(draft.lacked)
             for victim in draft.victims:
-                chosen.take_anew(victim.records, whole=victim.candidate.whole_gang)
+                was = victim.candidate
+                chosen.take_anew(victim.records, whole=was.whole_gang, spare=bool(was.elastic_in))
             chosen.spare(list(chosen.victims))
             if not (chosen.suffices() and chosen.is_permitted()):
                 continue

@@ -46,10 +46,10 @@ class Rights(NamedTuple):
         return self.displaces_below > -math.inf
 
 
-def can_be_evicted(cache: Cache, record: PodRecord, *, for_devices: bool = False) -> bool:
-    """A non-preemptible pod is within its min, unless it asks for nothing that a min covers."""
+def can_be_evicted(cache: Cache, record: PodRecord, *, is_uncovered: bool = False) -> bool:
+    """A non-preemptible pod stays, unless its min does not cover what it is in the way with."""
     return (
-        (record.pod.preemptible or (for_devices and record.is_unlimited))
+        (record.pod.preemptible or is_uncovered)
         and not record.pod.critical
         and record.admitted_at is not None
         and record.state <= State.BOUND

@@ -174,13 +174,14 @@ class VictimSet:
             for level in account.levels:
                 self._doubted.update(self._judged_by.pop(level, ()))
 
-    def take_anew(self, pods: Workload, *, whole: bool) -> Victim | None:
-        """The victim that these pods are by now, if they may still be one."""
+    def take_anew(self, pods: Workload, *, whole: bool, spare: bool = True) -> Victim | None:
+        """The victim that these pods are by now, if they may be one. `spare`: of their gang."""
         cache = self.view.cache
         first = next((r for r in pods if cache.ledger.has(r) and not r.placeholder), None)
         if first is None or first in self.victim_of:
             return None
-        for candidate in self._candidates.with_pod(first):
+        options = self._candidates.with_pod(first)
+        for candidate in sorted(options, key=lambda each: (each.elastic_in is None) == spare):
             if candidate.whole_gang == whole:
                 self.take(victim := Victim(candidate, candidate.choices[0], cache.now))
                 return victim
@@ -253,10 +254,10 @@ class VictimSet:
             kept = [each for each in self.taken if _keeps_budgets(each)]
             shielded = [each for each in shielded if each in kept]
             overspent = [key for key in overspent if any(key in each.budgets for each in kept)]
+        obstacles.budgets.update(dict.fromkeys(overspent))
         for candidate in shielded:
             obstacles.shield = candidate.shield
             return False
-        obstacles.budgets.update(dict.fromkeys(overspent))
         return not overspent
 
     def _all_owe(self, lacking: frozenset[str]) -> bool:

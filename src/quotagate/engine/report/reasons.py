@@ -120,7 +120,7 @@ def _nominated(queue: Queue, nomination: Nomination) -> Wait:
     if nomination.delay is Reason.QUEUED:
         return Wait(Reason.QUEUED, f"{held}; waiting for pods released before it to get nodes")
     if nomination.due is None:
-        leaving = names if victims else "pods that are leaving anyway"
+        leaving = names if victims else "pods that are leaving anyway, or for another reclaim,"
         return Wait(Reason.RECLAIMING, f"{held}; waiting for {leaving} to stop", victims=victims)
     cause = {
         Reason.MIN_RUN_TIME: "once the minimum run time is over",
@@ -282,4 +282,7 @@ def _why_nobody_is_evicted(queue: Queue, waiter: Waiter, blocked: Blocked) -> st
         return "it is beyond its quota's share, so it waits for room to come free"
     if failed is not None and failed.version is None:
         return "the search for victims waits behind other searches of its quota"
-    return "no set of pods that may be evicted would make room for it"
+    note = "no set of pods that may be evicted would make room for it"
+    if blocked.entitlement.beyond_min:
+        return note
+    return f"{note}: the others are within their own min, or are never evicted"
