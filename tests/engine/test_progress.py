@@ -4,7 +4,7 @@ import pytest
 
 from quotagate.engine.cache.gangs import MAX_LINKED_GANGS
 from quotagate.engine.model.decisions import Reason
-from quotagate.engine.model.objects import GangSpec, Pod
+from quotagate.engine.model.objects import GangSpec, Pod, SharedClaim
 from quotagate.engine.model.selectors import Peers, Placement, PodSet, Requirement
 from quotagate.engine.model.terms import Terms
 from tests.engine.strict import DAY, HOUR, MINUTE, WEEK, StrictPlay, borrowed
@@ -39,6 +39,40 @@ def test_affinity_to_another_plans_victim_holds_up_no_reclaim():
     play.settle().add("client", "c", {"cpu": 1}, placement=BESIDE_A_CACHE)
     assert steps_at(play) < 100
     assert play.wait(6 * MINUTE).running() == ["owner"]
+
+
+def test_a_plan_whose_anti_affinity_is_in_a_better_ones_way_gives_way():
+    play = StrictPlay(reclaim_delay=30)
+    play.node("n0", 4, labels={"host": "n0"})
+    play.quota("a", 4)
+    play.quota("c")
+    play.add("old", "c", on="n0", labels={"app": "cache"}, grace=HOUR)
+    play.add("next", "c", priority=5, placement=Placement(peers=Peers(anti_affinity=(CACHES,))))
+    play.wait(40).add("owner", "a", 2, labels={"app": "cache"})
+    assert play.wait(MINUTE).running() == ["old", "owner"]
+
+
+def test_a_later_plan_does_not_undo_the_first_of_pods_that_attract_each_other():
+    play = borrowed(2, 4, pod=lambda _: {"grace": 5 * MINUTE})
+    play.quota("c", 1)
+    play.add("first", "a", 4, labels={"app": "cache"}, placement=BESIDE_A_CACHE)
+    play.settle().add("later", "c", labels={"app": "cache"})
+    assert steps_at(play) < 100
+    assert play.settle().why("first").reason is Reason.RECLAIM_PLANNED
+
+
+def test_a_claim_that_a_nominated_pod_takes_over_is_freed_by_no_eviction():
+    play = StrictPlay({"gpu": 4, "cpu": 4}, reclaim_delay=30)
+    play.quota("b", {"gpu": 4, "cpu": 4})
+    claim = {"shared_claims": (SharedClaim("ns/c", {"gpu": 4}, {"gpu": 4}),)}
+    play.add("bearer", "b", {"cpu": 2}, on="n0", **claim)
+    play.add("slow", "b", {"cpu": 2}, on="n0", grace=HOUR)
+    play.terminate("slow")
+    play.add("next", "b", {"cpu": 2}, priority=9, may_displace=False, **claim)
+    assert play.settle().why("next").reason is Reason.RECLAIMING
+    play.add("other", "b", 1, priority=5)
+    assert steps_at(play) < 100
+    assert (play.wait(2 * HOUR).running(), play.evicted) == (["bearer", "next"], [])
 
 
 @pytest.mark.parametrize("after", [0, 5, 29, 40])
@@ -150,7 +184,7 @@ def test_a_victim_that_a_new_plan_names_gets_all_of_its_notice():
     assert play.wait(1).evicted == [{"b0": "b1", "b1": "b0"}[told]]
 
 
-def test_shielding_each_victim_in_turn_ends_at_the_deadline():
+def test_shielding_each_victim_in_turn_ends_one_notice_after_the_deadline_at_most():
     play = borrowed(2, pod=lambda n: {"labels": {"app": f"b{n}"}})
     play.add("mine", "a", 8)
     for _ in range(16 * MINUTE // 10):
@@ -159,7 +193,8 @@ def test_shielding_each_victim_in_turn_ends_at_the_deadline():
             play.budget("shield", app=told[0])
         play.wait(10)
     assert (play.running("mine"), len(play.evicted)) == (["mine"], 1)
-    assert play.started("mine") > play.pods["mine"].created + 14 * MINUTE
+    waited = play.started("mine") - play.pods["mine"].created
+    assert 14 * MINUTE < waited <= 15 * MINUTE + 30
 
 
 def named(node, gpus, **fields):

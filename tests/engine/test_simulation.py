@@ -52,7 +52,7 @@ def test_the_promises_hold_through_late_repeated_and_lost_events_and_restarts():
 
 def test_they_hold_on_default_settings_too():
     seen = Counter()
-    for seed in (*range(40), 53, 126, 238, 324, 329, 536):
+    for seed in (*range(40), 53, 126, 238, 324, 329, 536, 700920, 701822):
         try:
             seen += simulate(seed, as_shipped=True)
         except AssertionError as error:

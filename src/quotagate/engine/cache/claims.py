@@ -91,6 +91,15 @@ class Claims:
                 return
             yield record
 
+    def next_users(self, bearer: PodRecord) -> list[PodRecord]:
+        """The nominated pods that would take its claims over, so that its going frees none."""
+        return [
+            record
+            for claim in bearer.borne
+            for (standing, _, _), record in self._users[sharing(bearer, claim)].items()
+            if standing is Standing.HELD and record is not bearer
+        ]
+
     def _bearers(self, key: Sharing) -> list[PodRecord]:
         if not (users := self._users.get(key)):
             return []

@@ -45,8 +45,7 @@ class DisruptionBudgets:
         return {key: self._by_namespace[key[0]][key[1]] for key in keys}
 
     def left(self, key: BudgetKey) -> int:
-        budget = self._by_namespace.get(key[0], {}).get(key[1])
-        return max(budget.allowed - self._spent[key], 0) if budget else 0
+        return max(self._allowed(key) - self._spent[key], 0)
 
     def spend(self, record: PodRecord) -> bool:
         """Returns whether some budget is spent on it."""
@@ -61,4 +60,13 @@ class DisruptionBudgets:
         return keys
 
     def is_spent_on(self, record: PodRecord) -> bool:
-        return record in self._victims
+        """Whether its eviction is paid for. A plan that will overrule a budget has paid nothing."""
+        if record not in self._victims:
+            return False
+        keys = self._victims[record]
+        is_within = len(keys) == 1 and self._spent[keys[0]] <= self._allowed(keys[0])
+        return is_within or record.evicted_at is not None
+
+    def _allowed(self, key: BudgetKey) -> int:
+        budget = self._by_namespace.get(key[0], {}).get(key[1])
+        return budget.allowed if budget else 0

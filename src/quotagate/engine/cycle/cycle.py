@@ -232,7 +232,13 @@ class Cycle:
             flavors = {flavor for record in waiter.workload for flavor in record.flavors}
             own = next((b for b in blocked.others if set(b.request.flavors) == flavors), blocked)
             lost_right = is_planned and own.reason not in _EVICTING_COULD_HELP
-            if own.wait or lost_right or not self.observer.keeps_its_room(waiter):
+            may_stay = not (own.wait or lost_right)
+            if is_planned and own.reason in (Reason.BUDGET_SPENT, Reason.MEMBER_AT_MAX):
+                may_stay = not self.observer.is_barred_in_the_end(waiter, waiter.nomination)
+            if may_stay and self.observer.oust_worse_plans(waiter, waiter.nomination):
+                queue.wakeups.wake(waiter)
+                return
+            if not (may_stay and self.observer.keeps_its_room(waiter)):
                 queue.dissolve(waiter)
                 return
             if deadline.could_be_sooner(waiter, waiter.nomination, own):

@@ -11,9 +11,9 @@ from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.cycle.lineup import Lineups
 from quotagate.engine.cycle.overstays import Overstays
-from quotagate.engine.fit.nodes import all_fit, place
-from quotagate.engine.fit.quota import broken_mins
-from quotagate.engine.fit.request import requests_of
+from quotagate.engine.fit.nodes import Places, all_fit, place
+from quotagate.engine.fit.quota import broken_member_max, broken_mins, stopped
+from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import NOTHING
 from quotagate.engine.model.objects import Pod, Stage
@@ -107,16 +107,10 @@ class Observer:
         """
         cache, nomination = self._cache, waiter.nomination
         assert nomination is not None
-        view = WhatIf(cache)
-        view.unhold(nomination)
-        view.remove(Load(filter(cache.ledger.has, waiter.replaces)))
-        flavors = {flavor for record in waiter.workload for flavor in record.flavors}
-        requests = requests_of(cache, waiter.workload)
-        request = next((r for r in requests if r.released or set(r.flavors) == flavors), None)
+        view, request = self._without_its_room(waiter, nomination), self._request_of(waiter)
         if request is None or broken_mins(request, view) or view.lacking(request.asked):
             return False
-        places = {record: node for record, node in nomination.nodes.items() if node}
-        if all_fit(request, view, places, at_once=False):
+        if all_fit(request, view, _places_of(nomination), at_once=False):
             return True
         moved = place(request, view, at_once=False) if nomination.has_evicted else None
         for record, node in (moved or {}).items():
@@ -126,6 +120,46 @@ class Observer:
         if moved and waiter.buckets:
             self._queue.wakeups.wake(waiter)
         return bool(moved)
+
+    def is_barred_in_the_end(self, waiter: Waiter, nomination: Nomination) -> bool:
+        """By a policy, once its victims have gone. Until then later plans may count on them too."""
+        view, request = self._without_its_room(waiter, nomination), self._request_of(waiter)
+        return request is None or bool(stopped(request, view) or broken_member_max(request, view))
+
+    def oust_worse_plans(self, waiter: Waiter, nomination: Nomination) -> bool:
+        """Its search left them out. A clash of rules among pods overcommits nothing to drop them.
+
+        Returns whether any had to go, and that helped.
+        """
+        queue, request = self._queue, self._request_of(waiter)
+        if request is None or not request.minds_peers:
+            return False
+
+        def fits_without(plans: list[Nomination]) -> bool:
+            (view := self._without_its_room(waiter, nomination)).lift(*plans)
+            return all_fit(request, view, _places_of(nomination), at_once=False)
+
+        worse = queue.horizons.outranked(request, nomination.tier)
+        if fits_without([]) or not fits_without(worse):
+            return False
+        for plan in list(worse):
+            if fits_without(others := [each for each in worse if each is not plan]):
+                worse = others
+        for filed in filter(None, (queue.filed.get(plan.workload[0]) for plan in worse)):
+            queue.dissolve(filed.waiter)
+        return True
+
+    def _without_its_room(self, waiter: Waiter, nomination: Nomination) -> WhatIf:
+        view = WhatIf(self._cache)
+        view.unhold(nomination)
+        view.remove(Load(filter(self._cache.ledger.has, waiter.replaces)))
+        return view
+
+    def _request_of(self, waiter: Waiter) -> Request | None:
+        """In the flavors for which it is nominated."""
+        flavors = {flavor for record in waiter.workload for flavor in record.flavors}
+        requests = requests_of(self._cache, waiter.workload)
+        return next((r for r in requests if r.released or set(r.flavors) == flavors), None)
 
     def _rebuild(self) -> None:
         """Accounts, terms or sets of nodes were replaced, and with them the thresholds."""
@@ -281,3 +315,7 @@ class Observer:
             cache.remove(record)
         if new:
             self._called_in[quota] = new
+
+
+def _places_of(nomination: Nomination) -> Places:
+    return {record: node for record, node in nomination.nodes.items() if node}

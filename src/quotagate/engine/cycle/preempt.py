@@ -147,7 +147,8 @@ class Preemptor:
     def _nominate(self, waiter: Waiter, plan: Plan, clock: Clock, delay: Reason) -> None:
         cache, queue, request = self._cache, self._queue, plan.request
         for victim in plan.victims:
-            for other in {r.victim_of or r.nomination: None for r in victim.records}:
+            sharers = [other for r in victim.records for other in cache.claims.next_users(r)]
+            for other in {r.victim_of or r.nomination: None for r in (*victim.records, *sharers)}:
                 if other and (filed := queue.filed.get(other.workload[0])):
                     queue.dissolve(filed.waiter)
         if not waiter.together:

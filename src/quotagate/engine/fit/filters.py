@@ -147,7 +147,7 @@ class Filter:
 
     def _is_there(self, record: PodRecord) -> bool:
         view, slot = self._view, record.slot
-        if slot is None or record in view.placed:
+        if slot is None or record in view.placed or _comes_after(record, self._record):
             return False
         if self._now:
             return slot.now
@@ -175,6 +175,12 @@ def _filters(view: WhatIf, record: PodRecord, at_once: bool) -> Iterator[Filter]
         if (key := (record, now, cache.version)) not in view.derived:
             view.derived[key] = Filter(view, record, now=now)
         yield view.derived[key]
+
+
+def _comes_after(other: PodRecord, record: PodRecord) -> bool:
+    """A later plan cannot see that it spoils an earlier one's affinity or spread."""
+    theirs, ours = other.nomination, record.nomination
+    return bool(theirs and ours and theirs.number > ours.number)
 
 
 def _is_in(pod: Pod, pods: PodSet) -> bool:

@@ -385,7 +385,8 @@ class Candidates:
             others = [other for key in keys for other in cache.claims.holders(key)]
             if record not in pods and record.gang_key:
                 others += (r for g in cache.gangs.group(record.gang_key) for r in g.each(*LIVE))
-            if wanted.intersection(keys) or not self.can_go(record):
+            is_awaited = not all(map(self.is_available, cache.claims.next_users(record)))
+            if wanted.intersection(keys) or is_awaited or not self.can_go(record):
                 return []
             added = [r for r in dict.fromkeys(others) if r not in found and self.is_available(r)]
             found.update(dict.fromkeys(added))
