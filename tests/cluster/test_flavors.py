@@ -164,3 +164,14 @@ def test_the_two_model_example_plays_out_as_its_comments_say(cluster):
     assert models_of(cluster, cluster.wait_running("pretrain", 2)) == ["h100"] * 2
     assert models_of(cluster, cluster.wait_running("embed", 4)) == ["a100"] * 4
     assert len(cluster.evictions()) == 2
+
+
+def test_a_pod_that_names_its_node_is_held_to_that_nodes_flavor(cluster):
+    two_models(cluster, h100=1, a100=1)
+    cluster.quota("a", {GPU: 16}, {GPU: 16, H100: 2})
+    wait_used(cluster, "a", {GPU: 0})
+    cluster.pod("within", "a", gpu=2, spec={"nodeName": "h100-0"})
+    with pytest.raises(ApiError, match="cannot start it at once"):
+        cluster.pod("above", "a", gpu=2, spec={"nodeName": "h100-0"})
+    cluster.pod("other", "a", gpu=2, spec={"nodeName": "a100-0"})
+    wait_used(cluster, "a", {GPU: 4, H100: 2, A100: 2})
