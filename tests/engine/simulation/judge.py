@@ -82,9 +82,9 @@ class Judge:
     def _check_eviction(self, plain, eviction):
         pod = eviction.pod
         assert eviction.message
-        is_limited = plain.asks([pod])
+        is_uncovered = eviction.cause is Cause.RECLAIMED and not plain.asks([pod])
         is_enforced = eviction.cause in (Cause.OVER_MAX, Cause.RUN_TIME_LIMIT)
-        assert pod.preemptible or is_enforced or not is_limited
+        assert pod.preemptible or is_enforced or is_uncovered
         if (eviction.force or eviction.grace is not None) and eviction.for_pod:
             self._check_deadline(plain, eviction)
         if pod.labels["app"] in self._winners:
