@@ -1,12 +1,12 @@
 """The settings that shape decisions. `serve`, `plan`, `validate` and `simulate` share them."""
 
-import re
 from typing import Any
 
 from quotagate.engine.model.amounts import NOTHING, format_amounts
 from quotagate.engine.model.policy import AUTO, Policy
 from quotagate.manifests.decorators import Surcharge
 from quotagate.manifests.errors import InputError, did_you_mean, quoted, within
+from quotagate.manifests.name_checks import namespace_refusal
 from quotagate.manifests.objects import typed
 from quotagate.manifests.placement import LabelSelector
 from quotagate.manifests.quotas import is_pod_resource
@@ -78,7 +78,7 @@ def _packed(value: object) -> tuple[str, ...]:
 def _namespaces(value: object) -> tuple[str, ...]:
     names = tuple(dict.fromkeys(NAMES.parse(value)))
     for name in names:
-        if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+        if namespace_refusal(name):
             raise InputError(f"no namespace can be named {quoted(name)}")
     return names
 

@@ -71,7 +71,7 @@ def parse_trace(
         cells = Cells(decimal_commas=delimiter == ";")
         reader = (sacct.Sacct if from_slurm else Columns)(renamed, words, cells, warn)
     if not from_slurm and text.count("\n") > MAX_ROWS:
-        # Counting is ten times as quick as reading. sacct's job steps are lines, but no rows.
+        # Counting is quicker than reading. sacct's job steps are lines, but no rows.
         check_length(sum(1 for _ in _FILLED_LINE.finditer(text)) - 1)
     rows: list[Row] = []
     # sacct quotes nothing, so a quotation mark in a job's name is just that.

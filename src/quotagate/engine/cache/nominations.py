@@ -45,6 +45,10 @@ class Nomination:
         self.priority = min(record.pod.priority for record in self.workload)
 
     @property
+    def places(self) -> dict[PodRecord, str]:
+        return {record: node for record, node in self.nodes.items() if node}
+
+    @property
     def has_evicted(self) -> bool:
         return self.due is None and self.workload[0].win is not None
 

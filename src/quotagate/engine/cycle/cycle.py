@@ -235,7 +235,8 @@ class Cycle:
             may_stay = not (own.wait or lost_right)
             if is_planned and own.reason in (Reason.BUDGET_SPENT, Reason.MEMBER_AT_MAX):
                 may_stay = not self.observer.is_barred_in_the_end(waiter, waiter.nomination)
-            if may_stay and self.observer.oust_worse_plans(waiter, waiter.nomination):
+            may_clash = may_stay and blocked.request.minds_peers
+            if may_clash and self.observer.oust_worse_plans(waiter, waiter.nomination):
                 queue.wakeups.wake(waiter)
                 return
             if not (may_stay and self.observer.keeps_its_room(waiter)):

@@ -16,9 +16,10 @@ from quotagate.engine.model.amounts import format_amount
 from quotagate.engine.model.decisions import Cause, Evict, Notice, Reason, Wait
 from quotagate.engine.model.policy import TIME_TO_STOP
 from quotagate.engine.model.wording import instant
-from quotagate.engine.preemption.candidates import Candidates, Timing, cheapness
+from quotagate.engine.preemption.candidates import Candidates, cheapness
 from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.rules import Rights, can_be_evicted
+from quotagate.engine.preemption.timing import Timing
 from quotagate.engine.preemption.victims import Victim, VictimSet
 from quotagate.engine.queue.backoff import GangTimedOut
 from quotagate.engine.queue.pending import Queue

@@ -11,7 +11,7 @@ from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.cycle.lineup import Lineups
 from quotagate.engine.cycle.overstays import Overstays
-from quotagate.engine.fit.nodes import Places, all_fit, place
+from quotagate.engine.fit.nodes import all_fit, place
 from quotagate.engine.fit.quota import broken_member_max, broken_mins, stopped
 from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.whatif import Load, WhatIf
@@ -110,7 +110,7 @@ class Observer:
         view, request = self._without_its_room(waiter, nomination), self._request_of(waiter)
         if request is None or broken_mins(request, view) or view.lacking(request.asked):
             return False
-        if all_fit(request, view, _places_of(nomination), at_once=False):
+        if all_fit(request, view, nomination.places, at_once=False):
             return True
         moved = place(request, view, at_once=False) if nomination.has_evicted else None
         for record, node in (moved or {}).items():
@@ -132,12 +132,12 @@ class Observer:
         Returns whether any had to go, and that helped.
         """
         queue, request = self._queue, self._request_of(waiter)
-        if request is None or not request.minds_peers:
+        if request is None:
             return False
 
         def fits_without(plans: list[Nomination]) -> bool:
             (view := self._without_its_room(waiter, nomination)).lift(*plans)
-            return all_fit(request, view, _places_of(nomination), at_once=False)
+            return all_fit(request, view, nomination.places, at_once=False)
 
         worse = queue.horizons.outranked(request, nomination.tier)
         if fits_without([]) or not fits_without(worse):
@@ -277,19 +277,25 @@ class Observer:
             own = (a for r in nomination.workload for a in r.quota.accounts.values())
             if any(not levels.isdisjoint(account.levels) for account in own):
                 found[nomination] = None
-        for nomination in sorted(filter(None, found), key=self._claim_to_room, reverse=True):
+        for nomination in self._weakest_first(list(filter(None, found))):
             filed = queue.filed.get(nomination.workload[0])
             if filed and filed.waiter.nomination and not self.keeps_its_room(filed.waiter):
                 queue.dissolve(filed.waiter)
 
-    def _claim_to_room(self, plan: Nomination) -> tuple[bool, Tier, float, int]:
-        """Lower is better. It agrees with `Horizons.outranked`, or a plan would oust itself."""
-        own = self._cache.nominations.by_quota[plan.quota]
-        is_behind = plan.due is not None and any(
-            other.tier == plan.tier and other.priority > plan.priority for other in own
-        )
-        behind = -plan.priority if is_behind else -math.inf
-        return plan.can_give_way(self._cache.now), plan.tier, behind, plan.number
+    def _weakest_first(self, plans: list[Nomination]) -> list[Nomination]:
+        """It agrees with `Horizons.outranked`, or a plan would oust itself."""
+        highest: dict[tuple[Quota, Tier], int] = {}
+        for quota in {plan.quota for plan in plans}:
+            for each in self._cache.nominations.by_quota[quota]:
+                key = (quota, each.tier)
+                highest[key] = max(each.priority, highest.get(key, each.priority))
+
+        def weakness(plan: Nomination) -> tuple[bool, Tier, float, int]:
+            is_behind = plan.due is not None and plan.priority < highest[plan.quota, plan.tier]
+            behind = -plan.priority if is_behind else -math.inf
+            return plan.can_give_way(self._cache.now), plan.tier, behind, plan.number
+
+        return sorted(plans, key=weakness, reverse=True)
 
     def _call_in_loans(self, quota: Quota, *, anew: bool) -> None:
         """A placeholder asks for the idle part of what the quota keeps, until that room is free."""
@@ -315,7 +321,3 @@ class Observer:
             cache.remove(record)
         if new:
             self._called_in[quota] = new
-
-
-def _places_of(nomination: Nomination) -> Places:
-    return {record: node for record, node in nomination.nodes.items() if node}

@@ -21,13 +21,13 @@ from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.decisions import Cause, Evict, Notice, Reason
 from quotagate.engine.model.policy import TIME_TO_STOP
 from quotagate.engine.model.selectors import ANYWHERE
-from quotagate.engine.preemption.candidates import Timing
 from quotagate.engine.preemption.notice import with_notice
 from quotagate.engine.preemption.obstacles import Obstacles, describe
 from quotagate.engine.preemption.patience import with_patience
-from quotagate.engine.preemption.plans import Plan, Plans, Times
+from quotagate.engine.preemption.plans import Plan, Plans
 from quotagate.engine.preemption.rules import tier_of
 from quotagate.engine.preemption.search import Pausable
+from quotagate.engine.preemption.timing import Times, Timing
 from quotagate.engine.preemption.victims import Victim
 from quotagate.engine.queue.pending import LATENESS, Queue
 from quotagate.engine.queue.waiters import Waiter
@@ -208,7 +208,7 @@ class Preemptor:
 
     def _carry_out(self, waiter: Waiter, nomination: Nomination) -> list[Evict]:
         cache, queue, plan = self._cache, self._queue, self._plan_of[nomination]
-        is_reclaim = not any(victim.candidate.own for victim in plan.victims)
+        is_reclaim = plan.is_reclaim
         allowed_at = self._evictor.turn_of(nomination, is_reclaim=is_reclaim)
         if allowed_at > cache.now:
             cache.postpone(nomination, allowed_at, Reason.EVICTION_LIMIT)

@@ -126,7 +126,7 @@ def _places(request: Request, view: WhatIf) -> Places | None:
     if request.first.pod.node is not None:
         return {} if _may_name_its_node(request, view) else None
     if nomination := request.first.nomination:
-        held = {record: node for record, node in nomination.nodes.items() if node}
+        held = nomination.places
         if all_fit(request, view, held, at_once=True):
             return held
     return place(request, view, at_once=True)

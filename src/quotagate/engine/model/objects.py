@@ -215,6 +215,11 @@ class Pod(NamedTuple):
         return f"{self.namespace}/{self.name}"
 
     @property
+    def can_preempt(self) -> bool:
+        """Whether the scheduler could evict a pod of ordinary priority for it."""
+        return self.may_displace and self.priority > 0
+
+    @property
     def is_agent(self) -> bool:
         """A DaemonSet's pod that asks for no device, such as a log shipper."""
         return self.daemon and not any(n and is_device(r) for r, n in self.requests.items())

@@ -25,6 +25,7 @@ from quotagate.engine.model.objects import MAX_DEPTH, Role
 from quotagate.engine.model.policy import TIME_TO_STOP
 from quotagate.engine.preemption.groups import Alike, Grouping, grouping_of
 from quotagate.engine.preemption.rules import Rights, can_be_evicted, trespasses
+from quotagate.engine.preemption.timing import Timing
 from quotagate.engine.queue.backoff import BackoffTable
 
 # For one group of pods: the sizes of workload, and grounds, for which its candidate is kept.
@@ -60,25 +61,6 @@ class Preference(NamedTuple):
     ground: Ground
     on_node: bool
     priority: int
-
-
-class Timing(NamedTuple):
-    # No victim is evicted before `due`, and each must be gone by `horizon`.
-    due: float
-    horizon: float = math.inf
-    # The reclaim deadline: grace periods are cut to the horizon, and from this time on, which is
-    # `TIME_TO_STOP` before that, disruption budgets are overruled.
-    forced_at: float | None = None
-    # Whether room that is held for later than the horizon counts as taken already.
-    cautious: bool = False
-    spares_fragile: bool = False
-
-    @property
-    def forced(self) -> bool:
-        return self.forced_at is not None
-
-    def forced_from(self, time: float) -> "Timing":
-        return self._replace(forced_at=time, horizon=time + TIME_TO_STOP)
 
 
 @dataclass(eq=False)

@@ -2,8 +2,8 @@
 
 from quotagate.engine.cache.pods import PodRecord, State
 from quotagate.engine.model.policy import TIME_TO_STOP
-from quotagate.engine.preemption.candidates import Timing
 from quotagate.engine.preemption.plans import Plan
+from quotagate.engine.preemption.timing import Timing
 
 
 def with_notice(plan: Plan, delay: float, deadline: float | None) -> Plan:
@@ -15,8 +15,7 @@ def with_notice(plan: Plan, delay: float, deadline: float | None) -> Plan:
         return plan
     timing = plan.timing._replace(due=due, horizon=plan.timing.horizon + later)
     gone_at = plan.gone_at + later
-    is_reclaim = not any(victim.candidate.own for victim in plan.victims)
-    if deadline is not None and gone_at > deadline and is_reclaim:
+    if deadline is not None and gone_at > deadline and plan.is_reclaim:
         # Or a tenant could shield each victim at the end of its notice, for ever.
         timing = Timing(due).forced_from(max(deadline - TIME_TO_STOP, due))
         gone_at = min(gone_at, timing.horizon)

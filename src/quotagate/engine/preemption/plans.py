@@ -15,13 +15,14 @@ from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.verdict import Entitlement
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.policy import TIME_TO_STOP
-from quotagate.engine.preemption.candidates import Candidates, Timing
+from quotagate.engine.preemption.candidates import Candidates
 from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.planner import Draft, Findings, Planner
 from quotagate.engine.preemption.prospects import Prospects
 from quotagate.engine.preemption.rivals import detours, stop_rivals
 from quotagate.engine.preemption.rules import Rights, rights_of, tier_of
 from quotagate.engine.preemption.search import Pausable
+from quotagate.engine.preemption.timing import Times, Timing
 from quotagate.engine.preemption.victims import Victim, VictimSet
 from quotagate.engine.queue.pending import Queue
 
@@ -33,14 +34,6 @@ _WORTH_WAITING = 900
 _DEAR, _FAR_LESS = 1, 4
 # Pods of the owner times victims, up to which it is placed anew to see whether one can be spared.
 _MOST_REPLACED = 256
-
-
-class Times(NamedTuple):
-    # The reclaim delay, and when it is over for this workload.
-    notice: float
-    due: float
-    # Only for a workload within its min.
-    deadline: float | None
 
 
 class Plan(NamedTuple):
@@ -60,6 +53,11 @@ class Plan(NamedTuple):
     lacked: frozenset[str] = frozenset()
     # It evicts only once disruption budgets are overruled.
     awaits_deadline: bool = False
+
+    @property
+    def is_reclaim(self) -> bool:
+        """It displaces no pod of its own quota."""
+        return not any(victim.candidate.own for victim in self.victims)
 
     def hours_lost(self, at: float) -> float:
         """Other quotas' work up to that time, as if the victims were as large as the workload."""

@@ -35,8 +35,8 @@ def _needs_stored_pod(release: Release) -> bool:
     """
     pod = release.pod
     extends_terms = release.prefer_node and pod.placement.has_preferences
-    can_preempt = pod.may_displace and pod.priority > 0
-    return bool(release.avoid or release.require or release.prefer or extends_terms or can_preempt)
+    steers = release.avoid or release.require or release.prefer or extends_terms
+    return bool(steers or pod.can_preempt)
 
 
 def _was_narrowed(release: Release, stored: Json) -> bool:

@@ -219,7 +219,7 @@ class PodReviewer:
         if not grows:
             return PASSED
         is_released = pod.stage is not Stage.GATED or self._books.engine.is_admitted(pod.uid)
-        if is_released and not pod.node and pod.may_displace and pod.priority > 0:
+        if is_released and not pod.node and pod.can_preempt:
             return refuse(
                 "the pod has yet to get its node, and the scheduler could preempt other pods for "
                 "its new size: resize it once it has a node"
