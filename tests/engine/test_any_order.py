@@ -175,5 +175,5 @@ def test_facts_in_any_order_leave_the_books_exact_and_the_engine_at_rest(seed):
     jumble.now += 1_000_000
     jumble.come_to_rest(interrupted=False)
     assert engine.next_decision is None
-    assert engine.reservations == 0
+    assert engine.assumed_pods == 0
     assert not any(n for name in engine.quotas for n in engine.figures(name).used.values())

@@ -22,7 +22,7 @@ def test_reservations_count_against_max_until_they_expire():
     play = small_quota()
     assert [reserve(play, ticket) for ticket in "xyz"] == [True, True, False]
     assert play.wait(39).used("a") == 2
-    assert (play.wait(1).used("a"), play.engine.reservations) == (0, 0)
+    assert (play.wait(1).used("a"), play.engine.assumed_pods) == (0, 0)
 
 
 def test_a_pod_takes_over_every_reservation_made_for_it():

@@ -10,7 +10,7 @@ from quotagate.engine.model.selectors import (
     HostPort,
     Peers,
     Placement,
-    PodSet,
+    PodSelector,
     Requirement,
     Spread,
 )
@@ -65,7 +65,7 @@ class Zones(Play):
 
 
 def of(app, topology="host"):
-    return PodSet(topology, (Requirement("app", "In", (app,)),), frozenset(["ns"]))
+    return PodSelector(topology, (Requirement("app", "In", (app,)),), frozenset(["ns"]))
 
 
 def ruled(app="srv", **peers):

@@ -5,11 +5,11 @@ import pytest
 from quotagate.engine.cache.gangs import MAX_LINKED_GANGS
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.model.objects import GangSpec, Pod, SharedClaim
-from quotagate.engine.model.selectors import Peers, Placement, PodSet, Requirement
+from quotagate.engine.model.selectors import Peers, Placement, PodSelector, Requirement
 from quotagate.engine.model.terms import Terms
 from tests.engine.strict import DAY, HOUR, MINUTE, WEEK, StrictPlay, borrowed
 
-CACHES = PodSet("host", (Requirement("app", "In", ("cache",)),), frozenset(["ns"]))
+CACHES = PodSelector("host", (Requirement("app", "In", ("cache",)),), frozenset(["ns"]))
 BESIDE_A_CACHE = Placement(peers=Peers(affinity=(CACHES,)))
 
 

@@ -345,7 +345,7 @@ def test_a_large_victim_for_a_later_pod_spares_the_small_ones_chosen_earlier(del
     assert len(play.running("a")) == 4
 
 
-def test_two_plans_that_each_count_on_the_others_victim_are_both_carried_out():
+def test_a_plan_that_needs_anothers_victim_gone_is_made_once_that_has_been_evicted():
     play = Play({"cpu": 10, "gpu": 1}, reclaim_delay=30)
     play.quota("a", {"cpu": 4, "gpu": 1})
     play.quota("b", {"cpu": 0, "gpu": 0})
@@ -353,4 +353,5 @@ def test_two_plans_that_each_count_on_the_others_victim_are_both_carried_out():
     play.add("large", "b", {"cpu": 8}, on="n0", priority=1, grace=0)
     play.add("first", "a", {"cpu": 2})
     play.wait(5).add("second", "a", {"cpu": 2, "gpu": 1})
+    assert play.wait(25).running() == ["first", "large"]
     assert play.wait(30).running() == ["first", "second"]

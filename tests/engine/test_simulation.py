@@ -7,14 +7,14 @@ from itertools import product
 import pytest
 
 from quotagate.engine.cache.ledger import Ledger
-from quotagate.engine.cycle import preempt
+from quotagate.engine.cycle import due, find_plan
 from quotagate.engine.engine import Engine
 from quotagate.engine.fit import quota
 from quotagate.engine.fit.verdict import Blocked
 from quotagate.engine.model.decisions import Evict, Reason
 from quotagate.engine.model.objects import Node, Pod, QuotaSpec, Stage
 from quotagate.engine.model.policy import Policy
-from quotagate.engine.preemption import candidates, planner, plans, victims
+from quotagate.engine.preemption import candidates, finder, planner, plans, victims
 from quotagate.engine.preemption.rules import Judge
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.wakeups import Wakeups
@@ -68,7 +68,7 @@ def test_an_engine_that_lets_cores_block_devices_is_caught(monkeypatch):
 
 
 def test_an_engine_that_does_not_wait_for_the_deadline_is_caught(monkeypatch):
-    monkeypatch.setattr(preempt, "deadline_of", lambda request: request.cache.now)
+    monkeypatch.setattr(find_plan, "deadline_of", lambda request: request.cache.now)
     with pytest.raises(AssertionError, match="before the deadline"):
         for seed in range(200):
             simulate(seed, as_shipped=True)
@@ -197,8 +197,14 @@ FAULTY_EVICTIONS = {
     "no rate limit": (_ignoring(evictions_per_minute=10**6), "too many evictions"),
     "--reclaim off ignored": (_ignoring(reclaim="share"), "reclaim is off|no right"),
     "--no-displace ignored": (_ignoring(displace=True), "displacing is off"),
-    "a share evicts within a share": ([(plans, "rights_of", _share_as_min)], "no right"),
-    "no notice for a new victim": ([(preempt, "with_notice", lambda p, *_: p)], "its notice"),
+    "a share evicts within a share": (
+        [(m, "rights_of", _share_as_min) for m in (plans, finder)],
+        "no right",
+    ),
+    "no notice for a new victim": (
+        [(due, "_after_notice", lambda due, *_, **__: due)],
+        "its notice",
+    ),
 }
 
 

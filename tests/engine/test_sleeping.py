@@ -6,7 +6,7 @@ import pytest
 
 from quotagate.engine.cycle.cycle import Cycle
 from quotagate.engine.model.decisions import Reason
-from quotagate.engine.preemption.plans import Plans
+from quotagate.engine.preemption.finder import Finder
 from tests.engine.strict import HOUR, MINUTE, StrictPlay, selecting
 from tests.engine.test_work_lost import beside_an_old_borrower
 
@@ -27,11 +27,11 @@ def examined(monkeypatch):
 def searched(monkeypatch):
     names = Counter()
 
-    def find(plans, request, *rest, find=Plans.find):
-        names[request.first.pod.name] += 1
-        return find(plans, request, *rest)
+    def find(finder, times, find=Finder.find):
+        names[finder._request.first.pod.name] += 1
+        return find(finder, times)
 
-    monkeypatch.setattr(Plans, "find", find)
+    monkeypatch.setattr(Finder, "find", find)
     return names
 
 

@@ -3,7 +3,7 @@ import tracemalloc
 import pytest
 
 from quotagate.engine.model.objects import CRITICAL_PRIORITY, GangSpec, Stage
-from quotagate.engine.model.selectors import HostPort, Peers, PodSet, Spread, Taint
+from quotagate.engine.model.selectors import HostPort, Peers, PodSelector, Spread, Taint
 from quotagate.manifests import keys
 from quotagate.manifests.budgets import read_budget
 from quotagate.manifests.gangs import read_pod_group
@@ -206,8 +206,8 @@ def test_rules_among_pods_are_read_as_the_api_server_will_store_them():
     assert placement.unmodelled == ()
     assert placement.peers == Peers(
         ports=(HostPort(80),),
-        anti_affinity=(PodSet("rack", (("team", "NotIn", ("x",)),), None),),
-        spread=(Spread(PodSet("zone", (("team", "In", ("x",)),), frozenset("a")), 2),),
+        anti_affinity=(PodSelector("rack", (("team", "NotIn", ("x",)),), None),),
+        spread=(Spread(PodSelector("zone", (("team", "In", ("x",)),), frozenset("a")), 2),),
     )
     assert read_pod(pod(volumes=[{"emptyDir": {}}])).placement.peers is None
 

@@ -7,7 +7,7 @@ from quotagate.engine.model.selectors import (
     HostPort,
     Peers,
     Placement,
-    PodSet,
+    PodSelector,
     Requirement,
     Spread,
     Taint,
@@ -85,7 +85,7 @@ def test_pods_keep_to_their_rules_about_each_other():
         scheduler = four_nodes()
         return [place(scheduler, peers=peers, **steering).node for _ in range(5)]
 
-    racks = PodSet("rack", WEB, None)
+    racks = PodSelector("rack", WEB, None)
     assert five(Peers(ports=(HostPort(80),))) == ["n0", "n1", "n2", "n3", None]
     assert five(Peers(anti_affinity=(racks,))) == ["n0", "n2", None, None, None]
     assert five(Peers(affinity=(racks,))) == ["n0", "n1", "n0", "n1", "n0"]

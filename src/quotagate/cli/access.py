@@ -28,9 +28,10 @@ async def find_access(client: Client, target: Target, own: Values) -> Access:
     # A tenant's answers are the leader's own, so the settings hardly matter to them.
     settings = await serve_settings(client, target, own, warn if reach.is_whole else ignore)
     reach = await with_owners(client, reach, build_reader(settings).kinds, namespace)
-    for resource in (POD_GROUPS, DISRUPTION_BUDGETS, JOBS) if reach.is_whole else ():
-        if resource in reach.forbidden:
-            warn(f"you may not list {resource} in all namespaces, so they are left out")
+    if reach.is_whole:
+        for resource in (POD_GROUPS, DISRUPTION_BUDGETS, JOBS):
+            if resource in reach.forbidden:
+                warn(f"you may not list {resource} in all namespaces, so they are left out")
     return Access(namespace, reach, settings)
 
 

@@ -36,8 +36,9 @@ def study_text(study: Study) -> str:
 def _sections(study: Study) -> Iterator[str]:
     yield wrapped(verdict.headline(study))
     yield _table(tables.comparison(study))
-    for name in study.choices if FIXED in study.results else ():
-        yield "\n".join([heading(f"From fixed quotas to {name}"), *_for_whom(study, name)])
+    if FIXED in study.results:
+        for name in study.choices:
+            yield "\n".join([heading(f"From fixed quotas to {name}"), *_for_whom(study, name)])
     for name, result in study.results.items():
         for who, quotas in (("Parents", result.parents), ("Quotas", result.quotas)):
             if result.total.waited_ever and len(quotas) > (who == "Parents"):

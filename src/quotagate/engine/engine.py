@@ -18,6 +18,8 @@ from quotagate.engine.model.decisions import (
     Notice,
     Reason,
     Release,
+    ReservedPod,
+    ReservedRoom,
     Wait,
     Waiting,
 )
@@ -44,6 +46,7 @@ from quotagate.engine.report.figures import (
 from quotagate.engine.report.listing import groups_of, workloads_of
 from quotagate.engine.report.reasons import why
 from quotagate.engine.report.recount import differences
+from quotagate.engine.report.reservations import reserved_pod, row_of
 
 # How long a pod is left alone after the API server refused its release or eviction.
 _BACKOFF = 30
@@ -165,8 +168,9 @@ class Engine:
         return cycle.intake.reserve(pod) if cycle.is_idle() else None
 
     @property
-    def reservations(self) -> int:
-        return len(self._cache.reservations)
+    def assumed_pods(self) -> int:
+        """Those that were admitted at their creation, and that the watch has yet to show."""
+        return len(self._cache.assumed)
 
     def resize(self, pod: Pod, now: float, *, dry_run: bool = False) -> Limit | None:
         """The limit that forbids the pod's new size. If there is none, the growth is booked."""
@@ -215,6 +219,11 @@ class Engine:
         """What the quota's own pods use, of every resource, with no share worked out."""
         return dict(self._cache.tree.quotas[name].own["used"])
 
+    def pods_to_come(self) -> list[ReservedPod]:
+        """Stand-ins for the pods that a job has yet to create, and whose room is held."""
+        ready = self._cache.reservations.ready
+        return [reserved_pod(r, ready[r].nodes[r]) for r in self._cache.reservations.placeholders]
+
     def divisions(self, name: str, resource: str) -> list[Division]:
         """How the quota's runtime comes about, from the top level down."""
         return divisions_of(self._cache.tree.quotas[name], resource)
@@ -236,7 +245,7 @@ class Engine:
     def pods(self, quota: str | None = None) -> Iterator[Pod]:
         cache = self._cache
         records = cache.ledger.records.values() if quota is None else cache.ledger.of_quota(quota)
-        return (r.pod for r in records if not (r.placeholder or r in cache.reservations))
+        return (r.pod for r in records if not (r.placeholder or r in cache.assumed))
 
     def has_pods(self, quota: str) -> bool:
         return any(not record.placeholder for record in self._cache.ledger.of_quota(quota))
@@ -275,6 +284,11 @@ class Engine:
         record = self._cache.ledger.records[uid]
         waiting, order = self._waiting_in(record.quota.name), record.order
         return 1 + sum(other.order < order for other in waiting), len(waiting)
+
+    def reservations(self) -> list[ReservedRoom]:
+        """All room that is kept for work which has yet to start."""
+        self._cycle.observer.observe()
+        return [row_of(reservation) for reservation in self._cache.reservations]
 
     def gang(self, key: str) -> GangFigures | None:
         gang = self._cache.gangs.by_key.get(key)

@@ -111,16 +111,19 @@ def _manifest(quota: Quota) -> Json:
 
 
 def _grow_pools(scene: Scene, quotas: QuotaIndex, added: Sequence[Node]) -> None:
-    for profile in scene.snapshot.profiles if added else ():
-        root = quotas.get(profile.quota_name)
-        if root and root.spec.pool_capacity is not None:
-            grown = scene.reader.quota(root_quota(profile, [*scene.snapshot.nodes, *added])).spec
-            quotas.put(
-                root._replace(
-                    spec=root.spec._replace(
-                        min=grown.min,
-                        pool_capacity=grown.pool_capacity,
-                        pool_grows_to=grown.pool_grows_to,
+    if added:
+        for profile in scene.snapshot.profiles:
+            root = quotas.get(profile.quota_name)
+            if root and root.spec.pool_capacity is not None:
+                grown = scene.reader.quota(
+                    root_quota(profile, [*scene.snapshot.nodes, *added])
+                ).spec
+                quotas.put(
+                    root._replace(
+                        spec=root.spec._replace(
+                            min=grown.min,
+                            pool_capacity=grown.pool_capacity,
+                            pool_grows_to=grown.pool_grows_to,
+                        )
                     )
                 )
-            )

@@ -98,8 +98,9 @@ class Placement:
 
     def _by_namespace(self, rule: Rule, namespaces: Sequence[Namespace]) -> Iterator[str]:
         fixed = self._line(rule.parent, "")
-        for leaf in fixed[-1].children if fixed else ():
-            self._bind(leaf, leaf.name.lower())
+        if fixed:
+            for leaf in fixed[-1].children:
+                self._bind(leaf, leaf.name.lower())
         for namespace in namespaces:
             line = self._line(rule.parent, namespace.parent_queue)
             if not line or namespace.name in self._bound:

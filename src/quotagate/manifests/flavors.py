@@ -30,9 +30,12 @@ class _Object(Fields):
 
 def read_flavor(manifest: Json) -> Flavor:
     known = _Spec.__struct_encode_fields__
-    for field in written if isinstance(written := manifest.get("spec"), dict) else ():
-        if field not in known:
-            raise InputError(f"spec: {quoted(field)} is not a field{did_you_mean(field, known)}")
+    if isinstance(written := manifest.get("spec"), dict):
+        for field in written:
+            if field not in known:
+                raise InputError(
+                    f"spec: {quoted(field)} is not a field{did_you_mean(field, known)}"
+                )
     stored = typed(manifest, _Object)
     name, spec = stored.metadata.name, stored.spec
     # The name becomes the last part of a resource name.

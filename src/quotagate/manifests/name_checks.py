@@ -86,15 +86,16 @@ def _refused_keys(metadata: object, path: str) -> Iterator[str]:
         return
     for field in ("labels", "annotations"):
         written = metadata.get(field)
-        for key, value in written.items() if isinstance(written, dict) else ():
-            # Only an annotation's prefix may have capitals.
-            if not _is_key(str(key) if field == "labels" else str(key).lower()):
-                yield (
-                    f"{path}.{field}: the key {quoted(key)}: write {_LABEL_TEXT}, "
-                    "after a DNS name and / if it has a prefix"
-                )
-            elif field == "labels" and isinstance(value, str) and not _is_value(value):
-                yield f"{path}.labels: {key}: the value {quoted(value)}: write {_LABEL_TEXT}"
+        if isinstance(written, dict):
+            for key, value in written.items():
+                # Only an annotation's prefix may have capitals.
+                if not _is_key(str(key) if field == "labels" else str(key).lower()):
+                    yield (
+                        f"{path}.{field}: the key {quoted(key)}: write {_LABEL_TEXT}, "
+                        "after a DNS name and / if it has a prefix"
+                    )
+                elif field == "labels" and isinstance(value, str) and not _is_value(value):
+                    yield f"{path}.labels: {key}: the value {quoted(value)}: write {_LABEL_TEXT}"
 
 
 @lru_cache(4096)

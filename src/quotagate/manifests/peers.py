@@ -5,7 +5,14 @@ from typing import Annotated
 
 import msgspec
 
-from quotagate.engine.model.selectors import HostPort, Peers, PodSet, Requirement, Selector, Spread
+from quotagate.engine.model.selectors import (
+    HostPort,
+    Peers,
+    PodSelector,
+    Requirement,
+    Selector,
+    Spread,
+)
 from quotagate.manifests.errors import InputError, within
 from quotagate.manifests.objects import Fields, PodObject, PodSpec, decode
 from quotagate.manifests.placement import REQUIRED, LabelSelector
@@ -63,12 +70,12 @@ def read_peers(pod: PodObject, namespaces: Callable[[Selector], frozenset[str]])
     """`namespaces` gives the names of those that a selector selects."""
     labels, own = pod.metadata.labels, frozenset([pod.metadata.namespace])
 
-    def pods(term: _Term) -> PodSet:
+    def pods(term: _Term) -> PodSelector:
         named: frozenset[str] | None = frozenset(term.namespaces) or own
         if term.namespace_selector:
             selector = term.namespace_selector.selector()
             named = namespaces(selector).union(term.namespaces) if selector else None
-        return PodSet(term.topology_key, term.selector(labels), named)
+        return PodSelector(term.topology_key, term.selector(labels), named)
 
     with within("spec.affinity"):
         affinity = decode(pod.spec.affinity, _Affinity)
@@ -77,7 +84,7 @@ def read_peers(pod: PodObject, namespaces: Callable[[Selector], frozenset[str]])
     with within("spec.topologySpreadConstraints"):
         spread = tuple(
             Spread(
-                PodSet(each.topology_key, each.selector(labels), own),
+                PodSelector(each.topology_key, each.selector(labels), own),
                 each.max_skew,
                 each.min_domains or 1,
                 each.node_affinity_policy != "Ignore",

@@ -240,10 +240,11 @@ def quota_warnings(manifest: Json) -> Iterator[str]:
         yield f"spec.{field} has no effect{hint}"
     if not spec.get("max") and stored.metadata.name != ROOT_QUOTA:
         yield "spec.max names no resource, so the quota limits nothing"
-    for name in spec["max"] if isinstance(spec.get("max"), dict) else ():
-        if not is_pod_resource(name):
-            hint = did_you_mean(name, NATIVE_RESOURCES)
-            yield f"spec.max: no pod is charged for {quoted(name)}{hint}"
+    if isinstance(spec.get("max"), dict):
+        for name in spec["max"]:
+            if not is_pod_resource(name):
+                hint = did_you_mean(name, NATIVE_RESOURCES)
+                yield f"spec.max: no pod is charged for {quoted(name)}{hint}"
 
 
 def quota_manifest(

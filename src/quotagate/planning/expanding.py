@@ -101,8 +101,9 @@ def _pods(source: Source, reader: WorkloadReader, warn: Warn) -> list[Json]:
     if kind.estimated:
         warn(f"{source.place}: its size is an estimate, since its runtime may add to it")
     pods = expand(kind, source.manifest)
-    for pod in pods if kind is _DEPLOYMENT else ():
-        controller = pod["metadata"]["ownerReferences"][0]
-        name = f"{source.name}-{_HASH}"
-        pod["metadata"]["ownerReferences"] = [controller | {"kind": "ReplicaSet", "name": name}]
+    if kind is _DEPLOYMENT:
+        for pod in pods:
+            controller = pod["metadata"]["ownerReferences"][0]
+            name = f"{source.name}-{_HASH}"
+            pod["metadata"]["ownerReferences"] = [controller | {"kind": "ReplicaSet", "name": name}]
     return pods

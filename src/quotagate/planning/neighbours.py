@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from quotagate.engine.model.objects import Node, Pod
-from quotagate.engine.model.selectors import HostPort, Peers, PodSet, Spread
+from quotagate.engine.model.selectors import HostPort, Peers, PodSelector, Spread
 
 Filter = Callable[[Node], bool]
 
@@ -40,7 +40,7 @@ class Neighbours:
         ]
         return lambda node: all(accepts(node) for accepts in filters)
 
-    def _nodes_of(self, *sets: PodSet) -> Iterator[Node]:
+    def _nodes_of(self, *sets: PodSelector) -> Iterator[Node]:
         """One for each pod that is in all of the sets."""
         for pod, node in self._placed.values():
             if all(each.has(pod.namespace, pod.labels) for each in sets):
@@ -60,7 +60,7 @@ class Neighbours:
         domains = {(key, node.labels[key]) for key, node in repelling if key in node.labels}
         return lambda node: node.name not in port_taken and domains.isdisjoint(node.labels.items())
 
-    def _together(self, pod: Pod, sets: tuple[PodSet, ...]) -> Iterator[Filter]:
+    def _together(self, pod: Pod, sets: tuple[PodSelector, ...]) -> Iterator[Filter]:
         if not sets:
             return
         keys = [each.topology for each in sets]

@@ -95,11 +95,12 @@ def _require_text(source: Source) -> None:
     """The decoder refuses these too, but does not say which key it was."""
     for name in ("labels", "annotations"):
         values = source.metadata.get(name)
-        for key, value in values.items() if isinstance(values, dict) else ():
-            if not isinstance(value, str):
-                raise InputError(
-                    f"metadata.{name}: the value of {key} must be text: put it in quotes"
-                )
+        if isinstance(values, dict):
+            for key, value in values.items():
+                if not isinstance(value, str):
+                    raise InputError(
+                        f"metadata.{name}: the value of {key} must be text: put it in quotes"
+                    )
 
 
 class _PriorityClass(Fields):

@@ -121,9 +121,12 @@ def naming_its_flavors(spec: QuotaSpec, request: Amounts = NOTHING) -> QuotaSpec
 def reported_standings(quotas: Iterable[Quota], report: TenantReport | None) -> Standings:
     """For somebody who sees some quotas, and not the pods and nodes behind their figures."""
     found = {q.name: _reported(q) for q in quotas if q.name not in RESERVED_QUOTAS}
-    for own in report.quotas if report else ():
-        if own.name in found:
-            found[own.name] = found[own.name]._replace(lends=own.lends, window_min=own.window_min)
+    if report:
+        for own in report.quotas:
+            if own.name in found:
+                found[own.name] = found[own.name]._replace(
+                    lends=own.lends, window_min=own.window_min
+                )
     children: dict[str | None, list[str]] = {None: []}
     for name in sorted(found):
         parent = found[name].spec.parent

@@ -70,24 +70,26 @@ def changed_weights(
         for spec in family:
             divisors |= dict.fromkeys(percents.get(spec.name, NOTHING), 100)
             yield
-        for spec in family if divisors else ():
-            for name in list(divisors):
-                if name.startswith(FLAVOR_PREFIX) and name not in spec.max:
-                    # It borrows the flavor with a weight that is not its own to scale.
-                    del divisors[name]
-                elif 0 < _weight(spec, name) < _LEAST_PLAIN_WEIGHT:
-                    divisors[name] = 1
-            yield
-        for spec in family if divisors else ():
-            own = percents.get(spec.name, NOTHING)
-            weights = {
-                name: _weight(spec, name) * own.get(name, 100) // divisor
-                for name, divisor in divisors.items()
-                if _weight(spec, name) and (name in own or divisor == 1)
-            }
-            if weights:
-                found[spec.name] = weights
-            yield
+        if divisors:
+            for spec in family:
+                for name in list(divisors):
+                    if name.startswith(FLAVOR_PREFIX) and name not in spec.max:
+                        # It borrows the flavor with a weight that is not its own to scale.
+                        del divisors[name]
+                    elif 0 < _weight(spec, name) < _LEAST_PLAIN_WEIGHT:
+                        divisors[name] = 1
+                yield
+        if divisors:
+            for spec in family:
+                own = percents.get(spec.name, NOTHING)
+                weights = {
+                    name: _weight(spec, name) * own.get(name, 100) // divisor
+                    for name, divisor in divisors.items()
+                    if _weight(spec, name) and (name in own or divisor == 1)
+                }
+                if weights:
+                    found[spec.name] = weights
+                yield
     return found
 
 

@@ -16,8 +16,9 @@ def as_data(study: Study) -> Json:
     data = {name: _result_data(result) for name, result in study.results.items()}
     for name, least in study.least.items():
         data[name]["least_capacity"] = dict(least.capacity) if least else None
-    for name in data.keys() - {FIXED} if FIXED in data else ():
-        data[name]["worse_off"] = [team.name for team in worse_off(study, name)]
+    if FIXED in data:
+        for name in data.keys() - {FIXED}:
+            data[name]["worse_off"] = [team.name for team in worse_off(study, name)]
     return data.pop(ELASTIC) | {"capacity": dict(study.policy.capacity)} | data
 
 

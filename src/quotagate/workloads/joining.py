@@ -101,7 +101,9 @@ def _owners_quota(owners: Sequence[Owner]) -> str | None:
 
 
 def _owners_fault(owners: Sequence[Owner], wishes: Wishes) -> str | None:
-    for each in owners if wishes.gang is not False else ():
+    if wishes.gang is False:
+        return None
+    for each in owners:
         if each.fault:
             return (
                 f"its owner {each.title} cannot be read: {each.fault}. Fix that, or annotate it "

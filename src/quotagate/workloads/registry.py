@@ -369,9 +369,10 @@ class Workloads:
         if not (declared and declared.workload):
             return declared, None
         found, missing = self._chain(member, declared.workload, links)
-        for part in found[0].layout.parts if found else ():
-            if part.name == declared.role and part.minimum:
-                return Declared(declared.name, GangSpec(part.minimum)), None
+        if found:
+            for part in found[0].layout.parts:
+                if part.name == declared.role and part.minimum:
+                    return Declared(declared.name, GangSpec(part.minimum)), None
         return None, missing
 
     def _parent_uid(self, member: _Member) -> str | None:

@@ -1,28 +1,30 @@
 """One resource at one quota. Each resource forms a tree of its own, and totals sum upward."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
-# demand   asked for, waiting or not          leaving      in `used`, but planned or terminating
-# used     held by admitted pods              planned      a victim that is not yet evicted
-# held     kept for pods yet to start         terminating  evicted or deleted, and not yet gone
-# overdue  in `used`, but long unschedulable  outside      used by pods outside every quota
+# demand   asked for, waiting or not          terminating  in `used`, but evicted or deleted
+# used     held by admitted pods              overdue      in `used`, but long unschedulable
+# held     kept for pods yet to start         outside      used by pods outside every quota
 # pinned_… the non-preemptible part of another tally
 Tally = Literal[
-    "demand", "used", "leaving", "planned", "terminating", "held", "overdue", "outside",
+    "demand", "used", "terminating", "held", "overdue", "outside",
     "pinned_demand", "pinned_used", "pinned_held",
 ]  # fmt: skip
-PLAIN_SUMS: tuple[Tally, ...] = (
-    "planned", "terminating", "pinned_demand", "pinned_used", "pinned_held",
-)  # fmt: skip
+PLAIN_SUMS: tuple[Tally, ...] = ("terminating", "pinned_demand", "pinned_used", "pinned_held")
+
+
+class Tie(NamedTuple):
+    winners: set["Account"]
+    losers: set["Account"]
 
 
 class Account:
     __slots__ = (
-        "allocated", "children", "children_min", "children_want", "demand", "division",
-        "guaranteed", "guarantees_usage", "kept", "later", "lends", "levels", "max", "min", "now",
-        "outside", "overdue", "parent", "pinned_demand", "pinned_held", "pinned_used", "planned",
-        "quota", "resource", "scales_mins", "shifts", "staying", "terminating", "unlent",
-        "unweighted_children", "used", "want", "weight",
+        "allocated", "children", "children_min", "children_want", "credit", "demand", "division",
+        "guaranteed", "guarantees_usage", "kept", "later", "lends", "levels", "losing", "max",
+        "min", "now", "outside", "overdue", "parent", "pinned_demand", "pinned_held", "pinned_used",
+        "pledged", "quota", "resource", "scales_mins", "shifts", "staying", "terminating", "tie",
+        "unlent", "unweighted_children", "used", "want", "weight",
     )  # fmt: skip
 
     def __init__(self, quota: str | None, resource: str, *, minimum: int = 0, maximum: int = 0):
@@ -41,9 +43,11 @@ class Account:
         self.children: dict[Account, None] = {}
         self.children_min = self.children_want = self.unweighted_children = 0
         self.demand = self.want = self.allocated = self.guaranteed = 0
-        self.used = self.planned = self.terminating = self.overdue = self.outside = 0
+        self.used = self.terminating = self.overdue = self.outside = 0
         self.pinned_demand = self.pinned_used = self.pinned_held = 0
-        # `used` once leaving pods have gone and the pods that room is held for have started.
+        # The sums over all plans: see `credit.py`.
+        self.credit = self.pledged = self.losing = 0
+        # `used` once terminating pods have gone and the pods that room is held for have started.
         self.staying = 0
         # The part of `min` that others may not use even when it is idle, and that after scaling.
         self.unlent = self.kept = 0
@@ -53,6 +57,8 @@ class Account:
         self.division: tuple[int, dict[Account, int]] | None = None
         # Goes up whenever the same total might be divided otherwise.
         self.shifts = 0
+        # The total and `shifts` for which the children's tie was last worked out, and that tie.
+        self.tie: tuple[tuple[int, int], Tie] | None = None
 
     @property
     def request(self) -> int:
@@ -99,7 +105,7 @@ class Account:
             -self.used, -self.staying, -max(self.now, self.kept), -max(self.later, self.kept)
         )
         for tally in PLAIN_SUMS:
-            parent.post(tally, -getattr(self, tally))
+            parent._add_upward(tally, -getattr(self, tally))
         if self.lends:
             parent.post("overdue", -self.overdue)
 
@@ -119,13 +125,21 @@ class Account:
                 self._add_allocated(amount)
         elif tally == "held":
             self._add_use(0, amount, 0, amount)
-        elif tally == "leaving":
+        elif tally == "terminating":
             self._add_use(0, -amount, 0, -amount)
+            self._add_upward(tally, amount)
         else:
-            for account in self.levels:
-                setattr(account, tally, getattr(account, tally) + amount)
-                if tally == "overdue" and not account.lends:
-                    break
+            self._add_upward(tally, amount)
+
+    def add_credit(self, amount: int) -> None:
+        self.credit += amount
+        self._add_use(0, -amount, 0, -amount)
+
+    def _add_upward(self, tally: Tally, amount: int) -> None:
+        for account in self.levels:
+            setattr(account, tally, getattr(account, tally) + amount)
+            if tally == "overdue" and not account.lends:
+                break
 
     def _count_in_parent(self, parent: "Account", sign: int) -> None:
         parent.children_min += sign * self.min

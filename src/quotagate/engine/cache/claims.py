@@ -121,7 +121,7 @@ def place_of(record: PodRecord) -> _Place:
 
 def standing_of(record: PodRecord) -> Standing:
     if record.is_admitted:
-        if record.is_leaving:
+        if record.is_terminating:
             return Standing.LEAVING
         return Standing.BOUND if record.state is State.BOUND else Standing.RELEASED
     if record.state is State.HELD:

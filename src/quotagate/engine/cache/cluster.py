@@ -1,9 +1,10 @@
 """All that the engine knows, and the one place where a change to a pod is followed through."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 
 from quotagate.engine.cache.claims import Claims, sharing
+from quotagate.engine.cache.credit import Freed
 from quotagate.engine.cache.disruption import DisruptionBudgets
 from quotagate.engine.cache.flavors import Flavors, with_flavors
 from quotagate.engine.cache.fullness import PackedResources
@@ -11,9 +12,10 @@ from quotagate.engine.cache.gangs import Gangs
 from quotagate.engine.cache.ledger import Ledger
 from quotagate.engine.cache.membership import Memberships
 from quotagate.engine.cache.nodes import Nodes, NodeSet
-from quotagate.engine.cache.nominations import Nomination, Nominations, Overlay, Timeline
 from quotagate.engine.cache.peers import PeerIndex
 from quotagate.engine.cache.pods import ADMITTED, UNPLACED, PodRecord, Start, State, charge_with
+from quotagate.engine.cache.reservations import Nomination, Reservations
+from quotagate.engine.cache.timeline import Timeline
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.cache.tree import Quota, Tree
 from quotagate.engine.cache.wins import Wins
@@ -66,11 +68,7 @@ class Cache:
         self.claims = Claims()
         self.gangs = Gangs()
         self.budgets = DisruptionBudgets()
-        self.nominations = Nominations()
-        # What is held for starving workloads against every borrower.
-        self.held_from_borrowers = Overlay()
-        # And in each quota, against the workloads behind them.
-        self.held_in: Mapping[Quota, Overlay] = {}
+        self.reservations = Reservations()
         self.wins = Wins()
         self.changes = Changes()
         # Goes up with every change of any kind.
@@ -78,11 +76,9 @@ class Cache:
         # When each pod's state next changes by itself.
         self.timers: Timers[PodRecord] = Timers()
         # Pods admitted in the webhook that the watch has yet to show.
-        self.reservations: dict[PodRecord, None] = {}
+        self.assumed: dict[PodRecord, None] = {}
         self.unplaced: dict[PodRecord, None] = {}
-        # Placeholders whose room is held.
-        self.held: dict[PodRecord, None] = {}
-        # Leaving pods by when they will be gone, and running ones by when their limit ends.
+        # Terminating pods by when they will be gone, and running ones by when their limit ends.
         self.leaving: Timeline[PodRecord] = Timeline()
         self.limited: Timeline[PodRecord] = Timeline()
         # The uids of pods that became planned victims, or ceased to be, until somebody takes them.
@@ -92,6 +88,7 @@ class Cache:
         old = self.tree.specs.get(name)
         if spec == old:
             return
+        self._unbook_plans()
         rebuilt = self.tree.change(name, spec)
         self._memberships.change(name, old, spec)
         self._packed.count(old, -1)
@@ -133,6 +130,7 @@ class Cache:
     def change_flavor(self, name: str, flavor: Flavor | None) -> None:
         if flavor == self.flavors.by_name.get(name):
             return
+        self._unbook_plans()
         self.flavors.change(name, flavor)
         resources = {each.key: each.resource for each in self.flavors.by_name.values()}
         self._note_quotas(self.tree.set_flavors(resources), rebook=False)
@@ -164,13 +162,14 @@ class Cache:
         self.version += 1
         self.ledger.remove(record)
         self.peers.sync(record, gone=True)
-        for other in self._share_claims(record, gone=True) if self.claims else ():
-            self.refresh(other)
+        if self.claims:
+            for other in self._share_claims(record, gone=True):
+                self.refresh(other)
         record.quota.note_change(record)
-        if record not in self.reservations:
+        if record not in self.assumed:
             self.gangs.file(record, gone=True)
         record.state = State.FINISHED
-        self.reservations.pop(record, None)
+        self.assumed.pop(record, None)
         self._index(record)
 
     def refresh(self, record: PodRecord) -> None:
@@ -178,11 +177,12 @@ class Cache:
         if not self.ledger.has(record):
             return
         before = record.state
-        if record.start or record.promised or record.evicted_at is not None:
+        if record.start or record.promised or record.evicted_at is not None or record.gone_by:
             self._apply_deadlines(record)
         record.state = state = record.state_at(self.now, self.policy)
         if state is State.OVERDUE and before is not state:
             record.start = Start(record.start.release if record.start else None, None)
+            self.reservations.let_go(record)
             self.signal(state)
         sharers = self._share_claims(record) if record.pod.shared_claims or self.claims else ()
         self._price(record)
@@ -195,32 +195,49 @@ class Cache:
         is_routine = state is State.BOUND and before in (state, State.UNMANAGED)
         if not is_routine or record.is_leaving or self.tree.terms or record.pod.max_run_time:
             self.changes.pods[record] = None
-        if record.pod.gang and record not in self.reservations:
+        if record.pod.gang and record not in self.assumed:
             self.gangs.file(record)
         for other in sharers:
             self.refresh(other)
 
-    def nominate(self, nomination: Nomination) -> None:
-        self.nominations.add(nomination)
+    def nominate(self, nomination: Nomination, expires: float | None) -> None:
+        self.reservations.add(nomination, expires)
         for record in nomination.workload:
             record.nomination = nomination
             self.refresh(record)
-        if nomination.due is not None:
+        if plan := nomination.joined:
+            plan.joiners[nomination] = None
+            self._draw_credit(nomination)
+        elif nomination.is_planned:
             self._mark_victims(nomination, nomination)
+            self._book(nomination)
 
     def end_nomination(self, nomination: Nomination) -> None:
-        self.nominations.remove(nomination)
+        """Those that have joined it must be ended first."""
+        self.reservations.remove(nomination)
         self.signal(self.leaving)
+        self._return_credit(nomination)
         for record in nomination.workload:
             record.nomination = None
             self.refresh(record)
-        if nomination.due is not None:
+        if plan := nomination.joined:
+            del plan.joiners[nomination]
+            self.reservations.to_rebook[plan] = None
+        elif nomination.is_planned:
             self._mark_victims(nomination, None)
+            self.reservations.with_surplus.pop(nomination, None)
+            self.reservations.to_rebook.pop(nomination, None)
 
-    def postpone(self, nomination: Nomination, due: float, delay: Reason) -> None:
-        """Its victims are not taken to leave later, since any others would wait as long."""
-        nomination.due, nomination.delay = due, delay
-        self.noticed.update(victim.pod.uid for victim in nomination.victims)
+    def rebook_plans(self) -> None:
+        """A gang's victims end one by one, so their plan is booked again only when it is needed."""
+        for plan in list(self.reservations.to_rebook):
+            self._book(plan)
+
+    def postpone(self, plan: Nomination, due: float, waits_for: Reason) -> None:
+        for each in (plan, *plan.joiners):
+            each.due, each.waits_for = due, waits_for
+        self.reservations.timers.set(plan, due)
+        self.noticed.update(victim.pod.uid for victim in plan.victims)
 
     def refund_budget(self, record: PodRecord) -> None:
         for key in self.budgets.refund(record):
@@ -250,6 +267,15 @@ class Cache:
         most = record.quota.inherited("max_run_time") if self.tree.terms else None
         return min(own or most, most) if most else own
 
+    def protected_until(self, record: PodRecord) -> float:
+        """When its minimum run time is over."""
+        pod, policy = record.pod, self.policy
+        run_time = record.quota.inherited("min_run_time") if self.tree.terms else None
+        run_time = policy.min_run_time if run_time is None else run_time
+        if not run_time or pod.node is None or record.is_terminating:
+            return -math.inf
+        return (pod.since or record.admitted_at or 0) + run_time
+
     def limit_ends_at(self, record: PodRecord) -> float | None:
         """For a pod that is on its node. A gang's limit counts from its first member."""
         if not (limit := self.run_time_of(record)):
@@ -263,9 +289,10 @@ class Cache:
             self.changes.quotas[quota] = None
             quota.note_change(None)
             self.tree.touch(quota)
-            for record in list(self.ledger.of_quota(quota.name)) if rebook else ():
-                self.refresh(record)
-                self.changes.pods[record] = None
+            if rebook:
+                for record in list(self.ledger.of_quota(quota.name)):
+                    self.refresh(record)
+                    self.changes.pods[record] = None
 
     def _note_layout(self, recharged: Iterable[PodRecord]) -> None:
         self.tree.pool_totals = {
@@ -284,12 +311,51 @@ class Cache:
             if record.flavors or self.flavors.by_name or record.amounts is not record.pod.charge:
                 self.refresh(record)
 
+    def _book(self, plan: Nomination) -> None:
+        self.reservations.to_rebook.pop(plan, None)
+        plan.surplus = Freed(self.nodes, plan.victims)
+        for each in (plan, *plan.joiners):
+            self._draw_credit(each)
+
+    def _draw_credit(self, nomination: Nomination) -> None:
+        plan = nomination.plan
+        assert plan.surplus is not None
+        credit = plan.surplus.draw(nomination.workload)
+        if credit != nomination.credit:
+            self._return_credit(nomination)
+            nomination.credit = credit
+            self._post_credit(nomination, 1)
+        if plan.surplus:
+            self.reservations.with_surplus[plan] = None
+        else:
+            self.reservations.with_surplus.pop(plan, None)
+
+    def _return_credit(self, nomination: Nomination) -> None:
+        self._post_credit(nomination, -1)
+        nomination.credit = None
+
+    def _post_credit(self, nomination: Nomination, sign: int) -> None:
+        if nomination.credit is not None:
+            nomination.credit.book(self.nodes, sign)
+            for each in {nomination, nomination.plan}:
+                each.bookings += 1
+            self.version += 1
+            for record in nomination.workload:
+                self.tree.touch(record.quota)
+
+    def _unbook_plans(self) -> None:
+        """Before the accounts are replaced."""
+        for _, _, nomination in self.reservations.nominations:
+            if nomination.is_planned:
+                self._return_credit(nomination)
+                self.reservations.to_rebook[nomination.plan] = None
+
     def _mark_victims(self, nomination: Nomination, mark: Nomination | None) -> None:
         for victim in nomination.victims:
             victim.victim_of, victim.gone_by = mark, None
             victim.told = (victim.told_since(self.now), math.inf if mark else self.now)
             self.noticed.add(victim.pod.uid)
-            if mark:
+            if mark and not mark.budgets:
                 self.budgets.spend(victim)
             elif victim.evicted_at is None:
                 self.refund_budget(victim)
@@ -324,55 +390,69 @@ class Cache:
 
     def _apply_deadlines(self, record: PodRecord) -> None:
         pod, now, start = record.pod, self.now, record.start
-        if record.promised and record.promised[1] <= now and record not in self.reservations:
+        if record.promised and record.promised[1] <= now and record not in self.assumed:
             record.promised = None
         evicted_at = record.evicted_at
         if evicted_at is not None and not pod.grace_ends and evicted_at + EVICTION_TIMEOUT <= now:
             record.evicted_at, record.was_evicted = None, True
+        if not (record.victim_of or record.evicted_at):
+            record.gone_by = None
         if start is not None and pod.node is not None:
             record.start = None
-        elif start and pod.stage is Stage.UNSCHEDULABLE and start.kept_until is None:
+        elif start and pod.stage is Stage.UNSCHEDULABLE and record not in self.reservations.ready:
             record.start = start._replace(assumed_node=None)
 
     def _index(self, record: PodRecord) -> None:
         """Put the record where it is looked for, and set its timer."""
-        pod, state, policy, start = record.pod, record.state, self.policy, record.start
-        deadlines, gone_at, ends_at, kept = [], None, None, None
-        if state in UNPLACED:
+        if record.state in UNPLACED:
             self.unplaced[record] = None
-            deadlines.append((record.admitted_at or 0) + policy.unschedulable_timeout)
         else:
             self.unplaced.pop(record, None)
-        if record.gone_by and not (record.victim_of or record.evicted_at):
-            record.gone_by = None
-        if state in ADMITTED and record.is_leaving:
-            gone_at = pod.grace_ends
-            if gone_at is not None:
-                deadlines.append(gone_at + policy.terminating_timeout)
-            elif record.evicted_at is not None:
-                deadlines.append(record.evicted_at + EVICTION_TIMEOUT)
-                gone_at = record.evicted_at + (pod.grace if pod.node else 0)
-            elif record.victim_of:
-                gone_at = (record.victim_of.due or 0) + (pod.grace if pod.node else 0)
-            if gone_at and record.gone_by and record.gone_by + EVICTION_TIMEOUT > self.now:
-                deadlines.append(record.gone_by + EVICTION_TIMEOUT)
-                gone_at = min(gone_at, record.gone_by)
-        elif state is State.BOUND and (pod.max_run_time or self.tree.terms) and record.is_managed:
+        is_terminating = record.state in ADMITTED and record.is_terminating
+        self.leaving.set(record, record.number, self._gone_at(record) if is_terminating else None)
+        self._index_limit(record)
+        self._index_reservation(record)
+        self.timers.set(record, self._next_change(record))
+
+    def _gone_at(self, record: PodRecord) -> float:
+        pod = record.pod
+        gone_at = pod.grace_ends or (record.evicted_at or 0) + (pod.grace if pod.node else 0)
+        is_cut_short = record.gone_by and record.gone_by + EVICTION_TIMEOUT > self.now
+        return min(gone_at, record.gone_by or 0) if is_cut_short else gone_at
+
+    def _index_limit(self, record: PodRecord) -> None:
+        ends_at, may_have_one = None, record.pod.max_run_time or self.tree.terms
+        is_running = record.state is State.BOUND and not record.is_terminating
+        if may_have_one and is_running and record.is_managed:
             ends_at = self.limit_ends_at(record)
-        is_kept = record.nomination or record.placeholder or (start and start.kept_until)
-        if is_kept and state < State.BOUND and record.slot and not record.is_leaving:
-            kept = record.slot.node
-        if (record.promised or start) and state is not State.FINISHED:
-            deadlines += [record.promised[1]] if record.promised else []
-            deadlines += [start.kept_until] if start and start.kept_until else []
-        if record.placeholder:
-            self.held.pop(record, None)
-            self.held.update({record: None} if state is State.HELD and start else {})
-        elif ends_at is not None and ends_at <= self.now + NOTICE:
-            self.noticed.add(pod.uid)
-        self.leaving.set(record, record.number, gone_at)
+        if ends_at is not None and ends_at <= self.now + NOTICE:
+            self.noticed.add(record.pod.uid)
         self.limited.set(record, record.number, ends_at)
-        if self.nominations.keep(record, kept):
-            self.changes.signals[self.nominations] = None
-        ahead = deadlines and [deadline for deadline in deadlines if deadline > self.now]
-        self.timers.set(record, min(ahead) if ahead else None)
+
+    def _index_reservation(self, record: PodRecord) -> None:
+        table, nomination, slot = self.reservations, record.nomination, record.slot
+        if record.victim_of:
+            table.to_rebook[record.victim_of] = None
+        if nomination and nomination.credit:
+            table.to_rebook[nomination.plan] = None
+        is_on_its_way = State.GATED < record.state < State.BOUND and not record.is_terminating
+        if table.ready and not is_on_its_way:
+            table.let_go(record)
+        is_reserved = is_on_its_way and (nomination or record in table.ready)
+        if table.keep_node(record, slot.node if slot and is_reserved else None):
+            self.changes.signals[table] = None
+
+    def _next_change(self, record: PodRecord) -> float | None:
+        """When its state or its charge changes with no new fact."""
+        state, grace_ends, times = record.state, record.pod.grace_ends, []
+        if state in UNPLACED:
+            times.append((record.admitted_at or 0) + self.policy.unschedulable_timeout)
+        if state in ADMITTED and grace_ends is not None:
+            times.append(grace_ends + self.policy.terminating_timeout)
+        elif state in ADMITTED and record.evicted_at is not None:
+            times.append(record.evicted_at + EVICTION_TIMEOUT)
+        if state in ADMITTED and record.gone_by:
+            times.append(record.gone_by + EVICTION_TIMEOUT)
+        if record.promised and state is not State.FINISHED:
+            times.append(record.promised[1])
+        return min((time for time in times if time > self.now), default=None) if times else None

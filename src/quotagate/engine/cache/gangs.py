@@ -80,21 +80,23 @@ class Gang:
             # Another run of the same name has begun.
             self._deleted_successes.clear()
         if not gone:
-            phase = _phase_of(record)
-            was_done = old is not None and old[0] is Phase.SUCCEEDED
-            if phase is Phase.SUCCEEDED and record.is_terminating and not was_done:
-                # It exited with 0 because it was told to stop.
-                phase = Phase.OTHER
-            self.members[record] = (phase, pod.role)
-            self._by_phase[phase].setdefault(pod.role, {})[record] = None
-            if record.victim_of and phase in LIVE:
-                self.victims[record] = None
-            if pod.gang_spec:
-                self._declared.setdefault(record, pod.gang_spec)
-            if phase is Phase.PLACED and pod.since is not None:
-                self.began = min(pod.since, pod.since if self.began is None else self.began)
+            self._add(record, was_done=old is not None and old[0] is Phase.SUCCEEDED)
         if self.began is not None and not self.count(*LIVE):
             self.began = None
+
+    def _add(self, record: PodRecord, *, was_done: bool) -> None:
+        pod, phase = record.pod, _phase_of(record)
+        if phase is Phase.SUCCEEDED and record.is_terminating and not was_done:
+            # It exited with 0 because it was told to stop.
+            phase = Phase.OTHER
+        self.members[record] = (phase, pod.role)
+        self._by_phase[phase].setdefault(pod.role, {})[record] = None
+        if record.victim_of and phase in LIVE:
+            self.victims[record] = None
+        if pod.gang_spec:
+            self._declared.setdefault(record, pod.gang_spec)
+        if phase is Phase.PLACED and pod.since is not None:
+            self.began = min(pod.since, pod.since if self.began is None else self.began)
 
     @property
     def placeholder_roles(self) -> list[str]:

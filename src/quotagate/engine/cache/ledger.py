@@ -61,7 +61,8 @@ class Ledger:
     def of_namespaces(self, names: frozenset[str] | None) -> Iterator[PodRecord]:
         """None stands for all."""
         for (namespace, _), tenancy in self._tenancies.items():
-            yield from tenancy.records if names is None or namespace in names else ()
+            if names is None or namespace in names:
+                yield from tenancy.records
 
     def has(self, record: PodRecord) -> bool:
         return self.records.get(record.pod.uid) is record
@@ -114,7 +115,8 @@ class Ledger:
         """Make the books say what the record says."""
         charge, slot = self._charge_of(record), _slot_of(record)
         is_new = charge != record.charge
-        if (is_new or slot != record.slot) and record.state > State.GATED and not record.is_leaving:
+        has_moved = is_new or slot != record.slot
+        if has_moved and record.state > State.GATED and not record.is_terminating:
             self.took_room[record.quota] = None
         if is_new:
             tenancy = self._tenancies[record.pod.namespace, record.pod.quota]
@@ -140,7 +142,7 @@ class Ledger:
         is_demand = record.membership.counts_while_waiting and not pod.other_gates
         if state > State.BOUND or not (admitted or is_demand):
             return None
-        tallies = _tallies(state, pod.preemptible, bool(record.victim_of), record.is_terminating)
+        tallies = _tallies(state, pod.preemptible, record.is_terminating)
         priority = pod.priority if admitted and pod.preemptible else None
         members = self.members_of(record) if admitted or "held" in tallies else ()
         return Charge(record.quota, record.amounts, tallies, priority, members)
@@ -208,9 +210,8 @@ class Ledger:
 
 
 @cache
-def _tallies(state: State, preemptible: bool, victim: bool, terminating: bool) -> tuple[Tally, ...]:
-    admitted, leaving = state in ADMITTED, victim or terminating
-    held = state is State.HELD and not leaving
+def _tallies(state: State, preemptible: bool, terminating: bool) -> tuple[Tally, ...]:
+    admitted, held = state in ADMITTED, state is State.HELD
     applies: dict[Tally, bool] = {
         "demand": True,
         "used": admitted,
@@ -218,10 +219,8 @@ def _tallies(state: State, preemptible: bool, victim: bool, terminating: bool) -
         "pinned_demand": not preemptible,
         "pinned_used": admitted and not preemptible,
         "pinned_held": held and not preemptible,
-        "leaving": admitted and leaving,
-        "planned": admitted and victim and not terminating,
         "terminating": admitted and terminating,
-        "overdue": state is State.OVERDUE and not leaving,
+        "overdue": state is State.OVERDUE and not terminating,
     }
     return tuple(tally for tally, does in applies.items() if does)
 
@@ -240,5 +239,5 @@ def _slot_of(record: PodRecord) -> Slot | None:
         return None
     # The scheduler counts a stuck pod until it is gone, and nobody knows when that will be.
     return Slot(
-        node, record.requests, is_there, record.state is State.STUCK or not record.is_leaving
+        node, record.requests, is_there, record.state is State.STUCK or not record.is_terminating
     )

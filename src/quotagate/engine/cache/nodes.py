@@ -33,7 +33,7 @@ def fits(need: Amounts, free: Amounts) -> bool:
 class NodeInfo:
     """One node. Pods may be seen on it before it is, or after it has gone."""
 
-    __slots__ = ("allocatable", "bit", "later", "name", "node", "now", "pods")
+    __slots__ = ("allocatable", "bit", "credit", "later", "name", "node", "now", "pods")
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -44,6 +44,8 @@ class NodeInfo:
         # What is free now, and once leaving pods have gone and nominated ones have started.
         self.now: dict[str, int] = {}
         self.later: dict[str, int] = {}
+        # The part of `later` that plans' victims are to free: see `credit.py`.
+        self.credit: dict[str, int] = {}
 
     def free_without(self, quotas: frozenset[Quota]) -> Amounts:
         free = dict(self.later)
@@ -114,6 +116,11 @@ class Nodes:
         else:
             del info.pods[record]
             self._drop_if_empty(info)
+
+    def add_credit(self, info: NodeInfo, amounts: Amounts, sign: int) -> None:
+        add_to(info.credit, amounts, sign)
+        if self.by_name.get(info.name) is info:
+            self._add_free(info, amounts, 0, sign)
 
     def each(self, nodes: NodeSet, first: int = 0) -> Iterator[NodeInfo]:
         """In order from that index, and round again. A node that has gone is left out."""
@@ -196,10 +203,11 @@ class Nodes:
         key = (frozenset(need.items()), without)
         known, most = (self._full, _MOST_REMEMBERED) if without is None else (self._barren, 64)
         full, moment = known.get(key) or (0, self._moment)
-        for info, gained_at in reversed(self._gains.items()) if full else ():
-            if gained_at <= moment:
-                break
-            full &= ~info.bit
+        if full:
+            for info, gained_at in reversed(self._gains.items()):
+                if gained_at <= moment:
+                    break
+                full &= ~info.bit
         if len(known) > most:
             known.clear()
         known[key] = full, (moment := self._moment)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from quotagate.engine.cache.ledger import Ledger
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.model.objects import Pod
-from quotagate.engine.model.selectors import Peers, PodSet
+from quotagate.engine.model.selectors import Peers, PodSelector
 
 ByNode = dict[str, dict[PodRecord, None]]
 Port = tuple[int, str]
@@ -21,7 +21,7 @@ class Rule:
 
     __slots__ = ("members", "pods", "repelled_by", "repelling", "users")
 
-    def __init__(self, pods: PodSet) -> None:
+    def __init__(self, pods: PodSelector) -> None:
         self.pods = pods
         # How many pods have the rule, and how many of those as an anti-affinity.
         self.users = self.repelling = 0
@@ -39,7 +39,7 @@ class _Entry(NamedTuple):
 
 class PeerIndex:
     def __init__(self, ledger: Ledger, signal: Callable[[Hashable], None]) -> None:
-        self.rules: dict[PodSet, Rule] = {}
+        self.rules: dict[PodSelector, Rule] = {}
         self.ports: dict[Port, ByNode] = {}
         self._ledger = ledger
         self._signal = signal
@@ -66,7 +66,7 @@ class PeerIndex:
         yield from _sets_of(peers)
         yield from (rule.pods for rule in self.against(pod))
 
-    def members(self, pods: PodSet) -> ByNode:
+    def members(self, pods: PodSelector) -> ByNode:
         rule = self.rules.get(pods) or Rule(pods)
         if rule.members is None:
             rule.members = {}
@@ -120,22 +120,23 @@ class PeerIndex:
                 del self.ports[subject]
 
     def _register(self, peers: Peers | None, sign: int) -> None:
-        for pods in _sets_of(peers) if peers else ():
-            rule = self.rules.get(pods) or self.rules.setdefault(pods, Rule(pods))
-            rule.users += sign
-            rule.repelling += sign * (peers is not None and pods in peers.anti_affinity)
-            for anchor in _anchors(pods):
-                self._anchored.setdefault(anchor, {})[rule] = None
+        if peers:
+            for pods in _sets_of(peers):
+                rule = self.rules.get(pods) or self.rules.setdefault(pods, Rule(pods))
+                rule.users += sign
+                rule.repelling += sign * (peers is not None and pods in peers.anti_affinity)
+                for anchor in _anchors(pods):
+                    self._anchored.setdefault(anchor, {})[rule] = None
+                    if not rule.users:
+                        del self._anchored[anchor][rule]
+                        if not self._anchored[anchor]:
+                            del self._anchored[anchor]
                 if not rule.users:
-                    del self._anchored[anchor][rule]
-                    if not self._anchored[anchor]:
-                        del self._anchored[anchor]
-            if not rule.users:
-                del self.rules[pods]
-                for record in [r for each in (rule.members or {}).values() for r in each]:
-                    del self._entries[record].lists[pods, False]
-                    if not self._entries[record].lists:
-                        del self._entries[record]
+                    del self.rules[pods]
+                    for record in [r for each in (rule.members or {}).values() for r in each]:
+                        del self._entries[record].lists[pods, False]
+                        if not self._entries[record].lists:
+                            del self._entries[record]
 
 
 def _entry(record: PodRecord, node: str) -> _Entry:
@@ -143,11 +144,11 @@ def _entry(record: PodRecord, node: str) -> _Entry:
     return _Entry(node, {}, (record.slot, pod.labels, pod.placement.peers, pod.grace_ends is None))
 
 
-def _sets_of(peers: Peers) -> Iterable[PodSet]:
+def _sets_of(peers: Peers) -> Iterable[PodSelector]:
     return dict.fromkeys((*peers.affinity, *peers.anti_affinity, *(s.pods for s in peers.spread)))
 
 
-def _anchors(pods: PodSet) -> Iterable[_Anchor]:
+def _anchors(pods: PodSelector) -> Iterable[_Anchor]:
     is_narrow = pods.namespaces is not None and len(pods.namespaces) <= _MOST_NAMESPACES
     listed = next((each for each in pods.selector or () if each.operator == "In"), None)
     labels = {(listed.key, value) for value in listed.values} if listed else [None]

@@ -1,10 +1,11 @@
 """What the engine remembers about one pod."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from quotagate.engine.cache.accounts import Tally
+from quotagate.engine.cache.accounts import ByAccount, Tally
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.model.amounts import Amounts, total
 from quotagate.engine.model.decisions import Membership, Release
@@ -13,7 +14,7 @@ from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.signature import Signature, signature_of
 
 if TYPE_CHECKING:
-    from quotagate.engine.cache.nominations import Nomination
+    from quotagate.engine.cache.reservations import Nomination
     from quotagate.engine.cache.wins import Win
 
 
@@ -79,8 +80,6 @@ class Start(NamedTuple):
     release: Release | None
     # The node on which it is expected to land.
     assumed_node: str | None
-    # Until then that node is kept for it, whatever the scheduler says.
-    kept_until: float | None = None
 
 
 class Clock(NamedTuple):
@@ -195,6 +194,7 @@ class PodRecord:
 
     @property
     def is_leaving(self) -> bool:
+        """Or is a victim that may yet be spared."""
         return self.victim_of is not None or self.is_terminating
 
     @property
@@ -245,6 +245,14 @@ def requests_with(pod: Pod, claims: tuple[SharedClaim, ...]) -> Amounts:
 
 def charge_with(pod: Pod, claims: tuple[SharedClaim, ...]) -> Amounts:
     return total([pod.charge, *(each.charge for each in claims)]) if claims else pod.charge
+
+
+def charge_of(records: Iterable[PodRecord]) -> ByAccount:
+    """At the pods' own quotas."""
+    charge: ByAccount = {}
+    for record in records:
+        record.quota.add_own(charge, record.amounts)
+    return charge
 
 
 # Pods that start together or not at all: one pod, or the minimum of a gang.

@@ -2,7 +2,7 @@
 
 from operator import attrgetter
 
-from quotagate.engine.cache.accounts import Account
+from quotagate.engine.cache.accounts import Account, Tie
 
 
 def runtime(account: Account) -> int:
@@ -28,6 +28,17 @@ def runtime_if_asking(account: Account, more: int) -> int:
     share = runtime(account)
     account.post("demand", -more)
     return share
+
+
+def tie_under(account: Account) -> Tie:
+    """Among it and its siblings: who gained a unit by name alone, and who missed one so."""
+    parent = account.parent
+    if parent is None or parent.children_want <= (total := runtime(parent)):
+        return Tie(set(), set())
+    if parent.tie is None or parent.tie[0] != (total, parent.shifts):
+        parent.tie = ((total, parent.shifts), tie := Tie(set(), set()))
+        _divide(parent, total, tie)
+    return parent.tie[1]
 
 
 def floor(account: Account) -> int:
@@ -62,7 +73,7 @@ def _starting_runtime(account: Account, parent: Account, total: int) -> int:
     return max(min(scaled_min(account, parent, total), account.want), account.guaranteed)
 
 
-def _divide(parent: Account, total: int) -> dict[Account, int]:
+def _divide(parent: Account, total: int, tie: Tie | None = None) -> dict[Account, int]:
     runtimes, hungry = {}, []
     scaled, mins = max(total, 0), parent.children_min
     is_scaled = parent.scales_mins and scaled < mins
@@ -79,6 +90,8 @@ def _divide(parent: Account, total: int) -> dict[Account, int]:
     hungry.sort(key=attrgetter("quota"))
     while pool > 0 and hungry:
         gains = _split(pool, [child.weight for child in hungry])
+        if tie is not None:
+            _note_tie(tie, hungry, pool, gains)
         pool = 0
         still_hungry = []
         for child, gain in zip(hungry, gains, strict=True):
@@ -90,6 +103,18 @@ def _divide(parent: Account, total: int) -> dict[Account, int]:
                 pool += share - child.want
         hungry = still_hungry
     return runtimes
+
+
+def _note_tie(tie: Tie, hungry: list[Account], pool: int, gains: list[int]) -> None:
+    whole = sum(child.weight for child in hungry)
+    rounded_up: dict[int, list[Account]] = {}
+    rounded_down: dict[int, list[Account]] = {}
+    for child, gain in zip(hungry, gains, strict=True):
+        exact, remainder = divmod(pool * child.weight, whole)
+        (rounded_up if gain > exact else rounded_down).setdefault(remainder, []).append(child)
+    for remainder in rounded_up.keys() & rounded_down.keys():
+        tie.winners.update(rounded_up[remainder])
+        tie.losers.update(rounded_down[remainder])
 
 
 def _split(pool: int, weights: list[int]) -> list[int]:

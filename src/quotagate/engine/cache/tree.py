@@ -185,8 +185,9 @@ class Tree:
             self.terms[name] = terms
         if quota := self.quotas.get(name):
             quota.terms = terms
-            for account in quota.accounts.values() if quota.parent else ():
-                self._tune(quota, account)
+            if quota.parent:
+                for account in quota.accounts.values():
+                    self._tune(quota, account)
             self.touch(quota)
 
     def set_flavors(self, resources: Mapping[str, str]) -> list[Quota]:

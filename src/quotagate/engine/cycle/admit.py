@@ -3,14 +3,12 @@
 from quotagate.engine.cache.gangs import Phase
 from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import PodRecord, Start
+from quotagate.engine.cycle import expiry
 from quotagate.engine.fit.exclusions import exposed_nodes, outranks_everybody
 from quotagate.engine.fit.request import PodSet
 from quotagate.engine.fit.verdict import Assignment
 from quotagate.engine.model.decisions import Release
 from quotagate.engine.model.selectors import Requirement, Selector
-
-# How long a node is kept for a released pod. The scheduler backs off for 10 seconds at most.
-PATIENCE = 30
 
 
 def releases_for(assignment: Assignment) -> dict[PodRecord, Release]:
@@ -43,9 +41,12 @@ def releases_for(assignment: Assignment) -> dict[PodRecord, Release]:
 
 
 def book(assignment: Assignment, releases: dict[PodRecord, Release], *, keep: bool) -> None:
-    """Charge the pods. Those that are released already only have their nodes noted."""
+    """Charge the pods. Those that are released already only have their nodes noted.
+
+    `keep`: their nodes are reserved until they land, whatever the scheduler says.
+    """
     request, cache = assignment.request, assignment.request.cache
-    kept_until = cache.now + min(PATIENCE, cache.policy.unschedulable_timeout)
+    _reserve(assignment, keep=keep)
     for pod_set in request.pod_sets:
         for record in pod_set.pods:
             node, release = assignment.nodes.get(record), releases.get(record)
@@ -53,12 +54,21 @@ def book(assignment: Assignment, releases: dict[PodRecord, Release], *, keep: bo
                 release = record.start and record.start.release
             else:
                 record.admitted_at, record.flavors = cache.now, pod_set.flavors
-            is_kept = keep and node is not None and not record.placeholder
-            record.start = Start(release, node, kept_until if is_kept else None)
+            record.start = Start(release, node)
             record.clock = record.within_min_since = None
             if node is not None:
                 cache.nodes.cursor = cache.nodes.by_name[node].bit.bit_length()
             cache.refresh(record)
+
+
+def _reserve(assignment: Assignment, *, keep: bool) -> None:
+    cache, workload = assignment.request.cache, assignment.request.workload
+    if keep and (landing := [r for r in assignment.nodes if not r.placeholder]):
+        nodes = {record: assignment.nodes.get(record) for record in landing}
+        cache.reservations.add_ready(nodes, expiry.of_released_pods(cache))
+    if to_come := {r: assignment.nodes.get(r) for r in workload if r.placeholder}:
+        # Its timer is set when its gang is next lined up.
+        cache.reservations.add_ready(to_come, None)
 
 
 def _kept_for_others(assignment: Assignment) -> NodeSet:
@@ -66,13 +76,13 @@ def _kept_for_others(assignment: Assignment) -> NodeSet:
     request, cache = assignment.request, assignment.request.cache
     nomination = request.first.nomination
     alike = {pod_set.pods[0].signature.shape for pod_set in request.pod_sets if nomination}
-    names = cache.nominations.kept_nodes(alike)
+    names = cache.reservations.kept_nodes(alike)
     if not names.isdisjoint(assignment.nodes.values()):
         # Pods like its own are kept off its node, so they could not swap with it.
-        names = cache.nominations.kept_nodes(())
+        names = cache.reservations.kept_nodes(())
     names.update(name for hold in assignment.view.holds for name in hold.nodes)
     # Nor need it keep off the nodes that are held for the rest of its own gang.
-    if request.gang and cache.held:
+    if request.gang and cache.reservations.placeholders:
         names -= {r.slot.node for r in request.gang.each(Phase.HELD) if r.slot}
     is_covered = request.needs and not assignment.entitlement.beyond_min
     if (assignment.for_growth and not is_covered) or outranks_everybody(request.workload):

@@ -1,33 +1,40 @@
-"""The scheduling cycle, from top to bottom."""
+"""The scheduling cycle, from top to bottom.
+
+It makes progress. A waiter that is examined starts, is nominated or sleeps. A nomination fits by
+the same test that later keeps it, cancels only nominations that it outranks, and takes no room
+from anybody when it ends. A sleeper wakes only when the books or a timer say so.
+"""
 
 from collections.abc import Iterator
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.nodes import footprint
 from quotagate.engine.cache.pods import PodRecord, State
+from quotagate.engine.cache.reservations import Nomination, Reservation
 from quotagate.engine.cache.wins import Tier
-from quotagate.engine.cycle import deadline, starvation
+from quotagate.engine.cycle import deadline, start_times, starvation
 from quotagate.engine.cycle.admit import book, releases_for
 from quotagate.engine.cycle.enforce import Enforcer, Revoker
 from quotagate.engine.cycle.evictor import Evictor
+from quotagate.engine.cycle.find_plan import PlanSearch, Proposal
 from quotagate.engine.cycle.intake import Intake
+from quotagate.engine.cycle.lost_room import keeps_its_room
 from quotagate.engine.cycle.observe import Observer
 from quotagate.engine.cycle.preempt import Preemptor
 from quotagate.engine.fit.filters import has_conflict
 from quotagate.engine.fit.quota import share_thresholds
 from quotagate.engine.fit.verdict import Assignment, Blocked, Signal, Threshold, Verdict
 from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.model.decisions import Action, Reason, Release
+from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, Action, Release
 from quotagate.engine.model.objects import Stage
-from quotagate.engine.preemption.plans import worthwhile
+from quotagate.engine.preemption.finder import worthwhile
 from quotagate.engine.preemption.rules import tier_of
+from quotagate.engine.preemption.search import Steps
+from quotagate.engine.queue.holds import Hold
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import Waiter
 from quotagate.engine.queue.wakeups import NOBODY, FailedSearch, Precedence
 
-_EVICTING_COULD_HELP = frozenset(
-    {Reason.AT_MAX, Reason.OVER_SHARE, Reason.NO_ROOM, Reason.NO_NODE, Reason.ROOM_HELD}
-)
 # A cycle ends after this many waiters, so that `now` does not go stale under load.
 _MOST_EXAMINED = 20_000
 
@@ -39,7 +46,8 @@ class Cycle:
         self.observer = Observer(cache, queue)
         self.evictor = Evictor(cache)
         self.intake = Intake(cache, queue, self.evictor)
-        self.preemptor = Preemptor(cache, queue, self.evictor)
+        self._plan_search = PlanSearch(queue)
+        self.preemptor = Preemptor(queue, self._plan_search, self.evictor)
         self.enforcer = Enforcer(cache, queue, self.evictor)
         self._revoker = Revoker(cache, queue, self.evictor)
         self.is_in_charge = False
@@ -54,24 +62,21 @@ class Cycle:
         if observer.unmanaged:
             yield from self._release_unmanaged()
         queue.wakeups.follow_clock()
-        # Plans that are due together can spare each other's victims, but also undo each other.
-        # After that, each is carried out before the next is made, so the first one always holds.
-        one_by_one, self.preemptor.came_to_nothing = self.preemptor.came_to_nothing, False
+        if self.preemptor.due:
+            yield from self._evict_due()
         # 2. Order: by precedence, then by their quota's turn, then by priority and age.
         for _ in range(_MOST_EXAMINED):
             if (head := queue.wakeups.next()) is None:
                 break
             # 3. Admit it, or 4. nominate it, or let it sleep.
             yield from self._examine(*head)
-            if one_by_one and self.preemptor.due:
-                yield from self.preemptor.evict_due()
             yield None
             observer.observe()
-        # 5. Evict: for the plans that are due, and to enforce limits.
+        # 5. Evict: for the plans that have no delay, and to enforce limits.
         self._version_decided = cache.version
         if self.preemptor.due:
-            yield from self.preemptor.evict_due()
-        self.preemptor.plans.forget()
+            yield from self._evict_due()
+        self._plan_search.forget()
         if self.intake.ungated:
             yield from self.intake.ungated.evict_rivals()
         if self.intake.suspects:
@@ -99,7 +104,7 @@ class Cycle:
         queue = self._queue
         deadlines = (
             self._cache.timers.next,
-            queue.reviews.next,
+            self._cache.reservations.timers.next,
             queue.gang_timers.next,
             queue.backoff.timers.next,
             queue.holds.timers.next,
@@ -123,7 +128,7 @@ class Cycle:
             queue.dissolve(waiter)
         for record in list(cache.ledger.records.values()):
             record.clock = record.within_min_since = None
-            if record.state is State.RELEASED and record not in cache.reservations:
+            if record.state is State.RELEASED and record not in cache.assumed:
                 self.take_back_release(record)
 
     def take_back_release(self, record: PodRecord) -> None:
@@ -131,41 +136,63 @@ class Cycle:
             record.admitted_at = record.start = record.evicted_at = None
             self._cache.refresh(record)
 
+    def _evict_due(self) -> Iterator[Action | None]:
+        for eviction in self.preemptor.evict_due():
+            yield eviction
+            if eviction is None:
+                self.observer.observe()
+
     def _examine(self, waiter: Waiter, precedence: Precedence) -> Iterator[Action | None]:
         queue = self._queue
         queue.reconsidered.add(waiter.quota.name)
         verdict = queue.verdict(waiter)
-        if isinstance(verdict, Blocked) and self._count_in_best_flavor(waiter, verdict):
+        if isinstance(verdict, Blocked) and self._has_another_try(waiter, verdict):
             return
-        if isinstance(verdict, Blocked) and self._set_apart(waiter, verdict):
-            return
-        restarts = self.observer.lineups.restarts
-        if isinstance(verdict, Blocked) and restarts.give_way(waiter, verdict):
-            return
-        claims = self._claims(waiter, verdict)
+        worth_a_search = self._worth_a_search(waiter, verdict)
         if waiter.nomination is None:
-            deadline.follow_min(self._cache, waiter, claims)
-        if claims:
-            wanted = _reclaim_precedence(claims[0])
-            if precedence < wanted and queue.wakeups.defer(waiter, wanted):
-                return
-            search, version = self.preemptor.search(waiter, claims), self._cache.version
-            try:
-                while queue.has(waiter) and not waiter.buckets:
-                    if waiter.workload != verdict.request.workload:
-                        queue.wakeups.wake(waiter)
-                        break
-                    yield next(search)
-                    self.observer.observe()
-                return
-            except StopIteration as end:
-                if end.value is None:
-                    return
-                waiter.failed_search = end.value
-            if version != self._cache.version:
-                verdict = queue.verdict(waiter)
-        else:
+            deadline.follow_min(self._cache, waiter, worth_a_search)
+        if not worth_a_search:
             waiter.failed_search = None
+            yield from self._start_or_sleep(waiter, verdict, precedence)
+            return
+        wanted = _reclaim_precedence(worth_a_search[0])
+        if precedence >= wanted or not queue.wakeups.defer(waiter, wanted):
+            yield from self._search(waiter, verdict, worth_a_search, precedence)
+
+    def _has_another_try(self, waiter: Waiter, blocked: Blocked) -> bool:
+        """Each of these mends what made the verdict out of date, and wakes the waiter."""
+        return (
+            self._count_in_best_flavor(waiter, blocked)
+            or self._set_apart(waiter, blocked)
+            or self.observer.lineups.restarts.give_way(waiter, blocked)
+        )
+
+    def _search(
+        self, waiter: Waiter, verdict: Verdict, choices: list[Verdict], precedence: Precedence
+    ) -> Iterator[Action | None]:
+        queue, version = self._queue, self._cache.version
+        search = Steps(self._plan_search.search(waiter, choices))
+        for pause in search:
+            yield pause
+            self.observer.observe()
+            if not queue.has(waiter) or waiter.buckets:
+                # It has left, or has been woken and is examined anew.
+                return
+            if waiter.workload != verdict.request.workload:
+                queue.wakeups.wake(waiter)
+                return
+        if isinstance(search.result, Proposal):
+            yield from self.preemptor.nominate(waiter, search.result)
+            return
+        waiter.failed_search = search.result
+        if version != self._cache.version:
+            verdict = queue.verdict(waiter)
+        yield from self._start_or_sleep(waiter, verdict, precedence)
+
+    def _start_or_sleep(
+        self, waiter: Waiter, verdict: Verdict, precedence: Precedence
+    ) -> list[Release]:
+        queue = self._queue
         if isinstance(verdict, Blocked):
             self._sleep(waiter, verdict)
         elif verdict.request.released and (verdict.for_growth or not verdict.nodes):
@@ -176,9 +203,10 @@ class Cycle:
             self._must_wait_its_turn(waiter, verdict, precedence)
             or self.preemptor.awaits_landings(waiter, verdict)
         ):
-            yield from self._admit(waiter, verdict)
+            return self._admit(waiter, verdict)
+        return []
 
-    def _claims(self, waiter: Waiter, verdict: Verdict) -> list[Verdict]:
+    def _worth_a_search(self, waiter: Waiter, verdict: Verdict) -> list[Verdict]:
         """The choices of flavor for which a search for victims is worth making."""
         queue = self._queue
         if waiter.nomination is not None or waiter.is_doomed:
@@ -186,7 +214,7 @@ class Cycle:
         if isinstance(verdict, Assignment):
             options: list[Verdict] = [verdict] if queue.should_reclaim_first(verdict) else []
         else:
-            options = [b for b in (verdict, *verdict.others) if b.reason in _EVICTING_COULD_HELP]
+            options = [b for b in (verdict, *verdict.others) if b.reason in FOR_LACK_OF_ROOM]
         if options and queue.rejection_of(waiter):
             return []
         return [each for each in options if worthwhile(each.request, each.view, each.entitlement)]
@@ -202,15 +230,13 @@ class Cycle:
         cache, queue, request = self._cache, self._queue, assignment.request
         releases = {} if request.released else releases_for(assignment)
         keep = request.released or waiter.nomination is not None
-        had_hold, waiter.is_heir = waiter.hold is not None or waiter.is_heir, False
         queue.take_turn(waiter)
         queue.end_hold(waiter)
         waiter.stalled_since, waiter.failed_search = cache.now, None
         queue.leave(request.first)
         if queue.has(waiter):
             queue.wakeups.wake(waiter)
-        if had_hold:
-            starvation.pass_on(queue, waiter)
+        start_times.offer_to_the_next(queue, request.first)
         for record in filter(cache.ledger.has, waiter.replaces):
             cache.remove(record)
         if request.first.placeholder and request.gang is None:
@@ -218,43 +244,25 @@ class Cycle:
             cache.remove(request.first)
             return []
         book(assignment, releases, keep=keep)
-        for key in (
-            {record.gang_key for record in request.workload} if assignment.for_growth else ()
-        ):
-            if key in queue.lineups:
-                queue.lineups[key or ""].awaits_growth = True
+        if assignment.for_growth:
+            for record in request.workload:
+                if lineup := queue.lineups.get(record.gang_key or ""):
+                    lineup.awaits_growth = True
         return [releases[r] for r in request.workload if r in releases and not r.placeholder]
 
     def _sleep(self, waiter: Waiter, blocked: Blocked) -> None:
         cache, queue = self._cache, self._queue
-        if waiter.nomination is not None:
-            is_planned, nodes = waiter.nomination.due is not None, dict(waiter.nomination.nodes)
-            flavors = {flavor for record in waiter.workload for flavor in record.flavors}
-            own = next((b for b in blocked.others if set(b.request.flavors) == flavors), blocked)
-            lost_right = is_planned and own.reason not in _EVICTING_COULD_HELP
-            may_stay = not (own.wait or lost_right)
-            if is_planned and own.reason in (Reason.BUDGET_SPENT, Reason.MEMBER_AT_MAX):
-                may_stay = not self.observer.is_barred_in_the_end(waiter, waiter.nomination)
-            may_clash = may_stay and blocked.request.minds_peers
-            if may_clash and self.observer.oust_worse_plans(waiter, waiter.nomination):
-                queue.wakeups.wake(waiter)
-                return
-            if not (may_stay and self.observer.keeps_its_room(waiter)):
-                queue.dissolve(waiter)
-                return
-            if deadline.could_be_sooner(waiter, waiter.nomination, own):
-                queue.dissolve(waiter)
-                return
-            if waiter.nomination.nodes != nodes:
-                queue.wakeups.wake(waiter)
-                return
-        else:
-            held = cache.held_from_borrowers
-            starvation.consider_holding(cache, queue, waiter, blocked)
-            if held is not cache.held_from_borrowers:
+        if waiter.nomination is None:
+            held = cache.reservations.against_borrowers
+            starvation.consider_holding(queue, waiter, blocked)
+            if held is not cache.reservations.against_borrowers:
                 # Its verdict counted other holds than there are now.
                 queue.wakeups.wake(waiter)
-                return
+        elif not self._stands(waiter, waiter.nomination, blocked):
+            queue.dissolve(waiter)
+            return
+        if waiter.buckets:
+            return
         thresholds = list(self._search_again(waiter))
         if waiter.nomination is not None:
             reasons = deadline.reasons_to_hurry(waiter.nomination, blocked)
@@ -266,10 +274,19 @@ class Cycle:
             if waiter.under_way:
                 precedence = Precedence.UNDER_WAY
             thresholds += ((threshold, precedence) for threshold in each.thresholds)
-            if each.reason in _EVICTING_COULD_HELP and waiter.nomination is None:
+            if each.reason in FOR_LACK_OF_ROOM and waiter.nomination is None:
                 rights = share_thresholds(each, Signal((waiter.quota, "priorities")))
                 thresholds += ((threshold, Precedence.WITHIN_SHARE) for threshold in rights)
         queue.wakeups.sleep(waiter, thresholds)
+
+    def _stands(self, waiter: Waiter, nomination: Nomination, blocked: Blocked) -> bool:
+        flavors = {flavor for record in waiter.workload for flavor in record.flavors}
+        own = next((b for b in blocked.others if set(b.request.flavors) == flavors), blocked)
+        if own.wait or (nomination.is_planned and own.reason not in FOR_LACK_OF_ROOM):
+            return False
+        if not keeps_its_room(self._queue, nomination):
+            return False
+        return not deadline.could_be_sooner(waiter, nomination, own)
 
     def _search_again(
         self, waiter: Waiter
@@ -321,11 +338,9 @@ class Cycle:
             if isinstance(key, PodRecord):
                 cache.timers.set(key, now)
         for record in cache.timers.due(now):
-            if record in cache.reservations and record.promised and record.promised[1] <= now:
+            if record in cache.assumed and record.promised and record.promised[1] <= now:
                 cache.remove(record)
                 continue
-            if record.start and record.start.kept_until and record.start.kept_until <= now:
-                self._stop_keeping_node(record)
             cache.refresh(record)
             cache.changes.pods[record] = None
             yield from self.enforcer.insist(record, self.intake.suspects)
@@ -333,18 +348,33 @@ class Cycle:
         for record in self.evictor.budget_timers.due(now):
             cache.refund_budget(record)
         self.observer.observe()
-        for waiter in list(queue.reviews.due(now)):
-            self.preemptor.review(waiter)
-        for pause in starvation.follow_clock(cache, queue):
-            yield pause
-            self.observer.observe()
+        for reservation in list(cache.reservations.timers.due(now)):
+            if reservation in cache.reservations:
+                yield from self._expire(reservation)
+        starvation.follow_clock(queue)
+        self.observer.observe()
         yield from self.enforcer.gang_timeouts(self.observer.lineups)
 
-    def _stop_keeping_node(self, record: PodRecord) -> None:
-        cache, start = self._cache, record.start
-        assert start is not None
-        record.start = start._replace(kept_until=None)
-        info = cache.nodes.by_name.get(start.assumed_node or "")
+    def _expire(self, reservation: Reservation) -> Iterator[None]:
+        if isinstance(reservation, Hold):
+            for pause in starvation.expire(self._queue, reservation):
+                yield pause
+                self.observer.observe()
+        elif isinstance(reservation, Nomination):
+            self.preemptor.expire(reservation)
+        else:
+            for record in list(reservation.nodes):
+                self._stop_keeping_room(record)
+
+    def _stop_keeping_room(self, record: PodRecord) -> None:
+        cache = self._cache
+        if record.placeholder:
+            # It is removed when its gang is lined up.
+            if key := record.gang_key or self.observer.lineups.restarts.gang_of(record):
+                cache.gangs.changed[key] = None
+            return
+        cache.reservations.let_go(record)
+        info = cache.nodes.by_name.get(record.slot.node) if record.slot else None
         if (
             info
             and info.bit & cache.allowed_nodes(record)
@@ -352,6 +382,8 @@ class Cycle:
             and not has_conflict(WhatIf(cache), record, info, at_once=True)
         ) and all(info.now.get(resource, 0) >= 0 for resource in footprint(record.pod.requests)):
             self._queue.reject(record)
+        cache.refresh(record)
+        cache.changes.pods[record] = None
 
 
 def _reclaim_precedence(verdict: Verdict) -> Precedence:

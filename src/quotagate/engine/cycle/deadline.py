@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from quotagate.engine.cache.cluster import Cache
-from quotagate.engine.cache.nominations import Nomination
+from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import BelowMin, Blocked, Signal, Threshold, Verdict
@@ -25,11 +25,11 @@ def deadline_of(request: Request) -> float | None:
     return (cache.now if since is None else since) + cache.policy.reclaim_deadline
 
 
-def follow_min(cache: Cache, waiter: Waiter, claims: list[Verdict]) -> None:
+def follow_min(cache: Cache, waiter: Waiter, verdicts: list[Verdict]) -> None:
     """Start or stop its clock, by the verdicts on which it could evict."""
     first = waiter.workload[0]
     since = first.within_min_since
-    if any(tier_of(each.request, each.entitlement) <= Tier.SCARCE_MIN for each in claims):
+    if any(tier_of(each.request, each.entitlement) <= Tier.SCARCE_MIN for each in verdicts):
         first.within_min_since = cache.now if since is None else since
     elif since is not None and since < cache.now:
         first.within_min_since = None
@@ -41,7 +41,7 @@ def could_be_sooner(waiter: Waiter, nomination: Nomination, blocked: Blocked) ->
     if _is_slower_than_deadline(cache, nomination):
         follow_min(cache, waiter, [blocked])
         return waiter.workload[0].within_min_since is not None
-    if not nomination.budgets or nomination.due is None:
+    if not (nomination.budgets and nomination.is_planned):
         return False
     # Any later, a tenant could put the eviction off for ever by editing its budget.
     has_time = nomination.due - cache.now > reclaim_delay(blocked.request)

@@ -86,8 +86,9 @@ class Enforcer:
                 continue
             group = cache.gangs.group(key)
             pods = [r for each in group for r in each.each(*LIVE) if can_be_evicted(cache, r)]
-            for each in group if pods else ():
-                self._back_off(GangTimedOut(each.key, lineup.awaits_growth), gang.spec.timeout)
+            if pods:
+                for each in group:
+                    self._back_off(GangTimedOut(each.key, lineup.awaits_growth), gang.spec.timeout)
             message = f"Evicted because gang {key} was not wholly placed within its timeout"
             is_whole = len(pods) == sum(each.count(*LIVE) for each in group)
             yield from self._evict(pods, Cause.GANG_TIMEOUT, message, whole=is_whole)
@@ -144,7 +145,7 @@ class Enforcer:
     def _may_stop(self, record: PodRecord) -> bool:
         pod = record.pod
         is_ours = record.is_managed and not (pod.critical or pod.adopted or record.is_terminating)
-        return is_ours and record.is_admitted and record not in self._cache.reservations
+        return is_ours and record.is_admitted and record not in self._cache.assumed
 
     def _without_delay(self, eviction: Evict) -> Evict:
         """No budget or long grace period keeps room that was never granted."""
@@ -228,15 +229,16 @@ class Revoker:
         pool = [each for each in candidates.of(quota) if not each.choices[0][0].pod.adopted]
         pool.sort(key=cheapness)
         for candidate in sorted(pool, key=lambda c: (c.preference, c.whole_gang)):
-            for pods in candidate.choices if candidate.own else ():
-                if candidate.relief.keys().isdisjoint(chosen.short_levels()):
-                    break
-                if (ready_at := max(map(candidates.ready_at, pods))) > cache.now:
-                    self._deadline = min(self._deadline, ready_at)
-                elif candidate.whole_gang or pods[0] not in chosen.victim_of:
-                    chosen.take(victim := Victim(candidate, pods, cache.now))
-                    if not chosen.is_permitted():
-                        chosen.drop(victim)
+            if candidate.own:
+                for pods in candidate.choices:
+                    if candidate.relief.keys().isdisjoint(chosen.short_levels()):
+                        break
+                    if (ready_at := max(map(candidates.ready_at, pods))) > cache.now:
+                        self._deadline = min(self._deadline, ready_at)
+                    elif candidate.whole_gang or pods[0] not in chosen.victim_of:
+                        chosen.take(victim := Victim(candidate, pods, cache.now))
+                        if not chosen.is_permitted():
+                            chosen.drop(victim)
         chosen.spare(list(chosen.victims))
         excess = ", ".join(f"{format_amount(a.resource, n)} {a.resource}" for a, n in over.items())
         message = f"Evicted because quota {quota.name} stayed above its runtime, by {excess}"

@@ -5,8 +5,8 @@ from collections import deque
 from itertools import count
 
 from quotagate.engine.cache.cluster import Cache
-from quotagate.engine.cache.nominations import Nomination
 from quotagate.engine.cache.pods import PodRecord
+from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.model.decisions import Evict
 
@@ -36,7 +36,7 @@ class Evictor:
         record.evicted_at = cache.now
         if insist:
             self.insisted[record] = eviction
-        for recent in (self._all, self._reclaims)[: 1 + is_reclaim]:
+        for recent in (self._all, self._reclaims) if is_reclaim else (self._all,):
             recent.append(cache.now)
             while recent[0] + 60 <= cache.now:
                 recent.popleft()
@@ -45,9 +45,8 @@ class Evictor:
         cache.refresh(record)
         return eviction
 
-    def place_of(self, plan: Nomination) -> tuple[float, int]:
-        """Among plans that are due together: those in line first, and then the oldest."""
-        return self._in_line.get(plan, math.inf), plan.number
+    def place_in_line(self, plan: Nomination) -> float:
+        return self._in_line.get(plan, math.inf)
 
     def turn_of(self, plan: Nomination, *, is_reclaim: bool) -> float:
         """The limit serves reclaims in order, or small ones would keep a large one out for ever."""
@@ -57,7 +56,7 @@ class Evictor:
             return time
         while self._in_line:
             first = next(iter(self._in_line))
-            if first.workload[0].nomination is first and first.due is not None:
+            if first in cache.reservations:
                 time = time if first is plan else max(time, first.due)
                 break
             del self._in_line[first]

@@ -42,12 +42,7 @@ class Intake:
             # They have done their work, and would be a tenth of what a running pod takes to keep.
             pod = pod._replace(tickets=())
         if record is None:
-            cache.ledger.add(record := cache.ledger.new_record(pod))
-            cache.wins.note_arrival(record)
-            if pod.fast and in_charge and not _was_covered(record, reserved):
-                self.suspects[record] = None
-            if reserved is not None and pod.stage is Stage.RELEASED:
-                record.start, record.flavors = reserved.start, reserved.flavors
+            record = self._add(pod, reserved, in_charge=in_charge)
         elif pod == record.pod:
             return
         else:
@@ -83,14 +78,14 @@ class Intake:
         if record.membership.refusal or record.quota in queue.waiters:
             return None
         cache.ledger.add(record)
-        cache.reservations[record] = None
+        cache.assumed[record] = None
         cache.refresh(record)
-        held = cache.held_from_borrowers
+        held = cache.reservations.against_borrowers
         # One that names its node has no use for a node to come, which could be of another flavor.
         may_grow = pod.node is None
         verdict = fit((record,), WhatIf(cache), for_loans=held, may_grow=may_grow)
         if isinstance(verdict, Assignment) and (doubtful := queue.doubtful_room(verdict)):
-            verdict = fit((record,), WhatIf(cache, *doubtful), for_loans=held, may_grow=may_grow)
+            verdict = fit((record,), WhatIf(cache, doubtful), for_loans=held, may_grow=may_grow)
         if isinstance(verdict, Assignment) and not verdict.entitlement.beyond_share:
             releases = releases_for(verdict)
             if not (releases[record].avoid or queue.should_reclaim_first(verdict)):
@@ -119,6 +114,16 @@ class Intake:
             cache.refresh(record)
         return None
 
+    def _add(self, pod: Pod, reserved: PodRecord | None, *, in_charge: bool) -> PodRecord:
+        cache = self._cache
+        cache.ledger.add(record := cache.ledger.new_record(pod))
+        cache.wins.note_arrival(record)
+        if pod.fast and in_charge and not _was_covered(record, reserved):
+            self.suspects[record] = None
+        if reserved is not None and pod.stage is Stage.RELEASED:
+            record.start, record.flavors = reserved.start, reserved.flavors
+        return record
+
     def _update(self, record: PodRecord, pod: Pod) -> None:
         cache, old = self._cache, record.pod
         if pod.stage in DONE and old.stage not in DONE:
@@ -139,16 +144,14 @@ class Intake:
             # Suspending a job also deletes its waiting members, and they too come back.
             if wins.has_history(record.quota):
                 wins.expect_back(record)
-        elif not (
-            record.evicted_at or record.pod.stage in DONE or record in self._cache.reservations
-        ):
+        elif not (record.evicted_at or record.pod.stage in DONE or record in self._cache.assumed):
             wins.note_demand(record)
 
     def _settle_tickets(self, pod: Pod) -> PodRecord | None:
         """Refund what was reserved for the pod. Returns the newest of those reservations."""
         cache, newest = self._cache, None
         for record in map(cache.ledger.records.get, pod.tickets):
-            if record and record in cache.reservations and record.pod.namespace == pod.namespace:
+            if record and record in cache.assumed and record.pod.namespace == pod.namespace:
                 cache.remove(newest := record)
         return newest
 

@@ -1,10 +1,54 @@
 """Pods that stand in for a gang's pods to come."""
 
-from itertools import count
+from itertools import count, islice
+from typing import NamedTuple
 
-from quotagate.engine.model.objects import Pod, PodTemplate, Stage
+from quotagate.engine.cache.cluster import Cache
+from quotagate.engine.cache.gangs import LIVE, Gang, Phase
+from quotagate.engine.cache.pods import PodRecord
+from quotagate.engine.model.amounts import NOTHING, add_to
+from quotagate.engine.model.objects import GangSpec, Pod, PodTemplate, Role, Stage
+from quotagate.engine.model.selectors import ANYWHERE
+from quotagate.engine.queue.pending import Lineup
 
+# The role of the placeholder for an amount, such as what `min_resources` asks beyond the members.
+REST = "(rest)"
+# To a Gang, "" means every role, so the placeholders of a role with no name go by this.
+_UNNAMED = "(unnamed)"
+# One small pod can name a huge job. Beyond this many pods, only their quota room is held.
+_MOST_PLACEHOLDERS = 128
 _NUMBERS = count()
+
+
+class _ToCome(NamedTuple):
+    pods: int
+    template: PodTemplate
+
+
+def stand_in(
+    cache: Cache, gang: Gang, lineup: Lineup, starting: dict[Role, int]
+) -> list[PodRecord]:
+    """Keep a placeholder for each pod to come. Returns those whose pods have now come."""
+    is_starting = any(starting.values())
+    first = next(gang.each(*LIVE), None)
+    if first is None:
+        _remove(cache, list(gang.each(Phase.HELD)))
+        first = next(gang.each(Phase.WAITING), None) if is_starting else None
+    wanted: dict[str, _ToCome] = {}
+    if gang.spec and first and lineup.is_staged:
+        wanted = _pods_to_come(gang, gang.spec, first, starting)
+        lineup.is_staged = bool(wanted) or is_starting
+    replaced: list[PodRecord] = []
+    for role in dict.fromkeys([*wanted, *gang.placeholder_roles]):
+        spare, missing = _keep_those_wanted(cache, gang, role, wanted.get(role))
+        replaced += spare
+        for _ in range(missing):
+            assert first is not None
+            cache.add_placeholder(placeholder_for(first.pod, role, wanted[role].template))
+    if lineup.is_staged and (is_starting or gang.count(Phase.EXPECTED)):
+        return replaced
+    _remove(cache, replaced)
+    return []
 
 
 def placeholder_for(first: Pod, role: str, template: PodTemplate) -> Pod:
@@ -26,3 +70,82 @@ def placeholder_for(first: Pod, role: str, template: PodTemplate) -> Pod:
         role=role,
         max_run_time=first.max_run_time,
     )
+
+
+def first_members(gang: Gang, starting: dict[Role, int]) -> list[PodRecord]:
+    """Leaders, then by priority and age; but one that could never start holds up nobody."""
+
+    def turn(record: PodRecord) -> tuple[object, ...]:
+        return not record.pod.leader, _is_outsized(record, 1), record.order
+
+    return [
+        record
+        for role, number in starting.items()
+        if number
+        for record in sorted(gang.each(Phase.WAITING, role=role.name), key=turn)[:number]
+    ]
+
+
+def _pods_to_come(
+    gang: Gang, spec: GangSpec, first: PodRecord, starting: dict[Role, int]
+) -> dict[str, _ToCome]:
+    """By role."""
+    wanted = _staged_pods(gang, first, starting) if any(r.staged for r in spec.roles) else {}
+    rest = _rest(gang, spec, starting, wanted) if spec.min_resources else {}
+    left = _MOST_PLACEHOLDERS
+    for role, (pods, template) in wanted.items():
+        wanted[role] = _ToCome(min(pods, left), template)
+        add_to(rest, template.charge, max(pods - left, 0))
+        left = max(left - pods, 0)
+    if rest := {resource: amount for resource, amount in rest.items() if amount}:
+        wanted[REST] = _ToCome(1, PodTemplate(NOTHING, rest, ANYWHERE))
+    return wanted
+
+
+def _staged_pods(gang: Gang, first: PodRecord, starting: dict[Role, int]) -> dict[str, _ToCome]:
+    like_first = PodTemplate(first.pod.requests, first.pod.charge, first.pod.placement)
+    return {
+        role.name or _UNNAMED: _ToCome(missing, role.template or like_first)
+        for role, lacking in gang.lacking().items()
+        if role.staged and (missing := lacking - starting.get(role, 0)) > 0
+        if role.template or not _is_outsized(first, 1 + role.minimum)
+    }
+
+
+def _rest(
+    gang: Gang, spec: GangSpec, starting: dict[Role, int], wanted: dict[str, _ToCome]
+) -> dict[str, int]:
+    rest = dict(spec.min_resources)
+    for record in (*gang.each(*LIVE, Phase.SUCCEEDED), *first_members(gang, starting)):
+        add_to(rest, record.pod.charge, -1)
+    for pods, template in wanted.values():
+        add_to(rest, template.charge, -pods)
+    return {resource: amount for resource, amount in rest.items() if amount > 0}
+
+
+def _keep_those_wanted(
+    cache: Cache, gang: Gang, role: str, wanted: _ToCome | None
+) -> tuple[list[PodRecord], int]:
+    """Returns the placeholders whose held room is spare, and how many new ones the role needs."""
+    missing, unwanted = wanted.pods if wanted else 0, {}
+    for phase in (Phase.HELD, Phase.EXPECTED):
+        there, sample = gang.count(phase, role=role), next(gang.each(phase, role=role), None)
+        kept = min(there, missing) if sample and wanted and _is_like(sample, wanted.template) else 0
+        unwanted[phase] = list(islice(gang.each(phase, role=role), there - kept))
+        missing -= kept
+    _remove(cache, unwanted[Phase.EXPECTED])
+    return unwanted[Phase.HELD], missing
+
+
+def _remove(cache: Cache, placeholders: list[PodRecord]) -> None:
+    for record in placeholders:
+        cache.remove(record)
+
+
+def _is_outsized(record: PodRecord, times: int) -> bool:
+    accounts, charge = record.quota.accounts.items(), record.pod.charge
+    return any(times * charge.get(r, 0) > level.max for r, a in accounts for level in a.levels)
+
+
+def _is_like(record: PodRecord, template: PodTemplate) -> bool:
+    return (record.pod.requests, record.pod.charge, record.pod.placement) == template

@@ -13,7 +13,7 @@ from quotagate.engine.cache.pods import PodRecord, Start, State
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.cycle.placeholders import placeholder_for
 from quotagate.engine.fit.verdict import Blocked
-from quotagate.engine.model.decisions import Reason
+from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, Reason
 from quotagate.engine.model.objects import PodTemplate, Role
 from quotagate.engine.preemption.rules import tier_of
 from quotagate.engine.queue.pending import Queue
@@ -24,10 +24,7 @@ HOLD_SECONDS = 300
 # It has that time again once it has needed none of it for this long.
 RENEWED_AFTER = 1800
 
-_FOR_LACK_OF_ROOM = (
-    Reason.AT_MAX, Reason.OVER_SHARE, Reason.NO_ROOM, Reason.NO_NODE, Reason.ROOM_HELD,
-    Reason.NON_PREEMPTIBLE_OVER_MIN, Reason.MEMBER_AT_MAX,
-)  # fmt: skip
+_FOR_LACK_OF_ROOM = FOR_LACK_OF_ROOM | {Reason.NON_PREEMPTIBLE_OVER_MIN, Reason.MEMBER_AT_MAX}
 
 
 @dataclass
@@ -74,9 +71,9 @@ class Restarts:
             self._left.pop(gang.key, None)
             self._began.pop(gang.key, None)
 
-    def deadline(self, gang: Gang) -> float | None:
-        hold = self._holds.get(gang.key)
-        return hold.ends if hold else None
+    def gang_of(self, placeholder: PodRecord) -> str | None:
+        holds = self._holds.items()
+        return next((key for key, hold in holds if placeholder in hold.placeholders), None)
 
     def taken_over(self, gang: Gang, starting: dict[Role, int]) -> list[PodRecord]:
         """The placeholders whose room goes to the members that start now."""
@@ -128,6 +125,7 @@ class Restarts:
         record = cache.add_placeholder(like._replace(gang=None, max_run_time=None))
         record.admitted_at, record.flavors = cache.now, member.flavors
         record.start = Start(None, pod.node)
+        cache.reservations.add_ready({record: pod.node}, hold.ends)
         cache.refresh(record)
         hold.placeholders.append(record)
         return record

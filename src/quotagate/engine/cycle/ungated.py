@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from quotagate.engine.cache.accounts import summed_upward
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.nodes import NodeInfo, fits, footprint
-from quotagate.engine.cache.nominations import Nomination
 from quotagate.engine.cache.pods import PodRecord, State
+from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cycle.evictor import Evictor
 from quotagate.engine.fit.whatif import Load
 from quotagate.engine.model.amounts import add_to, total
@@ -42,7 +42,7 @@ class UngatedPods:
     def evict_rivals(self) -> Iterator[Evict]:
         """Those that could take the room which leaving pods are clearing for another workload."""
         cache = self._cache
-        cleared_for = [n for _, _, n in cache.nominations.by_readiness if n.due is None]
+        cleared_for = [n for _, _, n in cache.reservations.nominations if not n.is_planned]
         for nomination in cleared_for:
             names = [*nomination.nodes.values(), *(each.pod.node for each in nomination.victims)]
             for info in cache.nodes.each(cache.nodes.named(names)):
@@ -75,9 +75,9 @@ class UngatedPods:
         """The pending members of a gang go together, so that they come back to queue together."""
         first = nomination.workload[0]
         for_pod = None if first.placeholder else first.pod
-        owner = f"pod {for_pod.key}" if for_pod else first.pod.name
+        preemptor = f"pod {for_pod.key}" if for_pod else first.pod.name
         message = (
-            f"Evicted to make room for {owner}: it was Pending before quotagate could gate it, "
+            f"Evicted to make room for {preemptor}: it was Pending before quotagate could gate it, "
             "and would have taken that room. Create it again, and it waits its turn"
         )
         gang = self._cache.gangs.of(rival)

@@ -9,13 +9,13 @@ It is admitted when, for one choice of flavors:
    pod that no quota limits and that can be left to the scheduler with no exclusion;
 5. it stays within its quota's share, unless leftovers are lent.
 
-Room must be free both now and once leaving pods have gone and nominated ones have started.
+Room must be free both now and once terminating pods have gone and nominated ones have started.
 """
 
 from quotagate.engine.cache.claims import sharing
 from quotagate.engine.cache.nodes import fits
-from quotagate.engine.cache.nominations import Overlay
 from quotagate.engine.cache.pods import Workload
+from quotagate.engine.cache.reservations import Overlay
 from quotagate.engine.fit import quota
 from quotagate.engine.fit.exclusions import needed_exclusion
 from quotagate.engine.fit.growth import growth_serves, headroom
@@ -33,6 +33,7 @@ from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.verdict import (
     Assignment,
     Blocked,
+    Entitlement,
     NodeGain,
     NodeRoom,
     Signal,
@@ -40,7 +41,7 @@ from quotagate.engine.fit.verdict import (
     Verdict,
 )
 from quotagate.engine.fit.whatif import Load, WhatIf
-from quotagate.engine.model.decisions import Reason, Wait
+from quotagate.engine.model.decisions import Limit, Reason, Wait
 
 
 def fit(
@@ -58,56 +59,89 @@ def fit(
 
 def _fit(request: Request, view: WhatIf, for_loans: Overlay | None, may_grow: bool) -> Verdict:
     cache, entitlement = request.cache, quota.entitlement_of(request, view)
-    is_loan = bool(entitlement.beyond_share)
-    as_borrower = is_loan and for_loans is cache.held_from_borrowers
-    signals = tuple(
-        Signal(sharing(record, claim))
-        for record in (request.workload if cache.claims else ())
-        for claim in record.pod.shared_claims
-    )
+    is_loan, signals = bool(entitlement.beyond_share), _claim_signals(request)
     if signals and (held := cache.claims.held_for_another(request.workload)):
         message = f"it shares ResourceClaim {held[0].key} with pod {held[1].pod.key}, which is next"
         wait = Wait(Reason.QUEUED, message)
         return Blocked(request, entitlement, view, wait.reason, signals, wait=wait)
-    if for_loans is not None and for_loans.levels and (is_loan or quota.borrows_meanwhile(request)):
-        view, as_borrower = view.under(for_loans), for_loans is cache.held_from_borrowers
+    is_held = for_loans is not None and bool(for_loans.levels or for_loans.nodes)
+    borrows = is_loan or (is_held and quota.borrows_meanwhile(request))
+    if for_loans is not None and is_held and borrows:
+        view = view.under(for_loans)
         signals += () if is_loan else (Signal(request.quota),)
+    if cache.tree.terms and not request.released and (stop := quota.stopped(request, view)):
+        return Blocked(request, entitlement, view, stop[0].reason, stop[1], wait=stop[0])
+    as_borrower = borrows and for_loans is cache.reservations.against_borrowers
+    found = _by_quota(request, entitlement, view, as_borrower)
+    verdict = found or _on_nodes(request, entitlement, view, as_borrower, may_grow)
+    return verdict if isinstance(verdict, Assignment) else _or_never(verdict, signals)
+
+
+def _claim_signals(request: Request) -> tuple[Signal, ...]:
+    if not request.cache.claims:
+        return ()
+    pods = request.workload
+    return tuple(Signal(sharing(r, claim)) for r in pods for claim in r.pod.shared_claims)
+
+
+def _by_quota(
+    request: Request, entitlement: Entitlement, view: WhatIf, as_borrower: bool
+) -> Blocked | None:
+    """Rules 2, 3 and 5."""
+    cache, borrowed = request.cache, entitlement.beyond_share
 
     def blocked(reason: Reason, broken: quota.Broken) -> Blocked:
-        if limits := quota.outsized(request):
-            return Blocked(request, entitlement, view, Reason.NEVER_FITS, (), limits)
-        if not _could_ever_place(request, view):
-            return Blocked(request, entitlement, view, Reason.NEVER_FITS, ())
-        return Blocked(request, entitlement, view, reason, (*broken[1], *signals), broken[0])
+        return Blocked(request, entitlement, view, reason, broken[1], broken[0])
 
-    if cache.tree.terms and not request.released:
-        if stop := quota.stopped(request, view):
-            return Blocked(request, entitlement, view, stop[0].reason, stop[1], wait=stop[0])
-        if broken := quota.broken_member_max(request, view):
-            return blocked(Reason.MEMBER_AT_MAX, broken)
+    has_members = cache.tree.terms and not request.released
+    if has_members and (broken := quota.broken_member_max(request, view)):
+        return blocked(Reason.MEMBER_AT_MAX, broken)
     if request.pinned and (broken := quota.broken_mins(request, view)):
         return blocked(Reason.NON_PREEMPTIBLE_OVER_MIN, broken)
-    borrowed = entitlement.beyond_share
     if broken := quota.broken_levels(request.asked, view, borrowed, as_borrower=as_borrower):
-        if all(limit.taken - limit.held + limit.asked <= limit.limit for limit in broken[0]):
-            return blocked(Reason.ROOM_HELD, broken)
-        if any(account.quota == broken[0][0].quota for account in request.needs):
-            return blocked(Reason.AT_MAX, broken)
-        return blocked(Reason.OVER_SHARE if is_loan else Reason.NO_ROOM, broken)
-    nomination = request.first.nomination
-    has_evicted = nomination is not None and nomination.has_evicted
-    if is_loan and not (cache.policy.lends_leftovers or request.released or has_evicted):
-        return blocked(Reason.OVER_SHARE, ((), ()))
+        return blocked(_reason_of(broken[0], request, is_loan=bool(borrowed)), broken)
+    if borrowed and not (cache.policy.lends_leftovers or request.released):
+        nomination = request.first.nomination
+        if not (nomination and nomination.has_evicted):
+            return blocked(Reason.OVER_SHARE, ((), ()))
+    return None
+
+
+def _reason_of(limits: tuple[Limit, ...], request: Request, *, is_loan: bool) -> Reason:
+    if all(limit.taken - limit.held + limit.asked <= limit.limit for limit in limits):
+        return Reason.ROOM_HELD
+    if any(account.quota == limits[0].quota for account in request.needs):
+        return Reason.AT_MAX
+    return Reason.OVER_SHARE if is_loan else Reason.NO_ROOM
+
+
+def _on_nodes(
+    request: Request, entitlement: Entitlement, view: WhatIf, as_borrower: bool, may_grow: bool
+) -> Verdict:
+    """Rule 4."""
     if (places := _places(request, view)) is not None:
         return Assignment(request, entitlement, view, places)
-    may_grow = may_grow and _could_use_new_nodes(request)
+    may_grow, until = may_grow and _could_use_new_nodes(request), None
     if may_grow and (places := _places_beside_growth(request, view)) is not None:
         return Assignment(request, entitlement, view, places, for_growth=True)
-    if may_grow and _needs_no_node(request):
-        if (until := needed_exclusion(request, view)) is None:
-            return Assignment(request, entitlement, view, {}, for_growth=True)
-        return blocked(Reason.NO_NODE, ((), (*_node_thresholds(request, view, as_borrower), until)))
-    return blocked(Reason.NO_NODE, ((), _node_thresholds(request, view, as_borrower)))
+    if may_grow and _needs_no_node(request) and not (until := needed_exclusion(request, view)):
+        return Assignment(request, entitlement, view, {}, for_growth=True)
+    thresholds = (*_node_thresholds(request, view, as_borrower), *filter(None, [until]))
+    return Blocked(request, entitlement, view, Reason.NO_NODE, thresholds)
+
+
+def _or_never(blocked: Blocked, signals: tuple[Signal, ...]) -> Blocked:
+    request = blocked.request
+    if (limits := quota.outsized(request)) or not _could_ever_place(request, blocked.view):
+        return blocked._replace(reason=Reason.NEVER_FITS, thresholds=(), limits=limits)
+    return blocked._replace(thresholds=(*blocked.thresholds, *signals)) if signals else blocked
+
+
+def fits_later(request: Request, view: WhatIf, places: Places) -> bool:
+    """Whether its room will be there, on these nodes. A nomination is made and kept by this."""
+    if quota.broken_mins(request, view) or view.lacking(request.asked):
+        return False
+    return all_fit(request, view, places, at_once=False)
 
 
 def _preference(verdict: Verdict) -> tuple[int, bool, bool]:
@@ -189,8 +223,9 @@ def _node_thresholds(request: Request, view: WhatIf, as_borrower: bool) -> tuple
         room = NodeRoom(pod_set.nodes, frozenset(pod_set.need.items()), as_borrower, pods)
         # The room may be in several domains, or be held against this workload.
         thresholds.append(NodeGain(room.nodes, room.need) if room.is_crossed(cache) else room)
-    for record in request.workload if request.minds_peers else ():
-        thresholds += map(Signal, cache.peers.subjects(record.pod))
+    if request.minds_peers:
+        for record in request.workload:
+            thresholds += map(Signal, cache.peers.subjects(record.pod))
     if held := Load(view.gone).nodes:
         infos = cache.nodes.each(cache.nodes.named(held))
         busy = [info for info in infos if not fits(held[info.name], info.now)]

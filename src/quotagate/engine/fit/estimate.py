@@ -14,7 +14,7 @@ def earliest_room(request: Request, held: WhatIf) -> tuple[float, Places] | None
     """The time and the nodes. None if pods without a limit, or what is `held`, are in the way."""
     cache, asked = request.cache, request.asked
     view = held.under()
-    # Pods that are leaving already are gone from the view, but take their time too.
+    # Terminating pods are gone from the view, but take their time too.
     time = max(cache.leaving.last_by(float("inf")) or cache.now, cache.now)
     # A limit counts from when the pod has a node, which a released one is about to.
     landing = [
@@ -32,8 +32,8 @@ def earliest_room(request: Request, held: WhatIf) -> tuple[float, Places] | None
         if (end := next(ends, None)) is None:
             return None
         ends_at, _, record = end
-        if ends_at < cache.now:
-            # Past its limit and still there: its eviction was refused.
+        if ends_at < cache.now or record.victim_of:
+            # Its eviction was refused, or its room goes to a plan.
             continue
         time = max(time, ends_at + record.pod.grace)
         view.remove(load := Load([record]))

@@ -39,15 +39,16 @@ def needed_exclusion(request: Request, view: WhatIf) -> Threshold | None:
     usable: NodeSet = 0
     for pod_set in request.on_nodes:
         usable |= pod_set.nodes & nodes.large_enough(pod_set.need)
-    held = cache.nominations.kept_nodes(()).union(*(hold.nodes for hold in view.holds))
+    held = cache.reservations.kept_nodes(()).union(*(hold.nodes for hold in view.holds))
     if usable & nodes.named(held):
-        return Signal(cache.nominations)
+        return Signal(cache.reservations)
     if usable and outranks_everybody(request.workload):
         # It would preempt whatever comes to these nodes later.
-        return Signal(cache.nominations)
-    priority = _preempting_priority(request.workload)
-    for info in nodes.each(usable) if priority is not None else ():
-        if any(r.pod.priority < (priority or 0) and r.is_managed for r in info.pods):
+        return Signal(cache.reservations)
+    if (priority := _preempting_priority(request.workload)) is None:
+        return None
+    for info in nodes.each(usable):
+        if any(r.pod.priority < priority and r.is_managed for r in info.pods):
             return NodeGain(info.bit, frozenset())
     return None
 

@@ -10,7 +10,7 @@ from quotagate.engine.cache.peers import ByNode
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.objects import Pod
-from quotagate.engine.model.selectors import HostPort, Peers, PodSet, Spread
+from quotagate.engine.model.selectors import HostPort, Peers, PodSelector, Spread
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ class Filter:
         self._pod = record.pod
         self._peers = record.pod.placement.peers or _NO_PEERS
         self._against = self._index.against(record.pod)
-        self._repelling: dict[tuple[PodSet, bool, str], list[PodRecord]] = {}
+        self._repelling: dict[tuple[PodSelector, bool, str], list[PodRecord]] = {}
         self._partnered: dict[tuple[NodeSet, bool], bool] = {}
 
     def conflicts(self, info: NodeInfo) -> Iterator[Conflict]:
@@ -72,7 +72,7 @@ class Filter:
                 excess = 1 if domain is None else len(pods) - most
                 yield Conflict(f"its spread over {rule.pods.topology} forbids it", pods, excess)
 
-    def _repelled(self, pods: PodSet, is_own: bool, domain: str) -> list[PodRecord]:
+    def _repelled(self, pods: PodSelector, is_own: bool, domain: str) -> list[PodRecord]:
         if (key := (pods, is_own, domain)) not in self._repelling:
             nodes = self._nodes.domains(pods.topology)[domain]
             if is_own:
@@ -83,23 +83,25 @@ class Filter:
         return self._repelling[key]
 
     def _is_attracted_to(self, nodes: NodeSet) -> bool:
-        """A view may put leaving pods back. The rule must hold with them, and without."""
-        readings = (True, False) if self._view.back else (True,)
-        return all(self._has_partner(nodes, each) or self._is_first(each) for each in readings)
+        """The rule must hold with the pods that may not be there by then, and without them."""
+        return all(self._has_partner(nodes, each) or self._is_first(each) for each in (True, False))
 
-    def _has_partner(self, nodes: NodeSet, with_leaving: bool) -> bool:
+    def _has_partner(self, nodes: NodeSet, with_doubtful: bool) -> bool:
         """A partner must match every term."""
-        if (key := (nodes, with_leaving)) not in self._partnered:
+        if (key := (nodes, with_doubtful)) not in self._partnered:
             first, *_ = terms = self._peers.affinity
             found = self._each(self._index.members(first), nodes, _is_in_all, terms)
-            self._partnered[key] = any(with_leaving or not r.is_leaving for _, r in found)
+            self._partnered[key] = any(with_doubtful or self._is_sure(r) for _, r in found)
         return self._partnered[key]
 
-    def _is_first(self, with_leaving: bool) -> bool:
+    def _is_sure(self, partner: PodRecord) -> bool:
+        return partner in self._view.placed or not (partner.is_leaving or partner.nomination)
+
+    def _is_first(self, with_doubtful: bool) -> bool:
         """The first of pods that attract each other may go anywhere."""
         terms = self._peers.affinity
         return _is_in_all(self._pod, terms) and not any(
-            self._has_partner(self._nodes.labelled(each.topology), with_leaving) for each in terms
+            self._has_partner(self._nodes.labelled(each.topology), with_doubtful) for each in terms
         )
 
     @cached_property
@@ -140,9 +142,11 @@ class Filter:
             is_few = nodes.bit_count() < len(source)
             infos = self._nodes.each(nodes) if is_few else map(self._nodes.by_name.get, source)
             for info in infos:
-                for record in source.get(info.name, ()) if info and info.bit & nodes else ():
+                if not (info and info.bit & nodes):
+                    continue
+                for record in source.get(info.name, ()):
                     is_there = source is not by_node or self._is_there(record)
-                    if info and is_there and record is not self._record and belongs(record.pod, to):
+                    if is_there and record is not self._record and belongs(record.pod, to):
                         yield info, record
 
     def _is_there(self, record: PodRecord) -> bool:
@@ -178,20 +182,20 @@ def _filters(view: WhatIf, record: PodRecord, at_once: bool) -> Iterator[Filter]
 
 
 def _comes_after(other: PodRecord, record: PodRecord) -> bool:
-    """A later plan cannot see that it spoils an earlier one's affinity or spread."""
+    """A nomination answers only to earlier ones, or two could spoil each other's spread in turn."""
     theirs, ours = other.nomination, record.nomination
     return bool(theirs and ours and theirs.number > ours.number)
 
 
-def _is_in(pod: Pod, pods: PodSet) -> bool:
+def _is_in(pod: Pod, pods: PodSelector) -> bool:
     return pods.has(pod.namespace, pod.labels)
 
 
-def _is_in_all(pod: Pod, terms: tuple[PodSet, ...]) -> bool:
+def _is_in_all(pod: Pod, terms: tuple[PodSelector, ...]) -> bool:
     return all(_is_in(pod, each) for each in terms)
 
 
-def _repels(pod: Pod, pods: PodSet) -> bool:
+def _repels(pod: Pod, pods: PodSelector) -> bool:
     return pods in (pod.placement.peers or _NO_PEERS).anti_affinity
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from quotagate.engine.cache.cluster import Cache
-from quotagate.engine.cache.nominations import Nomination
 from quotagate.engine.cache.pods import PodRecord
+from quotagate.engine.cache.reservations import Nomination
 
 # The scheduler places a pod, or turns it down, within this time.
 _SETTLING = 10
@@ -24,10 +24,11 @@ def last_landing(
     Pods that are released once the nodes are held are kept off them, so the wait has an end.
     """
     nodes, last = cache.nodes.named(names) if cache.unplaced else 0, None
-    for record in cache.unplaced if nodes else ():
-        start, by = record.start, (record.admitted_at or 0) + _SETTLING
-        is_landing = start and start.assumed_node and by > (last.by if last else cache.now)
-        is_victim = plan and record.victim_of is plan
-        if is_landing and (is_victim or cache.allowed_nodes(record) & nodes):
-            last = Landing(record, by)
+    if nodes:
+        for record in cache.unplaced:
+            start, by = record.start, (record.admitted_at or 0) + _SETTLING
+            is_landing = start and start.assumed_node and by > (last.by if last else cache.now)
+            is_victim = plan and record.victim_of is plan
+            if is_landing and (is_victim or cache.allowed_nodes(record) & nodes):
+                last = Landing(record, by)
     return last

@@ -53,10 +53,10 @@ def entitlement_of(request: Request, view: WhatIf) -> Entitlement:
 
 
 def borrows_meanwhile(request: Request) -> bool:
-    """Whether it is beyond its share for as long as its quota's leaving pods are there."""
+    """Whether it is beyond its share for as long as its quota's terminating pods are there."""
     flavored = request.cache.tree.flavored
     return any(
-        (account.terminating or account.planned) and account.used + need > runtime(account)
+        account.terminating and account.used + need > runtime(account)
         for account, need in request.needs.items()
         if account.resource not in flavored
     )
@@ -180,10 +180,11 @@ def share_thresholds(blocked: Blocked, outranked: Signal) -> Iterator[Threshold]
     # Without its share of a device it has no right at all.
     for account in [a for a in beyond if is_device(a.resource)][:1] or beyond:
         yield BelowShare(account, runtime(account) - account.staying + beyond[account])
-    for account, need in request.needs.items() if cache.tree.flavored else ():
-        gap = blocked.view.usage_of(account) + need - floor(account)
-        if account.resource in cache.tree.flavored and account.min and gap > 0:
-            yield BelowMin(account, account.min - account.staying + gap)
+    for account, need in request.needs.items():
+        if account.resource in cache.tree.flavored and account.min:
+            gap = blocked.view.usage_of(account) + need - floor(account)
+            if gap > 0:
+                yield BelowMin(account, account.min - account.staying + gap)
 
 
 def growth_limit(cache: Cache, record: PodRecord, growth: Amounts) -> Limit | None:
@@ -196,8 +197,9 @@ def growth_limit(cache: Cache, record: PodRecord, growth: Amounts) -> Limit | No
     broken = broken_mins(request, view) or broken_levels(request.asked, view)
     if broken := broken or broken_member_max(request, view):
         return broken[0][0]
-    is_strict = cache.policy.enforce_runtime and not cache.policy.lends_leftovers
-    for account, amount in request.needs.items() if is_strict else ():
+    if cache.policy.lends_leftovers or not cache.policy.enforce_runtime:
+        return None
+    for account, amount in request.needs.items():
         if account.staying + amount > (share := runtime_if_asking(account, amount)):
             return Limit("runtime", account.quota, account.resource, share, account.staying, amount)
     return None

@@ -47,7 +47,9 @@ class RoomToBorrow(Room):
     """The same, beside what is held for starving workloads."""
 
     def read(self, cache: Cache) -> int:
-        return Room.read(self, cache) - cache.held_from_borrowers.levels.get(self.account, 0)
+        return Room.read(self, cache) - cache.reservations.against_borrowers.levels.get(
+            self.account, 0
+        )
 
 
 class RoomInAll(NamedTuple):
@@ -101,7 +103,7 @@ class BehindHold(NamedTuple):
     amount: int
 
     def is_crossed(self, cache: Cache) -> bool:
-        hold, level = cache.held_in.get(self.quota), self.account
+        hold, level = cache.reservations.against_own_queue.get(self.quota), self.account
         if hold is None:
             return True
         return max(level.now, level.later) + hold.levels.get(level, 0) + self.amount <= level.max
@@ -116,7 +118,8 @@ class NodeRoom(NamedTuple):
     pods: int
 
     def is_crossed(self, cache: Cache) -> bool:
-        view = WhatIf(cache, *[cache.held_from_borrowers][: self.as_borrower])
+        held = cache.reservations.against_borrowers
+        view = WhatIf(cache, held) if self.as_borrower else WhatIf(cache)
         need, lacking = dict(self.need), self.pods
         for info in cache.nodes.with_room(self.nodes, need):
             if view.has_room(info, need, at_once=True):

@@ -2,14 +2,17 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 from quotagate.engine.cache.accounts import Account, ByAccount
 from quotagate.engine.cache.cluster import Cache
+from quotagate.engine.cache.credit import Credit, Freed
 from quotagate.engine.cache.nodes import NodeInfo, NodeSet, fits, footprint
-from quotagate.engine.cache.nominations import Nomination, Overlay
 from quotagate.engine.cache.pods import PodRecord, State
+from quotagate.engine.cache.reservations import Nomination, Overlay
 from quotagate.engine.model.amounts import NOTHING, Amounts, add_to
+
+_Key = TypeVar("_Key")
 
 
 class Load:
@@ -40,7 +43,7 @@ class Load:
 
 
 class WhatIf(Overlay):
-    """It looks ahead, to when leaving pods have gone and nominated ones have started."""
+    """It looks ahead, to when terminating pods have gone and nominated ones have started."""
 
     def __init__(self, cache: Cache, *under: Overlay) -> None:
         super().__init__()
@@ -56,6 +59,11 @@ class WhatIf(Overlay):
         # Whatever was worked out from the pods above, until they change.
         self.derived: dict[Hashable, Any] = {}
         self._placed_on: dict[str, dict[str, int]] = {}
+        # The plans that are lifted: what they had pledged, and what their victims were losing.
+        self._unpledged: ByAccount = {}
+        self._spared: ByAccount = {}
+        # What pods that came or went add to each level's `overdue`.
+        self._overdue: ByAccount = {}
 
     @property
     def layers(self) -> tuple[Overlay, ...]:
@@ -81,6 +89,7 @@ class WhatIf(Overlay):
                 self.back[record] = None
 
     def unhold(self, *nominations: Nomination) -> None:
+        """Without their pods. A plan's credit stays, for a look at whether its pods still fit."""
         gated: list[PodRecord] = []
         for nomination in nominations:
             if nomination.workload[0].is_admitted:
@@ -93,11 +102,25 @@ class WhatIf(Overlay):
             self.remove(Load(gated))
 
     def lift(self, *nominations: Nomination) -> None:
-        """As if they had never been made: no room is held, and their planned victims stay."""
-        self.unhold(*nominations)
-        victims = (v for each in nominations if each.due is not None for v in each.victims)
-        if planned := [v for v in victims if v.state <= State.BOUND and not v.is_terminating]:
-            self.restore(Load(planned))
+        """As if they had never been made, nor those that have joined them."""
+        lifted = dict.fromkeys(each for plan in nominations for each in (plan, *plan.joiners))
+        self.unhold(*lifted)
+        for credit in filter(None, (each.credit for each in lifted)):
+            self._post_room(credit, 1)
+            _add(self._unpledged, credit.pledged)
+            _add(self._spared, credit.losing)
+
+    def use_surplus(self, plan: Nomination) -> None:
+        """As if its victims had gone."""
+        if plan.surplus is not None:
+            self._post_room(plan.surplus, -1)
+            self.gone.update(dict.fromkeys(plan.victims))
+
+    def keep_only_taken(self) -> None:
+        """Forget the room that this view frees."""
+        self.levels, self.usage = _positive(self.levels), _positive(self.usage)
+        self.nodes = {name: _positive(taken) for name, taken in self.nodes.items()}
+        self.gone, self.freed, self._unpledged, self._spared = {}, 0, {}, {}
 
     def place(self, record: PodRecord, node: str, need: Amounts) -> None:
         self.placed[record] = node
@@ -118,6 +141,22 @@ class WhatIf(Overlay):
         for layer in self._under:
             usage += layer.usage.get(account, 0)
         return usage
+
+    def certain_usage_of(self, account: Account, *, after_plans: bool) -> int:
+        """With no room that a plan holds. `after_plans`: and without what plans take from it."""
+        usage = self.usage_of(account)
+        if account.pledged or account.losing:
+            views = [layer for layer in self.layers if isinstance(layer, WhatIf)]
+            usage -= account.pledged - sum(view._unpledged.get(account, 0) for view in views)
+            if after_plans:
+                usage -= account.losing - sum(view._spared.get(account, 0) for view in views)
+        return usage
+
+    def overdue_of(self, account: Account) -> int:
+        if not account.overdue:
+            return 0
+        views = (layer for layer in self.layers if isinstance(layer, WhatIf))
+        return account.overdue + sum(view._overdue.get(account, 0) for view in views)
 
     def change_of(self, account: Account) -> int:
         """What pods that came or went add to its usage."""
@@ -155,11 +194,13 @@ class WhatIf(Overlay):
     def has_room(self, info: NodeInfo, need: Amounts, *, at_once: bool) -> bool:
         if not fits(need, self.free_on(info)):
             return False
+        if not at_once:
+            return True
         free = info.now
-        for by_node in (self._placed_on, *(hold.nodes for hold in self.holds)) if at_once else ():
+        for by_node in (self._placed_on, *(hold.nodes for hold in self.holds)):
             if taken := by_node.get(info.name):
                 add_to(free := dict(free), taken, -1)
-        return not at_once or fits(need, free)
+        return fits(need, free)
 
     def worth_a_look(self, among: NodeSet, need: Amounts) -> Iterator[NodeInfo]:
         """The nodes that have room by the books, and those on which this view frees some."""
@@ -178,14 +219,24 @@ class WhatIf(Overlay):
         return later
 
     def _post(self, load: Load, sign: int) -> None:
+        self._post_charge(load.charge, sign, load.overdue)
+        if self.cache.policy.check_nodes:
+            self._post_on_nodes(load.nodes, sign)
+
+    def _post_room(self, room: Credit | Freed, sign: int) -> None:
+        self._post_charge(room.charge, sign, {})
+        self._post_on_nodes({info.name: amounts for info, amounts in room.nodes.items()}, sign)
+
+    def _post_charge(self, charge: ByAccount, sign: int, uncounted: ByAccount) -> None:
         self.derived.clear()
         usage, levels = self.usage, self.levels
-        for account, amount in load.charge.items():
+        for account, amount in charge.items():
             passed = change = sign * amount
-            overdue = sign * load.overdue.get(account, 0) if load.overdue else 0
+            overdue = sign * uncounted.get(account, 0) if uncounted else 0
             for level in account.levels:
                 usage[level] = usage.get(level, 0) + change
                 if overdue:
+                    self._overdue[level] = self._overdue.get(level, 0) + overdue
                     passed -= overdue if level.parent is None else 0
                     overdue = overdue if level.lends else 0
                 levels[level] = levels.get(level, 0) + passed
@@ -193,8 +244,18 @@ class WhatIf(Overlay):
                     # What falls below the part that a quota keeps is freed for nobody else.
                     later = self._later(level)
                     passed = max(later, kept) - max(later - passed, kept)
-        if self.cache.policy.check_nodes:
-            for node, need in load.nodes.items():
-                add_to(self.nodes.setdefault(node, {}), need, sign)
-            if sign < 0:
-                self.freed |= self.cache.nodes.named(load.nodes)
+
+    def _post_on_nodes(self, needs: dict[str, dict[str, int]], sign: int) -> None:
+        for node, need in needs.items():
+            add_to(self.nodes.setdefault(node, {}), need, sign)
+        if sign < 0:
+            self.freed |= self.cache.nodes.named(needs)
+
+
+def _add(totals: ByAccount, amounts: ByAccount) -> None:
+    for account, amount in amounts.items():
+        totals[account] = totals.get(account, 0) + amount
+
+
+def _positive(amounts: dict[_Key, int]) -> dict[_Key, int]:
+    return {key: amount for key, amount in amounts.items() if amount > 0}

@@ -95,6 +95,12 @@ class Reason(StrEnum):
     MEMBER_AT_MAX = "MemberAtMax"
 
 
+# Pods that end, or are evicted, could end such a wait.
+FOR_LACK_OF_ROOM = frozenset(
+    {Reason.AT_MAX, Reason.OVER_SHARE, Reason.NO_ROOM, Reason.NO_NODE, Reason.ROOM_HELD}
+)
+
+
 class Limit(NamedTuple):
     """A limit that binds: `taken` + `asked` exceeds `limit`."""
 
@@ -123,6 +129,46 @@ class Wait(NamedTuple):
     starts_by: float | None = None
     # The nodes have enough of these resources in all, but no one node has.
     fragmented: tuple[str, ...] = ()
+
+
+class ReservationState(StrEnum):
+    # Room is held as pods end by themselves. Nobody is evicted.
+    GATHERING = "Gathering"
+    # Victims have notice, and may still be spared.
+    PLANNED = "Planned"
+    # The pods that are in the way are terminating.
+    DRAINING = "Draining"
+    # The room is free, and its pods are on their way.
+    READY = "Ready"
+
+
+class Binds(StrEnum):
+    """Who must leave a reservation's room alone. Each includes the one before."""
+
+    OWN_QUEUE = "OwnQueue"
+    BORROWERS = "Borrowers"
+    EVERYONE = "Everyone"
+
+
+class ReservedPod(NamedTuple):
+    pod: Pod
+    quota: str
+    node: str | None
+    flavors: tuple[str, ...]
+    # It does not exist yet, or stands for an amount.
+    is_placeholder: bool
+
+
+class ReservedRoom(NamedTuple):
+    """One row of the table of reservations."""
+
+    state: ReservationState
+    binds: Binds
+    pods: tuple[ReservedPod, ...]
+    # While it is Planned: the pods that are to go for it.
+    victims: tuple[Pod, ...]
+    # When the room should be free, if that is known.
+    starts_by: float | None
 
 
 class Waiting(NamedTuple):

@@ -53,7 +53,7 @@ class Policy(NamedTuple):
     terminating_timeout: float = 120
     # The API server gives a create 34 seconds.
     reservation_timeout: float = 40
-    # An owner within its min waits at most this long for borrowers to leave.
+    # A workload within its min waits at most this long for borrowers to leave.
     reclaim_deadline: float | None = 900
     # Pods that ask for one of these resources are steered to the fullest node that fits.
     pack: tuple[str, ...] = (AUTO,)

@@ -80,7 +80,7 @@ class HostPort(NamedTuple):
     address: str = ""
 
 
-class PodSet(NamedTuple):
+class PodSelector(NamedTuple):
     """The pods that a rule is about, and the node label whose values are its domains."""
 
     topology: str
@@ -100,7 +100,7 @@ class PodSet(NamedTuple):
 class Spread(NamedTuple):
     """A topology spread constraint with `whenUnsatisfiable: DoNotSchedule`."""
 
-    pods: PodSet
+    pods: PodSelector
     max_skew: int = 1
     min_domains: int = 1
     # Whether nodes that the pod's own node affinity, or their taints, keep it off are left out.
@@ -112,8 +112,8 @@ class Peers(NamedTuple):
     """What a pod requires of the pods around it."""
 
     ports: tuple[HostPort, ...] = ()
-    affinity: tuple[PodSet, ...] = ()
-    anti_affinity: tuple[PodSet, ...] = ()
+    affinity: tuple[PodSelector, ...] = ()
+    anti_affinity: tuple[PodSelector, ...] = ()
     spread: tuple[Spread, ...] = ()
 
 

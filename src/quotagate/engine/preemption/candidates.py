@@ -13,8 +13,8 @@ from quotagate.engine.cache.accounts import ByAccount, summed_upward
 from quotagate.engine.cache.claims import sharing
 from quotagate.engine.cache.disruption import BudgetKey
 from quotagate.engine.cache.gangs import LIVE, Gang, Phase
-from quotagate.engine.cache.nominations import Nomination
-from quotagate.engine.cache.pods import PodRecord, Workload
+from quotagate.engine.cache.pods import PodRecord, Workload, charge_of
+from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.shares import runtime
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Rank
@@ -24,7 +24,15 @@ from quotagate.engine.model.amounts import Amounts, is_device, total, weight
 from quotagate.engine.model.objects import MAX_DEPTH, Role
 from quotagate.engine.model.policy import TIME_TO_STOP
 from quotagate.engine.preemption.groups import Alike, Grouping, grouping_of
-from quotagate.engine.preemption.rules import Rights, can_be_evicted, trespasses
+from quotagate.engine.preemption.rules import (
+    Core,
+    Rights,
+    can_be_evicted,
+    is_stray,
+    is_uncovered,
+    may_displace,
+    trespasses,
+)
 from quotagate.engine.preemption.timing import Timing
 from quotagate.engine.queue.backoff import BackoffTable
 
@@ -36,7 +44,7 @@ class Ground(NamedTuple):
     """How far a quota is from being the first to give back."""
 
     only_above_min: bool
-    # Levels from the owner up to the ancestor that they share.
+    # Levels from the preemptor up to the ancestor that they share.
     distance: int
 
 
@@ -69,7 +77,7 @@ class Candidate:
 
     preference: Preference
     choices: list[Workload]
-    # Of any one choice: its size beside the owner's, and the budgets that it would spend.
+    # Of any one choice: its size beside the preemptor's, and the budgets it would spend.
     size: int
     budgets: list[BudgetKey]
     # The part that comes back as one: for a gang, its minimum.
@@ -77,7 +85,7 @@ class Candidate:
     # A pod of it is under these two budgets, or the API server has just refused its eviction.
     shield: tuple[BudgetKey, ...] | PodRecord | None
     won: Rank | None
-    # It is of the owner's own quota, or has no business on the owner's nodes.
+    # It is of the preemptor's own quota, or has no business on the preemptor's nodes.
     own: bool
     trespasser: bool
     whole_gang: bool = False
@@ -93,15 +101,16 @@ class Candidate:
     @cached_property
     def relief(self) -> ByAccount:
         """What any one choice frees at each level. Most candidates are never asked."""
-        return summed_upward(_charge_of(self.choices[0]))
+        return summed_upward(charge_of(self.choices[0]))
 
     @cached_property
     def holds_devices(self) -> bool:
         return any(record.holds_devices for record in self.choices[0])
 
     @cached_property
-    def core(self) -> ByAccount:
-        return _charge_of(self.returning) or _charge_of(self.choices[0][:1])
+    def core(self) -> Core:
+        amounts = charge_of(self.returning) or charge_of(self.choices[0][:1])
+        return Core(tuple(amounts.items()), self.holds_devices, self.preference.on_node)
 
 
 cheapness = attrgetter("cheapness")
@@ -114,16 +123,16 @@ class Candidates:
         self,
         view: WhatIf,
         backoff: BackoffTable,
-        owner: Request | Quota,
+        preemptor: Request | Quota,
         rights: Rights,
         timing: Timing,
     ) -> None:
         self._view, self._cache = view, view.cache
         self._backoff = backoff
         self.rights, self.timing = rights, timing
-        self._request = owner if isinstance(owner, Request) else None
+        self._request = preemptor if isinstance(preemptor, Request) else None
         workload = self._request.workload if self._request else ()
-        self._own = {owner} if isinstance(owner, Quota) else {r.quota for r in workload}
+        self._own = {preemptor} if isinstance(preemptor, Quota) else {r.quota for r in workload}
         self._own_gangs = {record.gang_key for record in workload} - {None}
         # The nominations that the view leaves out.
         self.lifted: set[Nomination | None] = {None, *(r.nomination for r in view.gone)}
@@ -153,21 +162,18 @@ class Candidates:
     def ground_by_itself(self, record: PodRecord) -> Ground | None:
         """For a pod that holds no device, and stands in the way of devices within a min."""
         quota = record.quota
-        if not self.rights.for_devices or quota in self._own or quota.parent is None:
+        if not self.rights.for_devices or self._is_own(record) or quota.parent is None:
             return None
         usage = self._view.usage_of
         charged = [account for r, account in quota.accounts.items() if record.amounts.get(r)]
-        is_covered = charged and all(usage(a) + a.planned <= a.min for a in charged)
+        is_covered = charged and all(usage(a) <= a.min for a in charged)
         if is_covered or record.holds_devices:
             return None
         return _ground(self.rights.share_first, self._distance_to(quota))
 
     def can_go(self, record: PodRecord) -> bool:
-        request, cache = self._request, self._cache
-        is_uncovered = (self.rights.for_devices and record.is_unlimited) or bool(
-            request and cache.tree.pools and trespasses(request, record)
-        )
-        return can_be_evicted(cache, record, is_uncovered=is_uncovered)
+        uncovered = self._request is not None and is_uncovered(self._request, self.rights, record)
+        return can_be_evicted(self._cache, record, is_uncovered=uncovered)
 
     def harm_to(self, record: PodRecord) -> Harm:
         pod, budgets = record.pod, self._cache.budgets
@@ -190,12 +196,7 @@ class Candidates:
 
     def ready_at(self, record: PodRecord) -> float:
         """When it may be evicted: once the plan is due, and its minimum run time is over."""
-        cache, pod = self._cache, record.pod
-        run_time = record.quota.inherited("min_run_time") if cache.tree.terms else None
-        run_time = cache.policy.min_run_time if run_time is None else run_time
-        if not run_time or pod.node is None or record.is_terminating:
-            return self.timing.due
-        return max(self.timing.due, (pod.since or record.admitted_at or 0) + run_time)
+        return max(self.timing.due, self._cache.protected_until(record))
 
     def gone_at(self, record: PodRecord) -> float:
         pod = record.pod
@@ -209,7 +210,7 @@ class Candidates:
 
     def may_evict(self, record: PodRecord) -> bool:
         pod = record.pod
-        if record.quota in self._own and pod.priority >= self.rights.displaces_below:
+        if record.quota in self._own and not may_displace(self.rights, record):
             return False
         if record in self._passed_over or not self.is_available(record):
             return False
@@ -381,7 +382,7 @@ class Candidates:
         won, own, trespasser, under_two, harm = None, True, False, None, Harm.NONE
         budgets: list[BudgetKey] = []
         for record in pods:
-            if record.quota not in self._own:
+            if not self._is_own(record):
                 if record.quota.is_unsettled:
                     return None
                 own = False
@@ -403,6 +404,9 @@ class Candidates:
         preference = Preference(harm, ground, on_node, priority)
         return Candidate(preference, [pods], size, budgets, returning, shield, won, own, trespasser)
 
+    def _is_own(self, record: PodRecord) -> bool:
+        return record.quota in self._own and not is_stray(self.rights, record)
+
     def _is_refused(self, record: PodRecord) -> bool:
         wait = self._backoff.get(record, self._cache.now)
         return wait is not None and wait.due is not None
@@ -414,14 +418,14 @@ class Candidates:
         if quota.parent is None or not (rights.by_share or rights.by_min):
             return None
         distance = self._distance_to(quota)
-        # Its pods may be on the nodes of the owner's pool, whatever its share of its own tree.
+        # Its pods may be on the nodes of the preemptor's pool, whatever its share of its own tree.
         if distance > MAX_DEPTH and self._request and self._cache.tree.pool_of(self._request.quota):
             return Ground(False, 0)
         for account in filter(None, map(quota.accounts.get, rights.by_share)):
-            if quota in self._distances or usage(account) + account.planned > runtime(account):
+            if quota in self._distances or usage(account) > runtime(account):
                 return _ground(False, distance)
         for account in filter(None, map(quota.accounts.get, rights.by_min)):
-            if usage(account) + account.planned > account.min:
+            if usage(account) > account.min:
                 return _ground(rights.share_first, distance)
         return None
 
@@ -447,10 +451,3 @@ def spare_members(gang: Gang, role: Role) -> int:
     """How many members of the role can be evicted one by one."""
     spare = gang.count(*LIVE, role=role.name) - role.minimum
     return max(spare - sum(r.pod.role == role.name or not role.name for r in gang.victims), 0)
-
-
-def _charge_of(pods: Workload) -> ByAccount:
-    charge: ByAccount = {}
-    for record in pods:
-        record.quota.add_own(charge, record.amounts)
-    return charge

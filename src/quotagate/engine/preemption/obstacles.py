@@ -13,14 +13,15 @@ from quotagate.engine.queue.backoff import BackoffTable
 
 class Obstacles:
     def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
         self.budgets: dict[BudgetKey, None] = {}
         self.shield: tuple[BudgetKey, ...] | PodRecord | None = None
         self.standoff: Account | None = None
         self.winner: PodRecord | None = None
-        # Released pods that would take the room of the draft in hand. The first cannot be stopped.
-        self.rivals: list[PodRecord] = []
-        # The one to name, from any draft so far.
-        self.last_rival: PodRecord | None = None
+        # A released pod that would take the room, and cannot be stopped.
+        self.rival: PodRecord | None = None
 
     @property
     def subjects(self) -> list[Hashable]:
@@ -46,7 +47,7 @@ def describe(obstacles: Obstacles, cache: Cache, backoff: BackoffTable) -> Wait 
     if shield and (refusal := backoff.get(shield, cache.now)):
         message = f"the API server refused to evict pod {shield.pod.key}: {refusal.message}"
         return Wait(Reason.EVICTION_REFUSED, message, due=refusal.due)
-    if rival := obstacles.last_rival:
+    if rival := obstacles.rival:
         message = f"pod {rival.pod.key} is released, has no node yet and would take the room first"
         return Wait(Reason.NO_NODE, message)
     if account := obstacles.standoff:

@@ -54,10 +54,7 @@ class Planner:
         view: WhatIf,
         findings: Findings,
         obstacles: Obstacles,
-        given: Sequence[Victim] = (),
     ) -> None:
-        """`given` are victims in any case. A draft need not list them."""
-        self._given = given
         self._request = request
         self._cache = request.cache
         self._view = view
@@ -66,16 +63,15 @@ class Planner:
         self._obstacles = obstacles
         self._entitlement = entitlement_of(request, view)
 
-    def new_set(self, *, unplanned: bool = False) -> VictimSet:
+    def new_set(self, *, is_due: bool = False) -> VictimSet:
         request, rights = self._request, self._candidates.rights
         must_free = must_displace(rights, request, self._entitlement)
         view = self._view.under()
         chosen = VictimSet(
-            view, self._candidates, request.asked, must_free, self._obstacles, unplanned=unplanned
+            view, self._candidates, request.asked, must_free, self._obstacles, is_due=is_due
         )
         if not rights.must_reach_share:
             chosen.borrowed = {account.resource for account in self._entitlement.beyond_share}
-        chosen.take_all(self._given)
         return chosen
 
     def is_acceptable(self, chosen: VictimSet) -> bool:
@@ -93,7 +89,7 @@ class Planner:
         request = self._request
         places = place(request, self._view.under(), at_once=False, within=within)
         if places is not None:
-            return (yield from self._best_of([places])) or (yield from self._elsewhere(within))
+            return (yield from self._best_of([places]))
         spec = request.gang and request.gang.spec
         if not (spec and spec.topology_required):
             return (yield from self._clear(within))
@@ -115,25 +111,6 @@ class Planner:
             key=lambda draft: [cost_of(draft.victims)] if draft.victims else [],
             default=None,
         )
-
-    def _elsewhere(self, within: NodeSet) -> Pausable[Draft | None]:
-        """On a full node it lacks more, so that borrowers of those resources may go too."""
-        request, chosen = self._request, self.new_set()
-        lacking = {level.resource for level in chosen.short_levels()}
-        rights = self._candidates.rights
-        if not request.on_nodes or lacking >= rights.by_share | rights.by_min:
-            return None
-        if len(request.workload) > 1:
-            spec = request.gang and request.gang.spec
-            ways = [] if spec and spec.topology_required else every_way(request, within)
-            return (yield from self._best_of(ways))
-        (pod_set,) = request.on_nodes
-        among = pod_set.nodes & within
-        among &= ~self._cache.nodes.named(
-            info.name for info in self._cache.nodes.with_room(among, pod_set.need)
-        )
-        best = yield from self._best_node(chosen, request.first, pod_set, among)
-        return best and Draft({request.first: best[1]}, best[0])
 
     def _clear(self, within: NodeSet) -> Pausable[Draft | None]:
         if len(self._request.workload) > 1 and (ways := every_way(self._request, within)):

@@ -5,20 +5,17 @@ from collections.abc import Callable, Hashable
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.shares import floor, runtime
 from quotagate.engine.cache.tree import Quota
-from quotagate.engine.fit.horizon import Horizons
 from quotagate.engine.fit.nodes import place
-from quotagate.engine.fit.quota import entitlement_of
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Verdict
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import is_device
-from quotagate.engine.preemption.rules import rights_of, tier_of
+from quotagate.engine.preemption.rules import rights_of
 
 
 class Prospects:
-    def __init__(self, cache: Cache, horizons: Horizons) -> None:
+    def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._horizons = horizons
         self._version = -1
         self._over: dict[tuple[str, bool], list[Quota]] = {}
         self._owing: dict[Hashable, frozenset[Quota]] = {}
@@ -26,8 +23,6 @@ class Prospects:
     def quick_look(self, verdict: Verdict) -> Callable[[], bool]:
         """For a search that has failed: a test of whether it would fail again, in the same way."""
         request = verdict.request
-        if self._loses_its_right(verdict):
-            return lambda: self._loses_its_right(verdict)
         if verdict.view.holds and (lacked := self._lacking(request)) is not None:
             rights = rights_of(request, verdict.entitlement, verdict.view)
             if not any(lacked & each.by_share or (lacked and each.displaces) for each in rights):
@@ -51,12 +46,21 @@ class Prospects:
     def owing(self, request: Request, *, by_min: bool) -> frozenset[Quota]:
         """Every quota that could lose a pod to it, and perhaps some more."""
         cache = self._cache
+        if cache.tree.pool_of(request.quota):
+            return frozenset(cache.tree.quotas.values())
+        owing = self._borrowers(request, by_min=by_min)
+        own = [level for quota in request.quotas for level in quota.path if level.priorities]
+        own = [q for q in own if q not in request.quotas or min(q.priorities) < request.priority]
+        return owing.union(own) if own else owing
+
+    def _borrowers(self, request: Request, *, by_min: bool) -> frozenset[Quota]:
+        cache = self._cache
         self._catch_up()
         # The resources that a min could cover. A flavor's covers its plain resource too.
         covered = {
             name
             for account, need in (request.needs.items() if by_min else ())
-            if account.used - account.terminating - account.planned + need <= account.min
+            if account.used - account.terminating + need <= account.min
             for name in (account.resource, cache.tree.flavored.get(account.resource))
         }
         asked = frozenset((a.resource, a.resource in covered) for a in request.needs)
@@ -66,12 +70,7 @@ class Prospects:
                 trees = (quota for quota in cache.tree.quotas.values() if quota.parent)
                 quotas += (quota for quota in trees if quota.runs_pods_without_devices)
             self._owing[asked] = frozenset(quotas)
-        owing = self._owing[asked]
-        if cache.tree.pool_of(request.quota):
-            return frozenset(cache.tree.quotas.values())
-        own = [level for quota in request.quotas for level in quota.path if level.priorities]
-        own = [q for q in own if q not in request.quotas or min(q.priorities) < request.priority]
-        return owing.union(own) if own else owing
+        return self._owing[asked]
 
     def over(self, resource: str, *, by_min: bool) -> list[Quota]:
         """Those that would be above their share of it, or their min, if no pod were leaving."""
@@ -81,21 +80,10 @@ class Prospects:
                 quota
                 for quota in self._cache.tree.quotas.values()
                 if quota.priorities and (account := quota.accounts.get(resource))
-                if (usage := account.staying + account.planned + account.terminating)
+                if (usage := account.staying + account.terminating)
                 if usage > runtime(account) or (by_min and usage > min(account.min, floor(account)))
             ]
         return self._over[resource, by_min]
-
-    def _loses_its_right(self, verdict: Verdict) -> bool:
-        """Its quota has room only through plans that its own would undo."""
-        cache, request = self._cache, verdict.request
-        if not any(account.planned for account in request.needs):
-            return False
-        tier = tier_of(request, entitlement_of(request, WhatIf(cache, *verdict.view.holds)))
-        view, own = WhatIf(cache), request.quotas
-        outranked = self._horizons.outranked(request, tier)
-        view.lift(*(n for n in outranked if own & {r.quota for r in (*n.workload, *n.victims)}))
-        return not rights_of(request, entitlement_of(request, view), view)
 
     def _lacking(self, request: Request) -> set[str] | None:
         """By the books, which count no hold. None if it lacks only nodes."""

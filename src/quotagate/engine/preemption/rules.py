@@ -10,6 +10,7 @@ A workload that does not fit may evict a pod if:
 4. it has not won room and lost it before, or else it outranks the pod's own win (`outranks`).
 
 Rule 4 is why evictions stop: docs/reclaim.md has the argument.
+It may also cancel the nominations that it outranks, and take their victims (`outranked`).
 """
 
 import math
@@ -20,7 +21,8 @@ from typing import NamedTuple
 from quotagate.engine.cache.accounts import Account, ByAccount
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import PodRecord, State
-from quotagate.engine.cache.shares import floor, runtime
+from quotagate.engine.cache.reservations import Nomination
+from quotagate.engine.cache.shares import floor, runtime, tie_under
 from quotagate.engine.cache.wins import Rank, Tier
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Entitlement
@@ -55,8 +57,36 @@ def can_be_evicted(cache: Cache, record: PodRecord, *, is_uncovered: bool = Fals
         and record.state <= State.BOUND
         and record.is_managed
         and not record.quota.outside
-        and record not in cache.reservations
+        and record not in cache.assumed
     )
+
+
+def is_uncovered(request: Request, rights: Rights, record: PodRecord) -> bool:
+    """No min covers what it is in the way with, so it gives way even if it is non-preemptible."""
+    if rights.for_devices and record.is_unlimited:
+        return True
+    return bool(request.cache.tree.pools) and trespasses(request, record)
+
+
+def is_stray(rights: Rights, record: PodRecord) -> bool:
+    """Released with no node, and with no quota to win one by. It gives way in its own quota too."""
+    return rights.for_devices and record.slot is None and record.is_unlimited
+
+
+def may_displace(rights: Rights, record: PodRecord) -> bool:
+    """For a pod of the workload's own quota."""
+    return record.pod.priority < rights.displaces_below or is_stray(rights, record)
+
+
+def lacked_on_a_node(rights: Rights, short: Collection[str], asked: Collection[str]) -> list[str]:
+    """The resources whose borrowers may be evicted, given what the node is short of."""
+    if short and not any(resource in asked for resource in short):
+        # It lacks only what quotas do not count, such as a pod slot: any borrower may make way.
+        return list(asked)
+    if short and rights.for_devices:
+        # Nor does a borrower of devices keep them by taking the node's cores as well.
+        return [*short, *filter(is_device, asked)]
+    return list(short)
 
 
 def tier_of(request: Request, entitlement: Entitlement) -> Tier:
@@ -90,22 +120,27 @@ def rights_of(request: Request, entitlement: Entitlement, view: WhatIf) -> list[
         reclaims = reclaims and not record.quota.is_unsettled
         displaces = displaces and record.pod.may_displace
         lowest = min((lowest, *record.quota.priorities))
-    tier, rights = tier_of(request, entitlement), []
-    if reclaims and tier < Tier.NONE and (policy.lends_leftovers or not entitlement.beyond_share):
-        within_min = _within(request, view, entitlement, of_min=True)
-        of_min = policy.reclaim == "min"
-        by_share = within_min if of_min else _within(request, view, entitlement, of_min=False)
-        if by_share and not (of_min and tier > Tier.SCARCE_MIN and _asks_for_devices(request)):
-            rights.append(Rights(by_share))
-        # Shares know nothing of nodes or disruption budgets, so a min reaches further.
-        if tier <= Tier.SCARCE_MIN and within_min:
-            for_devices = request.quota.limits_a_device(within_min)
-            rights.append(Rights(by_share, within_min, for_devices=for_devices))
+    rights = _rights_to_reclaim(request, entitlement, view) if reclaims else []
     if displaces and lowest < (priority := request.priority):
         rights.append(Rights(displaces_below=priority, must_reach_share=not policy.lends_leftovers))
         if reclaims and policy.reclaim == "share":
             everything = frozenset(account.resource for account in request.needs)
             rights.append(Rights(everything, displaces_below=priority, must_reach_share=True))
+    return rights
+
+
+def _rights_to_reclaim(request: Request, entitlement: Entitlement, view: WhatIf) -> list[Rights]:
+    policy, tier, rights = request.cache.policy, tier_of(request, entitlement), []
+    if tier is Tier.NONE or (entitlement.beyond_share and not policy.lends_leftovers):
+        return []
+    within_min, of_min = _within(request, view, entitlement, of_min=True), policy.reclaim == "min"
+    by_share = within_min if of_min else _within(request, view, entitlement, of_min=False)
+    if by_share and not (of_min and tier > Tier.SCARCE_MIN and _asks_for_devices(request)):
+        rights.append(Rights(by_share))
+    # Shares know nothing of nodes or disruption budgets, so a min reaches further.
+    if tier <= Tier.SCARCE_MIN and within_min:
+        for_devices = request.quota.limits_a_device(within_min)
+        rights.append(Rights(by_share, within_min, for_devices=for_devices))
     return rights
 
 
@@ -117,60 +152,71 @@ def must_displace(rights: Rights, request: Request, entitlement: Entitlement) ->
     }
 
 
+class Core(NamedTuple):
+    """What a victim would come back with: for a gang, its minimum."""
+
+    amounts: tuple[tuple[Account, int], ...]
+    holds_devices: bool
+    has_a_node: bool
+
+
 class Judge:
     """Weighs victims of other quotas, in a view from which all of the victims are gone."""
 
-    def __init__(self, view: WhatIf, rights: Rights, asked: ByAccount, *, unplanned: bool) -> None:
+    def __init__(self, view: WhatIf, rights: Rights, asked: ByAccount, *, is_due: bool) -> None:
         self._view = view
         self._rights = rights
         self._asked = asked
         self._flavored = view.cache.tree.flavored
-        # Whether the victims of later plans count as staying, as they do when a plan is due.
-        self._unplanned = unplanned
+        # A new plan leaves other plans what they are owed. One that is due comes before them.
+        self._after_plans = not is_due
 
-    def owes(self, core: ByAccount, lacking: Collection[str], *, holds_devices: bool) -> bool:
-        """Whether a victim that came back with `core` would be borrowing something in `lacking`."""
-        if self._rights.for_devices and not holds_devices and not self._is_within_min(core):
+    def owes(self, core: Core, lacking: Collection[str]) -> bool:
+        """Whether the victim, if it came back, would be borrowing something in `lacking`."""
+        if self._rights.for_devices and not core.holds_devices and not self._is_within_min(core):
             return True
+        amounts = dict(core.amounts)
         guaranteed = {
             self._flavored[account.resource]
-            for account, amount in core.items()
-            if account.resource in self._flavored and not self._above(account, amount, "min")
+            for account, amount in core.amounts
+            if account.resource in self._flavored and not self._above(core, account, amount, "min")
         }
-        for account, amount in core.items():
+        for account, amount in core.amounts:
             resource, plain = account.resource, self._flavored.get(account.resource)
             if resource not in lacking or resource in guaranteed:
                 continue
-            if resource in self._rights.by_min and self._above(account, amount, "min"):
+            if resource in self._rights.by_min and self._above(core, account, amount, "min"):
                 return True
-            if resource in self._rights.by_share and self._above(account, amount, "share"):
+            if resource in self._rights.by_share and self._above(core, account, amount, "share"):
                 # Only a flavor's min, and not a share of it, beats the victim's own plain min.
-                others = (a for a in core if a.resource == plain and a.quota == account.quota)
-                if all(self._usage(other) + core[other] > other.min for other in others):
+                others = (a for a in amounts if a.resource == plain and a.quota == account.quota)
+                if all(self._usage(core, other) + amounts[other] > other.min for other in others):
                     return True
         return False
 
-    def standoff(self, core: ByAccount, borrowed: Collection[str]) -> Account | None:
-        """The account by which a victim, on coming back, could reclaim what the owner borrows."""
-        for account, amount in core.items():
-            if account.resource in borrowed and self._usage(account) + amount <= runtime(account):
+    def standoff(self, core: Core, borrowed: Collection[str]) -> Account | None:
+        """The account by which a victim, on coming back, could reclaim what is borrowed for it."""
+        for account, amount in core.amounts:
+            usage = self._view.certain_usage_of(account, after_plans=self._after_plans)
+            if account.resource in borrowed and usage + amount <= runtime(account):
                 return account
         return None
 
-    def levels_read(self, core: ByAccount) -> Iterator[Account]:
+    def levels_read(self, core: Core) -> Iterator[Account]:
         """Those whose usage `owes` depends on."""
-        for account in core:
+        for account, _ in core.amounts:
             yield account
             yield from takewhile(lambda level: level not in self._asked, account.levels[1:])
 
-    def _is_within_min(self, core: ByAccount) -> bool:
-        return bool(core) and not any(self._above(a, amount, "min") for a, amount in core.items())
+    def _is_within_min(self, core: Core) -> bool:
+        above = (self._above(core, account, amount, "min") for account, amount in core.amounts)
+        return bool(core.amounts) and not any(above)
 
-    def _above(self, account: Account, core: int, bound: str) -> bool:
-        """At every level below the one shared with the owner: a subtree protects its pods."""
+    def _above(self, core: Core, account: Account, amount: int, bound: str) -> bool:
+        """At every level below the one shared with the preemptor: a subtree protects its pods."""
         if account in self._asked:
             # An ancestor's own pods have no share apart from their children's.
-            usage = self._usage(account) + core + self._asked[account]
+            usage = self._usage(core, account) + amount + self._asked[account]
             return bound == "share" and usage > runtime(account)
         for level in account.levels[:-1]:
             if level in self._asked:
@@ -180,12 +226,24 @@ class Judge:
                 limit = max(runtime(level), floor(level))
             else:
                 limit = floor(level) if level.resource in self._flavored else level.min
-            if self._usage(level) + core <= limit:
+            excess = self._usage(core, level) + amount - limit
+            if excess <= 0 or (excess == 1 and bound == "share" and self._is_a_tie(level)):
                 return False
         return True
 
-    def _usage(self, level: Account) -> int:
-        return self._view.usage_of(level) + (level.planned if self._unplanned else 0)
+    def _is_a_tie(self, level: Account) -> bool:
+        """Whether only the order of their names gave this unit to the preemptor's side."""
+        if level.parent not in self._asked or level not in (tie := tie_under(level)).losers:
+            return False
+        return any(
+            self._view.usage_of(winner) + self._asked[winner] >= runtime(winner)
+            for winner in tie.winners.intersection(self._asked)
+        )
+
+    def _usage(self, core: Core, level: Account) -> int:
+        """Pods that have long had no node make no running pod of their quota a borrower."""
+        usage = self._view.certain_usage_of(level, after_plans=self._after_plans)
+        return usage - self._view.overdue_of(level) if core.has_a_node else usage
 
 
 def outranks(request: Request, tier: Tier, won: Rank | None) -> bool:
@@ -193,6 +251,34 @@ def outranks(request: Request, tier: Tier, won: Rank | None) -> bool:
     if won is None or (tier, -request.priority) < won:
         return True
     return not any(map(request.cache.wins.has_lost, request.workload))
+
+
+def outranked(request: Request, tier: Tier) -> list[Nomination]:
+    """The nominations that give way to this workload: of a worse tier, or behind it in its quota.
+
+    One that was evicted takes over no winner's room, or that could go round for ever.
+    """
+    cache = request.cache
+    takes_over = not cache.wins.was_evicted(request.first)
+    found = [
+        nomination
+        for worse, nominations in cache.reservations.by_tier.items()
+        if worse > tier
+        for nomination in nominations
+        if not nomination.has_evicted or (takes_over and nomination.can_give_way(cache.now))
+    ]
+    if request.first.calls_in_loans:
+        # It asks for what its quota's pods leave, so it takes nothing from them.
+        found = [each for each in found if each.quota is not request.quota]
+    else:
+        own = cache.reservations.by_quota.get(request.quota, ())
+        found += (each for each in own if _is_behind(each, request, tier))
+    return list(dict.fromkeys(each for plan in found for each in (plan, *plan.joiners)))
+
+
+def _is_behind(nomination: Nomination, request: Request, tier: Tier) -> bool:
+    is_lower = nomination.tier == tier and nomination.priority < request.priority
+    return nomination.is_planned and (is_lower or nomination.workload[0].calls_in_loans)
 
 
 def trespasses(request: Request, record: PodRecord) -> bool:

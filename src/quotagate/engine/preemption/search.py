@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from quotagate.engine.cache.accounts import ByAccount
 from quotagate.engine.preemption.candidates import Candidate, Candidates
@@ -18,6 +18,24 @@ _WINDOW = 32
 # Dead ends that are tried for an answer, and for a better one once one is known.
 _THOROUGH = 400
 _POLISH = 12
+
+
+class Steps(Generic[_Result]):
+    """Pausable work, for a caller that has something to do at each pause."""
+
+    result: _Result
+
+    def __init__(self, work: Pausable[_Result]) -> None:
+        self._work = work
+        self.count = 0
+
+    def __iter__(self) -> Iterator[None]:
+        for pause in self._keeping_result():
+            self.count += 1
+            yield pause
+
+    def _keeping_result(self) -> Iterator[None]:
+        self.result = yield from self._work
 
 
 class Found(NamedTuple):

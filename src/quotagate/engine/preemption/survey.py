@@ -50,13 +50,7 @@ def _estimate(
     for harm, ground, on_node, priority, age, _, record in _cheapest_first(view, candidates, infos):
         if not candidates.is_available(record):
             continue
-        requests, helps, is_enough = record.requests, False, True
-        for resource, gap in gaps.items():
-            if gap > 0:
-                freed = 1 if resource == "pods" else requests.get(resource, 0)
-                gaps[resource] = gap - freed
-                helps, is_enough = helps or freed > 0, is_enough and freed >= gap
-        if not helps:
+        if not _narrow(gaps, record.requests):
             continue
         count = 1
         if gang := record.pod.gang and view.cache.gangs.of(record):
@@ -67,9 +61,20 @@ def _estimate(
         work += count * (age + 1) * size if on_node else 0
         evicted += count
         harmed += bool(harm and count)
-        if is_enough:
+        if not gaps:
             return Cost(Preference(harm, ground, on_node, priority), harmed, work, evicted)
     return None
+
+
+def _narrow(gaps: dict[str, int], requests: Amounts) -> bool:
+    """Takes off what one pod frees, and drops the gaps that it closes. False if that is nothing."""
+    helps = False
+    for resource in list(gaps):
+        if freed := 1 if resource == "pods" else requests.get(resource, 0):
+            helps, gaps[resource] = True, gaps[resource] - freed
+            if gaps[resource] <= 0:
+                del gaps[resource]
+    return helps
 
 
 def _cheapest_first(

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from quotagate.engine.model.policy import TIME_TO_STOP
 
+# Victims that are gone this long after the plan is due count as equally quick.
+PROMPT = 60
+
 
 class Times(NamedTuple):
     # The reclaim delay, and when it is over for this workload.
@@ -21,8 +24,6 @@ class Timing(NamedTuple):
     # The reclaim deadline: grace periods are cut to the horizon, and from this time on, which is
     # `TIME_TO_STOP` before that, disruption budgets are overruled.
     forced_at: float | None = None
-    # Whether room that is held for later than the horizon counts as taken already.
-    cautious: bool = False
     spares_fragile: bool = False
 
     @property

@@ -10,17 +10,14 @@ from quotagate.engine.cache.gangs import Gang
 from quotagate.engine.cache.pods import PodRecord, Workload
 from quotagate.engine.fit.filters import Conflict, conflicts
 from quotagate.engine.fit.whatif import Load, WhatIf
-from quotagate.engine.model.amounts import Amounts, count_in, is_device
+from quotagate.engine.model.amounts import Amounts, count_in
 from quotagate.engine.model.objects import Role
 from quotagate.engine.preemption.candidates import Candidate, Candidates, Preference, spare_members
 from quotagate.engine.preemption.obstacles import Obstacles
-from quotagate.engine.preemption.rules import Judge
+from quotagate.engine.preemption.rules import Core, Judge, lacked_on_a_node
 
 # Among what a node is short of: how many pods must go for rules among pods to be met.
 PEERS = "(peers)"
-
-# What a victim would come back with, and whether it holds devices.
-_Core = tuple[tuple[tuple[Account, int], ...], bool]
 
 
 class Victim:
@@ -73,7 +70,7 @@ class VictimSet:
         must_free: ByAccount,
         obstacles: Obstacles,
         *,
-        unplanned: bool = False,
+        is_due: bool = False,
     ) -> None:
         self.view = view
         self.obstacles = obstacles
@@ -81,41 +78,37 @@ class VictimSet:
         self.victims: dict[Victim, list[Victim]] = {}
         self.victim_of: dict[PodRecord, Victim] = {}
         self.taken: dict[Candidate, int] = {}
-        # What the owner is beyond its share of.
+        # What the preemptor is beyond its share of.
         self.borrowed: set[str] = set()
         self.minds_peers = False
         self._candidates = candidates
         self._asked = asked
         self._targets = {a: view.usage_of(a) - amount for a, amount in must_free.items()}
-        self._judge = Judge(view, candidates.rights, asked, unplanned=unplanned)
+        self._judge = Judge(view, candidates.rights, asked, is_due=is_due)
         self._flavors = {a.resource: view.cache.tree.flavored.get(a.resource) for a in asked}
-        # What the owner lacks. Nobody is evicted for holding too much of anything else.
+        # What the preemptor lacks. Nobody is evicted for holding too much of anything else.
         self._lacking = dict.fromkeys(
             self._with_flavors(a.resource for a in self.short_levels()), 1
         )
         self.lacking = frozenset(self._lacking)
         self._lacked_by: dict[PodRecord, list[str]] = {}
-        self._cores: dict[_Core, int] = {}
+        self._cores: dict[Core, int] = {}
         # The cores to judge, and the others under each level whose usage their verdict rests on.
-        self._doubted: set[_Core] = set()
-        self._judged_by: dict[Account, set[_Core]] = {}
+        self._doubted: set[Core] = set()
+        self._judged_by: dict[Account, set[Core]] = {}
         self._premises: object = None
         self._shielded: dict[Candidate, int] = {}
         self._spent: dict[BudgetKey, int] = {}
         self._thinned: dict[tuple[Gang, Role], int] = {}
 
     def place(self, record: PodRecord, node: str, need: Amounts) -> bool:
-        """Put one of the owner's pods on a node. Returns whether that node lacks room for it."""
+        """Put one of the preemptor's pods on a node. Returns whether that lacks room for it."""
         self.view.place(record, node, need)
         self.minds_peers = self.minds_peers or self.view.cache.peers.concerns(record.pod)
         short = self.short_on(node)
-        lacking = self._with_flavors(short)
-        if short and not any(resource in self._flavors for resource in short):
-            # It lacks only what quotas do not count, such as a pod slot: any borrower may make way.
-            lacking = list(self._flavors)
-        elif short and self._candidates.rights.for_devices:
-            # Nor does a borrower of devices keep them by taking the node's cores as well.
-            lacking = self._with_flavors([*short, *filter(is_device, self._flavors)])
+        lacking = self._with_flavors(
+            lacked_on_a_node(self._candidates.rights, short, self._flavors)
+        )
         self._count_lacking(lacking, 1)
         self._lacked_by[record] = lacking
         return bool(short)
@@ -169,7 +162,7 @@ class VictimSet:
         self.victim_of.update(dict.fromkeys(victim.records, victim))
         self.view.remove(victim.load)
         self._count(victim.candidate, 1)
-        self._doubted.add(_core_of(victim.candidate))
+        self._doubted.add(victim.candidate.core)
         for account in victim.load.charge:
             for level in account.levels:
                 self._doubted.update(self._judged_by.pop(level, ()))
@@ -229,8 +222,9 @@ class VictimSet:
         """A quick look, before it is taken: its quota owes nothing as it is, or has a standoff."""
         if candidate.own or candidate.trespasser or candidate.whole_gang:
             return False
-        as_it_is, lacking = dict.fromkeys(candidate.core, 0), self.lacking
-        if not self._judge.owes(as_it_is, lacking, holds_devices=candidate.holds_devices):
+        core, lacking = candidate.core, self.lacking
+        as_it_is = core._replace(amounts=tuple((account, 0) for account, _ in core.amounts))
+        if not self._judge.owes(as_it_is, lacking):
             return True
         if account := self._judge.standoff(as_it_is, self.borrowed & lacking):
             self.obstacles.standoff = account
@@ -238,16 +232,20 @@ class VictimSet:
 
     def is_permitted(self) -> bool:
         """Whether all of the victims may be evicted. If so, any subset of them may."""
-        obstacles, budgets = self.obstacles, self.view.cache.budgets
         lacking = self.lacking
         if not self._all_owe(lacking):
             return False
         if any(count > spare_members(*role) for role, count in self._thinned.items()):
             return False
-        for core, _ in self._cores if (borrowed := self.borrowed & lacking) else ():
-            if account := self._judge.standoff(dict(core), borrowed):
-                obstacles.standoff = account
-                return False
+        if borrowed := self.borrowed & lacking:
+            for core in self._cores:
+                if account := self._judge.standoff(core, borrowed):
+                    self.obstacles.standoff = account
+                    return False
+        return self._is_within_budgets()
+
+    def _is_within_budgets(self) -> bool:
+        obstacles, budgets = self.obstacles, self.view.cache.budgets
         shielded = list(self._shielded)
         overspent = [key for key, count in self._spent.items() if count > budgets.left(key)]
         if self._candidates.timing.forced and (shielded or overspent):
@@ -264,13 +262,13 @@ class VictimSet:
         """A gang has hundreds of victims, so a core is judged again only if its usage fell."""
         if (premises := (lacking, self.view.cache.version)) != self._premises:
             self._premises, self._doubted = premises, set(self._cores)
-        for key in list(self._doubted):
-            if key in self._cores:
-                if not self._judge.owes(core := dict(key[0]), lacking, holds_devices=key[1]):
+        for core in list(self._doubted):
+            if core in self._cores:
+                if not self._judge.owes(core, lacking):
                     return False
                 for level in self._judge.levels_read(core):
-                    self._judged_by.setdefault(level, set()).add(key)
-            self._doubted.remove(key)
+                    self._judged_by.setdefault(level, set()).add(core)
+            self._doubted.remove(core)
         return True
 
     def is_shielded(self) -> bool:
@@ -293,17 +291,13 @@ class VictimSet:
     def _count(self, candidate: Candidate, sign: int) -> None:
         count_in(self.taken, candidate, sign)
         if not (candidate.own or candidate.trespasser):
-            count_in(self._cores, _core_of(candidate), sign)
+            count_in(self._cores, candidate.core, sign)
         if candidate.shield is not None:
             count_in(self._shielded, candidate, sign)
         if candidate.elastic_in is not None:
             count_in(self._thinned, candidate.elastic_in, sign)
         for key in candidate.budgets:
             count_in(self._spent, key, sign)
-
-
-def _core_of(candidate: Candidate) -> _Core:
-    return tuple(candidate.core.items()), candidate.holds_devices
 
 
 def _keeps_budgets(candidate: Candidate) -> bool:

@@ -1,33 +1,35 @@
-"""Room that is held for a starving workload as pods end by themselves. It evicts nobody."""
+"""Gathering reservations: room held for a starving workload as pods end by themselves.
+
+A quota has one hold at most, which binds the workloads behind it there. Holds that lack the same
+room stand in one line, and the first of a line binds every borrower too.
+"""
 
 from collections.abc import Hashable, Iterable
 
-from quotagate.engine.cache.accounts import ByAccount
 from quotagate.engine.cache.cluster import Cache
-from quotagate.engine.cache.nominations import Overlay
 from quotagate.engine.cache.pods import PodRecord
+from quotagate.engine.cache.reservations import Overlay, Reservation
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.cache.tree import Quota
-from quotagate.engine.cache.wins import Tier
 from quotagate.engine.fit.estimate import STARTING
+from quotagate.engine.fit.nodes import Places
+from quotagate.engine.fit.request import Request
 from quotagate.engine.model.amounts import add_to
-from quotagate.engine.queue.waiters import Waiter
+from quotagate.engine.model.decisions import Binds, ReservationState
+from quotagate.engine.queue.waiters import Lack, Waiter
+
+LONGEST_HOLD = 24 * 3600
 
 
-class Hold(Overlay):
-    """It binds the workloads behind it in its quota and, while it is wide, every borrower."""
-
-    def __init__(
-        self, waiter: Waiter, asked: ByAccount, lacks: Hashable, tier: Tier, ends: float
-    ) -> None:
-        super().__init__()
+class Hold(Reservation):
+    def __init__(self, waiter: Waiter, lack: Lack, ends: float) -> None:
+        super().__init__(ReservationState.GATHERING, {}, lack.tier)
+        self.binds = Binds.OWN_QUEUE
         self.waiter = waiter
-        self.levels = self.usage = asked
-        # Of the holds that lack the same, the oldest is wide. None if its own max is in the way.
-        self.lacks = lacks
+        self.line = lack.line
+        self.room = Overlay()
+        self.room.levels = self.room.usage = lack.asked
         self.ends = ends
-        # How well its quota covered it at the last look.
-        self.tier = tier
         # When run-time limits say that the room will be there. Work that ends by then may use it.
         self.starts_by: float | None = None
         # Something has happened that may have moved that time.
@@ -35,87 +37,113 @@ class Hold(Overlay):
         # The start times that follow from that in its quota, and what they were worked out from.
         self.timed: tuple[Hashable, dict[PodRecord, float]] = (None, {})
 
+    def hold_nodes(self, request: Request, places: Places) -> None:
+        self.nodes, self.room.nodes = dict(places), {}
+        for pod_set in request.on_nodes:
+            for record in filter(places.__contains__, pod_set.pods):
+                add_to(self.room.nodes.setdefault(places[record], {}), pod_set.need)
+
 
 class Holds:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
+        self._table = cache.reservations
         self.of_quota: dict[Quota, Hold] = {}
-        cache.held_in = self.of_quota
         # Oldest first.
-        self.wide: dict[Hold, None] = {}
+        self.against_borrowers: dict[Hold, None] = {}
+        # When a waiter is next looked at: for its hold to begin, or for its start time.
         self.timers: Timers[Waiter] = Timers()
-        # Waiters that still lacked room when their quota's hold ran out, and when. Oldest first.
-        self.lapsed: dict[Waiter, float] = {}
-        self._lacking: dict[Hashable, dict[Hold, None]] = {}
+        self._lines: dict[Hashable, dict[Hold, None]] = {}
+        # The waiters that back off for a day, and since when. Oldest first.
+        self._backoffs: dict[Waiter, float] = {}
 
     def add(self, hold: Hold) -> None:
-        self.of_quota[hold.waiter.quota] = hold.waiter.hold = hold
-        self.timers.set(hold.waiter, hold.ends)
-        if hold.lacks is not None:
-            self._lacking.setdefault(hold.lacks, {})[hold] = None
-
-    def renew(self, taken_since: float) -> None:
-        """Room that was taken since then is free. A hold that ran out later may now get further."""
-        while self.lapsed and next(reversed(self.lapsed.values())) > taken_since:
-            waiter = self.lapsed.popitem()[0]
-            self.timers.no_later_than(waiter, max(waiter.holds_after, self._cache.now))
-
-    def is_free(self, lacks: Hashable) -> bool:
-        return lacks not in self._lacking
-
-    def lacking(self, lacks: Hashable) -> Iterable[Hold]:
-        return self._lacking.get(lacks, ())
-
-    def is_next(self, hold: Hold) -> bool:
-        """Whether it may become wide."""
-        return hold not in self.wide and next(iter(self.lacking(hold.lacks)), None) is hold
-
-    def widen(self, hold: Hold) -> None:
-        self.wide[hold] = None
-        if hold.starts_by is not None:
-            self._cache.signal(self)
-        self._cache.held_from_borrowers = merged(self.wide)
+        quota = hold.waiter.quota
+        self.of_quota[quota] = hold.waiter.hold = hold
+        self.timers.set(hold.waiter, None)
+        self._table.add(hold, hold.ends)
+        self._table.against_own_queue[quota] = hold.room
+        if hold.line is not None:
+            self._lines.setdefault(hold.line, {})[hold] = None
 
     def remove(self, hold: Hold, *, is_alone: bool) -> Hold | None:
-        """Returns the hold that may become wide in its place. `is_alone`: in its quota's queue."""
+        """Returns the next in its line, if its turn has come. `is_alone`: in its quota's queue."""
         cache, waiter = self._cache, hold.waiter
-        del self.of_quota[waiter.quota]
+        del self.of_quota[waiter.quota], self._table.against_own_queue[waiter.quota]
         waiter.hold = None
-        self.timers.set(waiter, None)
-        if hold in self.wide or not is_alone:
+        self._table.remove(hold)
+        if hold.binds is Binds.BORROWERS or not is_alone:
             cache.signal(hold)
             cache.signal(waiter.quota)
-        if hold in self.wide:
-            del self.wide[hold]
-            cache.held_from_borrowers = merged(self.wide)
-            cache.nodes.gained |= cache.nodes.named(hold.nodes)
-            for name in {level.quota for level in hold.levels} & cache.tree.quotas.keys():
+        if hold.binds is Binds.BORROWERS:
+            del self.against_borrowers[hold]
+            self._table.against_borrowers = merged(self.against_borrowers)
+            cache.nodes.gained |= cache.nodes.named(hold.room.nodes)
+            for name in {level.quota for level in hold.room.levels} & cache.tree.quotas.keys():
                 cache.tree.touch(cache.tree.quotas[name or ""])
-        if hold.lacks is None:
+        if hold.line is None:
             return None
-        line = self._lacking[hold.lacks]
+        line = self._lines[hold.line]
         del line[hold]
         if not line:
-            del self._lacking[hold.lacks]
+            del self._lines[hold.line]
         first = next(iter(line), None)
-        return first if first and self.is_next(first) else None
+        return first if first and self.has_its_turn(first) else None
+
+    def in_line(self, line: Hashable) -> Iterable[Hold]:
+        return self._lines.get(line, ())
+
+    def has_its_turn(self, hold: Hold) -> bool:
+        """It is first in its line, and binds no borrowers yet."""
+        return hold.binds is Binds.OWN_QUEUE and next(iter(self.in_line(hold.line)), None) is hold
+
+    def bind_borrowers(self, hold: Hold) -> None:
+        hold.binds, self.against_borrowers[hold] = Binds.BORROWERS, None
+        if hold.starts_by is not None:
+            self._cache.signal(self)
+        self._table.against_borrowers = merged(self.against_borrowers)
 
     def binding(self, waiter: Waiter, *, at_once: bool = True) -> tuple[list[Hold], list[Hold]]:
         """The holds that it must respect in any case, and those that it must if it borrows."""
         # A plan that has evicted nobody yet is no leave to start in held room instead.
-        is_planning = waiter.nomination and waiter.nomination.due is not None
+        is_planning = waiter.nomination and waiter.nomination.is_planned
         if not self.of_quota or (waiter.under_way and not is_planning):
             return [], []
         own = self.of_quota.get(waiter.quota)
         ahead = [own] if own and own.waiter.order < waiter.order else []
         others = []
-        for hold in self.wide:
+        for hold in self.against_borrowers:
             if hold is waiter.hold:
                 break
-            others += [hold] if hold is not own else []
+            if hold is not own:
+                others.append(hold)
         if not at_once or (ends := self._end_of(waiter)) is None:
             return ahead, others
         return _not_backfilled(ahead, ends), _not_backfilled(others, ends)
+
+    # After a hold has expired, another would only keep room idle until something has changed.
+
+    def begins(self, waiter: Waiter) -> float:
+        """When room may next be held for it."""
+        begins = max(waiter.stalled_since + self._cache.policy.hold_after, waiter.holds_after)
+        backoff = self._backoffs.get(waiter)
+        return begins if backoff is None else max(begins, backoff + LONGEST_HOLD)
+
+    def back_off(self, waiter: Waiter, shortest: float, *, lacks_room: bool) -> None:
+        """For that long or, if its room is not there, for a day unless that is shortened."""
+        waiter.holds_after = max(waiter.holds_after, self._cache.now + shortest)
+        self.end_backoff(waiter)
+        if lacks_room:
+            self._backoffs[waiter] = self._cache.now
+
+    def shorten_backoffs(self, taken_since: float) -> None:
+        """Room that was taken since then is free. A hold that expired later may now get further."""
+        while self._backoffs and next(reversed(self._backoffs.values())) > taken_since:
+            waiter = self._backoffs.popitem()[0]
+            self.timers.no_later_than(waiter, max(waiter.holds_after, self._cache.now))
+
+    def end_backoff(self, waiter: Waiter) -> None:
+        self._backoffs.pop(waiter, None)
 
     def _end_of(self, waiter: Waiter) -> float | None:
         """When its room would be free again if it started now."""
@@ -135,8 +163,8 @@ def merged(holds: Iterable[Hold]) -> Overlay:
     """Without their usage: that counts only in a hold's own quota."""
     overlay = Overlay()
     for hold in holds:
-        for level, amount in hold.levels.items():
+        for level, amount in hold.room.levels.items():
             overlay.levels[level] = overlay.levels.get(level, 0) + amount
-        for node, need in hold.nodes.items():
+        for node, need in hold.room.nodes.items():
             add_to(overlay.nodes.setdefault(node, {}), need)
     return overlay

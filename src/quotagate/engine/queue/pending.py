@@ -1,11 +1,13 @@
 """The queue: who waits in each quota, in which order, and what `fit` says of each."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from itertools import count
 from typing import NamedTuple
 
+from quotagate.engine.cache.accounts import Account
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import Member, PodRecord, State, Workload
+from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.fit.admission import fit
@@ -64,8 +66,6 @@ class Queue:
         self.waiting: dict[Quota, dict[PodRecord, None]] = {}
         self.lineups: dict[str, Lineup] = {}
         self.gang_timers: Timers[str] = Timers()
-        # When each nomination is next looked at.
-        self.reviews: Timers[Waiter] = Timers()
         # The names of the quotas whose waiting pods may have other reasons now.
         self.reconsidered: set[str] = set()
         self._rejected: dict[PodRecord, Signature] = {}
@@ -123,10 +123,11 @@ class Queue:
         if not self.has(waiter):
             return
         if nomination := waiter.nomination:
+            for joiner in list(nomination.joiners):
+                self.cancel(joiner)
             cache.end_nomination(nomination)
         self.end_hold(waiter)
         self.wakeups.remove(waiter)
-        self.reviews.set(waiter, None)
         for record in waiter.records:
             del self.filed[record]
             cache.changes.pods[record] = None
@@ -139,16 +140,25 @@ class Queue:
             self._member_turns.pop(quota, None)
             self.wakeups.set_turn(quota, None)
 
+    def cancel(self, nomination: Nomination) -> None:
+        if self.is_current(nomination):
+            self.dissolve(self.filed[nomination.workload[0]].waiter)
+
+    def is_current(self, nomination: Nomination) -> bool:
+        """Whether its workload still has the waiter that was set apart for it."""
+        filed = self.filed.get(nomination.workload[0])
+        return filed is not None and filed.waiter.together == nomination.workload
+
     def has(self, waiter: Waiter) -> bool:
         return self.waiters.get(waiter.quota, {}).get(waiter.key) is waiter
 
     def end_hold(self, waiter: Waiter) -> None:
         self.holds.timers.set(waiter, None)
-        self.holds.lapsed.pop(waiter, None)
-        waiter.to_hold = None
+        self.holds.end_backoff(waiter)
+        waiter.lack = None
         is_alone = len(self.waiters.get(waiter.quota, ())) < 2
-        if waiter.hold and (heir := self.holds.remove(waiter.hold, is_alone=is_alone)):
-            self.wakeups.wake(heir.waiter)
+        if waiter.hold and (next_in_line := self.holds.remove(waiter.hold, is_alone=is_alone)):
+            self.wakeups.wake(next_in_line.waiter)
 
     def reorder(self, waiter: Waiter) -> None:
         priority, age, number = self.filed[waiter.workload[0]].order
@@ -165,23 +175,23 @@ class Queue:
     def take_turn(self, waiter: Waiter) -> None:
         """It has had a start, so its quota and its member go to the back among their equals."""
         number = next(self._numbers)
-        self.rank(waiter.quota, number)
+        self.update_turn(waiter.quota, number)
         for member in waiter.members[:1]:
             self._member_turns.setdefault(waiter.quota, {})[member] = number
 
     def doubt_start_times(self, quota: Quota) -> None:
         """A pod of this quota has taken room, which may have been promised to another."""
-        for hold in filter(None, (*self.holds.wide, self.holds.of_quota.get(quota))):
+        for hold in filter(None, (*self.holds.against_borrowers, self.holds.of_quota.get(quota))):
             if hold.starts_by is not None:
                 hold.is_outdated = True
                 if hold.waiter.buckets:
                     self.wakeups.wake(hold.waiter)
 
-    def rank(self, quota: Quota, number: int | None = None) -> None:
+    def update_turn(self, quota: Quota, number: int | None = None) -> None:
         turn, flavored = self.wakeups.turn_of(quota), self.cache.tree.flavored
         number = number or (turn[1] if turn else next(self._numbers))
         fullness = [
-            (account.staying - account.min) / (account.weight or 1e-9)
+            _fullness(account)
             for resource, account in quota.accounts.items()
             if resource not in flavored
         ]
@@ -191,20 +201,20 @@ class Queue:
         """`fit`, with the holds that bind this waiter, and without what is held for itself."""
         cache, workload = self.cache, waiter.workload
         own, wide = self.holds.binding(waiter)
-        view = WhatIf(cache, *own)
+        view = WhatIf(cache, *[hold.room for hold in own])
         if nomination := waiter.nomination:
             view.lift(nomination)
         if waiter.replaces and not waiter.is_doomed:
             view.remove(Load(filter(cache.ledger.has, waiter.replaces)))
-        is_usual = not waiter.under_way and len(wide) == len(self.holds.wide)
-        for_loans = cache.held_from_borrowers if is_usual else merged(wide)
+        is_usual = not waiter.under_way and len(wide) == len(self.holds.against_borrowers)
+        for_loans = cache.reservations.against_borrowers if is_usual else merged(wide)
         gang = workload[0].gang_key or ""
         is_barred = gang and self.backoff.get(GangTimedOut(gang, True), cache.now)
         may_grow = not (is_barred or nomination)
         verdict = fit(workload, view, for_loans=for_loans, may_grow=may_grow)
         signals: list[Hashable] = [*own, *(() if is_usual else wide)]
         if isinstance(verdict, Assignment) and (doubtful := self.doubtful_room(verdict)):
-            verdict = fit(workload, view.under(*doubtful), for_loans=for_loans, may_grow=may_grow)
+            verdict = fit(workload, view.under(doubtful), for_loans=for_loans, may_grow=may_grow)
             signals.append(cache.leaving)
         if self.backoff.entries and (key := self._backed_off(waiter)):
             wait = self.backoff.entries[key].wait
@@ -213,36 +223,40 @@ class Queue:
             return verdict
         if own and (behind := self._behind_hold(waiter, verdict)):
             return verdict._replace(thresholds=(behind,))
-        signals += [cache.leaving] if waiter.is_doomed else []
-        signals += [GangTimedOut(gang, True)] if is_barred else []
-        # With a run-time limit, it may be able to use the room of the next hold.
-        signals += [self.holds] if cache.run_time_of(workload[0]) else []
+        signals += self._other_signals(waiter, is_barred=bool(is_barred))
         thresholds = (*verdict.thresholds, *map(Signal, signals))
         return verdict._replace(thresholds=thresholds) if signals else verdict
 
-    def doubtful_room(self, assignment: Assignment) -> list[WhatIf]:
-        """Held room must not be swapped for room that comes free too late, or perhaps never."""
-        cache, horizons = self.cache, self.horizons
-        first = cache.now if cache.held else cache.nominations.by_readiness.first
+    def _other_signals(self, waiter: Waiter, *, is_barred: bool) -> Iterator[Hashable]:
+        first = waiter.workload[0]
+        if waiter.replaces and waiter.is_doomed:
+            yield self.cache.leaving
+        if is_barred:
+            yield GangTimedOut(first.gang_key or "", for_growth=True)
+        if self.cache.run_time_of(first):
+            # It may be able to use the room of the next hold.
+            yield self.holds
+
+    def doubtful_room(self, assignment: Assignment) -> WhatIf | None:
+        """Held room must not be swapped for room that comes free too late."""
+        now, table = self.cache.now, self.cache.reservations
+        first = now if table.placeholders else table.nominations.first
         if first is None:
-            return []
-        slow = horizons.at(
-            max(first, cache.now) + LATENESS, own=assignment.request.first.nomination
-        )
-        return [view for view in (slow, horizons.unearned(assignment, slow)) if view]
+            return None
+        return self.horizons.at(max(first, now) + LATENESS, own=assignment.request.first.nomination)
 
     def should_reclaim_first(self, assignment: Assignment) -> bool:
-        """An owner within its min does not wait for a new node where others have waited in vain."""
+        """Within its min, it does not wait for a new node where others have waited in vain."""
         if not assignment.for_growth:
             return False
         if assignment.request.first.win is not None:
             # Pods have been evicted for it already, and their room may still be on its way.
             return True
         beyond = assignment.entitlement.beyond_min
-        is_owner = not any(is_device(a.resource) for a in beyond) and (
+        is_within_min = not any(is_device(a.resource) for a in beyond) and (
             len(beyond) < len(assignment.request.needs)
         )
-        return is_owner and growth_has_stalled(assignment.request)
+        return is_within_min and growth_has_stalled(assignment.request)
 
     def is_behind_a_loan(self, waiter: Waiter) -> bool:
         """Whether a workload of its quota with a higher priority is about to borrow."""
@@ -303,8 +317,14 @@ class Queue:
         quota, first = waiter.quota, waiter.workload[0]
         waiter.under_way, waiter.members = under_way, self.cache.ledger.members_of(first)
         if quota not in self.waiters:
-            self.rank(quota)
+            self.update_turn(quota)
         self.waiters.setdefault(quota, {})[waiter.key] = waiter
         self.reorder(waiter)
         count_in(self.priorities.setdefault(quota, {}), -waiter.order[1], 1)
         self.wakeups.wake(waiter)
+
+
+def _fullness(account: Account) -> float:
+    """How far one more unit would take it above its min. More weight always makes that less."""
+    above, weight = account.staying + 1 - account.min, account.weight or 1e-9
+    return above / weight if above > 0 else (above - 1) * weight

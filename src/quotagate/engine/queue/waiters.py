@@ -1,13 +1,13 @@
 """One entry of a quota's queue."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from sortedcontainers import SortedList
 
 from quotagate.engine.cache.accounts import ByAccount
-from quotagate.engine.cache.nominations import Nomination
 from quotagate.engine.cache.pods import Member, PodRecord, Workload
+from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Tier
 
@@ -18,6 +18,15 @@ if TYPE_CHECKING:
 PodOrder = tuple[int, float, int]
 # Under way first, then by priority, by its member's turn, and by age.
 Order = tuple[bool, int, tuple[float, int], float, int]
+
+
+class Lack(NamedTuple):
+    """What a hold would be for, by a waiter's last verdict."""
+
+    asked: ByAccount
+    # Holds that lack the same stand in one line. None if its own max is in the way.
+    line: Hashable
+    tier: Tier
 
 
 class Waiter:
@@ -38,10 +47,7 @@ class Waiter:
         # Since when it has been blocked, and until when no room is held for it again.
         self.stalled_since = self.holds_after = now
         self.hold: Hold | None = None
-        # What its next hold is for, by its last verdict: the amounts, what it lacks, and its tier.
-        self.to_hold: tuple[ByAccount, Hashable, Tier] | None = None
-        # Its quota's hold was passed on to it, though it may start without needing one.
-        self.is_heir = False
+        self.lack: Lack | None = None
         # Where it sleeps, or waits for its turn. Empty while it is being examined.
         self.buckets: list[Bucket] = []
         self.failed_search: FailedSearch | None = None

@@ -150,11 +150,12 @@ class Wakeups:
         old = self._turns.pop(quota, None)
         if turn is not None:
             self._turns[quota] = turn
-        for bucket in self._buckets_of.get(quota, ()) if old and turn and old != turn else ():
-            del bucket.quotas[bisect_left(bucket.quotas, (old,))]
-            insort(bucket.quotas, (self._turns[quota], quota))
-            if bucket.entry:
-                self._push(bucket)
+        if old and turn and old != turn:
+            for bucket in self._buckets_of.get(quota, ()):
+                del bucket.quotas[bisect_left(bucket.quotas, (old,))]
+                insort(bucket.quotas, (self._turns[quota], quota))
+                if bucket.entry:
+                    self._push(bucket)
 
     def turn_of(self, quota: Quota) -> Turn | None:
         return self._turns.get(quota)
@@ -357,8 +358,9 @@ class Wakeups:
         if new is not None:
             gauges = self._gauges.setdefault(new.account, {}).setdefault(type(new), [])
             insort(gauges, (new.amount, next(self._numbers), bucket))
-            for level in new.account.levels if isinstance(new, BelowShare) else ():
-                self._share_watches.setdefault(_above(level), {})[level] = None
+            if isinstance(new, BelowShare):
+                for level in new.account.levels:
+                    self._share_watches.setdefault(_above(level), {})[level] = None
 
     def _unwatch_share(self, account: Account) -> None:
         for level in account.levels:

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable
 
-from quotagate.engine.cache.accounts import Account
+from quotagate.engine.cache.accounts import Account, summed_upward
 from quotagate.engine.cache.nodes import fits
-from quotagate.engine.cache.nominations import Nomination
-from quotagate.engine.cache.pods import PodRecord
-from quotagate.engine.cache.shares import floor, runtime
+from quotagate.engine.cache.pods import PodRecord, Workload, charge_of
+from quotagate.engine.cache.reservations import Nomination, Reservation
+from quotagate.engine.cache.shares import floor, runtime, tie_under
 from quotagate.engine.fit.nodes import place
 from quotagate.engine.fit.quota import borrows_meanwhile
 from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.verdict import Assignment, Blocked
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts, format_amount, format_amounts, total
-from quotagate.engine.model.decisions import Limit, Reason, Wait
+from quotagate.engine.model.decisions import Binds, Limit, Reason, ReservationState, Wait
 from quotagate.engine.model.wording import instant, some_of
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import Waiter
@@ -112,30 +112,30 @@ def _not_queued(queue: Queue, record: PodRecord) -> Wait:
 
 def _nominated(queue: Queue, nomination: Nomination) -> Wait:
     has = queue.cache.ledger.has
-    victims = tuple(r.pod for r in nomination.victims if has(r) and not r.placeholder)
+    victims = tuple(r.pod for r in nomination.plan.victims if has(r) and not r.placeholder)
     names = some_of([pod.key for pod in victims])
     nodes = some_of(sorted(set(filter(None, nomination.nodes.values()))))
     asked = _listed(record.amounts for record in nomination.workload)
     held = f"{asked} is held for it" + (f" on {nodes}" if nodes else "")
-    if nomination.delay is Reason.QUEUED:
+    if nomination.state is ReservationState.READY:
         return Wait(Reason.QUEUED, f"{held}; waiting for pods released before it to get nodes")
-    if nomination.due is None:
-        leaving = names if victims else "pods that are leaving anyway, or for another reclaim,"
+    if not nomination.is_planned:
+        leaving = names if victims else "pods that are leaving anyway"
         return Wait(Reason.RECLAIMING, f"{held}; waiting for {leaving} to stop", victims=victims)
     cause = {
         Reason.MIN_RUN_TIME: "once the minimum run time is over",
         Reason.EVICTION_LIMIT: "once the limit on evictions a minute allows",
         Reason.RECLAIM_DEADLINE: "at the reclaim deadline",
-    }.get(nomination.delay, "after the reclaim delay")
-    if nomination.is_patient and nomination.delay is Reason.RECLAIM_PLANNED:
+    }.get(nomination.waits_for, "after the reclaim delay")
+    if nomination.is_patient and nomination.waits_for is Reason.RECLAIM_PLANNED:
         cause += ", which is longer since hours of their work would be lost"
-    if nomination.budgets and nomination.delay is Reason.RECLAIM_DEADLINE:
+    if nomination.budgets and nomination.waits_for is Reason.RECLAIM_DEADLINE:
         namespace = next(iter(nomination.budgets))[0]
         budgets = [f"{namespace}/{name}" for of, name in nomination.budgets if of == namespace][:2]
         plural = "s" if len(budgets) > 1 else ""
         cause += f", which overrules PodDisruptionBudget{plural} {' and '.join(budgets)}"
     message = f"{held}; {names} will be evicted at {instant(nomination.due)}, {cause}"
-    return Wait(nomination.delay, message, victims=victims, due=nomination.due)
+    return Wait(nomination.waits_for, message, victims=victims, due=nomination.due)
 
 
 def _blocked(queue: Queue, waiter: Waiter, blocked: Blocked) -> Wait:
@@ -239,26 +239,41 @@ def _holder(queue: Queue, waiter: Waiter, blocked: Blocked) -> str | None:
     own, wide = queue.holds.binding(waiter)
     is_loan = blocked.entitlement.beyond_share or borrows_meanwhile(request)
     holds = [*own, *(wide if is_loan else ())]
-    holders = [(hold.waiter.workload, set(hold.nodes)) for hold in holds]
-    holders += [(n.workload, set(n.nodes.values())) for *_, n in cache.nominations.by_readiness]
-    holders += [((r,), {r.slot and r.slot.node}) for r in cache.held if r not in waiter.replaces]
-    full = {(limit.quota, limit.resource) for limit in blocked.limits}
-    for workload, names in holders:
-        first = workload[0]
-        accounts = (a for r in workload for k, a in r.quota.accounts.items() if r.amounts.get(k))
-        on_levels = any((a.quota, a.resource) in full for each in accounts for a in each.levels)
-        on_nodes = not full and any(
-            fits(pod_set.need, info.now)
-            for pod_set in request.on_nodes
-            for info in cache.nodes.each(cache.nodes.named(names) & pod_set.nodes)
-        )
-        if on_levels or on_nodes:
+    binding = [(hold.waiter.workload, hold) for hold in holds]
+    binding += [
+        (tuple(each.nodes), each)
+        for each in cache.reservations
+        if each.binds is Binds.EVERYONE and next(iter(each.nodes)) not in waiter.replaces
+    ]
+    for workload, reservation in binding:
+        if _is_in_the_way(workload, reservation, blocked):
+            first = workload[0]
             return first.pod.name if first.placeholder else f"pod {first.pod.key}"
     return None
 
 
+def _is_in_the_way(workload: Workload, reservation: Reservation, blocked: Blocked) -> bool:
+    request, nodes = blocked.request, blocked.request.cache.nodes
+    if workload[0].is_admitted and not workload[0].nomination:
+        # It is charged, and on its way to its node.
+        return False
+    if full := {(limit.quota, limit.resource) for limit in blocked.limits}:
+        return any((a.quota, a.resource) in full for a in summed_upward(charge_of(workload)))
+    held = nodes.named(reservation.nodes.values())
+    return any(
+        fits(pod_set.need, info.now)
+        for pod_set in request.on_nodes
+        for info in nodes.each(held & pod_set.nodes)
+    )
+
+
 def _listed(many: Iterable[Amounts]) -> str:
     return format_amounts({name: n for name, n in total(many).items() if n}) or "one more pod"
+
+
+def _needs_a_tied_unit(account: Account, amount: int) -> bool:
+    usage = account.staying + amount
+    return account.min < usage == runtime(account) and account in tie_under(account).winners
 
 
 def _why_nobody_is_evicted(queue: Queue, waiter: Waiter, blocked: Blocked) -> str:
@@ -282,6 +297,8 @@ def _why_nobody_is_evicted(queue: Queue, waiter: Waiter, blocked: Blocked) -> st
         return "it is beyond its quota's share, so it waits for room to come free"
     if failed is not None and failed.version is None:
         return "the search for victims waits behind other searches of its quota"
+    if any(_needs_a_tied_unit(account, amount) for account, amount in request.asked.items()):
+        return "it is within its share only by a tie with another quota, and a tie evicts nobody"
     note = "no set of pods that may be evicted would make room for it"
     if blocked.entitlement.beyond_min:
         return note

@@ -7,7 +7,7 @@ from quotagate.engine.cache.accounts import PLAIN_SUMS, Account, Tally
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.nodes import NodeInfo, footprint
 from quotagate.engine.cache.tree import Quota
-from quotagate.engine.model.amounts import NOTHING, add_to
+from quotagate.engine.model.amounts import NOTHING, add_to, total
 
 
 def differences(cache: Cache) -> Iterator[str | None]:
@@ -40,7 +40,7 @@ def _check_own(cache: Cache, quota: Quota) -> Iterator[str]:
 
 
 def _check_node(info: NodeInfo) -> Iterator[str]:
-    now, later = dict(info.allocatable), dict(info.allocatable)
+    now, later = dict(info.allocatable), total([info.allocatable, info.credit])
     for record in info.pods:
         if slot := record.slot:
             add_to(now, footprint(record.requests), -slot.now)
@@ -54,7 +54,7 @@ def _check_node(info: NodeInfo) -> Iterator[str]:
 def _check_account(account: Account, own: Mapping[Tally, int]) -> Iterator[str]:
     below = account.children
     used = own.get("used", 0)
-    staying = used - own.get("leaving", 0) + own.get("held", 0)
+    staying = used - own.get("terminating", 0) + own.get("held", 0) - account.credit
     counted = {
         "demand": own.get("demand", 0) + sum(min(child.request, child.max) for child in below),
         "used": used + sum(child.used for child in below),

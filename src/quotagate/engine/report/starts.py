@@ -12,7 +12,7 @@ from operator import itemgetter
 
 from quotagate.engine.cache.pods import PodRecord, Workload
 from quotagate.engine.fit.estimate import STARTING
-from quotagate.engine.model.decisions import Reason, Wait
+from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, Wait
 from quotagate.engine.model.wording import instant
 from quotagate.engine.queue.holds import Hold
 from quotagate.engine.queue.pending import Queue
@@ -20,9 +20,6 @@ from quotagate.engine.queue.waiters import PodOrder, Waiter
 
 # Each start moves the times of those behind, and each new time is written to a pod.
 MOST_TIMED = 20
-_FOR_LACK_OF_ROOM = (
-    Reason.AT_MAX, Reason.OVER_SHARE, Reason.NO_ROOM, Reason.NO_NODE, Reason.ROOM_HELD,
-)  # fmt: skip
 _BY_LIMITS = "if pods end within their limits, the nodes stay"
 
 Starts = dict[PodRecord, float]
@@ -35,7 +32,7 @@ def with_start(queue: Queue, waiter: Waiter, record: PodRecord, wait: Wait) -> W
     starts_by = starts_in(queue, record).get(first if is_first else record)
     notes = []
     if starts_by is not None and hold is not None and is_first:
-        elsewhere = "" if hold.lacks else ", the cluster has room then"
+        elsewhere = "" if hold.line else ", the cluster has room then"
         notes.append(
             f"room is held for it, and it starts by {instant(starts_by)} {_BY_LIMITS}{elsewhere} "
             "and nothing with a better right takes the room"
@@ -48,7 +45,7 @@ def with_start(queue: Queue, waiter: Waiter, record: PodRecord, wait: Wait) -> W
     elif hold is not None and hold.starts_by is None:
         notes.append(f"room that comes free is held for it until {instant(hold.ends)}")
     has_limits = queue.cache.limited.entries or queue.cache.run_time_of(record)
-    if starts_by is None and has_limits and wait.reason in _FOR_LACK_OF_ROOM:
+    if starts_by is None and has_limits and wait.reason in FOR_LACK_OF_ROOM:
         notes.append(f"its start time is unknown: {_why_unknown(queue, waiter)}")
     return wait._replace(message="; ".join([wait.message, *notes]), starts_by=starts_by)
 
@@ -129,7 +126,7 @@ def _keeps_its_order(queue: Queue, hold: Hold) -> bool:
     return (
         queue.cache.policy.lends_leftovers
         and not any(level.terms.members_by or level.terms.stop_borrowing for level in levels)
-        and all(account.staying <= account.max for account in hold.levels)
+        and all(account.staying <= account.max for account in hold.room.levels)
     )
 
 

@@ -128,10 +128,11 @@ class Conditions:
             started, pacer = time.monotonic(), Pacer()
             self._sent = {uid: sent for uid, sent in self._sent.items() if sent[1] > started - 5}
             differing = []
-            for pod in list(self._view.pods.unsettled.values()) if self._view.current else ():
-                if (statement := self._wanted(pod)) and self._is_outdated(pod.uid, statement):
-                    differing.append((pod.uid, statement))
-                await pacer.breathe()
+            if self._view.current:
+                for pod in list(self._view.pods.unsettled.values()):
+                    if (statement := self._wanted(pod)) and self._is_outdated(pod.uid, statement):
+                        differing.append((pod.uid, statement))
+                    await pacer.breathe()
             self._plan(_UNGATED_LANE, differing)
             await _rest(started, _UNGATED_SCAN_SECONDS)
 

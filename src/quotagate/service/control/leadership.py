@@ -72,7 +72,7 @@ class Leadership:
         self._closing = True
         books = self._view.books
         settled = await wait_until(
-            lambda: self._term is None or not books.engine.reservations,
+            lambda: self._term is None or not books.engine.assumed_pods,
             books.policy.reservation_timeout + 1,
         )
         if self._term:

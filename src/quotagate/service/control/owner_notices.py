@@ -55,7 +55,9 @@ class OwnerNotices:
             said[statement.reason] = now
             message = f"Pod {pod.name} waits: {statement.message}"
             self._events.emit(top.kind.resource, top, statement.reason, message, "Normal")
-        for owner in owners if is_first else ():
+        if not is_first:
+            return
+        for owner in owners:
             if deadline := owner.deadline:
                 message = (
                     f"The {deadline.field} of {owner.title}, {format_duration(deadline.seconds)}"

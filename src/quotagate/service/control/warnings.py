@@ -66,11 +66,12 @@ def stranded_pods(view: ClusterView) -> Iterator[Concern]:
 
 def inconsistent_quotas(view: ClusterView) -> Iterator[Concern]:
     settler = view.quotas.settler
-    for name, problems in settler.problems.items() if settler.rules.warns else ():
-        if stored := view.quotas.stored(name):
-            for each in problems:
-                key = (stored.identity.uid, each.rule)
-                yield Concern(key, ELASTIC_QUOTAS, stored.identity, "BreaksRule", str(each))
+    if settler.rules.warns:
+        for name, problems in settler.problems.items():
+            if stored := view.quotas.stored(name):
+                for each in problems:
+                    key = (stored.identity.uid, each.rule)
+                    yield Concern(key, ELASTIC_QUOTAS, stored.identity, "BreaksRule", str(each))
 
 
 def fragile_jobs(view: ClusterView) -> Iterator[Concern]:

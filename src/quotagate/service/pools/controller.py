@@ -65,10 +65,12 @@ class _Controller:
             if current := self._view.current:
                 await self._survey([each.profile for each in pools])
             taken = time.monotonic() - started
-            for stored in pools if current else ():
-                await self._reconcile(stored)
-            for quota in self._orphans() if current else ():
-                await self._give_up_nodes(quota)
+            if current:
+                for stored in pools:
+                    await self._reconcile(stored)
+            if current:
+                for quota in self._orphans():
+                    await self._give_up_nodes(quota)
             await asyncio.sleep(max(_TICK_SECONDS, taken * _REST_AFTER_SURVEY))
 
     def concerns(self, view: ClusterView) -> Iterator[Concern]:

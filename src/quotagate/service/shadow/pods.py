@@ -71,13 +71,14 @@ class PodJudge:
         if (pod.node and not live) or (live and not membership.gated):
             return False
         request = Request(pod.uid, "CREATE", stored)
-        for check in self._checks if live else ():
-            if refusal := check(request, pod, membership):
-                reason = membership.refusal.reason if membership.refusal else "ExceededQuota"
-                self._findings.add(
-                    Finding("refuse", "Pod", pod.key, membership.quota, reason, refusal)
-                )
-                return False
+        if live:
+            for check in self._checks:
+                if refusal := check(request, pod, membership):
+                    reason = membership.refusal.reason if membership.refusal else "ExceededQuota"
+                    self._findings.add(
+                        Finding("refuse", "Pod", pod.key, membership.quota, reason, refusal)
+                    )
+                    return False
         if pod.node:
             self._pinned.add(pod.uid)
         return True
@@ -98,12 +99,15 @@ class PodJudge:
         """It has started without us, so the evictions that were planned for it never come due."""
         engine = self._books.engine
         wait = engine.why(pod.uid, clock.now())
-        for victim in wait.victims if wait else ():
-            if engine.pod(victim.uid):
-                quota = engine.quota_of(victim.uid)
-                cause = Cause.DISPLACED if quota == engine.quota_of(pod.uid) else Cause.RECLAIMED
-                message = f"planned for {pod.key}, which has since got a node without it"
-                self._would_evict(Evict(victim, quota, cause, message, pod))
+        if wait:
+            for victim in wait.victims:
+                if engine.pod(victim.uid):
+                    quota = engine.quota_of(victim.uid)
+                    cause = (
+                        Cause.DISPLACED if quota == engine.quota_of(pod.uid) else Cause.RECLAIMED
+                    )
+                    message = f"planned for {pod.key}, which has since got a node without it"
+                    self._would_evict(Evict(victim, quota, cause, message, pod))
 
     def _give_verdict(self, uid: str) -> None:
         engine, pod = self._books.engine, self._arrivals[uid]

@@ -65,10 +65,11 @@ class UsageCopies:
             self._owners, self._days = owners, {}
         index = self._archive.index.trimmed(DAYS)
         self._days = {day: cut for day, cut in self._days.items() if day in index.days}
-        for day, where in index.days.items() if owners else ():
-            if day not in self._days or self._days[day][0] != where:
-                sheet = await self._archive.day(day)
-                self._days[day] = where, await asyncio.to_thread(_cut, sheet, owners)
+        if owners:
+            for day, where in index.days.items():
+                if day not in self._days or self._days[day][0] != where:
+                    sheet = await self._archive.day(day)
+                    self._days[day] = where, await asyncio.to_thread(_cut, sheet, owners)
         for namespace in sorted(due):
             parts, since = self._parts(namespace)
             data = {_UNTIL: str(index.until), _SINCE: since, _QUOTAS: "\n".join(owners[namespace])}

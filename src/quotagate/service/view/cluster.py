@@ -168,7 +168,7 @@ class ClusterView:
     async def _let_reservations_end(self) -> None:
         """Only this engine knows of the pods that are admitted and not yet stored."""
         patience = self.books.policy.reservation_timeout
-        await wait_until(lambda: not self.books.engine.reservations, patience)
+        await wait_until(lambda: not self.books.engine.assumed_pods, patience)
 
     def _rebuild(self) -> None:
         self.books.start_afresh()

@@ -111,10 +111,11 @@ class TermsKeeper:
             if policy and found and applies(policy, quotas.get(policy.name)):
                 spent[policy.name] = found
             yield
-        for quota in list(self._quotas.index) if self._books.policy.usage_half_life else ():
-            if percents := read_percents(quota.annotations):
-                weights[quota.name] = percents
-            yield
+        if self._books.policy.usage_half_life:
+            for quota in list(self._quotas.index):
+                if percents := read_percents(quota.annotations):
+                    weights[quota.name] = percents
+                yield
         return Usage(spent, weights)
 
     @property

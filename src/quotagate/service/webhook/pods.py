@@ -186,7 +186,7 @@ class PodReviewer:
             return None
         self._view.pods.expect(ticket)
         # The decider need only know when the oldest expires, and each pod's event stirs it again.
-        if self._books.engine.reservations == 1:
+        if self._books.engine.assumed_pods == 1:
             self._books.stirred.notify()
         return ticket, release
 

@@ -1,0 +1,190 @@
+"""The one table of room that is kept for work which has yet to start.
+
+    a starving workload     Gathering ─────────────────────────┐
+    a reclaim, a window     Planned ──> Draining ──────────────┼──> Ready, until its pods land
+    pods to come            (staged workers, a job's restart) ─┘
+
+Each reservation has one timer. `cycle/expiry.py` says when it runs out.
+"""
+
+from collections import Counter
+from collections.abc import Container, Hashable, Iterator
+from itertools import count
+
+from quotagate.engine.cache.accounts import ByAccount
+from quotagate.engine.cache.credit import Credit, Freed
+from quotagate.engine.cache.disruption import BudgetKey
+from quotagate.engine.cache.nodes import NodeSet
+from quotagate.engine.cache.pods import PodRecord, Workload
+from quotagate.engine.cache.timeline import Timeline
+from quotagate.engine.cache.timers import Timers
+from quotagate.engine.cache.tree import Quota
+from quotagate.engine.cache.wins import Tier
+from quotagate.engine.model.amounts import count_in
+from quotagate.engine.model.decisions import Binds, Reason, ReservationState
+from quotagate.engine.model.objects import DisruptionBudget
+
+# Victims that are gone within this time are not slow.
+_SOON = 60
+_NUMBERS = count()
+
+
+class Reservation:
+    def __init__(
+        self, state: ReservationState, nodes: dict[PodRecord, str | None], tier: Tier = Tier.MIN
+    ) -> None:
+        self.number = next(_NUMBERS)
+        self.state = state
+        self.binds = Binds.EVERYONE
+        # The node of each pod. None where that is left to the scheduler or an autoscaler.
+        self.nodes = nodes
+        # How well its quota covers it.
+        self.tier = tier
+
+    @property
+    def places(self) -> dict[PodRecord, str]:
+        return {record: node for record, node in self.nodes.items() if node}
+
+
+class Nomination(Reservation):
+    """For a waiting workload whose room will be free at a known time."""
+
+    def __init__(
+        self,
+        state: ReservationState,
+        nodes: dict[PodRecord, str | None],
+        tier: Tier,
+        victims: Workload,
+        ready_at: float,
+    ) -> None:
+        super().__init__(state, nodes, tier)
+        self.workload: Workload = tuple(nodes)
+        self.quota = self.workload[0].quota
+        self.priority = min(record.pod.priority for record in self.workload)
+        self.is_planned = state is ReservationState.PLANNED
+        self.has_evicted = not self.is_planned and self.workload[0].win is not None
+        self.victims = victims
+        # When the room should be free.
+        self.ready_at = ready_at
+
+        # The rest is for a Planned one. When its victims are evicted, and what that waits for:
+        self.due = ready_at
+        self.waits_for = Reason.RECLAIM_PLANNED
+        self.is_patient = False
+        # If the deadline is to overrule its victims' disruption budgets: those, as they were.
+        self.budgets: dict[BudgetKey, DisruptionBudget] = {}
+        # A plan's victims may free more than it needs. Other workloads join it to have that.
+        self.joined: Nomination | None = None
+        self.joiners: dict[Nomination, None] = {}
+        self.credit: Credit | None = None
+        self.surplus: Freed | None = None
+        # Goes up whenever its credit, or that of one of its joiners, changes.
+        self.bookings = 0
+
+    @property
+    def plan(self) -> "Nomination":
+        """The one whose victims it waits for."""
+        return self.joined or self
+
+    def can_give_way(self, now: float) -> bool:
+        """To a better right: if it has evicted nobody yet, or its victims are slow to leave."""
+        return not self.has_evicted or self.ready_at > now + _SOON
+
+    def order(self, now: float) -> tuple[bool, Tier, int]:
+        """When room is short, the last in this order gives way."""
+        return self.can_give_way(now), self.tier, self.number
+
+
+class Overlay:
+    """Room to count as taken, or as freed if negative, on top of the books' `later`."""
+
+    def __init__(self) -> None:
+        self.levels: ByAccount = {}
+        # The part that also counts when a quota's usage is set against its share.
+        self.usage: ByAccount = {}
+        self.nodes: dict[str, dict[str, int]] = {}
+        self.freed: NodeSet = 0
+
+
+class Reservations:
+    def __init__(self) -> None:
+        self.timers: Timers[Reservation] = Timers()
+        # The nominations, by when their room is free, by tier and by quota.
+        self.nominations: Timeline[Nomination] = Timeline()
+        self.by_tier: dict[Tier, dict[Nomination, None]] = {tier: {} for tier in Tier}
+        self.by_quota: dict[Quota, dict[Nomination, None]] = {}
+        # The plans that others could join, and those whose pods have changed since their booking.
+        self.with_surplus: dict[Nomination, None] = {}
+        self.to_rebook: dict[Nomination, None] = {}
+        # By pod: released ones that have a node kept, and those that stand in for pods to come.
+        self.ready: dict[PodRecord, Reservation] = {}
+        self.placeholders: dict[PodRecord, None] = {}
+        # What Gathering ones hold against every borrower, and against their own quota's queue.
+        self.against_borrowers = Overlay()
+        self.against_own_queue: dict[Quota, Overlay] = {}
+        self._rows: dict[Reservation, None] = {}
+        # By shape of pod: the nodes that are kept for such pods.
+        self._kept: dict[Hashable, Counter[str]] = {}
+        self._keeps: dict[PodRecord, tuple[Hashable, str]] = {}
+
+    def __iter__(self) -> Iterator[Reservation]:
+        return iter(self._rows)
+
+    def __contains__(self, reservation: Reservation) -> bool:
+        return reservation in self._rows
+
+    @property
+    def has_nominations(self) -> bool:
+        return bool(self.nominations.entries)
+
+    def add(self, reservation: Reservation, expires: float | None) -> None:
+        self._rows[reservation] = None
+        self.timers.set(reservation, expires)
+        if isinstance(reservation, Nomination):
+            self.nominations.set(reservation, reservation.number, reservation.ready_at)
+            self.by_tier[reservation.tier][reservation] = None
+            self.by_quota.setdefault(reservation.quota, {})[reservation] = None
+
+    def remove(self, reservation: Reservation) -> None:
+        del self._rows[reservation]
+        self.timers.set(reservation, None)
+        if isinstance(reservation, Nomination):
+            self.nominations.set(reservation, reservation.number, None)
+            del self.by_tier[reservation.tier][reservation]
+            del self.by_quota[reservation.quota][reservation]
+            if not self.by_quota[reservation.quota]:
+                del self.by_quota[reservation.quota]
+
+    def add_ready(self, nodes: dict[PodRecord, str | None], expires: float | None) -> Reservation:
+        """For pods that are admitted. It ends when the last of them has been let go."""
+        reservation = Reservation(ReservationState.READY, nodes)
+        for record in nodes:
+            self.let_go(record)
+            self.ready[record] = reservation
+            if record.placeholder:
+                self.placeholders[record] = None
+        self.add(reservation, expires)
+        return reservation
+
+    def let_go(self, record: PodRecord) -> None:
+        if reservation := self.ready.pop(record, None):
+            self.placeholders.pop(record, None)
+            del reservation.nodes[record]
+            if not reservation.nodes:
+                self.remove(reservation)
+
+    def keep_node(self, record: PodRecord, node: str | None) -> bool:
+        """Note the node that others must keep off for its sake. Returns whether one came free."""
+        if old := self._keeps.pop(record, None):
+            count_in(self._kept[old[0]], old[1], -1)
+            if not self._kept[old[0]]:
+                del self._kept[old[0]]
+        if node is not None:
+            shape = record.signature.shape
+            self._keeps[record] = (shape, node)
+            self._kept.setdefault(shape, Counter())[node] += 1
+        return old is not None and old[1] != node
+
+    def kept_nodes(self, but_for: Container[Hashable]) -> set[str]:
+        """Pods of one shape that each have a node kept may as well swap, so those are left out."""
+        return {n for shape, nodes in self._kept.items() if shape not in but_for for n in nodes}

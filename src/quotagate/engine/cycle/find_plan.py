@@ -1,0 +1,156 @@
+"""Step 4a: look for a plan for a waiter that cannot start. This changes no books."""
+
+import math
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from quotagate.engine.cache.pods import Clock
+from quotagate.engine.cache.reservations import Nomination
+from quotagate.engine.cache.wins import Tier
+from quotagate.engine.cycle.deadline import deadline_of, reclaim_delay
+from quotagate.engine.cycle.due import Due, due_of
+from quotagate.engine.cycle.search_budget import SearchBudget
+from quotagate.engine.fit.quota import borrows_meanwhile, entitlement_of
+from quotagate.engine.fit.verdict import Verdict
+from quotagate.engine.fit.whatif import WhatIf
+from quotagate.engine.model.selectors import ANYWHERE
+from quotagate.engine.preemption.finder import Finder
+from quotagate.engine.preemption.giving_way import in_the_way
+from quotagate.engine.preemption.joining import plan_to_join
+from quotagate.engine.preemption.obstacles import Obstacles, describe
+from quotagate.engine.preemption.planner import Findings
+from quotagate.engine.preemption.plans import Confirmer, Plan
+from quotagate.engine.preemption.prospects import Prospects
+from quotagate.engine.preemption.rules import tier_of
+from quotagate.engine.preemption.search import Pausable, Steps
+from quotagate.engine.preemption.timing import PROMPT, Times
+from quotagate.engine.queue.pending import Queue
+from quotagate.engine.queue.waiters import Waiter
+from quotagate.engine.queue.wakeups import FailedSearch
+
+
+class Proposal(NamedTuple):
+    plan: Plan
+    due: Due
+    cancels: list[Nomination]
+
+
+class PlanSearch:
+    def __init__(self, queue: Queue) -> None:
+        self._cache = queue.cache
+        self._queue = queue
+        self._prospects = Prospects(queue.cache)
+        self._budget = SearchBudget()
+        self._findings: dict[Hashable, Findings] = {}
+
+    def forget(self) -> None:
+        """What one search saw serves the next for one cycle only."""
+        self._findings.clear()
+        self._queue.horizons.forget()
+
+    def search(self, waiter: Waiter, verdicts: list[Verdict]) -> Pausable[Proposal | FailedSearch]:
+        """`verdicts` has one for each choice of flavors. A failure is what it is to sleep on."""
+        cache, first, quota = self._cache, waiter.workload[0], waiter.quota
+        key = _search_key(waiter, verdicts)
+        failed = self._queue.wakeups.searches.get(key) or waiter.failed_search
+        if failed is None or failed.key != key:
+            failed = FailedSearch(key)
+        if failed.version == cache.version:
+            return failed
+        failed.looks = []
+        had_its_turn = waiter.failed_search and waiter.failed_search.not_before <= cache.now
+        if not (had_its_turn or self._budget.allows(quota, cache.now)):
+            if failed.not_before <= cache.now:
+                failed.not_before = self._budget.book(quota, cache.now, None)
+            return failed
+        version, obstacles = cache.version, Obstacles()
+        first.clock = first.clock or Clock(cache.now, None)
+        steps = Steps(self._first_plan(waiter, verdicts, obstacles))
+        yield from steps
+        if steps.result is not None:
+            return steps.result
+        first.clock = first.clock and first.clock._replace(planned=None)
+        failed.version, failed.subjects = version, obstacles.subjects
+        failed.looks = [self._prospects.quick_look(verdict) for verdict in verdicts]
+        failed.obstacle = describe(obstacles, cache, self._queue.backoff)
+        failed.not_before = self._budget.book(quota, cache.now, steps.count + len(verdicts))
+        return failed
+
+    def confirm_due(self, plan: Plan, gone_at: float) -> Proposal | None:
+        """The plan as it stands now that it is due, if it may still evict."""
+        now = self._cache.now
+        timing = plan.timing._replace(due=now)
+        if timing.forced_at is not None:
+            timing = timing.forced_from(max(timing.forced_at, now))
+        else:
+            timing = timing._replace(horizon=max(timing.horizon, gone_at) + now - plan.timing.due)
+        confirmer = Confirmer(
+            self._queue, self._prospects, plan.tier_before, Obstacles(), is_due=True
+        )
+        confirmed = confirmer.confirm(plan.request, plan.draft, timing).plan
+        if confirmed is None or (due := due_of(confirmed, None)).at > now:
+            return None
+        return self._propose(confirmed, due)
+
+    def _first_plan(
+        self, waiter: Waiter, verdicts: list[Verdict], obstacles: Obstacles
+    ) -> Pausable[Proposal | None]:
+        for verdict in verdicts:
+            if found := (yield from self._plan_for(verdict, obstacles)):
+                if _is_worth_holding(found[0], found[1], waiter, self._queue):
+                    return self._propose(*found)
+                # The room is coming anyway, so nothing that the search met is why it waits.
+                obstacles.clear()
+                break
+        return None
+
+    def _plan_for(
+        self, verdict: Verdict, obstacles: Obstacles
+    ) -> Pausable[tuple[Plan, Due] | None]:
+        """It joins a plan, unless victims of its own would give it the room sooner."""
+        cache, request, horizons = self._cache, verdict.request, self._queue.horizons
+        delay, tier = reclaim_delay(request), tier_of(request, verdict.entitlement)
+        planned = request.first.clock and request.first.clock.planned
+        since = cache.now if planned is None else planned
+        deadline = deadline_of(request) if tier <= Tier.SCARCE_MIN else None
+        times = Times(delay, max(since + delay, cache.now), deadline)
+        if joined := plan_to_join(request, tier, horizons, times.due + PROMPT):
+            return joined, due_of(joined, since)
+        confirmer = Confirmer(self._queue, self._prospects, tier, obstacles)
+        plan = yield from Finder(request, confirmer, self._findings).find(times)
+        gone_at = due_of(plan, since).gone_at if plan else math.inf
+        if gone_at > times.due + PROMPT:
+            plan = plan_to_join(request, tier, horizons, gone_at) or plan
+        return plan and (plan, due_of(plan, since))
+
+    def _propose(self, plan: Plan, due: Due) -> Proposal | None:
+        cancels = [] if plan.joins else in_the_way(plan, self._queue.horizons)
+        return None if cancels is None else Proposal(plan._replace(timing=due.timing), due, cancels)
+
+
+def _search_key(waiter: Waiter, verdicts: list[Verdict]) -> Hashable:
+    """Pods whose selectors differ, but come to the same nodes, share one search."""
+    first = waiter.workload[0]
+    if waiter.together or first.pod.placement.peers:
+        return waiter
+    nodes = tuple((v.request.flavors, v.request.pod_sets[0].nodes) for v in verdicts)
+    return first.signature._replace(placement=ANYWHERE), first.state, nodes
+
+
+def _is_worth_holding(plan: Plan, due: Due, waiter: Waiter, queue: Queue) -> bool:
+    """Room that is being vacated anyway is held if the workload has the best right to it."""
+    request = plan.request
+    if plan.victims or request.first.win is not None:
+        return True
+    own, wide = queue.holds.binding(waiter)
+    if own or any(a.used + need > a.max for a, need in request.needs.items()):
+        return False
+    # A borrower can lose a nomination, so it does not trade a start time for a later one.
+    starts_by = waiter.hold.starts_by if waiter.hold else None
+    is_later = starts_by is not None and due.gone_at > starts_by
+    if (wide or is_later) and (plan.tier > Tier.SHARE or borrows_meanwhile(request)):
+        return False
+    # Room that is promised goes to no pod that borrows anything.
+    is_promised = any(hold.starts_by for hold in wide)
+    borrows = is_promised and entitlement_of(request, WhatIf(queue.cache)).beyond_share
+    return plan.tier < Tier.NONE and not borrows

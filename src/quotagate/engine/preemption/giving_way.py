@@ -1,0 +1,42 @@
+"""A search leaves out every nomination that it outranks. Only those in its way are cancelled."""
+
+import math
+from bisect import bisect_left
+
+from quotagate.engine.cache.reservations import Nomination
+from quotagate.engine.fit.horizon import Horizons
+from quotagate.engine.preemption.plans import Plan
+from quotagate.engine.preemption.rules import outranked
+
+
+def in_the_way(plan: Plan, horizons: Horizons) -> list[Nomination] | None:
+    """The last in the table's order that will do. None if the plan does not fit even then."""
+    cache, horizon = plan.request.cache, plan.timing.horizon
+    # Its room must be there when it is promised, and still once the slowest pods have gone.
+    times = (horizon, math.inf) if cache.leaving.first_after(horizon) else (math.inf,)
+
+    def fits_without(cancelled: list[Nomination]) -> bool:
+        return all(plan.fits(horizons.view(time, cancelled)) for time in times)
+
+    needed = _with_the_same_pods(plan)
+    if fits_without(needed):
+        return needed
+    others = [each for each in outranked(plan.request, plan.tier_before) if each not in needed]
+    others.sort(key=lambda each: each.order(cache.now), reverse=True)
+    # The shortest run of them that makes room ends in one that must go. Then look before that.
+    while not fits_without(needed):
+        runs = range(len(others) + 1)
+        length = bisect_left(runs, True, key=lambda n: fits_without(needed + others[:n]))
+        if length > len(others):
+            return None
+        needed.append(others[length - 1])
+        del others[length - 1 :]
+    return needed
+
+
+def _with_the_same_pods(plan: Plan) -> list[Nomination]:
+    """Those that would evict one of its victims, are for one, or would keep one's claim in use."""
+    victims, claims = plan.pods_to_evict, plan.request.cache.claims
+    sharers = (other for record in victims for other in claims.next_users(record))
+    found = (each for r in (*victims, *sharers) for each in (r.victim_of, r.nomination))
+    return [each for each in dict.fromkeys(found) if each]

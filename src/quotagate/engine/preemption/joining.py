@@ -1,0 +1,55 @@
+"""A workload that the surplus of another's plan would serve joins that plan, and evicts nobody."""
+
+from quotagate.engine.cache.accounts import ByAccount
+from quotagate.engine.cache.credit import Freed
+from quotagate.engine.cache.wins import Tier
+from quotagate.engine.fit.horizon import Horizons
+from quotagate.engine.fit.nodes import place
+from quotagate.engine.fit.request import Request
+from quotagate.engine.fit.whatif import WhatIf
+from quotagate.engine.preemption.plans import Plan
+from quotagate.engine.preemption.rules import outranked
+from quotagate.engine.preemption.timing import Timing
+
+
+def plan_to_join(request: Request, tier: Tier, horizons: Horizons, by: float) -> Plan | None:
+    """The oldest of those whose room is free by that time."""
+    cache = request.cache
+    if not cache.reservations.with_surplus:
+        return None
+    books = WhatIf(cache)
+    short = books.lacking(request.asked)
+    lacks_nodes = place(request, books, at_once=False) is None
+    if not (short or lacks_nodes):
+        return None
+    # Those it can cancel, and so have their victims for itself.
+    worse = set(outranked(request, tier))
+    for nomination in cache.reservations.with_surplus:
+        surplus = nomination.surplus
+        if surplus is None or nomination.ready_at > by or nomination in worse:
+            continue
+        if (lacks_nodes and not _frees_a_place(surplus, request)) or not _covers(surplus, short):
+            continue
+        view = horizons.view(nomination.ready_at)
+        view.use_surplus(nomination)
+        places = None if view.lacking(request.asked) else place(request, view, at_once=False)
+        if places is not None:
+            timing = Timing(nomination.due, nomination.ready_at)
+            return Plan(request, places, [], timing, tier, tier, joins=nomination)
+    return None
+
+
+def _frees_a_place(surplus: Freed, request: Request) -> bool:
+    return any(
+        info.bit & pod_set.nodes
+        and all(free.get(r, 0) + info.later.get(r, 0) >= n for r, n in pod_set.need.items())
+        for info, free in surplus.nodes.items()
+        for pod_set in request.on_nodes
+    )
+
+
+def _covers(surplus: Freed, short: ByAccount) -> bool:
+    return all(
+        sum(amount for account, amount in surplus.charge.items() if level in account.levels) >= gap
+        for level, gap in short.items()
+    )
