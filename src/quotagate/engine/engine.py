@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from quotagate.engine.cache.cluster import Cache
+from quotagate.engine.cache.gangs import Phase
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cycle.cycle import Cycle
 from quotagate.engine.model.amounts import Amounts
@@ -223,6 +224,11 @@ class Engine:
         """Stand-ins for the pods that a job has yet to create, and whose room is held."""
         ready = self._cache.reservations.ready
         return [reserved_pod(r, ready[r].nodes[r]) for r in self._cache.reservations.placeholders]
+
+    def expected_pods(self) -> list[ReservedPod]:
+        """Stand-ins for such pods whose room is not held yet. They count in `request`."""
+        gangs = self._cache.gangs.by_key.values()
+        return [reserved_pod(record, None) for g in gangs for record in g.each(Phase.EXPECTED)]
 
     def divisions(self, name: str, resource: str) -> list[Division]:
         """How the quota's runtime comes about, from the top level down."""

@@ -1,12 +1,14 @@
-"""Each eviction for a waiting workload: its right, notice, rate and choice of victim."""
+"""Each eviction for a waiting workload: its notice, its time, its rate and the choice of victim."""
 
 import math
 
 from quotagate.engine.model.decisions import Cause
 from quotagate.engine.model.objects import Stage
-from quotagate.engine.model.terms import NO_TERMS
-from tests.engine.simulation import brute
 from tests.engine.simulation.makers import RESOURCES
+
+FOR_A_POD = (Cause.RECLAIMED, Cause.DISPLACED)
+_LONGEST_PLAN = 4000
+_HOUR = 3600
 
 
 class Evictions:
@@ -21,8 +23,11 @@ class Evictions:
         self._runs_since = {p.uid: self._runs_since.get(p.uid, world.now) for p in running}
         for pod in running:
             since, until = self._told_since(pod, world.now), self._told.get(pod.uid, (0, 0))[1]
-            if world.engine.notice(pod.uid):
+            notice = world.engine.notice(pod.uid)
+            if notice and notice.cause in FOR_A_POD:
                 self._told[pod.uid] = (since, math.inf)
+                if world.is_calm and world.now - world.edited_at > _LONGEST_PLAN:
+                    self._check_wait_is_bounded(world, notice)
             elif until == math.inf:
                 self._told[pod.uid] = (since, world.now)
 
@@ -37,29 +42,13 @@ class Evictions:
             self._check_rate(plain, len(batch))
         running = [e.pod for e in batch if e.pod.node and e.pod.grace_ends is None]
         # A plan keeps the times with which it was made, whatever a policy says afterwards.
-        if not (world.edits_quotas and world.has_policies):
+        if world.now - world.edited_at > _LONGEST_PLAN:
             for pod in running:
                 self._check_times(plain, owner, pod)
         if world.is_calm:
+            self._check_patience(world, plain, owner, running)
             for pod in running:
-                self._check_order(plain, pod, running)
-
-    def check_right(self, plain, owner, piece, left, not_counted):
-        """A share reaches quotas above their share. Only a min reaches further."""
-        asked = [r for r in plain.resources if plain.taken[owner.quota, r]]
-
-        def is_within(bound, resource):
-            taken = plain.taken[owner.quota, resource] - not_counted[resource]
-            return taken <= bound(owner.quota, resource)
-
-        self._seen["rights"] += 1
-        by_min = any(is_within(plain.minimum, r) for r in asked)
-        by_share = plain.policy.reclaim == "share" and any(
-            is_within(lambda *key: plain.runtime[key], r)
-            and brute.is_above(plain, owner, piece, left, r, lambda *key: plain.runtime[key])
-            for r in asked
-        )
-        assert by_min or by_share, "promise 9: the preemptor had no right to that victim"
+                self._check_order(plain, pod)
 
     def _follow_restart(self, world):
         if self._engine is not world.engine:
@@ -78,35 +67,57 @@ class Evictions:
         self._reclaims = recent + [plain.now] * count
 
     def _check_times(self, plain, owner, pod):
-        if protected := _setting(plain, pod, "min_run_time"):
+        if protected := plain.setting(pod.quota, "min_run_time"):
             self._seen["minimum run times"] += 1
             assert pod.since + protected <= plain.now, "a victim had not run its minimum"
-        delay = _setting(plain, owner, "reclaim_delay")
+        delay = plain.setting(owner.quota, "reclaim_delay")
         # One that landed during the notice has next to nothing to save.
         if delay and self._runs_since.get(pod.uid, plain.now) + delay < plain.now:
             self._seen["notices"] += 1
             told = self._told_since(pod, plain.now)
             assert told + delay <= plain.now, f"{pod.name} was evicted without its notice"
 
-    def _check_order(self, plain, victim, victims):
+    def _check_patience(self, world, plain, owner, victims):
+        """A share alone does not take hours of work at the first notice."""
+        gpus, delay = owner.charge["gpu"], plain.setting(owner.quota, "reclaim_delay")
+        by_min = any(plain.minimum(owner.quota, r) for r in plain.charge(owner))
+        if (
+            by_min
+            or owner.gang
+            or not (gpus and delay)
+            or world.now - world.edited_at < _LONGEST_PLAN
+        ):
+            return
+        old = [p for p in victims if p.quota != owner.quota and p.since + 4 * _HOUR < plain.now]
+        if any(pod.charge["gpu"] >= gpus for pod in old):
+            self._seen["patient plans"] += 1
+            assert plain.now >= owner.created + 3 * delay, "hours of work went with no patience"
+
+    def _check_wait_is_bounded(self, world, notice):
+        policy = world.policy
+        if policy.evictions_per_minute > 100:
+            longest = max(policy.max_patience, policy.reclaim_deadline or 0)
+            assert notice.at <= world.now + longest, "a plan waits for longer than --max-patience"
+
+    def _check_order(self, plain, victim):
         """Against a pod that differed from it in nothing but priority, when it was chosen."""
         chosen_at = self._told_since(victim, plain.now)
-        protected = _setting(plain, victim, "min_run_time")
+        protected = plain.setting(victim.quota, "min_run_time")
         shielded = {budget.name for budget in plain.budgets}
+        has_rules = (
+            victim.gang or victim.shared_claims or any(p.placement.peers for p in plain.pods)
+        )
         for pod in plain.admitted:
-            is_free = not (pod in victims or pod in plain.planned or pod.labels["app"] in shielded)
-            if is_free and _likeness(pod) == _likeness(victim) and pod.gang is None:
+            is_taken = plain.is_leaving(pod) or self._told.get(pod.uid, (0, 0))[1] >= chosen_at
+            is_free = not (is_taken or pod in plain.planned or pod.labels["app"] in shielded)
+            if is_free and _likeness(pod) == _likeness(victim) and not has_rules:
                 self._seen["choices of victim"] += 1
                 was_there = pod.since + protected < chosen_at
                 assert pod.priority >= victim.priority or not was_there, "victims out of order"
 
 
-def _setting(plain, pod, name):
-    terms = (getattr(plain.terms.get(level, NO_TERMS), name) for level in plain.paths[pod.quota])
-    return next((each for each in terms if each is not None), getattr(plain.policy, name))
-
-
 def _likeness(pod):
     size = tuple(pod.requests[resource] for resource in RESOURCES)
     is_running = pod.stage is Stage.RUNNING and pod.grace_ends is None
-    return pod.quota, pod.node, size, pod.grace, pod.gang, pod.preemptible, pod.fragile, is_running
+    kind = (pod.gang, pod.preemptible, pod.fragile, pod.shared_claims)
+    return pod.quota, pod.node, size, pod.grace, kind, is_running

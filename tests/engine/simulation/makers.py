@@ -12,16 +12,29 @@ from quotagate.engine.model.objects import (
     PodTemplate,
     QuotaSpec,
     Role,
+    SharedClaim,
 )
 from quotagate.engine.model.policy import Policy
-from quotagate.engine.model.selectors import ANYWHERE, Placement, Requirement
+from quotagate.engine.model.selectors import (
+    ANYWHERE,
+    NODE_NAME,
+    Peers,
+    Placement,
+    PodSelector,
+    Requirement,
+    Taint,
+    Toleration,
+)
 from quotagate.engine.model.terms import Terms
 
 RESOURCES = ("cpu", "gpu")
-LEAVES = ("a", "b", "c", "d")
-PARENTS = ("p", "q")
+LEAVES = ("a", "b", "c", "d", "e")
+PARENTS = ("p", "q", "r")
 # Quota d belongs to a tenant that means harm, and lives in a namespace of its own.
 HOSTILE = "d"
+# The root of a node pool, its one node and its teams.
+POOL, POOL_NODE, POOLED = "lab", "np", ("c", "e")
+IN_POOL = (Requirement("pool", "In", (POOL,)),)
 FLAVORS = {m: Flavor(m, "gpu", (("model", m),), cost) for m, cost in (("old", 1), ("new", 2))}
 LONG_GRACE = 3000
 
@@ -32,6 +45,8 @@ class Workload(NamedTuple):
     template: Pod
     count: int
     leader: Pod | None = None
+    # Its leader never creates the workers that it names.
+    is_lazy: bool = False
 
 
 def random_policy(rng):
@@ -52,12 +67,13 @@ def random_policy(rng):
     )
 
 
-def random_quota(rng, name, flavored=False):
-    parents = {"p": [None], "q": [None, "p"]}.get(name, [None, None, None, *PARENTS])
-    minimum = {
-        r: rng.choice([2, 4, 6] if name in PARENTS else [0, 0, 1, 2, 2, 4]) for r in RESOURCES
-    }
-    maximum = {r: minimum[r] + rng.choice([2, 6, 50, 50, 50, 50]) for r in RESOURCES}
+def random_quota(rng, name, flavored=False, *, borrows=False):
+    """`borrows`: it has little or no min."""
+    above = {"p": [None], "q": [None, "p", "p"], "r": ["p", "q", "q"]}
+    parents = above.get(name, [None, None, None, *PARENTS])
+    mins = [2, 4, 6] if name in PARENTS else [0, 0, 0, 1, 2] if borrows else [0, 2, 2, 2, 4, 4]
+    minimum = {r: rng.choice(mins) for r in RESOURCES}
+    maximum = {r: minimum[r] + rng.choice([2, 6, 50, 50, 50, 50, 50, 50]) for r in RESOURCES}
     if flavored and rng.random() < 0.5:
         key = rng.choice(list(FLAVORS.values())).key
         minimum[key] = rng.randint(0, minimum["gpu"])
@@ -70,6 +86,13 @@ def random_quota(rng, name, flavored=False):
         is_parent=name in PARENTS,
         weight={r: rng.choice([1, 2, 5, 100]) for r in RESOURCES} if rng.random() < 0.3 else {},
         lend=rng.random() < 0.93,
+    )
+
+
+def pool_of(node):
+    size = {r: node.allocatable[r] for r in RESOURCES}
+    return QuotaSpec(
+        POOL, size, size, is_parent=True, tree=POOL, pool_capacity=size, pool_nodes=IN_POOL
     )
 
 
@@ -89,15 +112,30 @@ def random_terms(rng):
             Terms(members_by="user", member_max={"gpu": rng.choice([2, 4])}),
             Terms(max_run_time=rng.choice([900, 2000])),
             Terms(max_run_time=rng.choice([900, 2000])),
+            Terms(stop=Wait(Reason.DRAINING, "it is draining"), drain=True),
+            Terms(keep_budgets=True),
             Terms(reclaim_delay=rng.choice([0, 60]), min_run_time=rng.choice([0, 50])),
         ]
     )
 
 
+def random_window(rng, spec):
+    least = min(spec.min.get("gpu", 0) + rng.choice([1, 2, 4]), spec.max["gpu"])
+    return Terms(min={"gpu": least}, lending_limit={"gpu": 0}, calls_in_loans=True)
+
+
 def random_node(rng, name):
     size = {"cpu": rng.choice([4, 6, 8]), "gpu": rng.choice([0, 2, 4, 4, 4, 4, 6])}
     labels = {"zone": rng.choice("ew"), "rack": rng.choice("xy"), "model": rng.choice([*FLAVORS])}
-    return Node(name, size, labels=labels, usable=rng.random() < 0.92)
+    labels["host"] = name
+    return Node(name, {**size, "disk": 100}, labels=labels, usable=rng.random() < 0.95)
+
+
+def random_pool_node(rng):
+    node = random_node(rng, POOL_NODE)
+    taints = (Taint("pool", POOL, "NoSchedule"),) if rng.random() < 0.5 else ()
+    size = {**node.allocatable, "gpu": rng.choice([2, 4, 6])}
+    return node._replace(allocatable=size, labels={**node.labels, "pool": POOL}, taints=taints)
 
 
 def random_workload(rng, name, others=(), *, limits=False, quotas=LEAVES):
@@ -133,7 +171,7 @@ def random_workload(rng, name, others=(), *, limits=False, quotas=LEAVES):
         worker = Role("worker", spec.min_members, True, PodTemplate(size, size, pod.placement))
         spec = GangSpec(1 + spec.min_members, roles=(Role("leader", 1), worker))
         pod = pod._replace(gang=name, gang_spec=spec, role="worker")
-        return Workload(pod, count, pod._replace(role="leader", leader=True))
+        return Workload(pod, count, pod._replace(role="leader", leader=True), rng.random() < 0.2)
     return Workload(pod._replace(gang=name, gang_spec=spec), count)
 
 
@@ -144,6 +182,51 @@ def hardened(rng, workload):
         size = {"cpu": rng.choice([2, 4]), "gpu": 0}
         pod = pod._replace(requests=size, charge=size)
     return workload._replace(template=pod._replace(fragile=is_fragile))
+
+
+def with_pods(workload, **fields):
+    leader = workload.leader and workload.leader._replace(**fields)
+    changed = workload._replace(template=workload.template._replace(**fields), leader=leader)
+    spec = workload.template.gang_spec
+    if leader and "placement" in fields:
+        template = spec.roles[1].template._replace(placement=fields["placement"])
+        roles = (spec.roles[0], spec.roles[1]._replace(template=template))
+        return with_pods(changed, gang_spec=spec._replace(roles=roles))
+    return changed
+
+
+def in_pool(workload):
+    """As the webhook changes a pool's pods."""
+    old = workload.template.placement
+    tolerations = (Toleration("pool", "Exists"),)
+    placement = old._replace(node_selector=old.node_selector + IN_POOL, tolerations=tolerations)
+    return with_pods(workload, placement=placement)
+
+
+def with_a_rule(rng, workload, others):
+    """It keeps away from, or near to, its own pods or those of one of the `others`."""
+    pod = workload.template
+    about = rng.choice([pod, *others])
+    selector = (Requirement("app", "In", (about.labels["app"],)),)
+    rule = PodSelector(rng.choice(["host", "host", "zone"]), selector, frozenset([about.namespace]))
+    peers = Peers(affinity=(rule,)) if rng.random() < 0.4 else Peers(anti_affinity=(rule,))
+    return with_pods(workload, placement=pod.placement._replace(peers=peers))
+
+
+def with_a_shared_claim(rng, workload, node):
+    """Its pods have no GPU of their own, and share some on that node."""
+    pod, size, devices = workload.template, {"cpu": 1, "gpu": 0}, {"gpu": rng.choice([1, 2])}
+    claim = SharedClaim(f"{pod.namespace}/{pod.labels['app']}", devices, devices)
+    placement = Placement(also=(((Requirement(NODE_NAME, "In", (node,)),),),))
+    return with_pods(
+        workload, requests=size, charge=size, shared_claims=(claim,), placement=placement
+    )
+
+
+def plain_pod(name, quota, **size):
+    size = {"cpu": 0, "gpu": 0, **size}
+    namespace, labels = "hostile" if quota == HOSTILE else "ns", {"app": name, "user": "u"}
+    return Pod("", namespace, "", size, size, quota=quota, labels=labels, grace=0)
 
 
 def linked(workload, name):

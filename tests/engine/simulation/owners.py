@@ -30,7 +30,7 @@ class Owners:
         self._by_uid[pod.uid] = Owner(pod, is_slow and not is_best, rivals)
 
     def saw_start(self, plain, pod):
-        devices = ["gpu"] if pod.charge["gpu"] else RESOURCES
+        devices = ["gpu"] if plain.gpus(pod) else RESOURCES
         has_a_right = _is_within(plain, pod, devices, lambda *key: plain.runtime[key])
         flavor = plain.charge(pod).keys() - set(RESOURCES)
         if has_a_right or (flavor and _is_within(plain, pod, flavor, plain.floor)):
@@ -47,7 +47,7 @@ class Owners:
             self._seen["owners"] += 1
             if uid in pods and not pods[uid].node and can_start(pods[uid]):
                 assert owner.lost_its_room, f"promise 5: in vain for {uid}"
-                self._seen["owners that lost their room"] += 1
+                self._seen["excused: a preemptor lost its room"] += 1
 
 
 def _is_within(plain, pod, resources, bound):
@@ -62,6 +62,6 @@ def _equal_rivals(plain, owner):
         for rival in plain.admitted
         if rival.node is None and rival != owner and not rival.grace_ends
         if rival.quota == owner.quota
-        or not rival.preemptible
+        or not (rival.preemptible and plain.path(rival.quota))
         or plain.used[rival.quota, "gpu"] <= plain.runtime[rival.quota, "gpu"]
     ]

@@ -4,83 +4,136 @@ from collections import Counter
 from copy import copy
 from functools import cached_property
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 from quotagate.engine.model.objects import Stage
-from quotagate.engine.model.terms import NO_TERMS
+from tests.engine.simulation import scheduler
 from tests.engine.simulation.makers import RESOURCES
+from tests.engine.simulation.shares import ROOT, Shares
 
-_NO_MAX = 1 << 62
+
+class Decided(NamedTuple):
+    """What the engine has decided and the pods do not show yet. All but `held` are by UID."""
+
+    released: dict = {}  # noqa: RUF012
+    evicted: frozenset = frozenset()
+    # The flavor of each pod that has no node.
+    flavors: dict = {}  # noqa: RUF012
+    # Pods with a notice.
+    noticed: frozenset = frozenset()
+    # Pods with their nodes: those whose room is certain, and those whose plan may be dropped.
+    held: tuple = ()
+    pledged: tuple = ()
+    # Stand-ins for pods to come.
+    expected: tuple = ()
 
 
-class Plain:
-    """A cluster at one moment. Pods without a quota are outside every quota.
+class Plain(Shares):
+    """A cluster at one moment."""
 
-    `admitted` are gated pods whose release has been decided, and `chosen` gives the flavor of each
-    pod that has no node. `held` is room held for pods that have not started: (pod, node) pairs.
-    """
-
-    def __init__(self, policy, objects, admitted=(), now=0, flavors=(), chosen=None, held=()):
-        self.policy, self.now, self.flavors, self.chosen = policy, now, flavors, chosen or {}
-        self.quotas, self.nodes, self.terms = objects["quota"], objects["node"], objects["terms"]
-        self.budgets = list(objects["disruption_budget"].values())
+    def __init__(self, policy, objects, now=0, flavors=(), decided=Decided()):  # noqa: B008
+        super().__init__(objects["quota"], objects["terms"])
+        self.policy, self.now, self.flavors, self.decided = policy, now, flavors, decided
+        self.nodes, self.budgets = objects["node"], list(objects["disruption_budget"].values())
         named = [r for r in RESOURCES if any(r in spec.max for spec in self.quotas.values())]
         self.resources = (*named, *(flavor.key for flavor in flavors))
         self.all_pods = list(objects["pod"].values())
         pods = [pod for pod in self.all_pods if pod.stage is not Stage.SUCCEEDED]
-        self.on_nodes = [(pod, pod.node) for pod in pods if pod.node] + [h for h in held if h[1]]
+        self.on_nodes = [(pod, pod.node) for pod in pods if pod.node]
+        self.on_nodes += [(p, node) for p, node in (*decided.held, *decided.pledged) if node]
         self.pods = [pod for pod in pods if not self._is_stuck(pod)]
-        self.admitted = [p for p in self.pods if p.stage is not Stage.GATED or p.uid in admitted]
-        self.held = [pod for pod, _ in held if pod.stage is Stage.GATED]
-        self.expected = [pod for pod, _ in held if pod.uid not in objects["pod"]]
+        self.admitted = [p for p in self.pods if self.is_admitted(p)]
+        self.held = [pod for pod, _ in decided.held if not self.is_admitted(pod)]
+        self.pledged = [pod for pod, _ in decided.pledged if not self.is_admitted(pod)]
+        self.expected = list(decided.expected)
+        self.planned = [pod for pod in self.admitted if pod.uid in decided.noticed]
         # Released pods that have been without a node for so long that the capacity ignores them.
-        self.overdue = []
-        # Victims that are yet to be evicted. Their room is in `held` already.
-        self.planned = []
-        # Held pods for whose sake no running pod of their quota is owed.
-        self.may_give_way = []
-        self.paths = {None: []}
-        self.children = {name: [] for name in (None, *self.quotas)}
-        for name in sorted(self.quotas):
-            self.children[self.quotas[name].parent].append(name)
-            self.paths[name] = self._path(name)
+        self.overdue = [pod for pod in self.admitted if self._is_overdue(pod)]
+        self._bearers = self._find_bearers()
+
+    def is_admitted(self, pod):
+        return pod.stage is not Stage.GATED or pod.uid in self.decided.released
+
+    def is_leaving(self, pod):
+        return pod.grace_ends is not None or pod.uid in self.decided.evicted
 
     def _is_stuck(self, pod):
         ends = pod.grace_ends
         return ends is not None and ends + self.policy.terminating_timeout <= self.now
 
-    def once_others_have_left(self, quota):
-        """With the shares of today. A quota's own leaving pods count until they are gone."""
-        later = copy(self)
-        leaving = [pod for pod, _ in self.on_nodes if pod.grace_ends] + self.planned
-        gone = [pod for pod in leaving if pod.quota != quota]
-        later.runtime = self.runtime
-        later.may_give_way = [pod for pod in self.held if pod not in self.expected]
-        later.admitted = [pod for pod in self.admitted if pod not in gone]
-        later.on_nodes = [(pod, node) for pod, node in self.on_nodes if pod not in gone]
-        later.used = later.sums(later.admitted)
-        later.taken = later.used + later.sums(later.held)
-        return later
+    def _is_overdue(self, pod):
+        since = self.decided.released.get(pod.uid, self.now)
+        is_unplaced = pod.node is None and pod.stage is not Stage.GATED
+        is_late = since + self.policy.unschedulable_timeout <= self.now
+        return is_unplaced and is_late and not self.is_leaving(pod)
 
-    def _path(self, name):
-        return [] if name is None else [name, *self._path(self.quotas[name].parent)]
+    def without(self, gone, *, held=()):
+        """With the shares of today, these pods gone, and room held for these pods and nodes."""
+        if not (gone or held):
+            return self
+        runtime, other = self.runtime, copy(self)
+        other.runtime = runtime
+        for name in ("admitted", "held", "pledged", "planned", "overdue"):
+            setattr(other, name, [pod for pod in getattr(self, name) if pod not in gone])
+        other.held += [pod for pod, _ in held]
+        other.on_nodes = [each for each in self.on_nodes if each[0] not in gone]
+        other.on_nodes += [each for each in held if each[1]]
+        other.used = other.sums(other.admitted)
+        other.taken = other.used + other.sums([*other.held, *other.pledged])
+        return other
+
+    # Charges
+
+    def _find_bearers(self):
+        """By UID, the pods that are charged for their shared claim, and whether for certain."""
+        bearers = {}
+        users = [pod for pod in self.pods if pod.shared_claims]
+        for key in {pod.shared_claims[0].key for pod in users}:
+            own = [pod for pod in users if pod.shared_claims[0].key == key]
+            staying = [p for p in own if p in self.admitted and not self.is_leaving(p)]
+            if staying:
+                bearers[min(staying, key=lambda pod: pod.node is None).uid] = True
+                continue
+            leaving = [pod for pod in own if pod in self.admitted][:1]
+            held = [pod for pod in own if pod in self.held or pod in self.pledged][:1]
+            bearers |= {pod.uid: True for pod in (*leaving, *held)}
+            waiting = [pod for pod in own if not (held or pod in self.admitted)]
+            # Any of them would pay for it, but it is asked for once.
+            bearers |= {pod.uid: not (leaving or index) for index, pod in enumerate(waiting)}
+        return bearers
+
+    def bears_its_claim(self, pod):
+        return pod.uid in self._bearers
+
+    def gpus(self, pod):
+        borne = pod.shared_claims[0].charge["gpu"] if pod.uid in self._bearers else 0
+        return pod.charge.get("gpu", 0) + borne
 
     def flavor_of(self, pod):
-        if not (self.flavors and pod.charge["gpu"]):
+        if not (self.flavors and self.gpus(pod)):
             return None
-        return self.nodes[pod.node].labels["model"] if pod.node else self.chosen.get(pod.uid)
+        if pod.node in self.nodes:
+            return self.nodes[pod.node].labels["model"]
+        if pod.shared_claims and pod.uid not in self.decided.flavors:
+            users = (p for p in self.pods if p.shared_claims == pod.shared_claims)
+            return next(filter(None, (self.decided.flavors.get(p.uid) for p in users)), None)
+        return self.decided.flavors.get(pod.uid)
 
     def charge(self, pod, flavor=None):
-        flavor = pod.charge["gpu"] and (flavor or self.flavor_of(pod))
-        keys = {each.key: pod.charge["gpu"] for each in self.flavors if each.name == flavor}
-        return {**pod.charge, **keys} if keys else pod.charge
+        gpus = self.gpus(pod)
+        flavor = gpus and self.flavors and (flavor or self.flavor_of(pod))
+        keys = {each.key: gpus for each in self.flavors if each.name == flavor}
+        return {**pod.charge, "gpu": gpus, **keys} if keys or pod.shared_claims else pod.charge
 
     def sums(self, pods, flavor=None):
         """By quota and resource, with each pod counted at its ancestors too."""
         sums = Counter()
         for pod in pods:
+            levels = self.path(pod.quota) or ["outside"]
             for resource, amount in self.charge(pod, flavor).items():
-                for level in self.paths[pod.quota] or ["outside"]:
-                    sums[level, resource] += amount
+                if amount:
+                    for level in levels:
+                        sums[level, resource] += amount
         return sums
 
     @cached_property
@@ -89,125 +142,51 @@ class Plain:
 
     @cached_property
     def taken(self):
-        return self.used + self.sums(self.held)
-
-    def minimum(self, name, resource):
-        return self.quotas[name].min.get(resource, 0)
-
-    def limit(self, name, resource):
-        if name is not None:
-            return self.quotas[name].max.get(resource, _NO_MAX)
-        return self.capacity[resource] - self.used["outside", resource]
+        return self.used + self.sums([*self.held, *self.pledged])
 
     @cached_property
-    def capacity(self):
-        there = Counter()
-        for node in self.nodes.values():
-            there.update(node.allocatable)
-            for flavor in self.flavors:
-                there[flavor.key] += node.allocatable["gpu"] * (node.labels["model"] == flavor.name)
-        headroom = max(self.policy.capacity.get("gpu", 0) - there["gpu"], 0)
-        there.update({flavor.key: headroom for flavor in self.flavors})
-        return {**there, **self.policy.capacity}
-
-    # Shares
-
-    def unlent(self, name, resource):
-        least, limits = self.minimum(name, resource), self.terms.get(name, NO_TERMS).lending_limit
-        lends = self.quotas[name].lend and not self.policy.guarantee_usage
-        return max(least - limits.get(resource, least), 0) if lends else least
-
-    @cached_property
-    def request(self):
-        request = Counter()
+    def demand(self):
+        demand = Counter()
         for pod in (*self.pods, *self.expected):
-            request.update({(pod.quota, r): n for r, n in self.charge(pod).items()})
-        for name in sorted(self.quotas, key=lambda name: -len(self.paths[name])):
-            for r in self.resources:
-                request[name, r] = max(request[name, r], self.unlent(name, r))
-                request[self.quotas[name].parent, r] += min(request[name, r], self.limit(name, r))
-        return request
-
-    def _guaranteed(self, name, resource):
-        if not self.policy.guarantee_usage:
-            return 0
-        below = [self._guaranteed(child, resource) for child in self.children[name]]
-        return max(self.minimum(name, resource), sum(below) if below else self.used[name, resource])
-
-    def floor(self, name, resource, total=None):
-        parent = self.quotas[name].parent
-        if total is None:
-            total = self.runtime[parent, resource]
-            if parent is not None:
-                claimable = min(self.floor(parent, resource), self.limit(parent, resource))
-                total = max(total, claimable)
-        mins = sum(self.minimum(each, resource) for each in self.children[parent])
-        least = self.minimum(name, resource)
-        is_scaled = self.policy.scale_min and total < mins and mins
-        return max(total, 0) * least // mins if is_scaled else least
-
-    @cached_property
-    def runtime(self):
-        runtime = {}
-        for resource in self.resources:
-            runtime[None, resource] = self.limit(None, resource)
-            self._divide(None, resource, runtime)
-        return runtime
-
-    def _divide(self, parent, r, runtime):
-        names, total = self.children[parent], runtime[parent, r]
-        want = {n: min(self.request[n, r], self.limit(n, r)) for n in names}
-        weights = {n: {**self.quotas[n].max, **self.quotas[n].weight} for n in names}
-        weight = {n: weights[n].get(r, weights[n]["gpu"]) for n in names}
-        given = {
-            n: max(min(self.floor(n, r, total), want[n]), self._guaranteed(n, r)) for n in names
-        }
-        while (pool := total - sum(given.values())) > 0:
-            hungry = [n for n in names if given[n] < want[n] and weight[n]]
-            if not hungry:
-                break
-            whole = sum(weight[n] for n in hungry)
-            left = pool - sum(pool * weight[n] // whole for n in hungry)
-            lucky = sorted(hungry, key=lambda n: (-(pool * weight[n] % whole), n))[:left]
-            for n in hungry:
-                given[n] = min(want[n], given[n] + pool * weight[n] // whole + (n in lucky))
-        for name in names:
-            runtime[name, r] = given[name]
-            if self.children[name]:
-                self._divide(name, r, runtime)
-
-    # Admission
-
-    def _assured(self, name, resource):
-        parent = self.quotas[name].parent
-        total = self.limit(parent, resource)
-        if parent and (above := self._assured(parent, resource)) < self.minimum(parent, resource):
-            total = above
-        return self.floor(name, resource, total)
-
-    def _out_of_reach(self, name, resource, taken, own_path):
-        below = [self._out_of_reach(n, resource, taken, own_path) for n in self.children[name]]
-        amount = sum(below) if below else taken[name, resource]
-        if name is None or name in own_path or not (unlent := self.unlent(name, resource)):
-            return amount
-        return max(amount, min(unlent, self._assured(name, resource), self.limit(name, resource)))
+            is_extra = self._bearers.get(pod.uid) is False
+            for resource, amount in (pod.charge if is_extra else self.charge(pod)).items():
+                demand[pod.quota, resource] += amount
+        return demand
 
     def asks(self, unit, flavor=None):
         sums = self.sums(unit, flavor)
         return {r: n for r in self.resources if (n := sums[unit[0].quota, r])}
 
+    # Admission
+
+    @cached_property
+    def _keeps_any(self):
+        return any(self.unlent(name, r) for name in self.quotas for r in self.resources)
+
+    def _out_of_reach(self, name, resource, taken, own_path):
+        if not self._keeps_any:
+            leaves = (name,) if name in self.quotas else self.children[name]
+            return sum(taken[each, resource] for each in leaves)
+        below = [self._out_of_reach(n, resource, taken, own_path) for n in self.children[name]]
+        amount = max(sum(below), taken[name, resource])
+        if name not in self.quotas or name in own_path:
+            return amount
+        return max(amount, self.kept(name, resource))
+
     def levels_lack(self, unit, flavor, gone=()):
         """The resources of which some level has too little."""
-        path, taken = self.paths[unit[0].quota], self.taken - self.sums(gone)
-        ignored = Counter()
+        path, root = self.path(unit[0].quota), self.root_of(unit[0].quota)
+        taken, ignored = self.taken - self.sums(gone), Counter()
         for pod in self.overdue:
-            lends = all(self.quotas[name].lend for name in self.paths[pod.quota])
+            levels = self.path(pod.quota)
+            lends = levels and all(self.quotas[name].lend for name in levels)
             if lends and pod not in gone and not self.policy.guarantee_usage:
-                ignored.update({(None, r): n for r, n in self.charge(pod).items()})
+                its_root = self.root_of(pod.quota)
+                ignored.update({(its_root, r): n for r, n in self.charge(pod).items()})
         return {
             resource
             for resource, amount in self.asks(unit, flavor).items()
-            for level in (*path, None)
+            for level in (*path, root)
             if self._out_of_reach(level, resource, taken, path) + amount - ignored[level, resource]
             > self.limit(level, resource)
         }
@@ -215,22 +194,17 @@ class Plain:
     def is_barred(self, unit, flavor):
         """Whether something other than room keeps it out: min, or a policy."""
         first, asks = unit[0], self.asks(unit, flavor)
-        there = (*self.admitted, *self.held)
-        pinned = self.sums(pod for pod in there if not pod.preemptible)
-        for resource, amount in asks.items() if not first.preemptible else ():
-            if pinned[first.quota, resource] + amount > self.minimum(first.quota, resource):
+        there = (*self.admitted, *self.held, *self.pledged)
+        if not first.preemptible:
+            pinned = self.sums(pod for pod in there if not pod.preemptible)
+            if any(pinned[first.quota, r] + asks[r] > self.minimum(first.quota, r) for r in asks):
                 return True
-        for level in self.paths[first.quota]:
-            terms = self.terms.get(level, NO_TERMS)
-            borrows = any(
-                self.taken[level, r] + n > self.minimum(level, r) for r, n in asks.items()
-            )
+        for level, terms in zip(self.path(first.quota), self.terms_of(first.quota), strict=True):
+            borrows = any(self.taken[level, r] + asks[r] > self.minimum(level, r) for r in asks)
             if terms.stop or (terms.stop_borrowing and borrows):
                 return True
             for resource, most in terms.member_max.items():
-                own = self.sums(
-                    p for p in there if p.labels["user"] == first.labels["user"] if p.quota
-                )
+                own = self.sums(p for p in there if p.labels.get("user") == first.labels["user"])
                 if resource in asks and own[level, resource] + asks[resource] > most:
                     return True
         return False
@@ -259,21 +233,28 @@ class Plain:
 
     def flavors_for(self, unit):
         """A gang that has started stays in its flavor."""
-        if not (self.flavors and unit[0].charge["gpu"]):
+        if not (self.flavors and self.gpus(unit[0])):
             return [None]
         started = {self.flavor_of(pod) for pod in self.gang_of(unit[0], held=True)}
         return sorted(started - {None}) or [flavor.name for flavor in self.flavors]
 
+    def trespasses(self, pod, on_pool_of):
+        """Whether it is on a node of that quota's pool, and of another tree."""
+        is_pooled = self.root_of(on_pool_of) != ROOT and self.root_of(pod.quota) == ROOT
+        nodes = [self.nodes.get(node) for each, node in self.on_nodes if each.uid == pod.uid]
+        return is_pooled and any(node and "pool" in node.labels for node in nodes)
+
+    # Nodes
+
     def nodes_lack(self, unit, seating, gone=()):
         """By node, what it lacks for the pods, all alike, that are seated there."""
-        lacks = {}
+        lacks, first = {}, unit[0]
+        if first.shared_claims and self.bears_its_claim(first):
+            # It does not take over the devices of a user that is leaving.
+            unit = [first._replace(shared_claims=(first.shared_claims[0]._replace(key="anew"),))]
         for node, count in Counter(seating).items():
             there = [pod for pod, on in self.on_nodes if on == node and pod not in gone]
-            has = self.nodes[node].allocatable
-            asks = ((r, n) for r, n in unit[0].requests.items() if n)
-            if short := {
-                r for r, n in asks if count * n + sum(p.requests[r] for p in there) > has[r]
-            }:
+            if short := scheduler.lacks(self.nodes[node], unit[:count], there):
                 lacks[node] = short
         return lacks
 
@@ -282,16 +263,34 @@ class Plain:
         nodes = [
             node.name
             for node in self.nodes.values()
-            if node.usable and flavor in (None, node.labels["model"])
-            if first.placement.allows(node.name, node.labels, node.taints)
+            if flavor in (None, node.labels["model"]) and scheduler.selects(first, node)
             if not self.nodes_lack(unit, [node.name], gone)
         ]
         in_one_rack = first.gang_spec and first.gang_spec.topology_required
         started = [pod.node for pod in self.gang_of(first) if pod.node and pod not in gone]
         for seating in combinations_with_replacement(nodes, len(unit)):
-            racks = {self.nodes[name].labels["rack"] for name in (*seating, *started)}
-            if not (in_one_rack and len(racks) > 1) and not self.nodes_lack(unit, seating, gone):
+            racks = {self.nodes[n].labels["rack"] for n in (*seating, *started) if n in self.nodes}
+            is_allowed = not (in_one_rack and len(racks) > 1)
+            has_room = is_allowed and not self.nodes_lack(unit, seating, gone)
+            if has_room and self._suits_its_peers(unit, seating, gone):
                 yield seating
+
+    def _suits_its_peers(self, unit, seating, gone):
+        if not any(pod.placement.peers for pod in (unit[0], *(p for p, _ in self.on_nodes))):
+            return True
+        placed = [(p, self.nodes[n]) for p, n in self.on_nodes if p not in gone and n in self.nodes]
+        # A partner must do whether or not the pods that are on their way in, or out, are there.
+        sure = [
+            (p, n) for p, n in placed if p.node and not (self.is_leaving(p) or p in self.planned)
+        ]
+        for pod, node in zip(unit, map(self.nodes.get, seating), strict=True):
+            if scheduler.is_repelled(pod, node, placed):
+                return False
+            if not all(scheduler.has_its_partners(pod, node, each) for each in (placed, sure)):
+                return False
+            placed.append((pod, node))
+            sure.append((pod, node))
+        return True
 
     def has_room(self, unit, flavor, gone=()):
         return not self.levels_lack(unit, flavor, gone) and any(self.seatings(unit, flavor, gone))
@@ -299,7 +298,7 @@ class Plain:
     # Gangs
 
     def gang_of(self, pod, *, held=False):
-        pods = (*self.admitted, *self.expected) if held else self.admitted
+        pods = (*self.admitted, *(p for p in self.expected if held and p in self.held))
         return [p for p in pods if pod.gang and p.gang == pod.gang and p.grace_ends is None]
 
     def gangs_with(self, pod):
@@ -307,3 +306,29 @@ class Plain:
         named = pod.gang_spec.group if pod.gang_spec else ()
         is_mutual = f"{pod.namespace}/{pod.gang}" in named
         return [key.split("/")[1] for key in named] if is_mutual else [pod.gang]
+
+    def unit_of(self, pod):
+        """The pods that must start with it, or None if its gang lacks some."""
+        if pod.gang is None:
+            return [pod]
+        gangs, unit = self.gangs_with(pod), []
+        is_live = any(p.gang in gangs for p in self.admitted if not p.grace_ends)
+        for gang in gangs:
+            live = [p for p in self.admitted if p.gang == gang and p.grace_ends is None]
+            done = sum(p.gang == gang and p.stage is Stage.SUCCEEDED for p in self.all_pods)
+            gated = [p for p in self.pods if p.gang == gang and p not in self.admitted]
+            gated += [p for p in self.expected if p.gang == gang and p not in self.held]
+            lacking = max(pod.gang_spec.min_members - len(live) - done, 0)
+            if len(gated) < lacking and not is_live:
+                return None
+            unit += gated[:lacking]
+        named = [key.split("/")[1] for key in pod.gang_spec.group]
+        if not is_live and not all(any(p.gang == gang for p in self.all_pods) for gang in named):
+            return None
+        return unit or [pod]
+
+    def is_ahead(self, other, pod):
+        """Whether it may come before that pod in their quota's queue."""
+        takes_turns = any(terms.members_by for terms in self.terms_of(pod.quota))
+        age = 0 if takes_turns else other.created
+        return other.quota == pod.quota and (-other.priority, age) <= (-pod.priority, pod.created)

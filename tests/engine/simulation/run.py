@@ -9,12 +9,13 @@ from collections import Counter
 from itertools import product
 
 from quotagate.engine.model.decisions import Cause
+from tests.engine.simulation import starvation, users
 from tests.engine.simulation.judge import Judge
-from tests.engine.simulation.world import World
+from tests.engine.simulation.world import HOUR, World
 
-HOUR = 3600
 # Longer than any pause that the engine makes, and than it remembers anything.
 WATCH = 3 * 24 * HOUR
+_TURNS = 12
 
 
 def simulate(seed, *, as_shipped=False):
@@ -27,20 +28,26 @@ def simulate(seed, *, as_shipped=False):
             judge.check_true_ceiling(world)
     # Whatever was decided on stale news, or refused, is over before the calm is judged.
     world.catch_up()
-    world.settle()
-    world.is_calm = True
-    for _ in range(5):
-        world.turn_over()
-        world.calm(70)
-        judge.check_rest(world, for_good=False)
+    world.calm(61)
+    world.is_calm, world.watched_from = True, world.now + 4000
+    for turn in range(_TURNS):
+        users.turn_over(world)
+        world.calm(world.rng.choice([10, 70, 70, 70, 70, 400]))
+        if turn % 2:
+            judge.check_rest(world, for_good=False)
     watch(world)
     for name in list(world.workloads):
-        if name in world.workloads:
-            world.cancel(name)
+        if any(pod.node is None for pod in world.pods_of(name)) or world.rng.random() < 0.3:
+            users.cancel(world, name)
     world.calm(2 * HOUR)
+    starvation.check(world)
+    for name in list(world.workloads):
+        users.cancel(world, name)
+    world.calm(2 * HOUR)
+    plain = world.plain()
     for name in world.truth["quota"]:
         used = world.engine.figures(name).used
-        assert used == {r: world.plain().used[name, r] for r in used}, "promise 3"
+        assert used == {r: plain.used[name, r] for r in used}, "promise 3"
     return judge.seen
 
 
@@ -51,11 +58,14 @@ def watch(world):
     judge.check_owners(world)
     judge.check_rest(world)
     before = len(judge.evictions)
-    world.calm(WATCH)
+    for _ in range(3):
+        users.run_a_chore(world)
+        world.calm(WATCH // 3)
     late = judge.evictions[before:]
     # Only a gang that is placed in part, and whose other nodes never come, still tries again.
     may_retry = world.policy.capacity and all(e.cause is Cause.GANG_TIMEOUT for e in late)
     assert not late or may_retry, f"promise 6: {late[0].message}"
+    judge.seen["excused: a gang that waits for nodes tries again"] += bool(late)
     judge.check_books(world)
     judge.check_rest(world)
 

@@ -1,79 +1,102 @@
 """A cluster that misbehaves on purpose, and the engine that watches it from a distance."""
 
 import random
-from collections import deque
+from collections import defaultdict, deque
 from itertools import count
 
-from quotagate.engine.cache.pods import State
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.decisions import Cause, Release
-from quotagate.engine.model.objects import Pod, Stage
+from quotagate.engine.model.decisions import Cause, Release, ReservationState
+from quotagate.engine.model.objects import Stage
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.selectors import NODE_NAME, Requirement
 from quotagate.engine.model.terms import NO_TERMS
-from tests.engine.simulation import makers
-from tests.engine.simulation.plain import Plain
+from tests.engine.simulation import makers, scheduler, users
+from tests.engine.simulation.evictions import FOR_A_POD
+from tests.engine.simulation.plain import Decided, Plain
 
 KINDS = ("quota", "terms", "node", "disruption_budget", "pod")
+HOUR = 3600
 _UNPLACED = (Stage.RELEASED, Stage.UNSCHEDULABLE)
-_MOST_PODS = 18
-_MOST_STEPS = 10_000
+# The steps that the engine may take in a day with no new fact.
+_MOST_STEPS = 3000
 
 
 class World:
     """`as_shipped`: on default settings, and half of the time with quotas that name only GPUs."""
 
     def __init__(self, seed, judge, *, as_shipped=False):
-        self.rng = rng = random.Random(seed)
+        self.rng = rng = random.Random(f"{seed} {as_shipped}")
         self.judge = judge
         self.policy = Policy() if as_shipped else makers.random_policy(rng)
         self.as_shipped, self.names_cpu = as_shipped, not as_shipped or rng.random() < 0.5
         self.edits_quotas = rng.random() < 0.4
-        self.has_policies = rng.random() < 0.25
-        self.flavors = list(makers.FLAVORS.values()) if rng.random() < 0.25 else []
+        self.has_policies = rng.random() < 0.3
+        self.has_rules, self.has_claims = rng.random() < 0.3, rng.random() < 0.2
+        self.has_pool = rng.random() < 0.15
+        self.flavors = list(makers.FLAVORS.values()) if rng.random() < 0.3 else []
         self.is_calm = False
-        self.now = 1_000_000
-        # Start times are read until then.
-        self.watched_from = self.now + 4000
+        self.now = self.last_ended = 1_000_000
+        # When the engine last heard of a change to a policy or the tree.
+        self.edited_at = 0
+        self.watched_from = 0
         self.truth = {kind: {} for kind in KINDS}
-        self.workloads = {}
-        self._numbers = count()
-        for name in (*makers.PARENTS, *makers.LEAVES):
-            self.truth["quota"][name] = self.random_quota(name)
-            if self.has_policies and rng.random() < 0.4:
-                self.truth["terms"][name] = makers.random_terms(rng)
-        for name in ("n0", "n1", "n2")[: rng.choice([1, 2, 2, 3])]:
-            self.truth["node"][name] = makers.random_node(rng, name)
+        self.workloads, self.old_nodes, self.told_flavor = {}, {}, {}
+        self.numbers = count()
+        # The first two fill the cluster before the others come.
+        self.teams = rng.sample(makers.LEAVES, len(makers.LEAVES))
+        self._build()
         self.restart()
-        # Two teams fill the cluster before the others come.
-        self.teams = rng.sample(makers.LEAVES, 4)
-        for _ in range(4):
-            self.submit(self.teams[:2])
-        self.settle()
+        for _ in range(5):
+            users.submit(self, self.teams[:2])
+        self.calm(rng.choice([0, 0, 0, 5 * HOUR, 200 * HOUR]))
 
-    def random_quota(self, name):
-        spec = makers.random_quota(self.rng, name, self.flavors)
-        return spec if self.names_cpu else makers.without_cpu(spec)
+    def _build(self):
+        rng, truth = self.rng, self.truth
+        for name in (*makers.PARENTS, *makers.LEAVES):
+            truth["quota"][name] = users.random_quota(self, name)
+            if self.has_policies and rng.random() < 0.25:
+                truth["terms"][name] = users.random_terms(self, name)
+        for name in ("n0", "n1", "n2")[: rng.choice([1, 2, 2, 2, 3])]:
+            truth["node"][name] = makers.random_node(rng, name)
+        if self.has_pool:
+            truth["node"][makers.POOL_NODE] = node = makers.random_pool_node(rng)
+            pool = makers.pool_of(node)
+            truth["quota"][makers.POOL] = pool if self.names_cpu else makers.without_cpu(pool)
 
     def plain(self, *, true=False):
         """The cluster as the engine has been told it, or as it truly is."""
         if true:
-            chosen = {uid: flavor for uid, flavor in self.told_flavor.items() if flavor}
-            return Plain(self.policy, self.truth, (), self.now, self.flavors, chosen)
+            decided = Decided(flavors=self.told_flavor)
+            return Plain(self.policy, self.truth, self.now, self.flavors, decided)
         seen = {**self.view, "pod": {**self.view["pod"], **self.reserved}}
-        # Which flavor a waiting pod counts in, and which nodes are held, is the engine's to say.
-        records = self.engine._cache.ledger.records.values()
-        chosen = {r.pod.uid: flavor.name for r in records for flavor in r.flavors}
-        held = [
-            (r.pod, r.slot and r.slot.node)
-            for r in records
-            if r.nomination or (r.placeholder and r.admitted_at)
-        ]
-        plain = Plain(self.policy, seen, self.released, self.now, self.flavors, chosen, held)
-        plain.expected += [r.pod for r in records if r.placeholder and r.pod not in plain.expected]
-        plain.overdue = [r.pod for r in records if r.state is State.OVERDUE and not r.is_leaving]
-        plain.planned = [r.pod for r in records if r.victim_of]
-        return plain
+        return Plain(self.policy, seen, self.now, self.flavors, self._decided(seen["pod"]))
+
+    def _decided(self, pods):
+        """The flavor that a waiting pod counts in, and held nodes, are the engine's to say."""
+        engine, held, pledged = self.engine, [], []
+        expected = {each.pod.uid: each for each in engine.expected_pods()}
+        for row in engine.reservations():
+            pods_held = pledged if row.state is ReservationState.PLANNED else held
+            for each in row.pods:
+                # A window's stand-in holds what its quota keeps in any case.
+                if row.state is not ReservationState.GATHERING and each.pod.requests:
+                    pods_held.append((each.pod, each.node))
+                    expected |= {each.pod.uid: each} if each.is_placeholder else {}
+        flavors = {uid: flavor for uid, each in expected.items() for flavor in each.flavors}
+        if self.flavors:
+            flavors |= {uid: f for uid in pods if engine.pod(uid) for f in engine.flavors_of(uid)}
+        notices = (
+            ((uid, engine.notice(uid)) for uid in pods) if pledged or self.has_policies else ()
+        )
+        return Decided(
+            self.released,
+            frozenset(self.evicted),
+            flavors,
+            frozenset(uid for uid, notice in notices if notice and notice.cause in FOR_A_POD),
+            tuple(held),
+            tuple(pledged),
+            tuple(each.pod for each in expected.values()),
+        )
 
     # The watch
 
@@ -82,8 +105,10 @@ class World:
         self.view = {kind: {} for kind in KINDS}
         self.streams = {kind: deque() for kind in KINDS}
         self.broken, self.in_flight = set(), []
-        self.released, self.evicted, self.reserved = set(), set(), {}
-        self.told_flavor = getattr(self, "told_flavor", {})
+        # By UID: since when a pod counts as released, and since when the engine knows it.
+        self.released, self.told_at = {}, {}
+        self.evicted, self.reserved = {}, {}
+        self.had_reservations, self._steps, self._quiet_since = False, 0, self.now
         for flavor in self.flavors:
             self.engine.set_flavor(flavor)
         for kind in self.rng.sample(KINDS, len(KINDS)):
@@ -114,12 +139,19 @@ class World:
         engine, old = self.engine, self.view[kind].pop(key, None)
         if value is not None:
             self.view[kind][key] = value
+        self._steps, self._quiet_since = 0, self.now
+        if kind in ("quota", "terms") and self.workloads and old != value:
+            self.edited_at = self.now
         match kind, value:
             case "pod", None:
+                self.last_ended = self.now
                 engine.remove_pod(key, self.now)
             case "pod", _:
                 for ticket in value.tickets:
                     self.reserved.pop(ticket, None)
+                self.told_at.setdefault(key, self.now)
+                if value.stage is not Stage.GATED:
+                    self.released.setdefault(key, min(value.since or self.now, self.now))
                 engine.set_pod(value, self.now)
             case "terms", _:
                 engine.set_terms(key, value or NO_TERMS)
@@ -142,9 +174,15 @@ class World:
     def decide(self, *, interrupted=False):
         timeout = self.policy.reservation_timeout
         self.reserved = {t: p for t, p in self.reserved.items() if p.created + timeout > self.now}
+        # An eviction that the watch has not shown within a minute is taken as lost.
+        self.evicted = {uid: at for uid, at in self.evicted.items() if at + 60 > self.now}
+        if self.now > self._quiet_since + 24 * HOUR:
+            self._steps, self._quiet_since = 0, self.now
         actions = []
-        for step, action in enumerate(self.engine.decide(self.now)):
-            assert step < _MOST_STEPS, "promise 6: the engine plans again and again"
+        self.had_reservations = bool(self.is_calm and self.engine.reservations())
+        for action in self.engine.decide(self.now):
+            self._steps += 1
+            assert self._steps < _MOST_STEPS, "promise 6: much work with no new fact"
             if action is not None:
                 actions.append(action)
                 continue
@@ -156,12 +194,17 @@ class World:
 
     def _take(self, actions):
         """The actions that the engine gave with no pause between them."""
-        if actions:
-            self.released.update(a.pod.uid for a in actions if isinstance(a, Release))
-            self.judge.saw(self, actions)
-            self.evicted.update(a.pod.uid for a in actions if not isinstance(a, Release))
-            self.in_flight += actions
-            actions.clear()
+        if not actions:
+            return
+        again = set(self.evicted)
+        for action in actions:
+            decided = self.released if isinstance(action, Release) else self.evicted
+            decided[action.pod.uid] = self.now
+        plain = self.plain()
+        self.had_reservations = self.had_reservations or bool(self.engine.reservations())
+        self.judge.saw(self, actions, plain, again=again)
+        self.in_flight += actions
+        actions.clear()
 
     def act(self):
         if not self.in_flight:
@@ -174,7 +217,7 @@ class World:
             if pod.stage is Stage.GATED:
                 self.write("pod", pod.uid, self._steered(pod, action))
         elif not self.is_calm and self.rng.random() < 0.1:
-            self.evicted.discard(pod.uid)
+            self.evicted.pop(pod.uid, None)
             self.engine.eviction_refused(pod.uid, "429", self.now)
         elif action.cause is Cause.RUN_TIME_LIMIT:
             self.workloads.pop(pod.labels["app"], None)
@@ -211,8 +254,12 @@ class World:
                 self.write("pod", pod.uid, None)
 
     def keep_workloads(self):
+        by_app = defaultdict(list)
+        for pod in self.truth["pod"].values():
+            if pod.grace_ends is None:
+                by_app[pod.labels["app"]].append(pod)
         for name, workload in self.workloads.items():
-            pods = [pod for pod in self.pods_of(name) if pod.grace_ends is None]
+            pods = by_app[name]
             leader = next((pod for pod in pods if pod.leader), None)
             if workload.leader and not (leader and leader.node):
                 for pod in pods:
@@ -220,36 +267,32 @@ class World:
                         self.delete(pod)
                 if not leader:
                     self.create(workload.leader)
-            else:
+            elif not workload.is_lazy:
                 for _ in range(workload.count + bool(leader) - len(pods)):
                     self.create(workload.template)
 
     def create(self, template):
-        name = f"{template.labels['app']}-{next(self._numbers)}"
+        name = f"{template.labels['app']}-{next(self.numbers)}"
         pod = template._replace(uid=name, name=name, created=self.now)
         ticket = pod._replace(uid=f"ticket-{name}")
         if self.rng.random() < 0.5 and (release := self.engine.reserve(ticket, self.now)):
             self.reserved[ticket.uid] = ticket._replace(stage=Stage.RELEASED)
-            self.judge.saw(self, [release])
+            self.judge.saw(self, [release], self.plain())
             pod = self._steered(pod, release)._replace(fast=True, tickets=(ticket.uid,))
         self.write("pod", name, pod)
 
     def node_for(self, pod):
         """Any node that has room: the scheduler promises no more."""
-        pods = self.truth["pod"].values()
-        there = [p for p in pods if p.node and p.stage is not Stage.SUCCEEDED]
-        nodes = [
+        pods, nodes = self.truth["pod"].values(), self.truth["node"]
+        placed = [(p, nodes[p.node]) for p in pods if p.node and p.stage is not Stage.SUCCEEDED]
+        names = [
             node.name
-            for node in self.truth["node"].values()
-            if node.usable and pod.placement.allows(node.name, node.labels, node.taints)
-            if all(
-                amount + sum(p.requests[r] for p in there if p.node == node.name)
-                <= node.allocatable[r]
-                for r, amount in pod.requests.items()
-                if amount
-            )
+            for node in nodes.values()
+            if scheduler.selects(pod, node) and scheduler.has_its_partners(pod, node, placed)
+            if not scheduler.lacks(node, [pod], [p for p, where in placed if where is node])
+            if not scheduler.is_repelled(pod, node, placed)
         ]
-        return self.rng.choice(nodes) if nodes else None
+        return self.rng.choice(names) if names else None
 
     def schedule(self):
         pending = [pod for pod in self.truth["pod"].values() if pod.stage in _UNPLACED]
@@ -261,91 +304,13 @@ class World:
             elif pod.stage is Stage.RELEASED:
                 self.write("pod", pod.uid, pod._replace(stage=Stage.UNSCHEDULABLE, since=self.now))
 
-    # People
-
-    def submit(self, quotas=None):
-        if sum(w.count + bool(w.leader) for w in self.workloads.values()) >= _MOST_PODS:
-            return
-        rng, name = self.rng, f"w{next(self._numbers)}"
-        gangs = [f"ns/{n}" for n, w in self.workloads.items() if w.template.namespace == "ns"]
-        workload = makers.random_workload(
-            rng,
-            name,
-            gangs,
-            limits=self.has_policies,
-            quotas=quotas or [*self.teams, *self.teams[2:]],
-        )
-        if self.as_shipped:
-            workload = makers.hardened(rng, workload)
-        spec = workload.template.gang_spec
-        if spec and spec == type(spec)(spec.min_members) and rng.random() < 0.2:
-            workload, self.workloads[f"{name}b"] = makers.linked(workload, f"{name}b")
-        self.workloads[name] = workload
-
-    def turn_over(self):
-        """One job finishes, and a team that uses little asks for more."""
-        if self.workloads and self.rng.random() < 0.6:
-            self.cancel(self.rng.choice(list(self.workloads)), succeeds=True)
-        running = [pod.quota for pod in self.truth["pod"].values() if pod.node]
-        self.submit([min(self.teams, key=lambda name: (running.count(name), self.rng.random()))])
-
-    def meddle(self):
-        rng, pods = self.rng, list(self.truth["pod"].values())
-        kinds = ["cancel", "kill", "finish", "node", "quota", "terms", "budget", "outsider"]
-        match rng.choice(["submit"] * 6 + kinds):
-            case "submit":
-                self.submit()
-            case "cancel" if self.workloads:
-                self.cancel(rng.choice(list(self.workloads)))
-            case "kill" if pods:
-                self.delete(rng.choice(pods))
-            case "finish" if self.workloads:
-                self.cancel(rng.choice(list(self.workloads)), succeeds=True)
-            case "node":
-                name = f"n{rng.randrange(4)}"
-                if node := self.truth["node"].get(name):
-                    self.write("node", name, node._replace(usable=rng.random() < 0.7))
-                else:
-                    self.write("node", name, makers.random_node(rng, name))
-            case "quota" if self.edits_quotas:
-                name = rng.choice(list(self.truth["quota"]))
-                self.write("quota", name, self.random_quota(name))
-            case "terms" if self.edits_quotas and self.has_policies:
-                self.write("terms", rng.choice(list(self.truth["quota"])), makers.random_terms(rng))
-            case "budget" if self.workloads:
-                name = rng.choice(list(self.workloads))
-                budget = makers.random_budget(rng, name, self.workloads[name].template.namespace)
-                is_there = name in self.truth["disruption_budget"]
-                self.write("disruption_budget", name, None if is_there else budget)
-            case "outsider":
-                name, size = f"x{next(self._numbers)}", {"cpu": 1, "gpu": 0}
-                pod = Pod(name, "system", name, size, size, Stage.RUNNING, since=self.now)
-                if node := self.node_for(pod):
-                    self.write(
-                        "pod", name, pod._replace(node=node, labels={"app": name, "user": ""})
-                    )
-
-    def cancel(self, name, *, succeeds=False):
-        first = self.workloads[name].template
-        for app in (key.split("/")[1] for key in first.gang_spec.group) if first.gang_spec else ():
-            if app != name and app in self.workloads and app.rstrip("b") == name.rstrip("b"):
-                self.workloads.pop(app)
-                for pod in self.pods_of(app):
-                    self.delete(pod)
-        del self.workloads[name]
-        for pod in self.pods_of(name):
-            if succeeds and pod.node and pod.grace_ends is None:
-                self.write("pod", pod.uid, pod._replace(stage=Stage.SUCCEEDED))
-            else:
-                self.delete(pod)
-
     # The two phases
 
     def unruly_step(self):
         rng = self.rng
         kind = rng.choice([*KINDS, "pod", "pod", "pod"])
         steps = [
-            (16, self.meddle),
+            (16, lambda: users.meddle(self)),
             (10, self.keep_workloads),
             (10, lambda: self.deliver(kind)),
             (12, self.catch_up),

@@ -339,7 +339,7 @@ class Cache:
             nomination.credit.book(self.nodes, sign)
             for each in {nomination, nomination.plan}:
                 each.bookings += 1
-            self.version += 1
+                self.signal(each)
             for record in nomination.workload:
                 self.tree.touch(record.quota)
 
@@ -352,7 +352,7 @@ class Cache:
 
     def _mark_victims(self, nomination: Nomination, mark: Nomination | None) -> None:
         for victim in nomination.victims:
-            victim.victim_of, victim.gone_by = mark, None
+            victim.victim_of = mark
             victim.told = (victim.told_since(self.now), math.inf if mark else self.now)
             self.noticed.add(victim.pod.uid)
             if mark and not mark.budgets:
@@ -395,7 +395,7 @@ class Cache:
         evicted_at = record.evicted_at
         if evicted_at is not None and not pod.grace_ends and evicted_at + EVICTION_TIMEOUT <= now:
             record.evicted_at, record.was_evicted = None, True
-        if not (record.victim_of or record.evicted_at):
+        if record.evicted_at is None:
             record.gone_by = None
         if start is not None and pod.node is not None:
             record.start = None

@@ -143,6 +143,9 @@ class Ledger:
         if state > State.BOUND or not (admitted or is_demand):
             return None
         tallies = _tallies(state, pod.preemptible, record.is_terminating)
+        if record.placeholder and record.calls_in_loans:
+            # What a quota keeps is in its request already.
+            tallies = tuple(tally for tally in tallies if tally != "demand")
         priority = pod.priority if admitted and pod.preemptible else None
         members = self.members_of(record) if admitted or "held" in tallies else ()
         return Charge(record.quota, record.amounts, tallies, priority, members)

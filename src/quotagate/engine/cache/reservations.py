@@ -116,6 +116,8 @@ class Reservations:
         # The plans that others could join, and those whose pods have changed since their booking.
         self.with_surplus: dict[Nomination, None] = {}
         self.to_rebook: dict[Nomination, None] = {}
+        # The nominations whose pods have rules about other pods.
+        self.with_rules: dict[Nomination, None] = {}
         # By pod: released ones that have a node kept, and those that stand in for pods to come.
         self.ready: dict[PodRecord, Reservation] = {}
         self.placeholders: dict[PodRecord, None] = {}
@@ -144,6 +146,8 @@ class Reservations:
             self.nominations.set(reservation, reservation.number, reservation.ready_at)
             self.by_tier[reservation.tier][reservation] = None
             self.by_quota.setdefault(reservation.quota, {})[reservation] = None
+            if any(record.pod.placement.peers for record in reservation.workload):
+                self.with_rules[reservation] = None
 
     def remove(self, reservation: Reservation) -> None:
         del self._rows[reservation]
@@ -151,6 +155,7 @@ class Reservations:
         if isinstance(reservation, Nomination):
             self.nominations.set(reservation, reservation.number, None)
             del self.by_tier[reservation.tier][reservation]
+            self.with_rules.pop(reservation, None)
             del self.by_quota[reservation.quota][reservation]
             if not self.by_quota[reservation.quota]:
                 del self.by_quota[reservation.quota]

@@ -4,7 +4,7 @@ from quotagate.engine.cache.gangs import Phase
 from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import PodRecord, Start
 from quotagate.engine.cycle import expiry
-from quotagate.engine.fit.exclusions import exposed_nodes, outranks_everybody
+from quotagate.engine.fit.exclusions import exposed_nodes, outranks_everybody, repelling_nodes
 from quotagate.engine.fit.request import PodSet
 from quotagate.engine.fit.verdict import Assignment
 from quotagate.engine.model.decisions import Release
@@ -87,7 +87,10 @@ def _kept_for_others(assignment: Assignment) -> NodeSet:
     is_covered = request.needs and not assignment.entitlement.beyond_min
     if (assignment.for_growth and not is_covered) or outranks_everybody(request.workload):
         names |= exposed_nodes(cache, request.workload)
-    return cache.nodes.named(names.difference(assignment.nodes.values())) if names else 0
+    kept = cache.nodes.named(names) if names else 0
+    if request.minds_peers and cache.reservations.has_nominations:
+        kept |= repelling_nodes(cache, request.workload)
+    return kept and kept & ~cache.nodes.named(assignment.nodes.values())
 
 
 def _domain(assignment: Assignment) -> Selector:

@@ -175,7 +175,7 @@ class Observer:
             return
         likeness = queue.likeness(record)
         is_alone = gang is None or (is_gated and not record.placeholder and self._is_elastic(gang))
-        is_same = filed and (filed.likeness, filed.order) == (likeness, record.order)
+        is_same = filed and filed.is_current(likeness, record.order)
         if filed and is_same and (is_alone or self._stays_together(record, filed.waiter)):
             return
         queue.leave(record)

@@ -179,7 +179,7 @@ class Preemptor:
             nomination.budgets = cache.budgets.of_pods(nomination.victims)
         self._plan_of[nomination] = plan
         cache.nominate(nomination, self._expiry_of(nomination, plan))
-        if plan.timing.forced:
+        if plan.timing.forced and not nomination.is_planned:
             for record in filter(cache.ledger.has, nomination.victims):
                 record.gone_by = due.gone_at
                 cache.refresh(record)

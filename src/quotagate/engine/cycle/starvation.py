@@ -128,7 +128,7 @@ def _bind_borrowers(queue: Queue, hold: Hold, blocked: Blocked) -> None:
         spec = request.gang and request.gang.spec
         is_confined = spec and spec.topology_required and request.on_nodes
         within = domains(request, blocked.view)[::-1] if is_confined else [EVERYWHERE]
-        ways = (emptiest_places(request, domain) for domain in within)
+        ways = (emptiest_places(request, domain, request.first.pod.created) for domain in within)
         hold.hold_nodes(request, next(filter(None, ways), {}))
     queue.holds.bind_borrowers(hold)
     _wake_those_ahead(queue, hold)

@@ -1,12 +1,15 @@
 """Where a released pod that has no node could do harm, unless its release keeps it off."""
 
+from collections.abc import Iterator
+
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import Workload
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import NodeGain, Signal, Threshold
 from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.model.objects import CRITICAL_PRIORITY
+from quotagate.engine.model.objects import CRITICAL_PRIORITY, Pod
+from quotagate.engine.model.selectors import PodSelector
 
 
 def exposed_nodes(cache: Cache, workload: Workload) -> set[str]:
@@ -23,6 +26,27 @@ def exposed_nodes(cache: Cache, workload: Workload) -> set[str]:
         for record in cache.ledger.of_quota(quota.name)
         if record.pod.node and record.pod.priority < priority and record.is_admitted
     }
+
+
+def repelling_nodes(cache: Cache, workload: Workload) -> NodeSet:
+    """Where these pods would, by an anti-affinity, keep a nominated pod off its node."""
+    nodes, found = cache.nodes, 0
+    samples = {record.signature: record.pod for record in workload}.values()
+    for _, _, nomination in cache.reservations.nominations:
+        if nomination.workload[0] in workload:
+            continue
+        for other, name in nomination.places.items():
+            node = nodes.by_name[name].node if name in nodes.by_name else None
+            for term in (t for pod in samples for t in _terms_between(pod, other.pod)):
+                if node and term.topology in node.labels:
+                    found |= nodes.domains(term.topology)[node.labels[term.topology]]
+    return found
+
+
+def _terms_between(one: Pod, other: Pod) -> Iterator[PodSelector]:
+    for pod, about in ((one, other), (other, one)):
+        if peers := pod.placement.peers:
+            yield from (t for t in peers.anti_affinity if t.has(about.namespace, about.labels))
 
 
 def outranks_everybody(workload: Workload) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from quotagate.engine.cache.cluster import Cache
+from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.fit.whatif import Load, WhatIf
 
@@ -33,13 +34,7 @@ class Horizons:
         slow = [record for _, _, record in cache.leaving.after(time)]
         if not (lifted or slow):
             return None
-        skipped = {own, *lifted}
-        late = [
-            nomination
-            for _, _, nomination in (cache.reservations.nominations.after(time) if slow else ())
-            if not (nomination in skipped or nomination.plan in skipped)
-            if not nomination.workload[0].is_admitted
-        ]
+        late = self._waiting_for(slow, time, {own, *lifted}) if slow else []
         key = (*lifted, None, *slow, None, *late, *(each.bookings for each in (*lifted, *late)))
         if key not in self._recent:
             if len(self._recent) >= _MOST_REMEMBERED:
@@ -52,3 +47,16 @@ class Horizons:
             view.lift(*lifted)
             self._recent[key] = view
         return self._recent[key]
+
+    def _waiting_for(
+        self, slow: list[PodRecord], time: float, but_for: set[Nomination | None]
+    ) -> list[Nomination]:
+        """Those whose room comes later, or only if their plan cuts a grace period short."""
+        late = [nomination for _, _, nomination in self._cache.reservations.nominations.after(time)]
+        late += (record.victim_of for record in slow if record.victim_of)
+        return [
+            nomination
+            for nomination in dict.fromkeys(late)
+            if not (nomination in but_for or nomination.plan in but_for)
+            if not nomination.workload[0].is_admitted
+        ]

@@ -7,12 +7,12 @@ from functools import partial
 from itertools import chain, combinations_with_replacement, islice, product
 
 from quotagate.engine.cache.gangs import LIVE, Phase
-from quotagate.engine.cache.nodes import NodeInfo, NodeSet, fits
+from quotagate.engine.cache.nodes import NodeInfo, NodeSet, fits, footprint
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.fit.filters import has_conflict
 from quotagate.engine.fit.request import PodSet, Request
 from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.model.amounts import Amounts, weight
+from quotagate.engine.model.amounts import Amounts, total, weight
 
 Places = dict[PodRecord, str]
 
@@ -127,8 +127,11 @@ def most_placed(request: Request, pod_set: PodSet, within: NodeSet = EVERYWHERE)
     return min(sum(each), wanted)
 
 
-def emptiest_places(request: Request, within: NodeSet) -> Places | None:
-    """Where the pods would go once those nodes had drained, preferring the nearest to that."""
+def emptiest_places(request: Request, within: NodeSet, since: float = math.inf) -> Places | None:
+    """Where the pods would go once those nodes had drained, preferring the nearest to that.
+
+    Best are nodes where only pods that started `since` it began to wait are in its way.
+    """
     nodes = request.cache.nodes
     places: Places = {}
     left: dict[NodeInfo, Amounts] = {}
@@ -136,7 +139,7 @@ def emptiest_places(request: Request, within: NodeSet) -> Places | None:
     for pod_set in request.on_nodes:
         need, pods = pod_set.need, list(pod_set.pods)
         large = nodes.each(pod_set.nodes & within & nodes.large_enough(need))
-        for info in sorted(large, key=partial(_part_free, need), reverse=True):
+        for info in sorted(large, key=partial(_nearness, need, since), reverse=True):
             while pods and fits(need, free := left.get(info, info.allocatable)):
                 if has_conflict(view, pods[-1], info, at_once=False):
                     break
@@ -185,5 +188,8 @@ def _unplace(request: Request, view: WhatIf, places: Container[PodRecord]) -> No
                 view.unplace(record, pod_set.need)
 
 
-def _part_free(need: Amounts, info: NodeInfo) -> int:
-    return weight({r: min(info.later.get(r, 0), amount) for r, amount in need.items()}, need)
+def _nearness(need: Amounts, since: float, info: NodeInfo) -> tuple[bool, int]:
+    passed = (r for r in info.pods if (r.admitted_at or 0) >= since and not r.is_terminating)
+    free = total([info.later, *(footprint(record.requests) for record in passed)])
+    part_free = weight({r: min(info.later.get(r, 0), amount) for r, amount in need.items()}, need)
+    return fits(need, free), part_free

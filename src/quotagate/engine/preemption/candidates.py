@@ -31,6 +31,7 @@ from quotagate.engine.preemption.rules import (
     is_stray,
     is_uncovered,
     may_displace,
+    partnered_winners,
     trespasses,
 )
 from quotagate.engine.preemption.timing import Timing
@@ -136,6 +137,8 @@ class Candidates:
         self._own_gangs = {record.gang_key for record in workload} - {None}
         # The nominations that the view leaves out.
         self.lifted: set[Nomination | None] = {None, *(r.nomination for r in view.gone)}
+        winners = partnered_winners(self._cache)
+        self._partners = [term for winner, term in winners if winner not in self.lifted]
         asked = total(record.amounts for record in workload[:1])
         self._scale: Amounts = {r: n for r, n in asked.items() if is_device(r) and n} or asked
         self._scale_key = frozenset(self._scale.items())
@@ -148,7 +151,9 @@ class Candidates:
         # The earliest time by which a pod that was left out as too slow would be gone.
         self.next_horizon = math.inf
         # Whether candidates are as other searches would have them, so that they can be shared.
-        self._is_usual = not (timing.forced or timing.spares_fragile or self._cache.tree.pools)
+        self._is_usual = not (
+            timing.forced or timing.spares_fragile or self._cache.tree.pools or self._partners
+        )
 
     def ground(self, quota: Quota) -> Ground | None:
         """None if the quota owes nothing. This is only a first sieve: the rules judge each set."""
@@ -213,6 +218,8 @@ class Candidates:
         if record.quota in self._own and not may_displace(self.rights, record):
             return False
         if record in self._passed_over or not self.is_available(record):
+            return False
+        if self._partners and any(each.has(pod.namespace, pod.labels) for each in self._partners):
             return False
         timing = self.timing
         if timing.spares_fragile and self.harm_to(record) is Harm.FRAGILE:
@@ -292,7 +299,8 @@ class Candidates:
 
     def _evictable(self, pods: Alike) -> Alike:
         # The first is the youngest, and nothing else that matters here sets the rest apart.
-        is_uniform = pods and not (self._passed_over or pods[0].is_leaving or pods[-1].is_leaving)
+        is_uniform = pods and not (pods[0].is_leaving or pods[-1].is_leaving)
+        is_uniform = is_uniform and not (self._passed_over or self._partners)
         is_whole = is_uniform and self.may_evict(pods[0])
         return pods if is_whole else Alike(filter(self.may_evict, pods))
 

@@ -28,6 +28,7 @@ from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Entitlement
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import is_device
+from quotagate.engine.model.selectors import PodSelector
 
 
 class Rights(NamedTuple):
@@ -59,6 +60,17 @@ def can_be_evicted(cache: Cache, record: PodRecord, *, is_uncovered: bool = Fals
         and not record.quota.outside
         and record not in cache.assumed
     )
+
+
+def partnered_winners(cache: Cache) -> list[tuple[Nomination, PodSelector]]:
+    """Pods were evicted for these, so the pods that they must be near stay until they start."""
+    return [
+        (nomination, term)
+        for nomination in cache.reservations.with_rules
+        if nomination.has_evicted
+        for peers in {record.pod.placement.peers for record in nomination.workload}
+        for term in (peers.affinity if peers else ())
+    ]
 
 
 def is_uncovered(request: Request, rights: Rights, record: PodRecord) -> bool:
@@ -124,8 +136,11 @@ def rights_of(request: Request, entitlement: Entitlement, view: WhatIf) -> list[
     if displaces and lowest < (priority := request.priority):
         rights.append(Rights(displaces_below=priority, must_reach_share=not policy.lends_leftovers))
         if reclaims and policy.reclaim == "share":
-            everything = frozenset(account.resource for account in request.needs)
-            rights.append(Rights(everything, displaces_below=priority, must_reach_share=True))
+            # Its own victims bring it within its share of these. Nothing does so for a flavor.
+            flavored = request.cache.tree.flavored
+            plain = frozenset(a.resource for a in request.needs if a.resource not in flavored)
+            by_share = plain | _within(request, view, entitlement, of_min=False)
+            rights.append(Rights(by_share, displaces_below=priority, must_reach_share=True))
     return rights
 
 

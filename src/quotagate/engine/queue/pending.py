@@ -27,11 +27,22 @@ from quotagate.engine.queue.wakeups import Wakeups
 LATENESS = 30
 
 
+class Likeness(NamedTuple):
+    own: Hashable
+    # The rules that other pods have about it. They come and go with no change to this pod.
+    rules: Hashable
+
+
 class Filed(NamedTuple):
     waiter: Waiter
     # What the pod was like, and its place, when it joined.
-    likeness: Hashable
+    likeness: Likeness
     order: PodOrder
+
+    def is_current(self, likeness: Likeness, order: PodOrder) -> bool:
+        """A workload that has a waiter to itself needs no other when rules about it change."""
+        has_same_rules = self.likeness.rules == likeness.rules or bool(self.waiter.together)
+        return has_same_rules and (self.likeness.own, self.order) == (likeness.own, order)
 
 
 class Lineup:
@@ -72,19 +83,19 @@ class Queue:
         self._numbers = count(1)
         self._member_turns: dict[Quota, dict[Member, int]] = {}
 
-    def likeness(self, record: PodRecord) -> Hashable:
+    def likeness(self, record: PodRecord) -> Likeness:
         """Pods share a waiter if nothing that a decision reads tells them apart."""
         alone = record in self.backoff.entries or record.promised or record.pod.shared_claims
-        return (
+        own = (
             record.quota,
             record.signature,
             record.is_admitted and (record.state, record.flavors, self.cache.allowed_nodes(record)),
             self.cache.ledger.members_of(record),
-            frozenset(rule.pods for rule in self.cache.peers.about(record.pod)),
             alone and (record, repr(record.pod.shared_claims), self.backoff.entries.get(record)),
         )
+        return Likeness(own, frozenset(rule.pods for rule in self.cache.peers.about(record.pod)))
 
-    def join(self, record: PodRecord, likeness: Hashable) -> None:
+    def join(self, record: PodRecord, likeness: Likeness) -> None:
         # A pod that others were evicted for keeps its place at the front if it must plan again.
         key = likeness if record.win is None else (likeness, record)
         waiter = self.waiters.get(record.quota, {}).get(key)
@@ -231,6 +242,9 @@ class Queue:
         first = waiter.workload[0]
         if waiter.replaces and waiter.is_doomed:
             yield self.cache.leaving
+        if nomination := waiter.nomination:
+            # Its other thresholds are reckoned from the credit that it has now.
+            yield nomination
         if is_barred:
             yield GangTimedOut(first.gang_key or "", for_growth=True)
         if self.cache.run_time_of(first):

@@ -1,6 +1,6 @@
 """The table of reservations, as plain values."""
 
-from quotagate.engine.cache.pods import PodRecord
+from quotagate.engine.cache.pods import PodRecord, State
 from quotagate.engine.cache.reservations import Nomination, Reservation
 from quotagate.engine.model.decisions import ReservedPod, ReservedRoom
 from quotagate.engine.queue.holds import Hold
@@ -20,7 +20,11 @@ def row_of(reservation: Reservation) -> ReservedRoom:
         starts_by = reservation.ready_at
     pods = tuple(reserved_pod(record, node) for record, node in nodes.items())
     return ReservedRoom(
-        reservation.state, reservation.binds, pods, tuple(r.pod for r in victims), starts_by
+        reservation.state,
+        reservation.binds,
+        pods,
+        tuple(r.pod for r in victims if r.state <= State.BOUND),
+        starts_by,
     )
 
 

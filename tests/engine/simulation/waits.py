@@ -1,0 +1,148 @@
+"""At rest: whoever still waits could not have been helped, and says truly why."""
+
+from quotagate.engine.model.decisions import Cause, Reason
+from quotagate.engine.model.objects import Stage
+from tests.engine.simulation import brute
+from tests.engine.simulation.held import holds_against, pods_of
+from tests.engine.simulation.shim import field
+
+NOMINATED = (
+    Reason.RECLAIM_PLANNED, Reason.MIN_RUN_TIME, Reason.EVICTION_LIMIT, Reason.RECLAIM_DEADLINE,
+    Reason.RECLAIMING,
+)  # fmt: skip
+_BARRED = (
+    Reason.PAUSED, Reason.DRAINING, Reason.BUDGET_SPENT, Reason.MEMBER_AT_MAX,
+    Reason.NON_PREEMPTIBLE_OVER_MIN,
+)  # fmt: skip
+
+
+class Waits:
+    def __init__(self, judge):
+        self._judge, self._seen = judge, judge.seen
+
+    def check(self, world, plain, rows, *, for_good):
+        reserved = {pod.uid for pod, _ in (*plain.decided.held, *plain.decided.pledged)}
+        examined = set()
+        for pod in sorted(plain.pods, key=lambda pod: pod.created):
+            if pod.node or pod.labels["app"] in examined:
+                continue
+            examined.add(pod.labels["app"])
+            self._seen["waits"] += 1
+            wait = world.engine.why(pod.uid, world.now)
+            assert wait is not None, f"promise 7: {pod.name} waits, and says nothing"
+            if wait.reason in NOMINATED:
+                assert pod.uid in reserved, f"promise 7: no room is held for {pod.name}"
+                assert not for_good, f"promise 2: {pod.name} still waits: {wait.message}"
+            elif pod.uid in reserved:
+                assert not for_good, f"promise 4: room is still held for {pod.name}"
+            elif not plain.path(pod.quota):
+                assert pod.stage is not Stage.GATED or wait.reason is Reason.UNKNOWN_QUOTA
+            elif pod.stage is Stage.GATED:
+                self._check_gated(plain, rows, pod, wait)
+            elif for_good:
+                self._check_released(plain, pod, wait)
+
+    def _check_gated(self, plain, rows, pod, wait):
+        unit, context = plain.unit_of(pod), f"promise 7: {pod.name}: {wait.message}"
+        if wait.reason is Reason.GANG_INCOMPLETE:
+            assert unit is None, context
+            return
+        if wait.reason is Reason.UNSCHEDULABLE:
+            timeouts = (e.pod.gang for e in self._judge.evictions if e.cause is Cause.GANG_TIMEOUT)
+            assert set(timeouts) & set(plain.gangs_with(pod)), context
+            return
+        assert unit is not None, context
+        if wait.reason is Reason.QUEUED:
+            assert _follows_others(plain, pod), f"promise 4: {pod.name} fits, and is not started"
+            return
+        flavors = [each for each in plain.flavors_for(unit) if not plain.is_barred(unit, each)]
+        _check_reason(plain, rows, unit, wait, flavors)
+        own, others = holds_against(plain, rows, unit)
+        beside_own = plain.without((), held=pods_of(own))
+        is_owed = beside_own.within_share(unit)
+        if is_owed or plain.policy.lends_leftovers:
+            books = beside_own if is_owed else plain.without((), held=pods_of([*own, *others]))
+            self._seen["waits beside a hold"] += bool(own or (others and not is_owed))
+            for flavor in flavors:
+                assert not books.has_room(unit, flavor), f"promise 4: {pod.name} fits"
+        if not own or (is_owed and not any(plain.has_room(unit, each) for each in flavors)):
+            self._check_guarantee(plain, unit, wait)
+        elif plain.within_share(unit):
+            self._seen["excused: behind its own quota's hold"] += 1
+
+    def _check_released(self, plain, pod, wait):
+        """It is charged already, in one flavor, so it is judged as if it had yet to ask."""
+        if pod.gang or pod.shared_claims:
+            self._seen["excused: a released member of a gang, or user of a claim"] += 1
+            return
+        books = plain.without([pod])
+        books.flavors_for = lambda _: [plain.flavor_of(pod)]
+        books.is_barred = lambda *_: False
+        books.levels_lack = lambda *_: set()
+        self._seen["released pods with no node"] += 1
+        self._check_guarantee(books, [pod], wait)
+
+    def _check_guarantee(self, plain, unit, wait):
+        policy, quota = plain.policy, unit[0].quota
+        if policy.reclaim == "off" or policy.guarantee_usage or not plain.asks(unit):
+            return
+        by_flavor = any(plain.within_flavor_min(unit, each) for each in plain.flavors_for(unit))
+        if not (plain.within_share(unit) or by_flavor):
+            return
+        cores = plain.asks(unit).get("cpu", 0)
+        if cores and plain.taken[quota, "cpu"] + cores > plain.runtime[quota, "cpu"]:
+            self._seen["excused: it would borrow cores"] += 1
+            return
+        self._seen["guarantees"] += 1
+        # A quota's own leaving pods count until they are gone.
+        leaving = [p for p, _ in plain.on_nodes if plain.is_leaving(p) and p.quota != quota]
+        later = plain.without(leaving)
+        taken = {pod.labels["app"] for pod in plain.planned}
+        taken |= {pod.labels["app"] for pod, _ in (*plain.decided.held, *plain.decided.pledged)}
+        found = brute.owed_set(later, unit, lambda pod: pod.labels["app"] not in taken)
+        if found is None:
+            return
+        if rival := field(wait, "rival", plain):
+            assert rival.node is None and plain.is_admitted(rival), f"promise 7: {wait.message}"
+            self._seen["excused: a released pod would take the room"] += 1
+            return
+        if self._judge.has_lost(unit[0]):
+            # Once it has won room and lost it, it is owed no other winner's room.
+            spared = taken | self._judge.winners
+            found = brute.owed_set(later, unit, lambda pod: pod.labels["app"] not in spared)
+            self._seen["excused: it has won room and lost it"] += found is None
+        names = [pod.name for pod in found or ()]
+        assert not names, f"promise 2: {unit[0].name} waits, {names} could go; {wait.message}"
+
+
+def _follows_others(plain, pod):
+    """Its gang's minimum comes first, or the pod for which its claim is held."""
+    if pod.shared_claims:
+        return any(p.shared_claims == pod.shared_claims for p in (*plain.held, *plain.pledged))
+    live = [p for p in plain.admitted if p.gang in plain.gangs_with(pod) and not p.grace_ends]
+    return pod.gang and len(live) < pod.gang_spec.min_members * len(plain.gangs_with(pod))
+
+
+def _check_reason(plain, rows, unit, wait, flavors):
+    quota, context = unit[0].quota, f"promise 7: {unit[0].name}: {wait.message}"
+    if wait.reason in _BARRED:
+        assert len(flavors) < len(plain.flavors_for(unit)), context
+    if wait.reason is Reason.NEVER_FITS and not wait.limits and not unit[0].placement.peers:
+        everybody = [pod for pod, _ in plain.on_nodes if pod.gang != (unit[0].gang or "")]
+        assert not any(any(plain.seatings(unit, each, everybody)) for each in flavors), context
+    if wait.reason is Reason.DISRUPTION_BUDGET:
+        named = {name for _, name in field(wait, "budgets", plain)}
+        assert named and named <= {budget.name for budget in plain.budgets}, context
+    if wait.reason is Reason.ROOM_HELD:
+        own, others = holds_against(plain, rows, unit)
+        holds = own if plain.without((), held=pods_of(own)).within_share(unit) else [*own, *others]
+        holders = (*pods_of(holds), *plain.decided.held, *plain.decided.pledged)
+        named = field(wait, "holder", plain)
+        assert holders and (not named or named.uid in {pod.uid for pod, _ in holders}), context
+    for limit in wait.limits:
+        assert limit.taken + limit.asked > limit.limit, context
+        if limit.kind == "runtime":
+            assert limit.limit == plain.runtime[quota, limit.resource], context
+        if limit.kind == "max" and limit.quota == quota and wait.reason is not Reason.NEVER_FITS:
+            figures = (plain.limit(quota, limit.resource), plain.used[quota, limit.resource])
+            assert (limit.limit, limit.taken - limit.held) == figures, context
