@@ -4,13 +4,14 @@ import os
 import platform
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import click
 import psutil
 
 from benchmarks import engine, hardware, jobs, policies, pressure, start_up, traces
-from benchmarks.cluster import full_cluster, growth, room_to_spare
-from benchmarks.cluster.contenders import CONTENDERS
+from benchmarks.cluster import busy_cluster, full_cluster, growth, room_to_spare
+from benchmarks.cluster.contenders import BARE, CONTENDERS, QUOTAGATE
 from benchmarks.cluster.workload import Sizes
 from benchmarks.full_size import run as full_size
 from benchmarks.full_size.objects import Scale
@@ -19,6 +20,7 @@ from benchmarks.report import Table, progress
 PARTS = (
     "burst",
     "full-cluster",
+    "busy-cluster",
     "growth",
     "jobs",
     "engine",
@@ -39,13 +41,38 @@ PARTS = (
     "contenders",
     multiple=True,
     type=click.Choice(list(CONTENDERS)),
-    help="Run only these in the burst.",
+    help="Run only these in burst and busy-cluster.",
 )
-def main(parts: tuple[str, ...], rounds: int, contenders: tuple[str, ...]) -> None:
+@click.option(
+    "--percent",
+    default=100,
+    type=click.IntRange(1),
+    show_default=True,
+    help="The size of busy-cluster.",
+)
+@click.option(
+    "--profile",
+    "profiles",
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    help="Run quotagate under cProfile in busy-cluster, which slows it. "
+    "The last round's profiles go into this folder.",
+)
+def main(
+    parts: tuple[str, ...],
+    rounds: int,
+    contenders: tuple[str, ...],
+    percent: int,
+    profiles: Path | None,
+) -> None:
     """Measure the named parts, or all of them. Leave the machine alone meanwhile."""
+    if profiles:
+        profiles.mkdir(parents=True, exist_ok=True)
     measures: dict[str, Callable[[], list[Table]]] = {
         "burst": lambda: room_to_spare.measure(Sizes(), rounds, contenders or list(CONTENDERS)),
         "full-cluster": lambda: full_cluster.measure(Sizes(), rounds),
+        "busy-cluster": lambda: busy_cluster.measure(
+            Sizes(percent=percent), rounds, contenders or (BARE, QUOTAGATE), profiles
+        ),
         "growth": lambda: growth.measure(Sizes()),
         "jobs": lambda: jobs.measure(Sizes(), rounds),
         "engine": engine.measure,

@@ -1,6 +1,7 @@
 """What may stand between a new pod and the scheduler. Each is in force inside its block."""
 
 import asyncio
+import signal
 import sys
 from base64 import b64encode
 from collections.abc import AsyncIterator, Callable
@@ -28,6 +29,8 @@ BARE = "bare scheduler"
 NATIVE = "ResourceQuota"
 IDLE = "webhook that does nothing"
 QUOTAGATE = "quotagate"
+
+_STOP_SECONDS = 60
 
 
 @asynccontextmanager
@@ -82,6 +85,22 @@ def _allows(endpoint: Endpoint) -> bool:
 async def _quotagate(rig: Rig, quotas: list[Json], *, guards: bool = True) -> AsyncIterator[None]:
     await _enforce(rig, quotas, [_replica(rig, "--guards" if guards else "--no-guards")])
     yield
+
+
+@asynccontextmanager
+async def profiled(rig: Rig, quotas: list[Json], *, file: Path) -> AsyncIterator[None]:
+    """Quotagate under cProfile, which writes its file only if `serve` ends in good order."""
+    replica = _replica(rig)
+    process = replica.process
+    process.command[1:1] = ["-m", "cProfile", "-o", file]
+    process.restart()
+    await _enforce(rig, quotas, [replica])
+    try:
+        yield
+    finally:
+        process.signal(signal.SIGTERM)
+        await asyncio.to_thread(process.wait, _STOP_SECONDS)
+        rig.plane.supervisor.discard(process)
 
 
 @asynccontextmanager

@@ -28,7 +28,7 @@ _RBAC = "rbac.authorization.k8s.io"
 _ROLES = Resource(_RBAC, "v1", "clusterroles", "ClusterRole", False)
 _ROLE_BINDINGS = Resource(_RBAC, "v1", "clusterrolebindings", "ClusterRoleBinding", False)
 _WRITES = {"POST", "PUT", "PATCH", "APPLY", "DELETE"}
-_PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 120
 # Longer than quotagate waits before it takes a burst to be over and writes what is due.
 _QUIET_SECONDS = 1.6
 
@@ -51,23 +51,35 @@ class Observer:
         self.bound: dict[str, float] = {}
         self.gone: dict[str, float] = {}
         self._changed = asyncio.Event()
+        self._awaited: dict[str, asyncio.Future[None]] = {}
 
     def notice(self, event: Event[_Pod]) -> None:
         now = time.perf_counter()
         if isinstance(event, Deleted):
             self.gone[event.object.metadata.name] = now
+            self._tell(event.object.metadata.name)
         elif isinstance(event, Applied):
             name, spec = event.object.metadata.name, event.object.spec
             if not spec.scheduling_gates:
                 self.ungated.setdefault(name, now)
             if spec.node_name:
                 self.bound.setdefault(name, now)
+                self._tell(name)
         self._changed.set()
+
+    def _tell(self, name: str) -> None:
+        if (news := self._awaited.pop(name, None)) and not news.done():
+            news.set_result(None)
+
+    async def news_of(self, name: str) -> None:
+        """Until it is next seen on a node, or gone. For one task a pod, and wakes no other."""
+        self._awaited[name] = asyncio.get_running_loop().create_future()
+        await self._awaited[name]
 
     async def until(self, condition: Callable[[], object]) -> None:
         while not condition():
             self._changed.clear()
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(PATIENCE_SECONDS):
                 await self._changed.wait()
 
     async def all_bound(self, pods: Iterable[Json]) -> float:
@@ -119,8 +131,10 @@ class Rig:
         status = {"status": {"phase": phase}}
         await self._tenant.patch(PODS, name, namespace, status, subresource="status")
 
-    async def delete(self, pod: Json) -> None:
-        await self._tenant.delete(PODS, pod["metadata"]["name"], pod["metadata"]["namespace"])
+    async def delete(self, pod: Json) -> bool:
+        """False if it was not there."""
+        name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+        return await self._tenant.delete(PODS, name, namespace)
 
     def cpu_seconds(self) -> float:
         return sum(sum(process.cpu_times()[:2]) for process in self.processes)

@@ -21,6 +21,8 @@ class Sizes(NamedTuple):
     reclaimed: int = 100
     grown: int = 20_000
     churn: int = 1500
+    # How many of the busy cluster's pods are submitted. Their rates stay the same.
+    percent: int = 100
 
 
 SMOKE = Sizes(
@@ -33,6 +35,7 @@ SMOKE = Sizes(
     reclaimed=2,
     grown=40,
     churn=10,
+    percent=2,
 )
 
 
@@ -40,8 +43,10 @@ def amounts(cores: int) -> dict[str, str]:
     return {"cpu": str(cores), "memory": f"{cores}Gi"}
 
 
-def pod(name: str, team: str, priority_class: str | None = None) -> Json:
-    container = {"name": "main", "image": "pause", "resources": {"requests": amounts(1)}}
+def pod(
+    name: str, team: str, priority_class: str | None = None, size: dict[str, str] | None = None
+) -> Json:
+    container = {"name": "main", "image": "pause", "resources": {"requests": size or amounts(1)}}
     spec = {"containers": [container], "terminationGracePeriodSeconds": 0}
     return {
         "metadata": {"name": name, "namespace": team, "labels": {keys.QUOTA_NAME: team}},

@@ -1,10 +1,12 @@
 """`make bench` at a tiny size. Counts are checked, and times never are."""
 
+import pstats
+
 from click.testing import CliRunner
 
 from benchmarks import engine, hardware, jobs, policies, pressure
 from benchmarks.__main__ import main
-from benchmarks.cluster import full_cluster, room_to_spare
+from benchmarks.cluster import busy_cluster, full_cluster, room_to_spare
 from benchmarks.cluster.contenders import QUOTAGATE
 from benchmarks.cluster.workload import SMOKE
 from benchmarks.full_size import run as full_size
@@ -58,3 +60,11 @@ def test_the_jobs_part_counts_no_read_for_a_pod_of_a_job():
 def test_the_full_cluster_part_counts_the_evictions():
     _, reclaiming = full_cluster.measure(SMOKE, rounds=1)
     assert reclaiming.rows[-1][:2] == ("Evictions", str(SMOKE.reclaimed))
+
+
+def test_the_busy_cluster_runs_every_pod_and_leaves_a_profile_of_serve(tmp_path):
+    (table,) = busy_cluster.measure(SMOKE, rounds=1, profiles=tmp_path)
+    bare, ours, ratios = (dict(zip(table.header, row, strict=True)) for row in table.rows)
+    assert table.title.endswith(" 300 pods")
+    assert all(ours.values()) and ratios["Large wait"] and not bare["Own CPU a pod"]
+    assert "decide" in pstats.Stats(str(tmp_path / "serve.prof")).get_stats_profile().func_profiles
