@@ -4,7 +4,7 @@ import pstats
 
 from click.testing import CliRunner
 
-from benchmarks import engine, hardware, jobs, policies, pressure
+from benchmarks import engine, hardware, jobs, plan, policies, pressure
 from benchmarks.__main__ import main
 from benchmarks.cluster import busy_cluster, full_cluster, room_to_spare
 from benchmarks.cluster.contenders import QUOTAGATE
@@ -68,3 +68,10 @@ def test_the_busy_cluster_runs_every_pod_and_leaves_a_profile_of_serve(tmp_path)
     assert table.title.endswith(" 300 pods")
     assert all(ours.values()) and ratios["Large wait"] and not bare["Own CPU a pod"]
     assert "decide" in pstats.Stats(str(tmp_path / "serve.prof")).get_stats_profile().func_profiles
+
+
+def test_the_plan_part_measures_a_cluster_and_one_ten_times_its_size(tmp_path):
+    (table,) = plan.measure(rounds=1, percent=5, profiles=tmp_path)
+    titles = ["100 pods, 10 quotas, 25 nodes", "1,000 pods, 100 quotas, 250 nodes", "Ratio"]
+    assert [row[0] for row in table.rows] == titles
+    assert {file.name for file in tmp_path.iterdir()} == {"plan-100.prof", "plan-1000.prof"}
