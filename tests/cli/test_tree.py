@@ -88,3 +88,42 @@ def test_a_name_cannot_drive_the_terminal():
         main, ["tree", "-f", "-"], color=True, input=json.dumps([quota("a\x1b[2J")])
     )
     assert "a\\x1b[2J" in result.stdout
+
+
+def holding_gpus(since):
+    """A pod with no GPU, whose PodGroup keeps 7 of the 8 for as long as it may."""
+    spec = {"minMember": 1, "minResources": {GPU: 7}, "scheduleTimeoutSeconds": 2_000_000_000}
+    group = {
+        "apiVersion": "scheduling.sigs.k8s.io/v1alpha1",
+        "kind": "PodGroup",
+        "metadata": {"name": "hold", "namespace": "a"},
+        "spec": spec,
+    }
+    tiny = pod("tiny", "a", node="n" if since else None)
+    tiny["metadata"]["labels"] = {"pod-group.scheduling.sigs.k8s.io": "hold"}
+    if since:
+        tiny["status"]["startTime"] = since
+    # In files, the latest time is the present.
+    waits = pod("waits", "b", {GPU: 8}, metadata={"creationTimestamp": "2026-03-01T12:00:00Z"})
+    quotas = [
+        quota("org", {GPU: 7}, {GPU: 8}, is_parent="true"),
+        quota("a", {GPU: 7}, {GPU: 8}, parent="org"),
+        quota("b", {GPU: 1}, {GPU: 8}),
+    ]
+    return [node("n", {"cpu": 8, GPU: 8}), *quotas, group, tiny, waits]
+
+
+@pytest.mark.parametrize(
+    ("since", "holders"),
+    [("2026-03-01T11:30:00Z", ["org", "a"]), ("2026-03-01T10:30:00Z", []), (None, [])],
+    ids=["held", "past --max-gang-hold", "not started"],
+)
+def test_room_for_pods_to_come_shows_at_its_quota_and_above(since, holders):
+    given = holding_gpus(since)
+    quotas = json.loads(run("tree", "-f", "-", "-o", "json", given=given).stdout)["quotas"]
+    held = {name: each.get("held_for_pods_to_come") for name, each in quotas.items()}
+    assert held == dict.fromkeys(quotas) | {name: {GPU: 7} for name in holders}
+    assert quotas["a"]["used"] == {GPU: 0}
+    for command in (["tree", "-f"], ["plan"]):
+        text = run(*command, "-", given=given).stdout
+        assert text.count("holds 7 for pods to come") == len(holders)

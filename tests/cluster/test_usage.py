@@ -14,6 +14,7 @@ from quotagate.service.usage.records import INDEX, LABEL
 from quotagate.service.usage.sheets import DAY, Sheet, Split, by_name, day_of, rolled_up
 from tests.cluster.proxy import LOST_REPLY
 from tests.cluster.readers import name_of
+from tests.cluster.tenant import TEAM, tenant_of
 from tests.cluster.waiting import wait_for
 
 HOME = "quotagate-system"
@@ -189,3 +190,24 @@ def test_a_day_whose_part_is_lost_is_marked_unknown(cluster):
     cluster.delete(CONFIG_MAPS, archive.index.days[day_of(0)].names[0], HOME)
     assert cluster.api.run(archive_of(cluster, warnings.append).day(day_of(0))).gaps == [(0, 500)]
     assert "is missing" in warnings[0]
+
+
+def test_room_for_pods_to_come_is_billed_and_shown_to_the_admin_and_the_tenant(cluster):
+    cluster.node(gpu=8)
+    replica = cluster.serve(*OFTEN)
+    with tenant_of(cluster):
+        tenant = cluster.plane.service_account_kubeconfig("tenant", TEAM)
+    cluster.quota("team", {"gpu": 7}, namespace=TEAM)
+    cluster.pod_group("hold", 1, namespace=TEAM, minResources={GPU: "7"})
+    cluster.pod("tiny", "team", namespace=TEAM, gang="hold")
+    cluster.wait_running("tiny")
+    assert wait_for(lambda: sum(recorded(cluster)[1])) % 7 == 0
+
+    def held(kubeconfig=None):
+        done = cluster.quotagate("tree", "-n", TEAM, "-o", "json", kubeconfig=kubeconfig)
+        return json.loads(done.stdout)["quotas"]["team"].get("held_for_pods_to_come")
+
+    assert held() == {GPU: 7}
+    wait_for(lambda: held(tenant), {GPU: 7})
+    row = replica.json("/dashboard/api/quotas")["rows"][0]
+    assert [(each["used"], each["to_come"]) for each in row["resources"]] == [(0, 7)]

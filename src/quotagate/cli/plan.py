@@ -88,7 +88,8 @@ def command(
         warn(warning)
     policies = scene.policy_data(engine)
     if output == "text":
-        click.echo("\n\n".join([render_tree(standings_of(engine)), *render_policies(policies)]))
+        standings = standings_of(engine).holding(scene.to_come())
+        click.echo("\n\n".join([render_tree(standings), *render_policies(policies)]))
         click.echo(render_outcome(scene.outcome()), nl=False)
     else:
         data = shares_data(engine) | outcome_data(scene.outcome())

@@ -56,9 +56,19 @@ def command(
 
     def render(evidence: Evidence, must_exist: bool) -> str | Json:
         view = overview(evidence, choice._replace(must_exist=must_exist))
-        return _text(view) if output == "text" else view.as_data()
+        if evidence.is_whole:
+            view = view._replace(standings=view.standings.holding(evidence.scene.to_come()))
+        return _text(view) if output == "text" else _data(view)
 
     show(files, target, settings, render, output, watch=watch)
+
+
+def _data(view: Overview) -> Json:
+    data = view.as_data()
+    for name, shown in data["quotas"].items():
+        if held := view.standings.quotas[name].to_come:
+            shown["held_for_pods_to_come"] = {r: held.get(r, 0) for r in shown["used"]}
+    return data
 
 
 def _text(view: Overview) -> str:

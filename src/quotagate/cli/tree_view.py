@@ -175,6 +175,8 @@ def _notes(entry: _Entry, resource: str) -> Iterator[str]:
         yield f"borrows {short_amount(resource, borrows)}"
     if lends := standing.lends.get(resource):
         yield f"lends {short_amount(resource, lends)}"
+    if held := standing.to_come.get(resource):
+        yield f"holds {short_amount(resource, held)} for pods to come"
     if taken := standing.other_trees.get(resource):
         yield f"other trees use {short_amount(resource, taken)}"
     if used > most:

@@ -1,8 +1,10 @@
 """A cluster at one moment, with the settings that it is run with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from quotagate.engine.engine import Engine
+from quotagate.engine.model.amounts import Amounts
+from quotagate.engine.model.objects import Pod, Stage
 from quotagate.engine.model.policy import Policy
 from quotagate.manifests.index import QuotaIndex
 from quotagate.manifests.objects import Json
@@ -12,6 +14,7 @@ from quotagate.planning.loading import load_engine
 from quotagate.planning.playthrough import Outcome, play_through, without_delays
 from quotagate.planning.policies import rulings_of
 from quotagate.planning.snapshot import Snapshot
+from quotagate.planning.to_come import totals_to_come
 from quotagate.policies.rulings import Rulings
 from quotagate.policies.summary import as_data
 from quotagate.workloads.reader import WorkloadReader
@@ -48,6 +51,21 @@ class Scene:
     def outcome(self) -> Outcome:
         """What would come of it, if no time passed."""
         return play_through(self.engine(without_delays(self.policy)), self.now)
+
+    def to_come(self) -> dict[str, Amounts]:
+        """By quota: the room that a new leader would hold for the gangs that have started."""
+        # Without the pods that wait, deciding starts no other gang and plans nothing for them.
+        started = [pod for pod in self.snapshot.pods if pod.stage is not Stage.GATED]
+        if not any(map(self._may_hold_room, started)):
+            return {}
+        engine = replace(self, snapshot=replace(self.snapshot, pods=started)).engine()
+        for _ in engine.decide(self.now):
+            pass
+        return totals_to_come(engine)
+
+    def _may_hold_room(self, pod: Pod) -> bool:
+        specs = (pod.gang_spec, self.snapshot.pod_groups.get(f"{pod.namespace}/{pod.gang}"))
+        return any(s.min_resources or any(role.staged for role in s.roles) for s in specs if s)
 
     def census(self) -> Census:
         labelled = {pod.quota for pod in self.snapshot.pods}

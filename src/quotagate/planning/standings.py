@@ -35,6 +35,8 @@ class Standing(NamedTuple):
     other_trees: Amounts = NOTHING
     # What replaces its min while a window is open.
     window_min: Amounts = NOTHING
+    # Room that is held for pods to come. It is not in `used`.
+    to_come: Amounts = NOTHING
 
     def columns(self, resources: Collection[str]) -> dict[str, Amounts]:
         found = {"min": self.spec.min, "max": self.spec.max, "request": self.request}
@@ -61,6 +63,11 @@ class Standings(NamedTuple):
         for name in names:
             yield name
             yield from self.under(self.children.get(name, ()))
+
+    def holding(self, to_come: Mapping[str, Amounts]) -> "Standings":
+        """With each quota's room for pods to come, which a new engine does not hold yet."""
+        held = {n: s._replace(to_come=to_come[n]) for n, s in self.quotas.items() if n in to_come}
+        return self._replace(quotas={**self.quotas, **held})
 
 
 def standings_of(engine: Engine) -> Standings:
@@ -125,7 +132,7 @@ def reported_standings(quotas: Iterable[Quota], report: TenantReport | None) -> 
         for own in report.quotas:
             if own.name in found:
                 found[own.name] = found[own.name]._replace(
-                    lends=own.lends, window_min=own.window_min
+                    lends=own.lends, window_min=own.window_min, to_come=own.to_come
                 )
     children: dict[str | None, list[str]] = {None: []}
     for name in sorted(found):

@@ -40,6 +40,8 @@ class OwnQuota(msgspec.Struct):
     window_min: dict[str, int] = {}
     # By the UID of a workload's first pod, if other namespaces wait in this quota too.
     places: dict[str, int] = {}
+    # Room that is held for pods to come.
+    to_come: dict[str, int] = {}
 
     def place_of(self, pods: Iterable[Pod]) -> int | None:
         return min((self.places[pod.uid] for pod in pods if pod.uid in self.places), default=None)

@@ -1,13 +1,15 @@
 """Pages of quotas, and one quota in full. A request costs its page, plus one paced walk."""
 
+from collections.abc import Mapping
 from heapq import nlargest
 
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.amounts import Amounts
+from quotagate.engine.model.amounts import NOTHING, Amounts
 from quotagate.engine.model.objects import DEFAULT_QUOTA, SYSTEM_QUOTA, QuotaSpec
 from quotagate.kube.objects import Json
 from quotagate.manifests.profiles import ROOT_MAX
 from quotagate.manifests.quantities import parse_quantity
+from quotagate.planning.to_come import totals_to_come
 from quotagate.policies.summary import as_data
 from quotagate.service import clock
 from quotagate.service.dashboard.overview import flavors_last
@@ -39,13 +41,15 @@ class Tree:
         else:
             names = engine.children(None) + await self._unattached()
         shown, page = page_of(names, offset)
-        rows = [await self._row(name, waiting) for name in shown]
+        to_come = totals_to_come(engine)
+        rows = [await self._row(name, waiting, to_come) for name in shown]
         return page | {"rows": list(filter(None, rows))}
 
     async def details(self, name: str) -> Json | None:
         """Its row, and for each resource the siblings on the other side of its loan."""
         self._loans.forget_old()
-        row = await self._row(name, await self._waiting_below())
+        waiting = await self._waiting_below()
+        row = await self._row(name, waiting, totals_to_come(self._view.books.engine))
         if row is None:
             return None
         family = await self._loans.family((*row["path"], name))
@@ -55,13 +59,15 @@ class Tree:
             each["partners"] = [(s, n) for n, s in nlargest(_MOST_PARTNERS, parts) if n]
         return row
 
-    async def _row(self, name: str, waiting: dict[str, int]) -> Json | None:
+    async def _row(
+        self, name: str, waiting: dict[str, int], to_come: Mapping[str, Amounts]
+    ) -> Json | None:
         lent = await self._loans.lent_by(path_of(self._view.books.engine, name))
         engine = self._view.books.engine
         if name not in engine.quotas and name not in _OUTSIDE:
             return None
         ruling = self._view.terms.rulings.get(name)
-        return _quota(engine, name, lent) | {
+        return _quota(engine, name, lent, to_come.get(name, NOTHING)) | {
             "waiting": waiting.get(name, 0),
             "policy": ruling and as_data(ruling, clock.now()),
             "problems": [each.message for each in self._view.quotas.settler.problems.get(name, ())],
@@ -91,7 +97,7 @@ def _distance(name: str, search: str) -> int:
     return 0 if name == search else 1 if name.startswith(search) else 2
 
 
-def _quota(engine: Engine, name: str, lent: Amounts) -> Json:
+def _quota(engine: Engine, name: str, lent: Amounts, to_come: Amounts) -> Json:
     figures = engine.figures(name)
     spec, outside = figures.spec, name in _OUTSIDE
     mins = {**spec.min, **engine.terms(name).min}
@@ -113,6 +119,7 @@ def _quota(engine: Engine, name: str, lent: Amounts) -> Json:
                 "used": used,
                 "borrows": 0 if outside else max(used - mins.get(resource, 0), 0),
                 "lends": lent.get(resource, 0),
+                "to_come": to_come.get(resource, 0),
                 "capacity": engine.capacity(spec.tree).get(resource, 0),
             }
             for resource, used in sorted(figures.used.items(), key=lambda e: flavors_last(e[0]))

@@ -7,8 +7,10 @@ from contextlib import suppress
 
 import msgspec
 
+from quotagate.engine.model.amounts import Amounts
 from quotagate.manifests.errors import InputError
 from quotagate.planning.tenant_report import CONFIG_MAP, OwnQuota, TenantReport, read_report
+from quotagate.planning.to_come import totals_to_come
 from quotagate.policies.summary import as_data
 from quotagate.service import clock
 from quotagate.service.control.allowance import Allowance
@@ -40,6 +42,7 @@ class FigureCopies:
         self._allowance = Allowance(time.monotonic(), term.view.pods.events)
         # By quota, for one scan.
         self._places: dict[str, dict[str, dict[str, int]]] = {}
+        self._to_come: dict[str, Amounts] = {}
         self._changed: set[str] = set()
         self._loans_may_differ = False
         self._remembered: dict[str, set[str]] = defaultdict(set)
@@ -78,6 +81,7 @@ class FigureCopies:
             if started >= full_scan_at:
                 stale, full_scan_at = tenants, started + _FULL_SCAN_SECONDS + len(tenants) / 10
             pacer, self._places = Pacer(), {}
+            self._to_come = totals_to_come(self._view.books.engine) if stale else {}
             self._loans.forget_old()
             for namespace in sorted(stale & tenants):
                 await self._give_way_to_a_burst()
@@ -144,4 +148,5 @@ class FigureCopies:
             policy=as_data(ruling, clock.now()) if ruling else None,
             window_min=dict(engine.terms(name).min),
             places=self._places[name].get(namespace, {}),
+            to_come=dict(self._to_come.get(name, {})),
         )

@@ -22,7 +22,7 @@ from quotagate.service.usage.sheets import (
 class Holding(NamedTuple):
     path: Path
     min: Amounts
-    # By the quota's own pods.
+    # By the quota's own pods, and for those that are to come.
     used: Amounts
     holders: Holders = MappingProxyType({})
 

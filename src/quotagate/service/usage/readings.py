@@ -5,10 +5,11 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts, add_to
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts, add_to, total
 from quotagate.engine.model.objects import MAX_DEPTH, RESERVED_QUOTAS, Pod
 from quotagate.engine.model.terms import NO_TERMS, Terms
 from quotagate.manifests.flavors import has_labels
+from quotagate.planning.to_come import Room, rooms_to_come
 from quotagate.service.usage.finished import Finished
 from quotagate.service.usage.meter import Holding, Meter, Run
 from quotagate.service.usage.sheets import Held, Holder, Holders, Path, divided
@@ -59,8 +60,9 @@ class Readings:
             self._allowance -= len(pods)
             yield from self._find_holders(engine, name, pods)
             looked_at.add(name)
+        to_come = rooms_to_come(engine) if changed or looked_at else {}
         for name in changed | looked_at:
-            self._hold(engine, name, now)
+            self._hold(engine, name, now, to_come.get(name, ()))
             yield
 
     def recall(
@@ -84,6 +86,12 @@ class Readings:
         yield from self._find_holders(engine, name, pods)
         yield from self._meter.recall(path, self._min(engine, name), runs.values(), now)
         self._hold(engine, name, now)
+
+    def resume(self, engine: Engine, now: int) -> Generator[None, None, None]:
+        """After `recall`. Room for pods to come has no known start, so it counts from now."""
+        for name, rooms in rooms_to_come(engine).items():
+            self._hold(engine, name, now, rooms)
+            yield
 
     def _charge_on_its_node(self, engine: Engine, pod: Pod) -> Amounts:
         """Where flavors overlap, the node counts for the first by name."""
@@ -136,13 +144,17 @@ class Readings:
                 kinds = {key: charge.get(flavors[key], 0) for key in keys if key in flavors}
                 yield list(alike), holder, {**charge, **kinds}
 
-    def _hold(self, engine: Engine, name: str, now: int) -> None:
-        if not engine.has_pods(name):
+    def _hold(self, engine: Engine, name: str, now: int, to_come: Sequence[Room] = ()) -> None:
+        if not (has_pods := engine.has_pods(name)):
             self._holders.pop(name, None)
+        if not (has_pods or to_come):
             self._meter.release(name, now)
             return
-        used = engine.own_used(name)
+        used = engine.own_used(name) if has_pods else NOTHING
         holders = _fitted(self._holders.get(name, {}), used)
+        if to_come:
+            used = total([used, *(room.charge for room in to_come)])
+            _add_off_node(holders, to_come, self._member_label(engine, name))
         self._meter.flavors |= _flavors_in(engine, used)
         self._meter.hold(
             Holding(path_of(engine, name), self._min(engine, name), used, holders), now
@@ -159,13 +171,20 @@ def _holder_of(pod: Pod, label: str) -> Holder:
     )
 
 
+def _add_off_node(holders: dict[Holder, Held], rooms: Sequence[Room], label: str) -> None:
+    for pod, charge in rooms:
+        held = holders.setdefault(_holder_of(pod, label), Held({}, {}))
+        add_to(held.used, charge)
+        add_to(held.off_node, charge)
+
+
 def _flavors_in(engine: Engine, used: Amounts) -> dict[str, str]:
     names = [key.removeprefix(FLAVOR_PREFIX) for key in used if key.startswith(FLAVOR_PREFIX)]
     found = (engine.flavors.get(name) for name in names)
     return {flavor.key: flavor.resource for flavor in found if flavor}
 
 
-def _fitted(holders: Holders, used: Amounts) -> Holders:
+def _fitted(holders: Holders, used: Amounts) -> dict[Holder, Held]:
     """The same proportions, adding up to what the quota uses now."""
     fitted = {holder: Held({}, {}) for holder in holders}
     for resource, amount in used.items():

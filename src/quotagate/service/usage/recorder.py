@@ -161,6 +161,7 @@ class _Recording:
             by_quota[engine.membership(each.pod.namespace, each.pod.quota).quota].append(each)
         for name in self._view.quota_names():
             yield from self._readings.recall(engine, name, now, by_quota[name])
+        yield from self._readings.resume(engine, now)
 
     async def _finish(self) -> None:
         async with self._busy:

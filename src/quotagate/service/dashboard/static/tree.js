@@ -133,7 +133,8 @@ function meters(row) {
   return el("div", "meters", ...row.resources.map((each) => meter(each, row.outside)));
 }
 
-function meter({ name, min, max, runtime, request, used, borrows, lends, capacity }, outside) {
+function meter(figures, outside) {
+  const { name, min, max, runtime, request, used, borrows, lends, to_come, capacity } = figures;
   const show = (value) => amount(name, value);
   const ceiling = Math.min(max ?? Infinity, capacity || Infinity);
   const whole = Math.max(Number.isFinite(ceiling) ? ceiling : 0, used, min);
@@ -146,6 +147,7 @@ function meter({ name, min, max, runtime, request, used, borrows, lends, capacit
   const limits = outside ? [] : [`min ${show(min)}`, max === null ? "no max" : `max ${show(max)}`];
   if (runtime !== null) limits.push(`runtime ${show(runtime)}`);
   if (request > used) limits.push(`request ${show(request)}`);
+  if (to_come > 0) limits.push(`${show(to_come)} held for pods to come`);
   return el("div", "meter",
     el("div", "reading",
       el("span", "", label(name)),
