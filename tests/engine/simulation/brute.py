@@ -1,11 +1,13 @@
 """Sets of victims by brute force: those that must be found, and those that may be chosen."""
 
-from collections import Counter
-from itertools import combinations
+from collections import Counter, defaultdict
+from itertools import product
 
 from quotagate.engine.model.objects import Stage
 from tests.engine.simulation import scheduler
 from tests.engine.simulation.makers import RESOURCES
+
+_ALL_TRIED = 2
 
 
 def pieces(plain, victims):
@@ -138,15 +140,28 @@ def owed_set(plain, unit, may_go):
             continue
         # It lacks only what it lacks at its best: on nodes that have room, if there are any.
         free = list(plain.seatings(unit, flavor))
-        for size in range(1, len(owing) + 1):
-            for victims in combinations(owing, size):
-                if plain.levels_lack(unit, flavor, victims) or pieces(plain, victims) is None:
-                    continue
-                for seating in plain.seatings(unit, flavor, victims):
-                    is_best = not free or seating in free
-                    if is_best and must_allow(plain, unit, flavor, victims, seating):
-                        return victims
+        sufficient = []
+        for victims in _sets_of(plain, owing):
+            if any(each.issubset(p.uid for p in victims) for each in sufficient):
+                # They would make room and are not owed, so more of them are not tried.
+                continue
+            if plain.levels_lack(unit, flavor, victims) or pieces(plain, victims) is None:
+                continue
+            seatings = [s for s in plain.seatings(unit, flavor, victims) if not free or s in free]
+            if any(must_allow(plain, unit, flavor, victims, seating) for seating in seatings):
+                return victims
+            if seatings and len(victims) > _ALL_TRIED:
+                sufficient.append({pod.uid for pod in victims})
     return None
+
+
+def _sets_of(plain, pods):
+    """Smallest first. Of pods that are alike and on one node, only the number matters."""
+    alike = defaultdict(list)
+    for pod in pods:
+        alike[pod.labels["app"], pod.node, pod.leader, plain.bears_its_claim(pod)].append(pod)
+    choices = ([group[:count] for count in range(len(group) + 1)] for group in alike.values())
+    return sorted((sum(parts, []) for parts in product(*choices)), key=len)[1:]  # noqa: RUF017
 
 
 def _could_have_room(plain, unit, flavor, gone):

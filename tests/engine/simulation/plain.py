@@ -165,10 +165,12 @@ class Plain(Shares):
 
     def _out_of_reach(self, name, resource, taken, own_path):
         if not self._keeps_any:
-            leaves = (name,) if name in self.quotas else self.children[name]
-            return sum(taken[each, resource] for each in leaves)
-        below = [self._out_of_reach(n, resource, taken, own_path) for n in self.children[name]]
-        amount = max(sum(below), taken[name, resource])
+            tops = (name,) if name in self.quotas else self.children[name]
+            return sum(taken[each, resource] for each in tops)
+        below = self.children[name]
+        amount = sum(self._out_of_reach(each, resource, taken, own_path) for each in below)
+        if name in self.quotas:
+            amount += taken[name, resource] - sum(taken[each, resource] for each in below)
         if name not in self.quotas or name in own_path:
             return amount
         return max(amount, self.kept(name, resource))

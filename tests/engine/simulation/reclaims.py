@@ -38,7 +38,8 @@ def check_window(plain, batch, seen):
     for pod in victims:
         # A gang may also be above it by the room that is held for its workers.
         is_above = plain.taken[pod.quota, "gpu"] > plain.floor(pod.quota, "gpu")
-        assert windows and (is_above or pod.leader), "promise 9: a window took a pod within its min"
+        others = [name for name in windows if name not in plain.path(pod.quota)]
+        assert others and (is_above or pod.leader), "promise 9: a window took a pod within its min"
 
 
 def _has_devices(plain, owner):
@@ -54,7 +55,11 @@ def _check_right(plain, owner, piece, victims, leaving, seen):
     others = [p for p in plain.held if p.labels.get("app") != owner.labels["app"] or not p.gang]
     own = plain.used - plain.sums([*victims, *leaving])
     own += plain.sums(p for p in plain.held if p not in others or p.uid == owner.uid)
-    asked = [r for r in plain.resources if plain.charge(owner).get(r) or owner.gang]
+    asked = [
+        r
+        for r in plain.resources
+        if plain.charge(owner).get(r) or owner.gang or owner.shared_claims
+    ]
     asked = [r for r in asked if own[owner.quota, r]]
     by_min = any(own[owner.quota, r] <= plain.minimum(owner.quota, r) for r in asked)
     if not plain.asks(piece):

@@ -50,7 +50,7 @@ def check_gang(plain, release, seen):
 def check_turn(plain, pod, seen):
     """A loan goes to the quota that is least above its min for its weight."""
     before = plain.without([pod])
-    if any(other.node is None for other in before.admitted):
+    if any(other.node is None or plain.is_leaving(other) for other in before.admitted):
         return
     by_flavor = before.within_flavor_min([pod], plain.flavor_of(pod))
     if before.within_share([pod]) or by_flavor or (fullness := _fullness(before, pod.quota)) <= 0:

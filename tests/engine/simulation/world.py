@@ -78,8 +78,10 @@ class World:
         for row in engine.reservations():
             pods_held = pledged if row.state is ReservationState.PLANNED else held
             for each in row.pods:
-                # A window's stand-in holds what its quota keeps in any case.
-                if row.state is not ReservationState.GATHERING and each.pod.requests:
+                if not each.pod.requests:
+                    # A window's stand-in is an amount, and no pod.
+                    pods_held.append((each.pod._replace(labels={"app": "", "user": ""}), None))
+                elif row.state is not ReservationState.GATHERING:
                     pods_held.append((each.pod, each.node))
                     expected |= {each.pod.uid: each} if each.is_placeholder else {}
         flavors = {uid: flavor for uid, each in expected.items() for flavor in each.flavors}

@@ -1,6 +1,7 @@
 """The books count every terminating pod as gone. This puts back those that will take too long."""
 
 from collections.abc import Hashable, Sequence
+from operator import itemgetter
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import PodRecord
@@ -8,6 +9,9 @@ from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.fit.whatif import Load, WhatIf
 
 _MOST_REMEMBERED = 8
+# Each in order of its time.
+_Slow = list[tuple[float, int, PodRecord]]
+_Late = list[tuple[float, Nomination]]
 
 
 class Horizons:
@@ -31,32 +35,37 @@ class Horizons:
         `own` is left as the books have it, for the caller to lift.
         """
         cache = self._cache
-        slow = [record for _, _, record in cache.leaving.after(time)]
+        slow = cache.leaving.after(time)
         if not (lifted or slow):
             return None
-        late = self._waiting_for(slow, time, {own, *lifted}) if slow else []
-        key = (*lifted, None, *slow, None, *late, *(each.bookings for each in (*lifted, *late)))
+        late = self._late(slow, time, {own, *lifted}) if slow else []
+        bookings = [each.bookings for each in (*lifted, *(nomination for _, nomination in late))]
+        key = (*lifted, None, *slow, None, *late, *bookings)
         if key not in self._recent:
             if len(self._recent) >= _MOST_REMEMBERED:
                 self.forget()
-            view = WhatIf(cache)
-            view.restore(Load(slow))
-            view.lift(*late)
-            # The room must be there both before and after the slow ones have changed places.
-            view.keep_only_taken()
+            self._recent[key] = view = self._at_their_fullest(slow, late)
             view.lift(*lifted)
-            self._recent[key] = view
         return self._recent[key]
 
-    def _waiting_for(
-        self, slow: list[PodRecord], time: float, but_for: set[Nomination | None]
-    ) -> list[Nomination]:
+    def _late(self, slow: _Slow, time: float, but_for: set[Nomination | None]) -> _Late:
         """Those whose room comes later, or only if their plan cuts a grace period short."""
-        late = [nomination for _, _, nomination in self._cache.reservations.nominations.after(time)]
-        late += (record.victim_of for record in slow if record.victim_of)
-        return [
-            nomination
-            for nomination in dict.fromkeys(late)
-            if not (nomination in but_for or nomination.plan in but_for)
+        starts = {each: at for at, _, each in self._cache.reservations.nominations.after(time)}
+        starts |= {record.victim_of: at for at, _, record in slow if record.victim_of}
+        late = [
+            (at, nomination)
+            for nomination, at in starts.items()
+            if not (nomination in but_for or nomination.joined)
             if not nomination.workload[0].is_admitted
         ]
+        return sorted(late, key=itemgetter(0))
+
+    def _at_their_fullest(self, slow: _Slow, late: _Late) -> WhatIf:
+        """Slow pods leave and late ones start in turn, and the room must be there throughout."""
+        view, earlier, late = WhatIf(self._cache), WhatIf(self._cache), list(late)
+        for gone_at, _, record in reversed(slow):
+            while late and late[-1][0] >= gone_at:
+                earlier.lift(late.pop()[1])
+            earlier.restore(load := Load([record]))
+            view.take_as_much(earlier, load)
+        return view

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 from quotagate.engine.cache.accounts import Account, ByAccount
 from quotagate.engine.cache.cluster import Cache
@@ -11,8 +11,6 @@ from quotagate.engine.cache.nodes import NodeInfo, NodeSet, fits, footprint
 from quotagate.engine.cache.pods import PodRecord, State
 from quotagate.engine.cache.reservations import Nomination, Overlay
 from quotagate.engine.model.amounts import NOTHING, Amounts, add_to
-
-_Key = TypeVar("_Key")
 
 
 class Load:
@@ -116,11 +114,16 @@ class WhatIf(Overlay):
             self._post_room(plan.surplus, -1)
             self.gone.update(dict.fromkeys(plan.victims))
 
-    def keep_only_taken(self) -> None:
-        """Forget the room that this view frees."""
-        self.levels, self.usage = _positive(self.levels), _positive(self.usage)
-        self.nodes = {name: _positive(taken) for name, taken in self.nodes.items()}
-        self.gone, self.freed, self._unpledged, self._spared = {}, 0, {}, {}
+    def take_as_much(self, other: "WhatIf", back: Load) -> None:
+        """With those pods back, take at least what the other view does, wherever they are."""
+        self.back.update(dict.fromkeys(back.records))
+        for level in (level for account in back.charge for level in account.levels):
+            self.levels[level] = max(self.levels.get(level, 0), other.levels[level])
+            self.usage[level] = max(self.usage.get(level, 0), other.usage[level])
+        for node in back.nodes.keys() & other.nodes.keys():
+            taken = self.nodes.setdefault(node, {})
+            for resource in back.nodes[node]:
+                taken[resource] = max(taken.get(resource, 0), other.nodes[node][resource])
 
     def place(self, record: PodRecord, node: str, need: Amounts) -> None:
         self.placed[record] = node
@@ -255,7 +258,3 @@ class WhatIf(Overlay):
 def _add(totals: ByAccount, amounts: ByAccount) -> None:
     for account, amount in amounts.items():
         totals[account] = totals.get(account, 0) + amount
-
-
-def _positive(amounts: dict[_Key, int]) -> dict[_Key, int]:
-    return {key: amount for key, amount in amounts.items() if amount > 0}

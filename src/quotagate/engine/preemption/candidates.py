@@ -28,6 +28,7 @@ from quotagate.engine.preemption.rules import (
     Core,
     Rights,
     can_be_evicted,
+    is_for_its_sake,
     is_stray,
     is_uncovered,
     may_displace,
@@ -421,6 +422,8 @@ class Candidates:
 
     def ground_in(self, view: WhatIf, quota: Quota) -> Ground | None:
         rights, usage = self.rights, view.usage_of
+        if self._request and is_for_its_sake(self._request, quota):
+            return None
         if quota in self._own:
             return Ground(False, 0) if rights.displaces else None
         if quota.parent is None or not (rights.by_share or rights.by_min):

@@ -23,6 +23,7 @@ from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import PodRecord, State
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.shares import floor, runtime, tie_under
+from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Rank, Tier
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Entitlement
@@ -78,6 +79,11 @@ def is_uncovered(request: Request, rights: Rights, record: PodRecord) -> bool:
     if rights.for_devices and record.is_unlimited:
         return True
     return bool(request.cache.tree.pools) and trespasses(request, record)
+
+
+def is_for_its_sake(request: Request, quota: Quota) -> bool:
+    """A parent's window is for the quotas under it, so it calls in none of their loans."""
+    return request.first.calls_in_loans and request.quota in quota.path
 
 
 def is_stray(rights: Rights, record: PodRecord) -> bool:

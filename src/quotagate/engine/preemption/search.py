@@ -107,7 +107,8 @@ class Search:
 
     def _is_no_better(self, path: list[_Step], victim: Victim, best: Cost) -> bool:
         preference = victim.candidate.preference
-        if (preference, bool(preference.harm), victim.work, len(victim.records)) >= best:
+        work = ((preference.priority, victim.work),)
+        if (preference, bool(preference.harm), work, len(victim.records)) >= best:
             return True
         # A whole gang takes the place of those of its members that were chosen singly.
         pods = set(victim.records)

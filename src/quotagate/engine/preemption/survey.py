@@ -9,12 +9,12 @@ from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts
 from quotagate.engine.preemption.candidates import Candidates, Ground, Harm, Preference
 from quotagate.engine.preemption.search import Pausable
-from quotagate.engine.preemption.victims import Cost
+from quotagate.engine.preemption.victims import Cost, by_priority
 
 # Cheapest first, as a heap.
 Survey = list[tuple[Cost, NodeSet]]
 
-_NOBODY = Cost(Preference(Harm.NONE, Ground(False, 0), False, 0), 0, 0, 0)
+_NOBODY = Cost(Preference(Harm.NONE, Ground(False, 0), False, 0), 0, (), 0)
 _PODS_BETWEEN_PAUSES = 512
 
 
@@ -44,7 +44,8 @@ def _estimate(
     gaps = {r: gap for r, n in need.items() if (gap := n - sum([f.get(r, 0) for f in free])) > 0}
     if not gaps:
         return _NOBODY
-    work, evicted, harmed, gangs = 0.0, 0, 0, set()
+    work: dict[int, float] = {}
+    evicted, harmed, gangs = 0, 0, set()
     amounts, size = None, 0
     # Every pod of the cluster may come through here, so this loop calls and copies little.
     for harm, ground, on_node, priority, age, _, record in _cheapest_first(view, candidates, infos):
@@ -58,11 +59,13 @@ def _estimate(
             gangs.add(gang)
         if record.amounts != amounts:
             amounts, size = record.amounts, candidates.size_of(record.amounts)
-        work += count * (age + 1) * size if on_node else 0
+        work[priority] = work.get(priority, 0) + (count * (age + 1) * size if on_node else 0)
         evicted += count
         harmed += bool(harm and count)
         if not gaps:
-            return Cost(Preference(harm, ground, on_node, priority), harmed, work, evicted)
+            return Cost(
+                Preference(harm, ground, on_node, priority), harmed, by_priority(work), evicted
+            )
     return None
 
 

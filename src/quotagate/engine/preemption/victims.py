@@ -50,7 +50,8 @@ class Cost(NamedTuple):
     dearest: Preference
     # The victims that lose more than their work.
     harmed: int
-    work: float
+    # The work lost at each priority, highest first.
+    work: tuple[tuple[int, float], ...]
     pods: int
 
 
@@ -58,7 +59,15 @@ def cost_of(victims: Iterable[Victim]) -> Cost:
     each = list(victims)
     dearest = max(victim.candidate.preference for victim in each)
     harmed = sum(1 for victim in each if victim.candidate.preference.harm)
-    return Cost(dearest, harmed, sum(v.work for v in each), sum(len(v.records) for v in each))
+    work: dict[int, float] = {}
+    for victim in each:
+        priority = victim.candidate.preference.priority
+        work[priority] = work.get(priority, 0) + victim.work
+    return Cost(dearest, harmed, by_priority(work), sum(len(victim.records) for victim in each))
+
+
+def by_priority(work: dict[int, float]) -> tuple[tuple[int, float], ...]:
+    return tuple(sorted(work.items(), reverse=True))
 
 
 class VictimSet:
