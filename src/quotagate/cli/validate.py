@@ -81,8 +81,7 @@ def _print(verdict: Verdict, output: str) -> None:
 
 
 def _data(finding: Finding) -> dict[str, object]:
-    problem = finding.problem._replace(message=finding.message)._asdict()
-    return problem | ({"fixes": finding.fixes} if finding.fixes else {})
+    return finding.data | ({"fixes": finding.fixes} if finding.fixes else {})
 
 
 def _count(number: int, noun: str) -> str:

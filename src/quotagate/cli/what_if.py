@@ -61,7 +61,7 @@ def what_if(
         )
         _print_rest(baseline, spared, refused=bool(findings))
     else:
-        problems = [each.problem._replace(message=each.message)._asdict() for each in findings]
+        problems = [each.data for each in findings]
         rest = {
             "moved": [_move_data(move) for move in moved],
             "spared": spared,

@@ -25,7 +25,7 @@ def flavor_problems(
     spec: QuotaSpec, parent: QuotaSpec | None, flavors: Mapping[str, Flavor]
 ) -> list[Problem]:
     return [
-        Problem(rule, spec.name, f"quota {spec.name}: {message}")
+        Problem(rule, spec.name, message, "quota")
         for rule, message in _breaches(spec, parent, flavors)
     ]
 

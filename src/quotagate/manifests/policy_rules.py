@@ -17,7 +17,7 @@ FindQuota = Callable[[str], QuotaSpec | None]
 
 
 def problem(rule: str, name: str, message: str) -> Problem:
-    return Problem(rule, name, f"policy {name}: {message}")
+    return Problem(rule, name, message, "policy")
 
 
 def overlaps(policy: QuotaPolicy, now: float) -> list[Problem]:

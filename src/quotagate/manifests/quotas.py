@@ -49,7 +49,13 @@ def is_pod_resource(name: str) -> bool:
 class Problem(NamedTuple):
     rule: str
     quota: str
-    message: str
+    detail: str
+    # "quota" or "policy", if the message begins with that and the name.
+    about: str = ""
+
+    @property
+    def message(self) -> str:
+        return f"{self.about} {self.quota}: {self.detail}" if self.about else self.detail
 
     def __str__(self) -> str:
         return f"{self.rule}: {self.message}"
@@ -99,7 +105,7 @@ class _Lenient:
 
     def note(self, rule: str, message: str) -> None:
         name = self._metadata.name
-        self.flaws.append(Problem(rule, name, f"quota {name}: {message}"))
+        self.flaws.append(Problem(rule, name, message, "quota"))
 
     def parse(self, rule: str, field: str, parse: Callable[[Any], T], value: object) -> T | None:
         try:
@@ -131,7 +137,7 @@ def read_quota(manifest: Json, renames: Mapping[str, str], restrict_namespaces: 
     metadata, labels = stored.metadata, stored.metadata.labels
     read = _Lenient(metadata)
     minimum, maximum = read.bounds(stored.spec, "min"), read.bounds(stored.spec, "max")
-    fault = read.flaws[0].message.partition(": ")[2] if read.flaws else None
+    fault = read.flaws[0].detail if read.flaws else None
     weight = read.annotation("weight-malformed", keys.SHARED_WEIGHT, parse_resource_list) or {}
     if read.note_negatives("weight-negative", f"annotation {keys.SHARED_WEIGHT}", weight):
         weight = {}

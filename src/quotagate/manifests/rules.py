@@ -110,8 +110,8 @@ class Rules(NamedTuple):
         found += _problems(quota.name, breaches)
         ancestry = _problems(quota.name, _ancestry(quota, old, index))
         if found and ancestry:
-            also = f"{found[0].message}; also {ancestry[0]}"
-            found[0] = found[0]._replace(message=also)
+            also = f"{found[0].detail}; also {ancestry[0]}"
+            found[0] = found[0]._replace(detail=also)
         own_flaws = [flaw for flaw in quota.flaws if flaw.rule in _OWN_FLAWS]
         return found or [*ancestry, *own_flaws, *_problems(quota.name, _labels(quota, old))]
 
@@ -344,7 +344,7 @@ def _excess(amounts: Nanos, limits: Nanos) -> str:
 
 
 def _problems(name: str, breaches: Iterable[tuple[str, str]]) -> list[Problem]:
-    return [Problem(rule, name, f"quota {name}: {message}") for rule, message in breaches]
+    return [Problem(rule, name, message, "quota") for rule, message in breaches]
 
 
 def _tree(quota: Quota) -> str:

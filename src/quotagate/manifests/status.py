@@ -47,7 +47,7 @@ def remarks_patch(
     stored: Quota, spec: QuotaSpec, figures: Figures, problems: list[Problem]
 ) -> Json:
     """The metadata that tells people of the quota, where it differs. `spec` is as enforced."""
-    said = [f"{p.rule}: {p.message.removeprefix(f'quota {stored.name}: ')}" for p in problems]
+    said = [f"{p.rule}: {p.detail if p.quota == stored.name else p.message}" for p in problems]
     if stored.has_stale_weight:
         said.append(_STALE_WEIGHT)
     wanted = columns(stored.spec, figures) | {keys.PROBLEM: "; ".join(said) or None}

@@ -169,4 +169,4 @@ def _supplied(snapshots: Iterable[Snapshot]) -> Iterator[str]:
 
 
 def _finding(rule: str, quota: Quota, message: str, origin: str | None) -> Finding:
-    return Finding(Problem(rule, quota.name, f"quota {quota.name}: {message}"), origin)
+    return Finding(Problem(rule, quota.name, message, "quota"), origin)

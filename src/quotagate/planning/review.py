@@ -31,6 +31,10 @@ class Finding(NamedTuple):
     def message(self) -> str:
         return f"{self.origin}: {self.problem.message}" if self.origin else self.problem.message
 
+    @property
+    def data(self) -> dict[str, object]:
+        return {"rule": self.problem.rule, "quota": self.problem.quota, "message": self.message}
+
 
 class Review:
     """A tree, and the changes made to it. A refused change is made too, to be blamed only once."""

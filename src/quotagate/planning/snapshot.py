@@ -191,7 +191,7 @@ class _Loader:
         source = source.with_metadata(namespace=source.namespace)
         for flaw in self._reader.quota(source.manifest).flaws:
             if flaw.rule == "quantity-malformed" and not self._live:
-                raise InputError(flaw.message.partition(": ")[2])
+                raise InputError(flaw.detail)
         self._tell_of_strays(source)
         self._tell(source, quota_warnings(source.manifest))
         self.quotas[source.namespace, source.name] = source

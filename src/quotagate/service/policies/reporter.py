@@ -208,7 +208,7 @@ def _conditions(report: Report, ruling: Ruling, stored: list[Json]) -> Iterator[
 
     if report.problems:
         reason = report.problems[0].rule.removeprefix("policy-").title().replace("-", "")
-        message = "; ".join(each.message.partition(": ")[2] for each in report.problems[:5])
+        message = "; ".join(each.detail for each in report.problems[:5])
         yield condition("Ready", False, reason, message)
     else:
         yield condition("Ready", True, "InForce", "")

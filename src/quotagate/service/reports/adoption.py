@@ -93,9 +93,7 @@ def _problems(view: ClusterView, rules: Rules, quota: Quota) -> Iterator[Problem
             for name, limit in sorted(limits.items())
             if name in used and used[name] > limit
         ):
-            yield Problem(
-                rule, quota.name, f"quota {quota.name}: pods exceed its {bound}: {excess}"
-            )
+            yield Problem(rule, quota.name, f"pods exceed its {bound}: {excess}", "quota")
 
 
 def _misbound(engine: Engine, pod: Pod) -> str | None:

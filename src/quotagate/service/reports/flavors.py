@@ -29,8 +29,9 @@ async def warn_of_flavors(term: Term) -> None:
 
     def quota_concerns(view: ClusterView) -> Iterator[Concern]:
         for stored in filter(None, map(quotas.stored, naming_flavors)):
-            for rule, _, message in view.flavors.problems_of(stored.quota.spec, quotas.index):
-                yield Concern(message, ELASTIC_QUOTAS, stored.identity, _REASONS[rule], message)
+            for problem in view.flavors.problems_of(stored.quota.spec, quotas.index):
+                reason, message = _REASONS[problem.rule], problem.message
+                yield Concern(message, ELASTIC_QUOTAS, stored.identity, reason, message)
 
     for quota in quotas.index:
         notice(quota.name)

@@ -108,7 +108,7 @@ class Settler:
             return spec
         else:
             held = f"it holds the pods of {', '.join(kept)} for up to {LINGER_SECONDS}s more"
-            problems.append(Problem("namespace-unclaimed", name, f"quota {name}: {held}"))
+            problems.append(Problem("namespace-unclaimed", name, held, "quota"))
         return spec._replace(namespaces=(*spec.namespaces, *kept), is_parent=False, unsettled=True)
 
     def _unclaimed(self, former: QuotaSpec) -> list[str]:
