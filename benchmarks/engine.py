@@ -215,8 +215,9 @@ def contended(nodes: int, quotas: int, events: int) -> tuple[float, float]:
                 if isinstance(action, Release):
                     schedule(action)
                 elif action:
-                    end(action.pod.uid)
-                    engine.set_pod(pod(action.quota, action.pod.requests), NOW)
+                    for each in action.leavers:
+                        end(each.pod.uid)
+                        engine.set_pod(pod(each.quota, each.pod.requests), NOW)
 
     def churn() -> None:
         for _ in range(events // 2):

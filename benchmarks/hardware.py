@@ -62,7 +62,8 @@ def gang_reclaim(nodes: int, size: int, *, in_one_rack: bool, rounds: int) -> tu
         actions: list[Action | None] = []
         steps = timed(engine.decide(NOW), stretches)
         spent = cpu_seconds(lambda: actions.extend(steps))
-        if sum(isinstance(action, Evict) for action in actions) != GANG * size // 2:
+        evicted = sum(len(action.leavers) for action in actions if isinstance(action, Evict))
+        if evicted != GANG * size // 2:
             raise RuntimeError("the reclaim did not go as the benchmark expects")
         return spent, max(stretches)
 

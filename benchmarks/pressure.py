@@ -65,7 +65,8 @@ def gang_reclaims(size: int) -> float:
             actions += decide(engine)
         for action in actions:
             if isinstance(action, Evict):
-                engine.remove_pod(action.pod.uid, NOW)
+                for each in action.leavers:
+                    engine.remove_pod(each.pod.uid, NOW)
             else:
                 node = f"n{len(started) // 8}"
                 engine.set_pod(action.pod._replace(stage=Stage.RUNNING, node=node), NOW)

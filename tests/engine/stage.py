@@ -14,6 +14,13 @@ def amounts(value):
     return value if isinstance(value, dict) else {"gpu": value}
 
 
+def discreet(told):
+    """So every story also shows that its waits and evictions name nothing to another tenant."""
+    message = told.message_for("elsewhere")
+    assert "ns/" not in message and "(a pod still to come)" not in message, message
+    return told
+
+
 class Play:
     """Binds released pods to the first node with room, and removes evicted ones at once."""
 
@@ -23,6 +30,8 @@ class Play:
         self.pods = {}
         self.nodes = {}
         self.avoided = {}
+        # The same evictions: as the engine gave them, and pod by pod.
+        self.decisions = []
         self.evictions = []
         self.schedules = True
         self.lingers = False
@@ -72,7 +81,9 @@ class Play:
                     self.avoided[action.pod.uid] = action.avoid
                     self.change(action.pod.uid, stage=Stage.RELEASED)
                 elif isinstance(action, Evict):
-                    self._evict(action)
+                    self.decisions.append(action)
+                    for eviction in action.per_pod():
+                        self._evict(eviction)
             self._schedule()
             assert self.engine.recount() == []
             due = self.engine.next_decision
@@ -101,13 +112,14 @@ class Play:
         return sorted(eviction.pod.name for eviction in self.evictions)
 
     def why(self, name):
-        return self.engine.why(name, self.now)
+        wait = self.engine.why(name, self.now)
+        return wait and discreet(wait)
 
     def used(self, quota):
         return self.engine.figures(quota).used["gpu"]
 
     def _evict(self, eviction):
-        self.evictions.append(eviction)
+        self.evictions.append(discreet(eviction))
         if self.lingers:
             self.change(eviction.pod.uid, grace_ends=self.now + 30)
         else:

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.decisions import Release
+from quotagate.engine.model.decisions import Evict, Release
 from quotagate.engine.model.objects import DisruptionBudget, GangSpec, Node, Pod, QuotaSpec, Stage
 from quotagate.engine.model.policy import Policy
 
@@ -143,7 +143,7 @@ class Jumble:
         for attempt in range(40):
             actions = []
             for action in self.engine.decide(self.now):
-                actions += [action] if action else []
+                actions += action.per_pod() if isinstance(action, Evict) else filter(None, [action])
                 if interrupted and attempt == 0 and self.chance(0.1):
                     self.any_fact()
             for action in actions:

@@ -232,7 +232,8 @@ def test_a_budget_is_respected_across_several_owners():
 def test_a_refused_eviction_leads_to_another_victim():
     play = borrowed(2, owner_min=1)
     play.add("a", "a")
-    (refused,) = filter(None, play.engine.decide(play.now))
+    (eviction,) = filter(None, play.engine.decide(play.now))
+    (refused,) = eviction.leavers
     play.engine.eviction_refused(refused.pod.uid, "429", play.now)
     assert play.wait(1).running() == ["a", refused.pod.name]
 

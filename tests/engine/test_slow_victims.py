@@ -267,7 +267,7 @@ def test_a_grace_period_is_cut_again_if_the_first_try_was_lost():
     play = slowed("terminating", reclaim_delay=0)
     play.add("a", "a", 8)
     lost = [action for _ in range(2) for action in play.engine.decide(play.now) if action]
-    assert [eviction.pod.name for eviction in lost] == ["b0"]
+    assert [each.pod.name for eviction in lost for each in eviction.leavers] == ["b0"]
     assert play.wait(DEADLINE + 2 * MINUTE).running("a") == ["a"]
 
 

@@ -1,7 +1,7 @@
 import asyncio
 from types import SimpleNamespace
 
-from quotagate.engine.model.decisions import Cause, Evict
+from quotagate.engine.model.decisions import Cause, Evict, Leaver
 from quotagate.engine.model.objects import Pod
 from quotagate.service.dashboard.evicted import Evicted, by_workload
 from quotagate.service.dashboard.evictions import keep_evictions
@@ -26,7 +26,8 @@ def test_an_eviction_is_saved_with_no_delay_in_which_a_crash_would_lose_it():
     async def evict_and_crash():
         task = asyncio.create_task(keep_evictions("home", term))
         await asyncio.sleep(0)
-        listeners[0](Evict(Pod("uid", "ml", "train", {}, {}), "vision", Cause.RECLAIMED, ""))
+        leaver = Leaver(Pod("uid", "ml", "train", {}, {}), "vision")
+        listeners[0](*Evict((leaver,), Cause.RECLAIMED, "").per_pod())
         await asyncio.sleep(0)
         await cancel(task)
 

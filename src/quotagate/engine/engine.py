@@ -267,6 +267,11 @@ class Engine:
         record = self._record(uid)
         return record is not None and record.is_admitted
 
+    def is_evicted(self, uid: str) -> bool:
+        """Its eviction has been decided, and was neither refused nor lost."""
+        record = self._record(uid)
+        return record is not None and record.evicted_at is not None
+
     def why(self, uid: str, now: float) -> Wait | None:
         self._cycle.observer.observe()
         record = self._record(uid)

@@ -128,7 +128,8 @@ def _happenings(
         each.pod: each.time for each in evidence.happenings if each.reason in record.EVICTIONS
     }
     return [
-        each
+        # Nobody has had the room of an eviction that is only planned.
+        replace(each, needed_by=None) if each.reason == record.PLANNED else each
         for each in evidence.happenings
         if each.reason not in record.WAITS
         # The eviction says it all again.
@@ -196,9 +197,9 @@ def _from_the_record(
     if pod is None:
         return
     if said := evidence.statements.get(pod.uid):
-        answer.reason, answer.message = said
+        answer.reason, answer.message = said.reason, said.message
         if said.reason in record.RECLAIMS:
-            answer.reclaim = Reclaim([], said.due)
+            answer.reclaim = Reclaim([], said.outlook.evicts_at)
     else:
         answer.notes.append("quotagate has given no reason yet. If this lasts, it may be down.")
     same = [
@@ -227,7 +228,7 @@ def _from_the_engine(
         answer.holders = room.holders_at_limits(engine, standings, limits)
     wait = settled_waits(scene, [pod])[pod.uid]
     said = evidence.statements.get(pod.uid)
-    answer.reason, answer.message = best_statement(wait, said)
+    answer.reason, answer.message, _ = best_statement(wait, said)
     if (complaint := evidence.scheduler.get(pod.uid)) and complaint.reason == "Unschedulable":
         answer.notes.append(f"The scheduler says: {complaint.message}")
     if wait and (unpacked := [name for name in wait.fragmented if name not in engine.packed]):
@@ -243,7 +244,7 @@ def _from_the_engine(
     victims = sorted(e.pod.key for e in baseline.go if e.for_pod and _is_with(e.for_pod, pod))
     if victims or answer.reason in record.RECLAIMS:
         planned = sorted(each.key for each in wait.victims) if wait else []
-        answer.reclaim = Reclaim(planned or victims, said.due if said else None)
+        answer.reclaim = Reclaim(planned or victims, said.outlook.evicts_at if said else None)
     if all(each.pod.uid != pod.uid for each in baseline.start):
         answer.changes = [
             *policy_remedies(scene, scene.rulings(engine), pod, answer.path, baseline)

@@ -111,5 +111,6 @@ def _waiting(evidence: Evidence, engine: Engine, namespace: str | None) -> list[
     for pod in pods:
         said = evidence.statements.get(pod.uid)
         statement = best_statement(waits[pod.uid], said) if waits else said or UNSAID
-        found.append(WaitingPod(pod.key, pod.quota or engine.quota_of(pod.uid), *statement))
+        quota = pod.quota or engine.quota_of(pod.uid)
+        found.append(WaitingPod(pod.key, quota, statement.reason, statement.message))
     return sorted(found, key=lambda each: each.quota)

@@ -114,6 +114,7 @@ def _described(lines: list[_Line], evidence: Evidence, settled: Engine | None) -
             len(line.pods),
             {resource: asks[resource] for resource in sorted(asks) if asks[resource]},
             min(pod.queued_at or pod.created for pod in line.pods),
-            *statement,
-            statement.starts_by,
+            statement.reason,
+            statement.message,
+            statement.outlook.starts_by,
         )

@@ -1,6 +1,5 @@
 """What the leader has put on record: pods' conditions, and events."""
 
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from quotagate.kube.objects import Json
 from quotagate.kube.resources import EVENTS
 from quotagate.manifests import keys
 from quotagate.manifests.files import Source
+from quotagate.manifests.outlook import Outlook, read_outlook
 
 EVICTIONS = frozenset(Cause)
 PLANNED = "EvictionPlanned"
@@ -28,26 +28,11 @@ HISTORICAL = RECLAIMS | {
     *(Reason.UNSCHEDULABLE, Reason.EVICTION_REFUSED, Reason.STANDOFF),
 }
 
-_DUE = re.compile(r"will be evicted at (\S+Z)")
-_STARTS_BY = re.compile(r"starts? by (\S+Z)")
-_BENEFICIARY = re.compile(r"make room for (?:pod )?([a-z0-9-]+/[a-z0-9.-]*[a-z0-9])")
-
 
 class Statement(NamedTuple):
     reason: str
     message: str
-
-    @property
-    def due(self) -> str | None:
-        return match[1] if (match := _DUE.search(self.message)) else None
-
-    @property
-    def tells_of_a_hold(self) -> bool:
-        return " held for " in self.message
-
-    @property
-    def starts_by(self) -> str | None:
-        return match[1] if (match := _STARTS_BY.search(self.message)) else None
+    outlook: Outlook = Outlook()
 
 
 UNSAID = Statement("Queued", "quotagate has given no reason yet")
@@ -58,7 +43,9 @@ def statements(
 ) -> dict[str, Statement]:
     """By pod UID, for the pods that have no node."""
     return {
-        source.metadata["uid"]: Statement(each["reason"], each.get("message", ""))
+        source.metadata["uid"]: Statement(
+            each["reason"], each.get("message", ""), read_outlook(source.metadata)
+        )
         for source in sources
         if source.kind == "Pod" and not source.manifest["spec"].get("nodeName")
         for each in source.manifest.get("status", {}).get("conditions", ())
@@ -98,14 +85,10 @@ async def read_owner(client: Client, subject: Subject) -> list[str] | None:
     return notes
 
 
-def beneficiary(message: str) -> str | None:
-    return match[1] if (match := _BENEFICIARY.search(message)) else None
-
-
 def _happening(event: Json) -> Happening:
     reason, message = event.get("reason", ""), event.get("message", "")
     time = event.get("lastTimestamp") or event["metadata"]["creationTimestamp"]
     pod = event["involvedObject"].get("name", "")
-    return Happening(
-        time, pod, reason, message, beneficiary(message) if reason in EVICTIONS else None
-    )
+    related = event.get("related") if reason in EVICTIONS or reason == PLANNED else None
+    needed_by = f"{related.get('namespace')}/{related.get('name')}" if related else None
+    return Happening(time, pod, reason, message, needed_by)

@@ -8,6 +8,7 @@ from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.objects import Pod
 from quotagate.explain import record
 from quotagate.explain.record import Statement
+from quotagate.manifests.outlook import outlook_of
 from quotagate.planning.scene import Scene
 
 
@@ -30,10 +31,10 @@ def best_statement(wait: Wait | None, said: Statement | None) -> Statement:
     """Our own numbers are fresher than the leader's, but it alone knows its plans and holds."""
     if said and (wait is None or said.reason in record.HISTORICAL):
         return said
-    if said and wait and (said.starts_by or wait.starts_by or said.tells_of_a_hold):
+    if said and wait and (said.outlook.starts_by or wait.starts_by or said.outlook.held):
         return said
     if wait is None:
         return Statement(Reason.QUEUED.value, "nothing holds it back")
     if wait.reason is Reason.RECLAIM_PLANNED:
         return Statement(wait.reason.value, "others hold its room, which is to be taken back")
-    return Statement(wait.reason.value, wait.message)
+    return Statement(wait.reason.value, wait.message, outlook_of(wait, None))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from quotagate.engine.model.objects import Pod
 from quotagate.explain.answer import Happening, PlannedEviction
-from quotagate.explain.record import PLANNED, Statement, beneficiary
+from quotagate.explain.record import PLANNED, Statement
 from quotagate.explain.settling import settled_engine
 from quotagate.manifests import keys
 from quotagate.manifests.files import Source
@@ -33,11 +33,14 @@ def announced_eviction(
         return None
     first = min(victims, key=lambda pod: times[pod.uid])
     at = times[first.uid]
-    said = [e.message for e in events if (e.reason, e.pod) == (PLANNED, first.name)]
-    message = said[-1] if said else None
+    said = [e for e in events if (e.reason, e.pod) == (PLANNED, first.name)]
+    message, needed_by = (said[-1].message, said[-1].needed_by) if said else (None, None)
     # Events expire, and the user may not be allowed to read them.
-    claimants = (k for k, each in waiting.items() if each.due == at and first.key in each.message)
-    needed_by = beneficiary(message or "") or next(claimants, None)
+    outlooks = ((key, each.outlook) for key, each in waiting.items())
+    claimants = (
+        key for key, each in outlooks if each.evicts_at == at and first.key in each.victims
+    )
+    needed_by = needed_by or next(claimants, None)
     return PlannedEviction(sorted(pod.key for pod in victims), at, needed_by, message)
 
 

@@ -78,6 +78,9 @@ TOPOLOGY = "quotagate.io/topology"
 PREFERRED_TOPOLOGY = "quotagate.io/preferred-topology"
 MAX_RUN_TIME = "quotagate.io/max-run-time"
 
+# The annotation that goes with our condition on a waiting pod.
+OUTLOOK = "quotagate.io/outlook"
+
 # Annotations that we write: the first three on a victim, the others on an owner.
 EVICT_AT = "quotagate.io/evict-at"
 REFRESHED_AT = "quotagate.io/refreshed-at"
@@ -103,7 +106,7 @@ _LABELS = frozenset(
 _ANNOTATIONS = frozenset(
     (
         *(GANG, TOPOLOGY, PREFERRED_TOPOLOGY, MAX_RUN_TIME, EVICT_AT, UNTRACKED, SUSPENDED),
-        *(REFRESHED_AT, CANNOT_SUSPEND),
+        *(REFRESHED_AT, CANNOT_SUSPEND, OUTLOOK),
         *(SHARED_WEIGHT, NAMESPACES, STRICT_KEYS, CREATION_LIMIT, RESOURCE_KEYS, CHILD_REQUEST),
         *(REQUEST, RUNTIME, NON_PREEMPTIBLE_REQUEST, NON_PREEMPTIBLE_USED, ALLOCATED, GUARANTEED),
         *(DEFAULTED_WEIGHT, PROBLEM, WEIGHT_PERCENT, POOL, POOL_CAPACITY, *SHOWN),

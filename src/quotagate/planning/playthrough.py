@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.decisions import Evict, Reason, Release, Wait
+from quotagate.engine.model.decisions import Evict, PodEviction, Reason, Release, Wait
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.engine.model.policy import Policy
 from quotagate.planning.scheduler import Scheduler, as_released
@@ -24,7 +24,7 @@ class Waiting(NamedTuple):
 class Outcome(NamedTuple):
     start: list[Release]
     wait: list[Waiting]
-    go: list[Evict]
+    go: list[PodEviction]
 
 
 _MOMENT_SECONDS = 2
@@ -52,7 +52,7 @@ class _Play:
         self._scheduler = Scheduler(engine.nodes if engine.policy.check_nodes else ())
         self._unplaced: dict[str, Release] = {}
         self._started: dict[str, Release] = {}
-        self._gone: dict[str, Evict] = {}
+        self._gone: dict[str, PodEviction] = {}
         for pod in self._given.values():
             if pod.stage in _ON_NODE:
                 self._scheduler.add(pod)
@@ -66,7 +66,8 @@ class _Play:
             for action in [each for each in self._engine.decide(self._now) if each]:
                 moved = True
                 if isinstance(action, Evict):
-                    self._evict(action)
+                    for eviction in action.per_pod():
+                        self._evict(eviction)
                 else:
                     self._unplaced[action.pod.uid] = as_released(action)
         return Outcome(
@@ -107,7 +108,7 @@ class _Play:
             moved = True
         return moved
 
-    def _evict(self, eviction: Evict) -> None:
+    def _evict(self, eviction: PodEviction) -> None:
         pod = self._engine.pod(eviction.pod.uid) or eviction.pod
         self._engine.remove_pod(pod.uid, self._now)
         self._scheduler.remove(pod)

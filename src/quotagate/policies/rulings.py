@@ -18,6 +18,7 @@ from quotagate.engine.model.objects import (
 )
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.terms import Terms
+from quotagate.engine.model.wording import Private
 from quotagate.policies.budgets import balance_at, spent_wait
 from quotagate.policies.fairness import changed_weights
 from quotagate.policies.families import families_of
@@ -138,12 +139,13 @@ def _own_ruling(
 def _with_stops(terms: Terms, policy: QuotaPolicy, balance: Balance | None) -> Terms:
     if policy.state != "Open":
         drain = policy.state == "Draining"
-        message = (
-            f"quota {policy.name} is {policy.state.lower()}: it starts nothing until its "
-            f"QuotaPolicy {policy.key} has state Open"
+        text = (
+            f"quota {policy.name} is {policy.state.lower()}: it starts nothing until its ",
+            Private(policy.namespace, f"QuotaPolicy {policy.key}", "QuotaPolicy"),
+            " has state Open",
         )
         return terms._replace(
-            stop=Wait(Reason.DRAINING if drain else Reason.PAUSED, message), drain=drain
+            stop=Wait(Reason.DRAINING if drain else Reason.PAUSED, text), drain=drain
         )
     if balance is None or not balance.spent:
         return terms

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.decisions import Cause, Evict, Release
+from quotagate.engine.model.decisions import Cause, PodEviction, Release
 from quotagate.engine.model.objects import NO_LABELS, GangSpec, Pod, QuotaSpec, Stage
 from quotagate.engine.model.policy import Policy
 from quotagate.planning.scheduler import Scheduler, as_released
@@ -187,7 +187,8 @@ class Replay:
                 if isinstance(action, Release):
                     self._place(as_released(action))
                 else:
-                    self._evict(action)
+                    for eviction in action.per_pod():
+                        self._evict(eviction)
             self._place_unplaced()
 
     def _place(self, release: Release) -> None:
@@ -226,7 +227,7 @@ class Replay:
             self._has_new_room = True
         return pod, stint._replace(end=self._now)
 
-    def _evict(self, eviction: Evict) -> None:
+    def _evict(self, eviction: PodEviction) -> None:
         """Its controller makes another, which starts over, unless its time was up."""
         uid = eviction.pod.uid
         if self._unplaced.pop(uid, None) is None:

@@ -9,13 +9,13 @@ from quotagate.engine.cache.gangs import LIVE
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cache.shares import floor, runtime
 from quotagate.engine.cache.tree import Quota
-from quotagate.engine.cycle.evictor import Evictor
+from quotagate.engine.cycle.evictor import Evictor, leaver
 from quotagate.engine.cycle.lineup import Lineups, awaits_founder
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import format_amount
-from quotagate.engine.model.decisions import Cause, Evict, Notice, Reason, Wait
+from quotagate.engine.model.decisions import Cause, Evict, Leaver, Notice, Reason, Wait
 from quotagate.engine.model.policy import TIME_TO_STOP
-from quotagate.engine.model.wording import instant
+from quotagate.engine.model.wording import Text, instant, named
 from quotagate.engine.preemption.candidates import Candidates, cheapness
 from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.rules import Rights, can_be_evicted
@@ -64,14 +64,15 @@ class Enforcer:
                     if record.pod.fast
                     else "it was created while quotagate could not gate it, and now has a node"
                 )
-                message = (
-                    f"Evicted because it takes quota {over.quota} above its max of "
+                grounds = (
+                    f"because it takes quota {over.quota} above its max of "
                     f"{format_amount(over.resource, over.max)} {over.resource}: {how}"
                 )
                 whole = self._gang_needs(record)
                 pods = self._with_its_gang(record) if whole else [record]
-                evictions = self._evict(pods, Cause.OVER_MAX, message, whole=whole)
-                yield from evictions if record.pod.fast else map(self._without_delay, evictions)
+                leavers = tuple(map(leaver if record.pod.fast else self._without_delay, pods))
+                eviction = Evict(leavers, Cause.OVER_MAX, grounds, whole=whole)
+                yield self._evictor.evict(eviction, insist=True)
 
     def gang_timeouts(self, lineups: Lineups) -> Iterator[Evict]:
         cache, queue = self._cache, self._queue
@@ -86,12 +87,13 @@ class Enforcer:
                 continue
             group = cache.gangs.group(key)
             pods = [r for each in group for r in each.each(*LIVE) if can_be_evicted(cache, r)]
-            if pods:
-                for each in group:
-                    self._back_off(GangTimedOut(each.key, lineup.awaits_growth), gang.spec.timeout)
-            message = f"Evicted because gang {key} was not wholly placed within its timeout"
+            if not pods:
+                continue
+            for each in group:
+                self._back_off(GangTimedOut(each.key, lineup.awaits_growth), gang.spec.timeout)
+            grounds = ("because ", named("gang", key), " was not wholly placed within its timeout")
             is_whole = len(pods) == sum(each.count(*LIVE) for each in group)
-            yield from self._evict(pods, Cause.GANG_TIMEOUT, message, whole=is_whole)
+            yield self._evict(pods, Cause.GANG_TIMEOUT, grounds, whole=is_whole, gang=key)
 
     def run_time_limits(self) -> Iterator[Evict]:
         cache = self._cache
@@ -103,17 +105,16 @@ class Enforcer:
         for _, _, record in cache.limited.between(-math.inf, cache.now):
             notice = self.notice(record)
             if notice and record not in self._queue.backoff.entries:
-                yield from self._evict(
-                    self._with_its_gang(record), notice.cause, notice.message, whole=True
-                )
+                pods = self._with_its_gang(record)
+                yield self._evict(pods, notice.cause, notice.grounds, whole=True)
 
     def notice(self, record: PodRecord) -> Notice | None:
         cache = self._cache
         ends_at = cache.limited.entries.get(record, (math.inf,))[0]
         if ends_at > cache.now + NOTICE:
             return None
-        message = f"Stopped at its run-time limit of {cache.run_time_of(record) or 0:g} s"
-        return Notice(ends_at, Cause.RUN_TIME_LIMIT, message)
+        grounds = f"at its run-time limit of {cache.run_time_of(record) or 0:g} s"
+        return Notice(ends_at, Cause.RUN_TIME_LIMIT, grounds)
 
     def drain(self, to_drain: dict[PodRecord, None]) -> Iterator[Evict]:
         self._drains_at = None
@@ -124,37 +125,52 @@ class Enforcer:
                 if (allowed_at := self._evictor.earliest(len(pods))) > self._cache.now:
                     self._drains_at = allowed_at
                     return
-                message = f"Evicted because quota {quota.name} is draining"
-                yield from self._evict(pods, Cause.DRAINED, message, whole=bool(record.pod.gang))
+                grounds = f"because quota {quota.name} is draining"
+                yield self._evict(pods, Cause.DRAINED, grounds, whole=bool(record.pod.gang))
             to_drain.pop(record, None)
 
     def insist(self, record: PodRecord, suspects: dict[PodRecord, None]) -> Iterator[Evict]:
         """An eviction was refused or lost. Make it again if what it was for still holds."""
-        cache, insisted = self._cache, self._evictor.insisted
-        if record.is_terminating or self._queue.backoff.get(record, cache.now):
+        insisted = self._evictor.insisted
+        if record not in insisted or not self._has_stayed(record):
             return
-        eviction = insisted.pop(record, None)
-        if eviction and eviction.cause is Cause.OVER_MAX:
+        eviction = insisted[record]
+        if eviction.cause is Cause.OVER_MAX:
             suspects[record] = None
-        elif eviction and record.is_admitted and (key := record.gang_key):
+        elif record.is_admitted and (key := record.gang_key):
             # It was to leave with its whole gang, and the rest is no use without the others.
-            is_broken = any(any(gang.lacking().values()) for gang in cache.gangs.group(key))
-            if is_broken:
-                yield self._evictor.evict(record, eviction._replace(pod=record.pod), insist=True)
+            gangs = self._cache.gangs.group(key)
+            if any(any(gang.lacking().values()) for gang in gangs):
+                rest = self._rest_of(eviction, {gang.key for gang in gangs})
+                yield self._evictor.evict(eviction._replace(leavers=tuple(rest)), insist=True)
+                return
+        del insisted[record]
+
+    def _rest_of(self, eviction: Evict, gangs: set[str]) -> Iterator[Leaver]:
+        cache, insisted = self._cache, self._evictor.insisted
+        for each in eviction.leavers:
+            record = cache.ledger.records.get(each.pod.uid)
+            if record and record.gang_key in gangs and insisted.get(record) is eviction:
+                # Its eviction may have timed out at this same moment.
+                cache.refresh(record)
+                if record.is_admitted and self._has_stayed(record):
+                    yield each._replace(pod=record.pod)
+
+    def _has_stayed(self, record: PodRecord) -> bool:
+        """It is not leaving, and may be asked to again."""
+        return not (record.is_terminating or self._queue.backoff.get(record, self._cache.now))
 
     def _may_stop(self, record: PodRecord) -> bool:
         pod = record.pod
         is_ours = record.is_managed and not (pod.critical or pod.adopted or record.is_terminating)
         return is_ours and record.is_admitted and record not in self._cache.assumed
 
-    def _without_delay(self, eviction: Evict) -> Evict:
+    def _without_delay(self, record: PodRecord) -> Leaver:
         """No budget or long grace period keeps room that was never granted."""
-        cache = self._cache
-        if cache.policy.reclaim_deadline is None:
-            return eviction
-        grace = TIME_TO_STOP if eviction.pod.grace > TIME_TO_STOP else None
-        force = not cache.tree.quotas[eviction.quota].keeps_budgets
-        return eviction._replace(grace=grace, force=force)
+        if self._cache.policy.reclaim_deadline is None:
+            return leaver(record)
+        grace = TIME_TO_STOP if record.pod.grace > TIME_TO_STOP else None
+        return leaver(record, grace, force=not record.quota.keeps_budgets)
 
     def _gang_needs(self, record: PodRecord) -> bool:
         if (gang := self._cache.gangs.of(record)) is None:
@@ -168,21 +184,23 @@ class Enforcer:
         return [record, *(each for each in pods if each is not record and self._may_stop(each))]
 
     def _evict(
-        self, pods: Iterable[PodRecord], cause: Cause, message: str, *, whole: bool = False
-    ) -> list[Evict]:
-        return [
-            self._evictor.evict(
-                r, Evict(r.pod, r.quota.name, cause, message, whole=whole), insist=True
-            )
-            for r in pods
-        ]
+        self,
+        pods: Iterable[PodRecord],
+        cause: Cause,
+        grounds: Text,
+        *,
+        whole: bool,
+        gang: str | None = None,
+    ) -> Evict:
+        eviction = Evict(tuple(map(leaver, pods)), cause, grounds, whole=whole, gang=gang)
+        return self._evictor.evict(eviction, insist=True)
 
     def _back_off(self, key: GangTimedOut, timeout: float) -> None:
         """Twice as long after each timeout, so that a gang that cannot be placed calms down."""
         backoff = self._queue.backoff
         due = self._cache.now + max(timeout, 1) * 2 ** min(backoff.times(key) + 1, 30)
-        message = f"gang {key.gang} was released but not wholly placed in time"
-        wait = Wait(Reason.UNSCHEDULABLE, f"{message}; it tries again at {instant(due)}", due=due)
+        rest = f" was released but not wholly placed in time; it tries again at {instant(due)}"
+        wait = Wait(Reason.UNSCHEDULABLE, (named("gang", key.gang), rest), due=due, gang=key.gang)
         backoff.set(key, wait, remember=_DAY)
 
 
@@ -241,17 +259,17 @@ class Revoker:
                             chosen.drop(victim)
         chosen.spare(list(chosen.victims))
         excess = ", ".join(f"{format_amount(a.resource, n)} {a.resource}" for a, n in over.items())
-        message = f"Evicted because quota {quota.name} stayed above its runtime, by {excess}"
+        grounds = f"because quota {quota.name} stayed above its runtime, by {excess}"
         evictions = []
         for victim in chosen.victims:
             if (allowed_at := self._evictor.earliest(len(victim.records))) > cache.now:
                 self._deadline = min(self._deadline, allowed_at)
                 break
             whole = victim.candidate.whole_gang and victim.records[0].pod.gang is not None
-            for record in (record for record in victim.records if not record.placeholder):
-                eviction = Evict(record.pod, quota.name, Cause.OVER_RUNTIME, message, whole=whole)
-                evictions.append(self._evictor.evict(record, eviction, insist=whole))
-        return evictions
+            if leavers := tuple(leaver(r) for r in victim.records if not r.placeholder):
+                eviction = Evict(leavers, Cause.OVER_RUNTIME, grounds, whole=whole)
+                evictions.append(self._evictor.evict(eviction, insist=whole))
+        return self._evictor.by_workload(evictions)
 
 
 def _excess(quota: Quota, flavored: Mapping[str, str]) -> ByAccount:

@@ -2,16 +2,21 @@
 
 import math
 from collections import deque
+from collections.abc import Hashable, Iterable
 from itertools import count
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.timers import Timers
-from quotagate.engine.model.decisions import Evict
+from quotagate.engine.model.decisions import Evict, Leaver
 
 # A disruption budget's status shows an eviction well within this time.
 _BUDGET_LAG = 5
+
+
+def leaver(record: PodRecord, grace: float | None = None, *, force: bool = False) -> Leaver:
+    return Leaver(record.pod, record.quota.name, grace, force)
 
 
 class Evictor:
@@ -26,16 +31,33 @@ class Evictor:
         self._in_line: dict[Nomination, int] = {}
         self._places = count()
 
-    def evict(
-        self, record: PodRecord, eviction: Evict, *, insist: bool, is_reclaim: bool = False
-    ) -> Evict:
+    def evict(self, eviction: Evict, *, insist: bool, is_reclaim: bool = False) -> Evict:
+        for each in eviction.leavers:
+            record = self._cache.ledger.records[each.pod.uid]
+            if insist:
+                self.insisted[record] = eviction
+            self._book(record, is_reclaim=is_reclaim)
+        return eviction
+
+    def by_workload(self, evictions: Iterable[Evict]) -> list[Evict]:
+        """Members of a gang that were chosen one by one, and go for one reason, go as one."""
+        groups: dict[Hashable, list[Evict]] = {}
+        for each in evictions:
+            record = self._cache.ledger.records[each.leavers[0].pod.uid]
+            gangs = self._cache.gangs.group(key) if (key := record.gang_key) else []
+            workload = min(gang.key for gang in gangs) if gangs else record
+            groups.setdefault((workload, each.cause, each.grounds, each.whole), []).append(each)
+        return [
+            group[0]._replace(leavers=tuple(pod for each in group for pod in each.leavers))
+            for group in groups.values()
+        ]
+
+    def _book(self, record: PodRecord, *, is_reclaim: bool) -> None:
         cache = self._cache
         if not record.is_terminating:
             cache.wins.note_loss(record)
             cache.wins.expect_back(record)
         record.evicted_at = cache.now
-        if insist:
-            self.insisted[record] = eviction
         for recent in (self._all, self._reclaims) if is_reclaim else (self._all,):
             recent.append(cache.now)
             while recent[0] + 60 <= cache.now:
@@ -43,7 +65,6 @@ class Evictor:
         if cache.budgets.spend(record):
             self.budget_timers.set(record, cache.now + _BUDGET_LAG)
         cache.refresh(record)
-        return eviction
 
     def place_in_line(self, plan: Nomination) -> float:
         return self._in_line.get(plan, math.inf)

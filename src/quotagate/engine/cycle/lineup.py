@@ -12,6 +12,7 @@ from quotagate.engine.cycle.restarts import Restarts
 from quotagate.engine.model.amounts import Amounts, total
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.objects import GangSpec, Role
+from quotagate.engine.model.wording import named
 from quotagate.engine.queue.backoff import GangTimedOut
 from quotagate.engine.queue.pending import LATENESS, Lineup, Queue
 from quotagate.engine.queue.waiters import Waiter
@@ -82,13 +83,12 @@ class Lineups:
         gangs = self._cache.gangs
         if gang.spec is None:
             cause = "no PodGroup of that name exists" if gang.members else "it has no pods yet"
-            return Wait(Reason.GANG_INCOMPLETE, f"waiting for gang {gang.key}: {cause}")
+            return _waiting_for(gang.key, cause)
         if gangs.has_too_many_links(gang):
-            message = f"gang {gang.key} is in a group of more than {MAX_LINKED_GANGS} gangs"
-            return Wait(Reason.NEVER_FITS, f"{message}, which is the limit")
+            rest = f" is in a group of more than {MAX_LINKED_GANGS} gangs, which is the limit"
+            return Wait(Reason.NEVER_FITS, (named("gang", gang.key), rest), gang=gang.key)
         if other := gangs.awaited(gang):
-            message = f"waiting for gang {other}: it has no pods or no PodGroup yet"
-            return Wait(Reason.GANG_INCOMPLETE, message)
+            return _waiting_for(other, "it has no pods or no PodGroup yet")
         return None
 
     def _of_those_waiting(self, gang: Gang, spec: GangSpec, lineup: Lineup) -> dict[Role, int]:
@@ -106,8 +106,8 @@ class Lineups:
     def _incomplete(self, gang: Gang, lacking: dict[Role, int], have: dict[Role, int]) -> Wait:
         needed = sum(role.minimum for role in lacking if not role.staged)
         missing = sum(n - have.get(role, 0) for role, n in lacking.items() if not role.staged)
-        message = f"gang {gang.key} has {needed - missing} of the {needed} pods that it needs"
-        return Wait(Reason.GANG_INCOMPLETE, message)
+        rest = f" has {needed - missing} of the {needed} pods that it needs"
+        return Wait(Reason.GANG_INCOMPLETE, (named("gang", gang.key), rest), gang=gang.key)
 
     def _queue_together(
         self,
@@ -199,3 +199,8 @@ def _charge_of(pods: list[PodRecord]) -> Amounts:
 def _kept_for(waiter: Waiter) -> list[PodRecord]:
     """The room of a restart is held outside the gang, which may have no member left."""
     return [record for record in waiter.replaces if record.pod.gang is None]
+
+
+def _waiting_for(gang: str, cause: str) -> Wait:
+    text = ("waiting for ", named("gang", gang), f": {cause}")
+    return Wait(Reason.GANG_INCOMPLETE, text, gang=gang)

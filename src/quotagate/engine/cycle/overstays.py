@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from quotagate.engine.cache.cluster import EVICTION_TIMEOUT, Cache
 from quotagate.engine.cache.pods import PodRecord, State
 from quotagate.engine.cache.timers import Timers
-from quotagate.engine.cycle.evictor import Evictor
+from quotagate.engine.cycle.evictor import Evictor, leaver
 from quotagate.engine.model.decisions import Cause, Evict
 from quotagate.engine.model.policy import TIME_TO_STOP
 
@@ -25,7 +25,10 @@ class Overstays:
         else:
             self.timers.no_later_than(record, self._forced_at(max(end[0], self._cache.now)))
 
-    def evict_due(self, evictor: Evictor) -> Iterator[Evict]:
+    def evict_due(self, evictor: Evictor) -> list[Evict]:
+        return evictor.by_workload(self._evict_each(evictor))
+
+    def _evict_each(self, evictor: Evictor) -> Iterator[Evict]:
         now = self._cache.now
         for record in list(self.timers.due(now)):
             if (end := self._end_of(record)) is None:
@@ -41,9 +44,8 @@ class Overstays:
                 continue
             if force or pod.grace_ends is not None:
                 is_whole = bool(pod.gang) and pod.grace_ends is None
-                eviction = Evict(pod, record.quota.name, end[1], end[2], whole=is_whole)
-                eviction = eviction._replace(grace=TIME_TO_STOP, force=force)
-                yield evictor.evict(record, eviction, insist=False)
+                leavers = (leaver(record, TIME_TO_STOP, force=force),)
+                yield evictor.evict(Evict(leavers, end[1], end[2], whole=is_whole), insist=False)
 
     def _forced_at(self, since: float) -> float:
         return since + max((self._cache.policy.reclaim_deadline or 0) - TIME_TO_STOP, TIME_TO_STOP)
@@ -55,7 +57,7 @@ class Overstays:
         if cache.policy.reclaim_deadline is None or record.state is not State.BOUND or not is_ours:
             return None
         if any(level.terms.drain for level in record.quota.path):
-            return -math.inf, Cause.DRAINED, "Evicted at the deadline, as its quota is draining"
+            return -math.inf, Cause.DRAINED, "at the deadline, as its quota is draining"
         if (ends_at := cache.limit_ends_at(record)) is not None:
-            return ends_at, Cause.RUN_TIME_LIMIT, "Stopped at the deadline, past its run-time limit"
+            return ends_at, Cause.RUN_TIME_LIMIT, "at the deadline, past its run-time limit"
         return None

@@ -10,7 +10,8 @@ from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.nodes import NodeInfo, fits, footprint
 from quotagate.engine.cache.pods import PodRecord, State
 from quotagate.engine.cache.reservations import Nomination
-from quotagate.engine.cycle.evictor import Evictor
+from quotagate.engine.cycle.evictor import Evictor, leaver
+from quotagate.engine.cycle.plan_evictions import room_for
 from quotagate.engine.fit.whatif import Load
 from quotagate.engine.model.amounts import add_to, total
 from quotagate.engine.model.decisions import Cause, Evict
@@ -73,18 +74,17 @@ class UngatedPods:
 
     def _evict(self, rival: PodRecord, nomination: Nomination) -> Iterator[Evict]:
         """The pending members of a gang go together, so that they come back to queue together."""
-        first = nomination.workload[0]
-        for_pod = None if first.placeholder else first.pod
-        preemptor = f"pod {for_pod.key}" if for_pod else first.pod.name
-        message = (
-            f"Evicted to make room for {preemptor}: it was Pending before quotagate could gate it, "
-            "and would have taken that room. Create it again, and it waits its turn"
+        opening, for_pod = room_for(nomination.workload[0])
+        grounds = (
+            opening,
+            ": it was Pending before quotagate could gate it, and would have taken that room. "
+            "Create it again, and it waits its turn",
         )
         gang = self._cache.gangs.of(rival)
-        for record in list(gang.members) if gang else [rival]:
-            if record in self._pending and self._may_land(record):
-                eviction = Evict(record.pod, record.quota.name, Cause.RECLAIMED, message, for_pod)
-                yield self._evictor.evict(record, eviction, insist=False)
+        members = gang.members if gang else [rival]
+        if leavers := [leaver(r) for r in members if r in self._pending and self._may_land(r)]:
+            eviction = Evict(tuple(leavers), Cause.RECLAIMED, grounds, for_pod)
+            yield self._evictor.evict(eviction, insist=False)
 
 
 def _fits_every_max(record: PodRecord) -> bool:

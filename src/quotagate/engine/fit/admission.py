@@ -42,6 +42,7 @@ from quotagate.engine.fit.verdict import (
 )
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.decisions import Limit, Reason, Wait
+from quotagate.engine.model.wording import named, named_pod
 
 
 def fit(
@@ -61,8 +62,8 @@ def _fit(request: Request, view: WhatIf, for_loans: Overlay | None, may_grow: bo
     cache, entitlement = request.cache, quota.entitlement_of(request, view)
     is_loan, signals = bool(entitlement.beyond_share), _claim_signals(request)
     if signals and (held := cache.claims.held_for_another(request.workload)):
-        message = f"it shares ResourceClaim {held[0].key} with pod {held[1].pod.key}, which is next"
-        wait = Wait(Reason.QUEUED, message)
+        claim, user = named("ResourceClaim", held[0].key), named_pod(held[1].pod)
+        wait = Wait(Reason.QUEUED, ("it shares ", claim, " with ", user, ", which is next"))
         return Blocked(request, entitlement, view, wait.reason, signals, wait=wait)
     is_held = for_loans is not None and bool(for_loans.levels or for_loans.nodes)
     borrows = is_loan or (is_held and quota.borrows_meanwhile(request))

@@ -1,11 +1,13 @@
 """What the engine answers."""
 
+from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
 from quotagate.engine.model.amounts import Amounts
 from quotagate.engine.model.objects import Pod, QuotaSpec
 from quotagate.engine.model.selectors import Selector
+from quotagate.engine.model.wording import Text, instant, render
 
 
 class Release(NamedTuple):
@@ -34,19 +36,66 @@ class Cause(StrEnum):
     DRAINED = "Drained"
 
 
-class Evict(NamedTuple):
+def _sentence(cause: Cause, grounds: Text, tenant: str | None) -> str:
+    return f"{'Stopped' if cause is Cause.RUN_TIME_LIMIT else 'Evicted'} {render(grounds, tenant)}"
+
+
+class Leaver(NamedTuple):
+    """One pod of an eviction."""
+
     pod: Pod
     quota: str
-    cause: Cause
-    message: str
-    # The waiting pod that gets the room.
-    for_pod: Pod | None = None
-    # Its whole gang is evicted with it, so the owner may be suspended instead.
-    whole: bool = False
     # The reclaim deadline: the pod gets at most this grace period, even if Terminating already,
     grace: float | None = None
     # and is deleted whatever its disruption budget says.
     force: bool = False
+
+
+class Evict(NamedTuple):
+    """Take a workload's pods away: one pod, those of a gang or linked gangs, or a claim's users."""
+
+    leavers: tuple[Leaver, ...]
+    cause: Cause
+    # What follows the verb: "to make room for ...", "because ...".
+    grounds: Text
+    # The waiting pod that gets the room.
+    for_pod: Pod | None = None
+    # No member of its gangs stays.
+    whole: bool = False
+    # For a gang's timeout: that gang, as `namespace/name`.
+    gang: str | None = None
+
+    @property
+    def message(self) -> str:
+        """For an admin."""
+        return _sentence(self.cause, self.grounds, None)
+
+    def per_pod(self) -> Iterator["PodEviction"]:
+        shared = (self.cause, self.grounds, self.for_pod, self.whole, self.gang)
+        for pod, quota, grace, force in self.leavers:
+            yield PodEviction(pod, quota, grace, force, *shared)
+
+
+class PodEviction(NamedTuple):
+    """An eviction as one of its pods sees it: the fields of its `Leaver`, and those of `Evict`."""
+
+    pod: Pod
+    quota: str
+    grace: float | None
+    force: bool
+    cause: Cause
+    grounds: Text
+    for_pod: Pod | None
+    whole: bool
+    gang: str | None
+
+    @property
+    def message(self) -> str:
+        """For an admin."""
+        return _sentence(self.cause, self.grounds, None)
+
+    def message_for(self, tenant: str) -> str:
+        return _sentence(self.cause, self.grounds, tenant)
 
 
 class Notice(NamedTuple):
@@ -54,8 +103,19 @@ class Notice(NamedTuple):
 
     at: float
     cause: Cause
-    message: str
+    grounds: Text
     for_pod: Pod | None = None
+
+    @property
+    def message(self) -> str:
+        """What the eviction will say to an admin."""
+        return _sentence(self.cause, self.grounds, None)
+
+    def warning_for(self, tenant: str) -> str:
+        opening = f"This pod will be evicted at {instant(self.at)}"
+        if self.cause is Cause.RUN_TIME_LIMIT:
+            return f"{opening}. {_sentence(self.cause, self.grounds, tenant)}"
+        return f"{opening} {render(self.grounds, tenant)}"
 
 
 Action = Release | Evict
@@ -116,21 +176,6 @@ class Limit(NamedTuple):
     held: int = 0
 
 
-class Wait(NamedTuple):
-    """Why a pod waits."""
-
-    reason: Reason
-    message: str
-    limits: tuple[Limit, ...] = ()
-    # The pods that are to go for it, and when.
-    victims: tuple[Pod, ...] = ()
-    due: float | None = None
-    # When it starts at the latest, if run-time limits say. The message names the assumptions.
-    starts_by: float | None = None
-    # The nodes have enough of these resources in all, but no one node has.
-    fragmented: tuple[str, ...] = ()
-
-
 class ReservationState(StrEnum):
     # Room is held as pods end by themselves. Nobody is evicted.
     GATHERING = "Gathering"
@@ -140,6 +185,43 @@ class ReservationState(StrEnum):
     DRAINING = "Draining"
     # The room is free, and its pods are on their way.
     READY = "Ready"
+
+
+class Wait(NamedTuple):
+    """Why a pod waits. Programs read the fields, and only people read the message."""
+
+    reason: Reason
+    text: Text
+    limits: tuple[Limit, ...] = ()
+    # The pods that are to go for it.
+    victims: tuple[Pod, ...] = ()
+    # When they are evicted, or when a back-off ends.
+    due: float | None = None
+    # When it starts at the latest, if run-time limits say.
+    starts_by: float | None = None
+    # That time counts only on its quota's own pods to end, and on the cluster to have room then.
+    assumes_room: bool = False
+    # The nodes have enough of these resources in all, but no one node has.
+    fragmented: tuple[str, ...] = ()
+    # The state of the room that is held for it, and while that is Gathering, until when it is.
+    reservation: ReservationState | None = None
+    held_until: float | None = None
+    # The pod, or the placeholder, whose held room keeps it out.
+    holder: Pod | None = None
+    # A released pod with no node, which would take the room first.
+    rival: Pod | None = None
+    # The disruption budgets that are in its way, or are to be overruled, as `namespace/name`.
+    budgets: tuple[str, ...] = ()
+    # The gang that it waits for or starts with, as `namespace/name`.
+    gang: str | None = None
+
+    @property
+    def message(self) -> str:
+        """For an admin."""
+        return render(self.text)
+
+    def message_for(self, tenant: str) -> str:
+        return render(self.text, tenant)
 
 
 class Binds(StrEnum):

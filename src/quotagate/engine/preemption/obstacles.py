@@ -1,4 +1,4 @@
-"""What ruled out victims that would otherwise have done, in words."""
+"""What ruled out victims that would otherwise have done."""
 
 from collections.abc import Hashable
 
@@ -8,6 +8,7 @@ from quotagate.engine.cache.disruption import BudgetKey
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.model.amounts import format_amount
 from quotagate.engine.model.decisions import Reason, Wait
+from quotagate.engine.model.wording import named, named_pod
 from quotagate.engine.queue.backoff import BackoffTable
 
 
@@ -33,23 +34,29 @@ class Obstacles:
 def describe(obstacles: Obstacles, cache: Cache, backoff: BackoffTable) -> Wait | None:
     shield = obstacles.shield
     if isinstance(shield, tuple):
-        names = " and ".join("/".join(key) for key in shield)
-        message = f"a pod in its way is under PodDisruptionBudgets {names}"
-        return Wait(
-            Reason.DISRUPTION_BUDGET, f"{message}; Kubernetes evicts no pod that is under two"
+        keys = tuple("/".join(key) for key in shield)
+        budgets = named("PodDisruptionBudget", *keys)
+        text = (
+            "a pod in its way is under ",
+            budgets,
+            "; Kubernetes evicts no pod that is under two",
         )
+        return Wait(Reason.DISRUPTION_BUDGET, text, budgets=keys)
     for key in obstacles.budgets:
-        return Wait(
-            Reason.DISRUPTION_BUDGET,
-            f"PodDisruptionBudget {'/'.join(key)} allows {cache.budgets.left(key)} more evictions, "
-            "too few to make room",
-        )
+        name = "/".join(key)
+        rest = f" allows {cache.budgets.left(key)} more evictions, too few to make room"
+        budget = named("PodDisruptionBudget", name)
+        return Wait(Reason.DISRUPTION_BUDGET, (budget, rest), budgets=(name,))
     if shield and (refusal := backoff.get(shield, cache.now)):
-        message = f"the API server refused to evict pod {shield.pod.key}: {refusal.message}"
-        return Wait(Reason.EVICTION_REFUSED, message, due=refusal.due)
+        # What the API server says can name the pod in any way.
+        refused = (
+            "the API server refused to evict ",
+            named_pod(shield.pod, f": {refusal.message}"),
+        )
+        return Wait(Reason.EVICTION_REFUSED, refused, due=refusal.due)
     if rival := obstacles.rival:
-        message = f"pod {rival.pod.key} is released, has no node yet and would take the room first"
-        return Wait(Reason.NO_NODE, message)
+        rest = " is released, has no node yet and would take the room first"
+        return Wait(Reason.NO_NODE, (named_pod(rival.pod), rest), rival=rival.pod)
     if account := obstacles.standoff:
         return Wait(
             Reason.STANDOFF,
@@ -58,9 +65,7 @@ def describe(obstacles: Obstacles, cache: Cache, backoff: BackoffTable) -> Wait 
             f"the other for ever; raise its own quota's min of {account.resource}",
         )
     if winner := obstacles.winner:
-        return Wait(
-            Reason.STANDOFF,
-            f"such a pod has got room by eviction and lost it again, and pod {winner.pod.key} got "
-            "its room with as good a right, so they could evict each other for ever",
-        )
+        lost = "such a pod has got room by eviction and lost it again, and "
+        rest = " got its room with as good a right, so they could evict each other for ever"
+        return Wait(Reason.STANDOFF, (lost, named_pod(winner.pod), rest))
     return None

@@ -18,6 +18,7 @@ from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import NOTHING, count_in, is_device
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.signature import Signature
+from quotagate.engine.model.wording import named_pod
 from quotagate.engine.queue.backoff import BackoffTable, GangTimedOut
 from quotagate.engine.queue.holds import Holds, merged
 from quotagate.engine.queue.waiters import PodOrder, Waiter
@@ -289,8 +290,9 @@ class Queue:
         )
         self.backoff.set(record, Wait(Reason.UNSCHEDULABLE, message))
         if record.win is not None:
-            message = f"nobody more is evicted for such pods until pod {record.pod.key} has a node"
-            self.backoff.set(record.signature, Wait(Reason.UNSCHEDULABLE, message))
+            until = ("until ", named_pod(record.pod), " has a node")
+            text = ("nobody more is evicted for such pods ", until)
+            self.backoff.set(record.signature, Wait(Reason.UNSCHEDULABLE, text))
             self._rejected[record] = record.signature
 
     def rejection_of(self, waiter: Waiter) -> Wait | None:

@@ -14,7 +14,17 @@ from quotagate.engine.fit.verdict import Assignment, Blocked
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts, format_amount, format_amounts, total
 from quotagate.engine.model.decisions import Binds, Limit, Reason, ReservationState, Wait
-from quotagate.engine.model.wording import instant, some_of
+from quotagate.engine.model.wording import (
+    PodList,
+    Private,
+    Text,
+    clauses,
+    instant,
+    named,
+    named_placeholder,
+    named_pod,
+    some_of,
+)
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import Waiter
 from quotagate.engine.report.nodes import fragmented, kept_off, no_node
@@ -61,22 +71,25 @@ def _why_of(queue: Queue, waiter: Waiter, record: PodRecord) -> Wait:
     if verdict.wait is not None:
         return verdict.wait
     wait = _blocked(queue, waiter, verdict)
-    message = wait.message
-    if request.flavors:
-        others = [flavor.name for other in verdict.others for flavor in other.request.flavors]
-        message = f"on flavor {some_of([flavor.name for flavor in request.flavors])}: {message}"
-        message += f"; it cannot start on {some_of(others)} either" if others else ""
+    text = _on_flavor(verdict, wait.text) if request.flavors else wait.text
     if request.released:
         reason = wait.reason if waiter.failed_search and waiter.failed_search.obstacle else None
-        return wait._replace(
-            reason=reason or Reason.UNSCHEDULABLE, message=f"{_UNSCHEDULABLE}; {message}"
-        )
-    if len(request.workload) > 1:
+        text = clauses([_UNSCHEDULABLE, text])
+        return wait._replace(reason=reason or Reason.UNSCHEDULABLE, text=text)
+    gang = request.first.gang_key if len(request.workload) > 1 else None
+    if gang:
         pods = sum(not each.placeholder for each in request.workload)
         start = f"starts {pods} pods together" if pods > 1 else "starts this pod"
         rest = ", with room for its pods to come" if pods < len(request.workload) else ""
-        message = f"gang {request.first.gang_key} {start}{rest}; {message}"
-    return with_start(queue, waiter, record, wait._replace(message=message))
+        text = (named("gang", gang), f" {start}{rest}; ", text)
+    return with_start(queue, waiter, record, wait._replace(text=text, gang=gang))
+
+
+def _on_flavor(blocked: Blocked, text: Text) -> Text:
+    flavors = some_of([flavor.name for flavor in blocked.request.flavors])
+    others = [flavor.name for other in blocked.others for flavor in other.request.flavors]
+    rest = f"; it cannot start on {some_of(others)} either" if others else ""
+    return f"on flavor {flavors}: ", text, rest
 
 
 def describe(limit: Limit) -> str:
@@ -105,23 +118,39 @@ def _not_queued(queue: Queue, record: PodRecord) -> Wait:
         gates = some_of(pod.other_gates)
         return Wait(Reason.OTHER_GATE, f"it takes no room until scheduling gate {gates} is removed")
     lineup = queue.lineups.get(key or "")
-    if lineup is None:
+    if key is None or lineup is None:
         return _QUEUED
-    return lineup.wait or Wait(Reason.QUEUED, f"it follows once gang {key} has its minimum")
+    follows = ("it follows once ", named("gang", key), " has its minimum")
+    return lineup.wait or Wait(Reason.QUEUED, follows, gang=key)
 
 
 def _nominated(queue: Queue, nomination: Nomination) -> Wait:
     has = queue.cache.ledger.has
     victims = tuple(r.pod for r in nomination.plan.victims if has(r) and not r.placeholder)
-    names = some_of([pod.key for pod in victims])
     nodes = some_of(sorted(set(filter(None, nomination.nodes.values()))))
     asked = _listed(record.amounts for record in nomination.workload)
     held = f"{asked} is held for it" + (f" on {nodes}" if nodes else "")
-    if nomination.state is ReservationState.READY:
-        return Wait(Reason.QUEUED, f"{held}; waiting for pods released before it to get nodes")
+    state = nomination.state
+    if state is ReservationState.READY:
+        ready = f"{held}; waiting for pods released before it to get nodes"
+        return Wait(Reason.QUEUED, ready, reservation=state)
     if not nomination.is_planned:
-        leaving = names if victims else "pods that are leaving anyway"
-        return Wait(Reason.RECLAIMING, f"{held}; waiting for {leaving} to stop", victims=victims)
+        leaving = PodList(victims) if victims else "pods that are leaving anyway"
+        draining = (f"{held}; waiting for ", leaving, " to stop")
+        return Wait(Reason.RECLAIMING, draining, victims=victims, reservation=state)
+    due, budgets = nomination.due, _overruled(nomination)
+    text = (
+        f"{held}; ",
+        PodList(victims),
+        f" will be evicted at {instant(due)}, {_what_it_waits_for(nomination)}",
+        (", which overrules ", named("PodDisruptionBudget", *budgets)) if budgets else "",
+    )
+    return Wait(
+        nomination.waits_for, text, victims=victims, due=due, reservation=state, budgets=budgets
+    )
+
+
+def _what_it_waits_for(nomination: Nomination) -> str:
     cause = {
         Reason.MIN_RUN_TIME: "once the minimum run time is over",
         Reason.EVICTION_LIMIT: "once the limit on evictions a minute allows",
@@ -129,13 +158,15 @@ def _nominated(queue: Queue, nomination: Nomination) -> Wait:
     }.get(nomination.waits_for, "after the reclaim delay")
     if nomination.is_patient and nomination.waits_for is Reason.RECLAIM_PLANNED:
         cause += ", which is longer since hours of their work would be lost"
-    if nomination.budgets and nomination.waits_for is Reason.RECLAIM_DEADLINE:
-        namespace = next(iter(nomination.budgets))[0]
-        budgets = [f"{namespace}/{name}" for of, name in nomination.budgets if of == namespace][:2]
-        plural = "s" if len(budgets) > 1 else ""
-        cause += f", which overrules PodDisruptionBudget{plural} {' and '.join(budgets)}"
-    message = f"{held}; {names} will be evicted at {instant(nomination.due)}, {cause}"
-    return Wait(nomination.waits_for, message, victims=victims, due=nomination.due)
+    return cause
+
+
+def _overruled(nomination: Nomination) -> tuple[str, ...]:
+    """At most two budgets, of one namespace."""
+    if not nomination.budgets or nomination.waits_for is not Reason.RECLAIM_DEADLINE:
+        return ()
+    namespace = next(iter(nomination.budgets))[0]
+    return tuple(f"{of}/{name}" for of, name in nomination.budgets if of == namespace)[:2]
 
 
 def _blocked(queue: Queue, waiter: Waiter, blocked: Blocked) -> Wait:
@@ -155,23 +186,29 @@ def _blocked(queue: Queue, waiter: Waiter, blocked: Blocked) -> Wait:
             return _at_own_max(blocked, obstacle)
     by_peers = reason is Reason.NO_NODE and request.minds_peers and not obstacle
     if by_peers and (rules := kept_off(request, blocked.view)):
-        return Wait(reason, f"{rules}; {_why_nobody_is_evicted(queue, waiter, blocked)}")
+        return Wait(reason, clauses([rules, _why_nobody_is_evicted(queue, waiter, blocked)]))
     if holder := _holder(queue, waiter, blocked):
-        return _wait(Reason.ROOM_HELD, limits, f"the room that is free is held for {holder}")
+        name = named_placeholder(holder.pod) if holder.placeholder else named_pod(holder.pod)
+        wait = _wait(Reason.ROOM_HELD, limits, ("the room that is free is held for ", name))
+        return wait._replace(holder=holder.pod)
     if obstacle is not None:
-        return _wait(obstacle.reason, limits, obstacle.message)._replace(due=obstacle.due)
+        return obstacle._replace(text=_with_limits(limits, obstacle.text), limits=limits)
     if blocked.entitlement.beyond_share and reason is not Reason.NO_NODE:
         return _over_share(blocked)
     note = _why_nobody_is_evicted(queue, waiter, blocked)
     if reason is Reason.NO_NODE:
-        message = f"{no_node(request, even_empty=False)}; {note}"
-        return Wait(reason, message, fragmented=fragmented(request))
+        text = clauses([no_node(request, even_empty=False), note])
+        return Wait(reason, text, fragmented=fragmented(request))
     is_off = queue.cache.policy.reclaim == "off"
     return _wait(Reason.RECLAIM_OFF if is_off else Reason.NO_ROOM, limits, note)
 
 
-def _wait(reason: Reason, limits: tuple[Limit, ...], *notes: str) -> Wait:
-    return Wait(reason, "; ".join([*map(describe, limits[:3]), *filter(None, notes)]), limits)
+def _wait(reason: Reason, limits: tuple[Limit, ...], *notes: Text) -> Wait:
+    return Wait(reason, _with_limits(limits, *notes), limits)
+
+
+def _with_limits(limits: tuple[Limit, ...], *notes: Text) -> Text:
+    return clauses([*map(describe, limits[:3]), *notes])
 
 
 def _at_own_max(blocked: Blocked, obstacle: Wait | None) -> Wait:
@@ -186,13 +223,18 @@ def _at_own_max(blocked: Blocked, obstacle: Wait | None) -> Wait:
         for other in request.cache.ledger.of_quota(request.quota.name)
     ):
         note = (
-            f"the rollout of Deployment {pod.deployment} stalls if its old pods wait for this one: "
-            "set maxUnavailable to 1 or more, or raise max by one pod"
+            "the rollout of ",
+            Private(pod.namespace, f"Deployment {pod.deployment}", "a linked gang's Deployment"),
+            " stalls if its old pods wait for this one: "
+            "set maxUnavailable to 1 or more, or raise max by one pod",
         )
         return _wait(Reason.ROLLOUT_STALLED, limits, note)
     has_terminating = any(account.terminating for account in request.needs)
     terminating = "terminating pods count until they are gone" if has_terminating else ""
-    return _wait(Reason.AT_MAX, limits, terminating, obstacle.message if obstacle else "")
+    if obstacle is None:
+        return _wait(Reason.AT_MAX, limits, terminating)
+    text = _with_limits(limits, terminating, obstacle.text)
+    return obstacle._replace(reason=Reason.AT_MAX, text=text, limits=limits, due=None)
 
 
 def _over_share(blocked: Blocked) -> Wait:
@@ -231,7 +273,7 @@ def _scaling(account: Account) -> str:
     return f"the mins ({mins}) exceed {whole} ({there}), so its min of {own} is scaled to {scaled}"
 
 
-def _holder(queue: Queue, waiter: Waiter, blocked: Blocked) -> str | None:
+def _holder(queue: Queue, waiter: Waiter, blocked: Blocked) -> PodRecord | None:
     """Whose held room is what keeps this one out."""
     cache, request = queue.cache, blocked.request
     if blocked.reason not in (Reason.ROOM_HELD, Reason.NO_NODE):
@@ -247,8 +289,7 @@ def _holder(queue: Queue, waiter: Waiter, blocked: Blocked) -> str | None:
     ]
     for workload, reservation in binding:
         if _is_in_the_way(workload, reservation, blocked):
-            first = workload[0]
-            return first.pod.name if first.placeholder else f"pod {first.pod.key}"
+            return workload[0]
     return None
 
 
@@ -276,12 +317,12 @@ def _needs_a_tied_unit(account: Account, amount: int) -> bool:
     return account.min < usage == runtime(account) and account in tie_under(account).winners
 
 
-def _why_nobody_is_evicted(queue: Queue, waiter: Waiter, blocked: Blocked) -> str:
+def _why_nobody_is_evicted(queue: Queue, waiter: Waiter, blocked: Blocked) -> Text:
     policy, failed = queue.cache.policy, waiter.failed_search
     if any(record.pod.blocked_elsewhere for record in waiter.workload):
         return "nobody is evicted for it, since the scheduler that it names is not running"
     if rejection := queue.rejection_of(waiter):
-        return rejection.message
+        return rejection.text
     request = blocked.request
     if not (request.needs or request.released or request.gang or request.first.pod.daemon):
         return "it is not left to the scheduler, which could preempt for it or give it held room"

@@ -12,8 +12,8 @@ from operator import itemgetter
 
 from quotagate.engine.cache.pods import PodRecord, Workload
 from quotagate.engine.fit.estimate import STARTING
-from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, Wait
-from quotagate.engine.model.wording import instant
+from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, ReservationState, Wait
+from quotagate.engine.model.wording import clauses, instant
 from quotagate.engine.queue.holds import Hold
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import PodOrder, Waiter
@@ -32,7 +32,8 @@ def with_start(queue: Queue, waiter: Waiter, record: PodRecord, wait: Wait) -> W
     starts_by = starts_in(queue, record).get(first if is_first else record)
     notes = []
     if starts_by is not None and hold is not None and is_first:
-        elsewhere = "" if hold.line else ", the cluster has room then"
+        wait = _held(wait, hold)._replace(assumes_room=not hold.line)
+        elsewhere = ", the cluster has room then" if wait.assumes_room else ""
         notes.append(
             f"room is held for it, and it starts by {instant(starts_by)} {_BY_LIMITS}{elsewhere} "
             "and nothing with a better right takes the room"
@@ -43,11 +44,16 @@ def with_start(queue: Queue, waiter: Waiter, record: PodRecord, wait: Wait) -> W
             "and nothing else takes the room first"
         )
     elif hold is not None and hold.starts_by is None:
+        wait = _held(wait, hold)
         notes.append(f"room that comes free is held for it until {instant(hold.ends)}")
     has_limits = queue.cache.limited.entries or queue.cache.run_time_of(record)
     if starts_by is None and has_limits and wait.reason in FOR_LACK_OF_ROOM:
         notes.append(f"its start time is unknown: {_why_unknown(queue, waiter)}")
-    return wait._replace(message="; ".join([wait.message, *notes]), starts_by=starts_by)
+    return wait._replace(text=clauses([wait.text, *notes]), starts_by=starts_by)
+
+
+def _held(wait: Wait, hold: Hold) -> Wait:
+    return wait._replace(reservation=ReservationState.GATHERING, held_until=hold.ends)
 
 
 def starts_in(queue: Queue, record: PodRecord) -> Starts:

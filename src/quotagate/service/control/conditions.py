@@ -14,12 +14,12 @@ from quotagate.kube.errors import ApiError, KubeError, NotLeading
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import PODS
 from quotagate.manifests import keys
+from quotagate.manifests.outlook import outlook_of
 from quotagate.service import clock
 from quotagate.service.control.events import Events
 from quotagate.service.control.fair import FairQueue
 from quotagate.service.control.notices import Notices
 from quotagate.service.control.owner_notices import OwnerNotices
-from quotagate.service.control.privacy import for_namespace
 from quotagate.service.tasks import Pacer, run_together, wait_until
 from quotagate.service.view.cluster import ClusterView
 from quotagate.service.view.pods import RELEASED, Statement
@@ -41,10 +41,18 @@ _UNGATED_LANE = ""
 
 
 def condition_patch(uid: str, statement: Statement, *, transition: bool) -> Json:
-    condition = {"type": keys.ADMITTED_CONDITION, **statement._asdict()}
+    status, reason, message, outlook = statement
+    condition = {
+        "type": keys.ADMITTED_CONDITION,
+        "status": status,
+        "reason": reason,
+        "message": message,
+    }
     if transition:
         condition["lastTransitionTime"] = instant(clock.now())
-    return {"metadata": {"uid": uid}, "status": {"conditions": [condition]}}
+    # A patch of the status may change annotations too, so the two never disagree.
+    metadata = {"uid": uid, "annotations": {keys.OUTLOOK: outlook}}
+    return {"metadata": metadata, "status": {"conditions": [condition]}}
 
 
 class _Limiter:
@@ -205,8 +213,8 @@ class Conditions:
 
 
 def _statement(pod: Pod, status: str, wait: Wait) -> Statement:
-    message = for_namespace(pod.namespace, wait.message, wait.victims)
-    return Statement(status, wait.reason.value, message[:_LONGEST_MESSAGE])
+    message = wait.message_for(pod.namespace)[:_LONGEST_MESSAGE]
+    return Statement(status, wait.reason.value, message, outlook_of(wait, pod.namespace).annotation)
 
 
 async def _rest(scan_started: float, at_least: float) -> None:

@@ -8,7 +8,7 @@ from quotagate.engine.model.wording import instant
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
 from quotagate.kube.objects import Json
-from quotagate.kube.resources import EVENTS, Resource
+from quotagate.kube.resources import EVENTS, PODS, Resource
 from quotagate.service import clock
 from quotagate.service.control.fair import FairQueue
 
@@ -28,6 +28,16 @@ class Subject(Protocol):
     def uid(self) -> str: ...
 
 
+def _reference(resource: Resource, subject: Subject) -> Json:
+    return {
+        "apiVersion": resource.api_version,
+        "kind": resource.kind,
+        "name": subject.name,
+        "namespace": subject.namespace,
+        "uid": subject.uid,
+    }
+
+
 class Events:
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -45,21 +55,17 @@ class Events:
         reason: str,
         message: str,
         kind: Literal["Normal", "Warning"] = "Warning",
+        *,
+        related: Subject | None = None,
     ) -> None:
-        """Best effort, and never waits."""
+        """Best effort, and never waits. A `related` pod is left out if of another namespace."""
         if self._queued >= _MOST_QUEUED:
             return
         now = instant(clock.now())
         name = f"{subject.name[:200].rstrip('.-')}.{secrets.token_hex(8)}"
         event = {
             "metadata": {"name": name, "namespace": subject.namespace or "default"},
-            "involvedObject": {
-                "apiVersion": resource.api_version,
-                "kind": resource.kind,
-                "name": subject.name,
-                "namespace": subject.namespace,
-                "uid": subject.uid,
-            },
+            "involvedObject": _reference(resource, subject),
             "type": kind,
             "reason": reason,
             "message": message[:_LONGEST_MESSAGE],
@@ -69,6 +75,8 @@ class Events:
             "lastTimestamp": now,
             "count": 1,
         }
+        if related and related.namespace == subject.namespace:
+            event["related"] = _reference(PODS, related)
         self._queued += 1
         self._queue.put(reason, event)
 

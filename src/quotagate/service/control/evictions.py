@@ -3,10 +3,10 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from typing import Literal
 
-from quotagate.engine.model.decisions import Cause, Evict
+from quotagate.engine.model.decisions import Cause, Evict, PodEviction
 from quotagate.engine.model.objects import Pod
+from quotagate.engine.model.wording import named_pod, render
 from quotagate.kube.client import Client
 from quotagate.kube.errors import ApiError, KubeError, NotLeading
 from quotagate.kube.resources import PODS
@@ -14,7 +14,6 @@ from quotagate.service import clock
 from quotagate.service.control.events import Events
 from quotagate.service.control.fair import FairQueue
 from quotagate.service.control.owner_notices import warn_of_hazard
-from quotagate.service.control.privacy import for_namespace
 from quotagate.service.control.removals import Removals
 from quotagate.service.control.suspension_trials import SuspensionTrials
 from quotagate.service.control.suspensions import NotSuspended, Suspensions
@@ -26,14 +25,12 @@ from quotagate.workloads.model import Hazard, Owner
 log = logging.getLogger(__name__)
 
 _WORKERS = 8
-# The engine names a gang's members one after another. A pause this long means that it is done.
-_GATHER_SECONDS = 0.05
 
 
 class Evictions:
     def __init__(self, client: Client, view: ClusterView, events: Events, metrics: Metrics) -> None:
         # Each is told of an eviction that has been carried out.
-        self.listeners: list[Callable[[Evict], None]] = []
+        self.listeners: list[Callable[[PodEviction], None]] = []
         # Is told the UIDs of pods that stay after all.
         self.on_refusal: Callable[[list[str]], None] = lambda _: None
         self._books = view.books
@@ -44,32 +41,40 @@ class Evictions:
         self._suspensions = Suspensions(client, view, events)
         self._trials = SuspensionTrials(client, view, events)
         # With whether it has been announced already.
-        self._queue: FairQueue[tuple[Evict, bool]] = FairQueue()
-        # By the UID of the owner that may be suspended for them.
-        self._gathering: dict[str, list[Evict]] = {}
-        self._owners: asyncio.Queue[Owner] = asyncio.Queue()
+        self._queue: FairQueue[tuple[PodEviction, bool]] = FairQueue()
+        # Each owner that may be suspended, with its pods of one eviction.
+        self._owners: asyncio.Queue[tuple[Owner, list[PodEviction]]] = asyncio.Queue()
+        self._not_begun = 0
+        # By the owner's UID. Pods that reach a run-time limit one by one share one suspension.
+        self._suspending: dict[str, asyncio.Task[bool]] = {}
         self._leaving: set[str] = set()
         self._just_warned: set[Hazard] = set()
 
     @property
     def idle(self) -> bool:
-        return self._queue.idle and not self._gathering and self._suspensions.idle
+        return self._queue.idle and not self._not_begun and self._suspensions.idle
 
     def is_leaving(self, uid: str) -> bool:
         return uid in self._leaving
 
     def submit(self, eviction: Evict) -> None:
-        self._leaving.add(eviction.pod.uid)
-        # Again, since the event from when the job was first seen may have expired.
-        for hazard in set(self._workloads.hazards_of(eviction.pod.uid)) - self._just_warned:
+        by_owner: dict[str, tuple[Owner, list[PodEviction]]] = {}
+        for each in eviction.per_pod():
+            self._leaving.add(each.pod.uid)
+            self._warn_of_hazards(each.pod)
+            if owner := self._suspensions.owner_for(each):
+                by_owner.setdefault(owner.uid, (owner, []))[1].append(each)
+            else:
+                self._queue.put(each.quota, (each, False))
+        for owned in by_owner.values():
+            self._not_begun += 1
+            self._owners.put_nowait(owned)
+
+    def _warn_of_hazards(self, pod: Pod) -> None:
+        """Again, since the event from when the job was first seen may have expired."""
+        for hazard in set(self._workloads.hazards_of(pod.uid)) - self._just_warned:
             self._just_warned.add(hazard)
-            warn_of_hazard(self._events, eviction.pod.namespace, hazard)
-        if (owner := self._suspensions.owner_for(eviction)) is None:
-            self._queue.put(eviction.quota, (eviction, False))
-            return
-        if owner.uid not in self._gathering:
-            self._owners.put_nowait(owner)
-        self._gathering.setdefault(owner.uid, []).append(eviction)
+            warn_of_hazard(self._events, pod.namespace, hazard)
 
     async def run(self) -> None:
         await run_together(
@@ -84,17 +89,13 @@ class Evictions:
     async def _take_owners(self) -> None:
         async with asyncio.TaskGroup() as group:
             while True:
-                group.create_task(self._take_from(await self._owners.get()))
+                group.create_task(self._take_from(*await self._owners.get()))
 
-    async def _take_from(self, owner: Owner) -> None:
-        evictions, count = self._gathering[owner.uid], 0
-        while count != len(evictions):
-            count = len(evictions)
-            await asyncio.sleep(_GATHER_SECONDS)
-        del self._gathering[owner.uid]
+    async def _take_from(self, owner: Owner, evictions: list[PodEviction]) -> None:
+        self._not_begun -= 1
         with self._suspensions.holding(owner):
             try:
-                suspended = await self._suspend(owner, evictions)
+                suspended = await self._suspend_once(owner, evictions)
             except NotLeading:
                 return
             except KubeError as error:
@@ -108,10 +109,19 @@ class Evictions:
             for eviction in evictions:
                 self._queue.put(eviction.quota, (eviction, suspended))
 
-    async def _suspend(self, owner: Owner, evictions: Sequence[Evict]) -> bool:
+    async def _suspend_once(self, owner: Owner, evictions: Sequence[PodEviction]) -> bool:
         """False if the pods are to be evicted one by one. Raises KubeError if they must stay."""
-        if (lost := self._suspensions.pods_lost(owner, evictions)) is None:
-            return False
+        if owner.uid not in self._suspending:
+            if (lost := self._suspensions.pods_lost(owner, evictions)) is None:
+                return False
+            task = asyncio.create_task(self._suspend(owner, evictions, lost))
+            task.add_done_callback(lambda _: self._suspending.pop(owner.uid))
+            self._suspending[owner.uid] = task
+        return await self._suspending[owner.uid]
+
+    async def _suspend(
+        self, owner: Owner, evictions: Sequence[PodEviction], lost: Sequence[Pod]
+    ) -> bool:
         if not all(each.force for each in evictions):
             await self._suspensions.check_budgets(owner.namespace, lost)
         await self._removals.mark_disrupted(lost, evictions[0].cause)
@@ -122,7 +132,7 @@ class Evictions:
             return False
         return True
 
-    async def _evict(self, item: tuple[Evict, bool]) -> None:
+    async def _evict(self, item: tuple[PodEviction, bool]) -> None:
         eviction, announced = item
         try:
             await self._removals.remove(eviction)
@@ -134,39 +144,39 @@ class Evictions:
                 self._refuse([eviction], " ".join([str(error), *causes]))
             return
         if eviction.pod.grace_ends is not None and eviction.grace is not None:
-            self._tell(eviction.pod, "GraceCutShort", eviction.message)
+            self._tell(eviction, "GraceCutShort")
         elif not announced:
             self._announce(eviction)
             if eviction.cause is Cause.RUN_TIME_LIMIT:
                 await self._removals.tell_controller(eviction)
 
-    def _refuse(self, evictions: Sequence[Evict], message: str) -> None:
+    def _refuse(self, evictions: Sequence[PodEviction], message: str) -> None:
         log.warning("eviction refused: %s", message, extra={"pod": evictions[0].pod.key})
+        # One time for all, so that they are tried again together.
+        now = clock.now()
         for eviction in evictions:
             self._metrics.refused_writes.labels("evict").inc()
-            self._books.engine.eviction_refused(eviction.pod.uid, message, clock.now())
+            self._books.engine.eviction_refused(eviction.pod.uid, message, now)
             self._leaving.discard(eviction.pod.uid)
         self.on_refusal([eviction.pod.uid for eviction in evictions])
         self._books.stirred.notify()
 
-    def _announce(self, eviction: Evict) -> None:
-        victim, message, beneficiary = eviction.pod, eviction.message, eviction.for_pod
-        if beneficiary:
-            if beneficiary.key not in message:
-                message = f"Evicted to make room for pod {beneficiary.key}. {message}"
-            made_room = f"Evicted pod {victim.key}, of quota {eviction.quota}, for this pod."
-            self._tell(beneficiary, "MadeRoom", made_room, "Normal")
-        self._tell(victim, eviction.cause, message)
+    def _announce(self, eviction: PodEviction) -> None:
+        victim = eviction.pod
+        if taker := eviction.for_pod:
+            text = ("Evicted ", named_pod(victim), f", of quota {eviction.quota}, for this pod.")
+            message = render(text, taker.namespace)
+            self._events.emit(PODS, taker, "MadeRoom", message, "Normal", related=victim)
+        self._tell(eviction, eviction.cause)
         self._metrics.evictions.labels(eviction.quota, eviction.cause).inc()
         fields = {"pod": victim.key, "quota": eviction.quota, "cause": eviction.cause}
-        log.info("evicted: %s", message, extra=fields)
+        log.info("evicted: %s", eviction.message, extra=fields)
         for listener in self.listeners:
             listener(eviction)
 
-    def _tell(
-        self, pod: Pod, reason: str, message: str, kind: Literal["Normal", "Warning"] = "Warning"
-    ) -> None:
-        self._events.emit(PODS, pod, reason, for_namespace(pod.namespace, message), kind)
+    def _tell(self, eviction: PodEviction, reason: str) -> None:
+        message = eviction.message_for(eviction.pod.namespace)
+        self._events.emit(PODS, eviction.pod, reason, message, related=eviction.for_pod)
 
     async def _forget_the_gone(self) -> None:
         while True:

@@ -14,7 +14,6 @@ from quotagate.manifests import keys
 from quotagate.service import clock
 from quotagate.service.control.events import Events
 from quotagate.service.control.fair import FairQueue
-from quotagate.service.control.privacy import for_namespace
 from quotagate.service.control.refreshes import Refreshes
 from quotagate.service.view.cluster import ClusterView
 
@@ -94,10 +93,8 @@ class Forewarnings:
         self._wake_for_refresh(uid)
         if notice and wanted:
             self._told[uid] = wanted
-            why = for_namespace(pod.namespace, notice.message)
-            why = why.removeprefix("Evicted") if why.startswith("Evicted ") else f". {why}"
-            message = f"This pod will be evicted at {wanted}{why}"
-            self._events.emit(PODS, pod, "EvictionPlanned", message)
+            message = notice.warning_for(pod.namespace)
+            self._events.emit(PODS, pod, "EvictionPlanned", message, related=notice.for_pod)
         else:
             self._told.pop(uid, None)
             self._view.pods.evict_at.pop(uid, None)

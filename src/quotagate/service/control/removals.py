@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 
-from quotagate.engine.model.decisions import Cause, Evict
+from quotagate.engine.model.decisions import Cause, PodEviction
 from quotagate.engine.model.objects import Pod
 from quotagate.kube.client import Client, Patch
 from quotagate.kube.errors import ApiError, KubeError, NotLeading
@@ -41,7 +41,7 @@ class Removals:
         self._in_hand: set[str] = set()
         self._failures: dict[str, str] = {}
 
-    async def remove(self, eviction: Evict) -> None:
+    async def remove(self, eviction: PodEviction) -> None:
         """Raises KubeError if the pod stays."""
         pod = eviction.pod
         owners = self._view.workloads.owners_of(pod.uid)
@@ -78,7 +78,7 @@ class Removals:
             if error.status != 404 and (owner := self._view.owners.top(pod.uid)):
                 self.warn_of_failure(owner, f"its pod {pod.name} cannot be changed: {error}")
 
-    async def tell_controller(self, eviction: Evict) -> None:
+    async def tell_controller(self, eviction: PodEviction) -> None:
         """For a pod at its run-time limit whose owner cannot be suspended."""
         pod = eviction.pod
         with suppress(KubeError):
@@ -117,7 +117,7 @@ class Removals:
                 message = "cannot put back the finalizer by which its Job counts it, still trying"
                 log.warning("%s: %s", message, error, extra={"pod": pod.key})
 
-    async def _end(self, eviction: Evict, *, dry_run: bool = False) -> None:
+    async def _end(self, eviction: PodEviction, *, dry_run: bool = False) -> None:
         pod, grace = eviction.pod, None
         if eviction.grace is not None:
             # Zero would drop the pod from the API without waiting for its containers to end.
@@ -131,7 +131,7 @@ class Removals:
                 PODS, pod.name, pod.namespace, uid=pod.uid, grace_seconds=grace
             )
 
-    async def _untrack(self, eviction: Evict, job: Owner) -> None:
+    async def _untrack(self, eviction: PodEviction, job: Owner) -> None:
         pod = eviction.pod
         if job.managed_elsewhere:
             return

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from quotagate.engine.model.decisions import Cause, Evict
+from quotagate.engine.model.decisions import Cause, PodEviction
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.engine.model.selectors import selects
 from quotagate.kube.client import Client
@@ -18,7 +18,6 @@ from quotagate.kube.objects import Json
 from quotagate.kube.resources import DISRUPTION_BUDGETS
 from quotagate.manifests.budgets import read_budget
 from quotagate.service.control.events import Events
-from quotagate.service.control.privacy import for_namespace
 from quotagate.service.control.suspension_trials import WILL_NOT_CHANGE, dropped, refused
 from quotagate.service.install.resumption import rewrite
 from quotagate.service.tasks import wait_until
@@ -84,7 +83,7 @@ class Suspensions:
         finally:
             self._in_hand -= Counter([owner.uid])
 
-    def owner_for(self, eviction: Evict) -> Owner | None:
+    def owner_for(self, eviction: PodEviction) -> Owner | None:
         """The owner to suspend, if the rest of its pods turn out to go as well."""
         pod = eviction.pod
         owners = self._view.workloads.owners_of(pod.uid)
@@ -93,7 +92,7 @@ class Suspensions:
         is_at_limit = eviction.cause is Cause.RUN_TIME_LIMIT
         return owners[-1] if pod.gang or is_at_limit or is_vital(pod, owners) else None
 
-    def pods_lost(self, owner: Owner, evictions: Sequence[Evict]) -> list[Pod] | None:
+    def pods_lost(self, owner: Owner, evictions: Sequence[PodEviction]) -> list[Pod] | None:
         """The pods that a suspension would end, or None if it would end some that must stay.
 
         Anyone in a namespace can make a pod name an owner. One of another quota than the owner's
@@ -107,7 +106,8 @@ class Suspensions:
         if not any(pod.uid in victims for pod in pods):
             return None
         admitted = [pod for pod in pods if engine.is_admitted(pod.uid)]
-        others = [pod for pod in admitted if pod.uid not in victims]
+        # An owner can have several gangs, and one plan can evict them all.
+        others = [p for p in admitted if p.uid not in victims and not engine.is_evicted(p.uid)]
         if not others or evictions[0].cause is Cause.RUN_TIME_LIMIT:
             return admitted
         # Without a vital pod the job would fail, so the others are lost either way.
@@ -131,7 +131,7 @@ class Suspensions:
                     f"evictions, and the workload needs {needed}"
                 )
 
-    async def suspend(self, owner: Owner, eviction: Evict) -> None:
+    async def suspend(self, owner: Owner, eviction: PodEviction) -> None:
         """Raises NotSuspended, or KubeError if it is worth another try."""
         path = owner.kind.suspend or ""
 
@@ -159,14 +159,14 @@ class Suspensions:
             outlook = f"It stays suspended. To run it again, set {path} to false."
             if owner.kind.resume is not Resume.ONCE_PODS_ARE_STOPPING:
                 outlook += " Wait until its pods have gone."
-        why = for_namespace(owner.namespace, eviction.message)
+        why = eviction.message_for(owner.namespace)
         message = f"Suspended by quotagate. {outlook} {why}"
         self._events.emit(resource, owner, eviction.cause, message)
 
-    async def stragglers(self, evictions: Sequence[Evict]) -> list[Evict]:
+    async def stragglers(self, evictions: Sequence[PodEviction]) -> list[PodEviction]:
         """Those whose pods the owner's controller has not removed in time."""
 
-        def left() -> list[Evict]:
+        def left() -> list[PodEviction]:
             engine = self._view.books.engine
             return [e for e in evictions if (pod := engine.pod(e.pod.uid)) and is_live(pod)]
 

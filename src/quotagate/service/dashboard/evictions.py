@@ -6,7 +6,7 @@ from collections import deque
 
 import msgspec
 
-from quotagate.engine.model.decisions import Evict
+from quotagate.engine.model.decisions import PodEviction
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
 from quotagate.kube.resources import CONFIG_MAPS
@@ -29,10 +29,10 @@ _PAUSE_SECONDS = 0.25
 async def keep_evictions(namespace: str, term: Term) -> None:
     unsaved, arrived, busy = deque[Evicted](maxlen=MOST), Signal(), asyncio.Lock()
 
-    def note(eviction: Evict) -> None:
-        pod, quota, cause, message, for_pod, *_ = eviction
+    def note(eviction: PodEviction) -> None:
+        pod, quota, cause, for_pod = eviction.pod, eviction.quota, eviction.cause, eviction.for_pod
         beneficiary = for_pod.key if for_pod else None
-        text = message[:_LONGEST_MESSAGE]
+        text = eviction.message[:_LONGEST_MESSAGE]
         part_of = None if stands_alone(pod) else str(workload_of(pod))
         unsaved.appendleft(
             Evicted(int(clock.now()), pod.key, quota, cause, text, beneficiary, part_of)

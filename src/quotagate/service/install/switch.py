@@ -134,7 +134,10 @@ async def _free(client: Client, pod: PodObject) -> ApiError | None:
     except ApiError as error:
         return None if error.status == 404 else error
     if pod.condition(keys.ADMITTED_CONDITION):
-        patch = {"status": {"conditions": [{"$patch": "delete", "type": keys.ADMITTED_CONDITION}]}}
+        patch = {
+            "metadata": {"annotations": {keys.OUTLOOK: None}},
+            "status": {"conditions": [{"$patch": "delete", "type": keys.ADMITTED_CONDITION}]},
+        }
         with suppress(ApiError):
             await client.patch(*where, patch, Patch.STRATEGIC, subresource="status")
     return None

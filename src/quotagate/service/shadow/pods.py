@@ -48,7 +48,9 @@ class PodJudge:
         engine = self._books.engine
         for action in engine.decide(clock.now()):
             if isinstance(action, Evict):
-                self._would_evict(action)
+                message = action.message
+                for each in action.leavers:
+                    self._would_evict(each.pod, each.quota, action.cause, message, action.for_pod)
             elif isinstance(action, Release) and action.pod.uid not in self._arrivals:
                 engine.set_pod(action.pod._replace(stage=Stage.RELEASED), clock.now())
             await pacer.breathe()
@@ -107,7 +109,7 @@ class PodJudge:
                         Cause.DISPLACED if quota == engine.quota_of(pod.uid) else Cause.RECLAIMED
                     )
                     message = f"planned for {pod.key}, which has since got a node without it"
-                    self._would_evict(Evict(victim, quota, cause, message, pod))
+                    self._would_evict(victim, quota, cause, message, pod)
 
     def _give_verdict(self, uid: str) -> None:
         engine, pod = self._books.engine, self._arrivals[uid]
@@ -125,9 +127,10 @@ class PodJudge:
         else:
             self._findings.add(Finding("gate", "Pod", pod.key, quota, wait.reason, wait.message))
 
-    def _would_evict(self, eviction: Evict) -> None:
+    def _would_evict(
+        self, pod: Pod, quota: str, cause: Cause, message: str, for_pod: Pod | None
+    ) -> None:
         """Once for each pod: it never goes, so the engine will ask again."""
-        pod, quota, cause, message, for_pod, *_ = eviction
         if pod.uid in self._victims:
             return
         self._victims[pod.uid] = None

@@ -32,6 +32,8 @@ class Statement(NamedTuple):
     status: str
     reason: str
     message: str
+    # The annotation that goes with it.
+    outlook: str | None = None
 
 
 RELEASED = Statement("True", "Released", "quotagate has let the pod through")
@@ -191,8 +193,13 @@ class PodFeed(Feed[PodObject]):
         condition = stored.condition(keys.ADMITTED_CONDITION)
         stated = condition is not None and condition.reason != RELEASED.reason
         if condition and stated:
-            words = map(shared_text, (condition.status, condition.reason, condition.message))
-            self.statements[pod.uid] = Statement(*words)
+            status, reason, message = map(
+                shared_text, (condition.status, condition.reason, condition.message)
+            )
+            outlook = stored.metadata.annotations.get(keys.OUTLOOK)
+            self.statements[pod.uid] = Statement(
+                status, reason, message, outlook and shared_text(outlook)
+            )
         else:
             self.statements.pop(pod.uid, None)
         if pod.stage is Stage.UNSCHEDULABLE or (stated and pod.stage is not Stage.GATED):

@@ -76,8 +76,6 @@ export async function loadWaiting(scope) {
   };
 }
 
-const naming = (message, pod) => (pod && !message.includes(pod) ? `For ${pod}: ${message}` : message);
-
 export async function loadEvictions(scope) {
   const { rows } = await api("evictions", scope);
   return () => {
@@ -88,7 +86,7 @@ export async function loadEvictions(scope) {
       subject: row.workload ?? podNames(row),
       quota: row.quota,
       facts: [row.workload && plural(row.count, "pod"), `${age(row.time)} ago`],
-      message: naming(row.message, row.for_pod),
+      message: row.message,
     })), scope.search ? "No eviction matches." : "Nobody has been evicted.");
   };
 }
@@ -105,7 +103,7 @@ export async function loadShadow(scope) {
       subject: `${row.kind} ${row.name}`,
       quota: row.quota,
       facts: [row.reason, `${age(row.time)} ago`],
-      message: naming(row.message, row.for_pod),
+      message: row.message,
     })), scope.search ? "No finding matches." : "Nothing would have been gated, refused or evicted.");
     drawRuntimes(runtimes);
   };
