@@ -4,6 +4,7 @@ import shlex
 import pytest
 
 from quotagate.kube import resources as kinds
+from quotagate.manifests import keys
 from tests.cluster.reset import ROLE_BINDINGS, ROLES
 from tests.cluster.tenant import TEAM, role_binding, tenant_of
 from tests.cluster.waiting import wait_for
@@ -111,6 +112,14 @@ def test_a_planned_reclaim_has_the_leaders_time(cluster):
     assert answer["reclaim"]["victims"] == ["default/borrower"]
     assert f"evicted at {answer['reclaim']['at']}" in said
     assert answer["changes"] == []
+    [event] = wait_for(lambda: cluster.events("borrower", "EvictionPlanned"))
+    assert event["related"]["name"] == "owner"
+
+    cluster.delete(kinds.PODS, "borrower")
+    cluster.wait_running("owner")
+    wait_for(
+        lambda: keys.OUTLOOK not in cluster.get(kinds.PODS, "owner")["metadata"]["annotations"]
+    )
 
 
 def test_a_job_with_no_pods_says_why_it_has_none(cluster):

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from quotagate.kube import resources as kinds
+from quotagate.manifests.keys import GANG_MIN, GANG_NAME
 from quotagate.sandbox.kubelet import SIGTERM_EXIT_CODE
 from quotagate.workloads import groups, keys
 from quotagate.workloads.kinds import resource
@@ -101,6 +102,19 @@ def test_every_other_eviction_suspends_it_too(cluster, operators, cause):
     wait_for(lambda: has_ended(cluster, manifest) or len(uids(cluster, "train") - old) == 2)
     assert not has_ended(cluster, manifest)
     assert "Suspended by quotagate" in messages(cluster, "train", cause)
+
+
+def test_an_owner_of_several_gangs_is_suspended_if_one_plan_takes_them_all(cluster, operators):
+    lend(cluster, 2)
+    parts = [replicated_job(name, 1, quota="b") for name in ("left", "right")]
+    for part in parts:
+        metadata = part["template"]["spec"]["template"].setdefault("metadata", {})
+        metadata.setdefault("annotations", {}).update({GANG_NAME: part["name"], GANG_MIN: "1"})
+    operators.submit(job_set("train", *parts))
+    cluster.wait_running("train", 2)
+    reclaim(cluster, 2)
+    wait_for(lambda: "Suspended by quotagate" in messages(cluster, "train", "Reclaimed"))
+    assert not says(cluster.get(JOB_SETS, "train"), "Failed")
 
 
 def test_an_elastic_job_under_torchrun_gives_up_one_worker(cluster, operators):

@@ -2,7 +2,7 @@
 
 import json
 
-from quotagate.kube.resources import CONFIG_MAPS, ELASTIC_QUOTAS, QUOTA_POLICIES
+from quotagate.kube.resources import CONFIG_MAPS, ELASTIC_QUOTAS, PODS, QUOTA_POLICIES
 from quotagate.manifests import keys
 from quotagate.planning.tenant_report import CONFIG_MAP
 from tests.cluster.tenant import TEAM, tenant_of
@@ -85,7 +85,7 @@ def test_the_events_of_a_reclaim_name_no_pod_of_another_namespace(cluster):
     for reason in ("EvictionPlanned", "Reclaimed", "MadeRoom"):
         [event] = wait_for(lambda reason=reason: cluster.events(reason=reason))
         assert "a pod of another namespace" in event["message"]
-        assert "secret" not in event["message"]
+        assert "secret" not in event["message"] and "related" not in event
 
     def told_to_an_admin():
         text = cluster.quotagate("explain", "team-b/secret-b", "-o", "json").stdout
@@ -104,4 +104,5 @@ def test_an_admin_is_told_for_whom_a_pod_of_another_namespace_will_be_evicted(cl
     cluster.pod("owner", "a", namespace="team-a")
     wait_for(lambda: cluster.events(reason="EvictionPlanned"))
     cluster.wait_reason("owner", "ReclaimPlanned", saying="a pod of another namespace will be")
+    assert "borrower" not in str(cluster.get(PODS, "owner", "team-a"))
     assert "Z, for team-a/owner" in cluster.quotagate("explain", "team-b/borrower").stdout
