@@ -211,13 +211,13 @@ def contended(nodes: int, quotas: int, events: int) -> tuple[float, float]:
 
     def settle() -> None:
         while (due := engine.next_decision) is not None and due <= NOW:
-            for action in list(timed(engine.decide(NOW), stretches)):
+            for action in list(filter(None, timed(engine.decide(NOW), stretches))):
                 if isinstance(action, Release):
                     schedule(action)
-                elif action:
-                    for each in action.leavers:
-                        end(each.pod.uid)
-                        engine.set_pod(pod(each.quota, each.pod.requests), NOW)
+                    continue
+                for each in action.leavers:
+                    end(each.pod.uid)
+                    engine.set_pod(pod(each.quota, each.pod.requests), NOW)
 
     def churn() -> None:
         for _ in range(events // 2):

@@ -115,7 +115,7 @@ def test_a_planned_reclaim_has_the_leaders_time(cluster):
     [event] = wait_for(lambda: cluster.events("borrower", "EvictionPlanned"))
     assert event["related"]["name"] == "owner"
 
-    cluster.delete(kinds.PODS, "borrower")
+    cluster.node("another", cpu=1)
     cluster.wait_running("owner")
     wait_for(
         lambda: keys.OUTLOOK not in cluster.get(kinds.PODS, "owner")["metadata"]["annotations"]
