@@ -52,6 +52,13 @@ def test_a_victim_that_ends_by_itself_leaves_its_room_held():
     assert (play.wait(30).running(), play.evicted) == (["a"], [])
 
 
+def test_a_preemptor_starts_at_once_when_its_victim_is_deleted():
+    play = borrowed(1, owner_min=8, reclaim_delay=3600)
+    play.add("a", "a", 8)
+    play.wait(1).delete("b0")
+    assert play.settle().running() == ["a"]
+
+
 def test_a_plan_survives_an_edit_to_the_tree():
     play = borrowed(2, owner_min=8)
     play.add("a", "a", 4)

@@ -23,6 +23,12 @@ def holds_against(plain, rows, unit):
     return own, rest
 
 
+def beside(plain, holds):
+    """The books with that room taken."""
+    flavors = {each.pod.uid: f for row in holds for each in row.pods for f in each.flavors}
+    return plain.without((), held=pods_of(holds), flavors=flavors)
+
+
 def pods_of(rows):
     return [(each.pod, each.node) for row in rows for each in row.pods]
 

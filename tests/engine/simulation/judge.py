@@ -84,6 +84,8 @@ class Judge:
             not plain.asks([pod]) or (owner and plain.trespasses(pod, owner.quota))
         )
         assert pod.preemptible or eviction.cause in _ENFORCED or is_uncovered
+        if owner:
+            self.winners.update(plain.gangs_with(owner) if owner.gang else [owner.labels["app"]])
         if (eviction.force or eviction.grace is not None) and owner:
             self._check_deadline(plain, eviction)
         if pod.labels["app"] in self.winners:
@@ -92,7 +94,7 @@ class Judge:
             self.seen["drained pods"] += 1
             assert any(terms.drain for terms in plain.terms_of(pod.quota)), "it was not draining"
         if eviction.cause is Cause.GANG_TIMEOUT:
-            named = eviction.message.split()[3].partition("/")[2]
+            named = eviction.gang.partition("/")[2]
             assert named in plain.gangs_with(pod), "promise 9: another gang's timeout"
 
     def _check_deadline(self, plain, eviction):
@@ -109,7 +111,6 @@ class Judge:
     def _saw_reclaim(self, world, plain, batch):
         self.seen["reclaims"] += 1
         owner = batch[0].for_pod
-        self.winners.update(plain.gangs_with(owner) if owner.gang else [owner.labels["app"]])
         if world.is_calm:
             self._owners.saw_reclaim(plain, owner, list(filter(plain.is_leaving, plain.admitted)))
         self._evictions.check(world, plain, batch)

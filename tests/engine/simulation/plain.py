@@ -67,7 +67,7 @@ class Plain(Shares):
         is_late = since + self.policy.unschedulable_timeout <= self.now
         return is_unplaced and is_late and not self.is_leaving(pod)
 
-    def without(self, gone, *, held=()):
+    def without(self, gone, *, held=(), flavors=None):
         """With the shares of today, these pods gone, and room held for these pods and nodes."""
         if not (gone or held):
             return self
@@ -75,6 +75,7 @@ class Plain(Shares):
         other.runtime = runtime
         for name in ("admitted", "held", "pledged", "planned", "overdue"):
             setattr(other, name, [pod for pod in getattr(self, name) if pod not in gone])
+        other.decided = self.decided._replace(flavors=self.decided.flavors | (flavors or {}))
         other.held += [pod for pod, _ in held]
         other.on_nodes = [each for each in self.on_nodes if each[0] not in gone]
         other.on_nodes += [each for each in held if each[1]]

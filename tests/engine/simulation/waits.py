@@ -3,8 +3,7 @@
 from quotagate.engine.model.decisions import Cause, Reason
 from quotagate.engine.model.objects import Stage
 from tests.engine.simulation import brute
-from tests.engine.simulation.held import holds_against, pods_of
-from tests.engine.simulation.shim import field
+from tests.engine.simulation.held import beside, holds_against, pods_of
 
 NOMINATED = (
     Reason.RECLAIM_PLANNED, Reason.MIN_RUN_TIME, Reason.EVICTION_LIMIT, Reason.RECLAIM_DEADLINE,
@@ -57,11 +56,15 @@ class Waits:
             return
         flavors = [each for each in plain.flavors_for(unit) if not plain.is_barred(unit, each)]
         _check_reason(plain, rows, unit, wait, flavors)
+        if wait.holder in plain.pledged and plain.is_ahead(wait.holder, pod):  # noqa: SIM102
+            if not plain.within_min(unit):
+                self._seen["excused: its start would cost an older pod its right"] += 1
+                return
         own, others = holds_against(plain, rows, unit)
-        beside_own = plain.without((), held=pods_of(own))
+        beside_own = beside(plain, own)
         is_owed = beside_own.within_share(unit)
         if is_owed or plain.policy.lends_leftovers:
-            books = beside_own if is_owed else plain.without((), held=pods_of([*own, *others]))
+            books = beside_own if is_owed else beside(plain, [*own, *others])
             self._seen["waits beside a hold"] += bool(own or (others and not is_owed))
             for flavor in flavors:
                 assert not books.has_room(unit, flavor), f"promise 4: {pod.name} fits"
@@ -102,7 +105,7 @@ class Waits:
         found = brute.owed_set(later, unit, lambda pod: pod.labels["app"] not in taken)
         if found is None:
             return
-        if rival := field(wait, "rival", plain):
+        if rival := wait.rival:
             assert rival.node is None and plain.is_admitted(rival), f"promise 7: {wait.message}"
             self._seen["excused: a released pod would take the room"] += 1
             return
@@ -131,14 +134,14 @@ def _check_reason(plain, rows, unit, wait, flavors):
         everybody = [pod for pod, _ in plain.on_nodes if pod.gang != (unit[0].gang or "")]
         assert not any(any(plain.seatings(unit, each, everybody)) for each in flavors), context
     if wait.reason is Reason.DISRUPTION_BUDGET:
-        named = {name for _, name in field(wait, "budgets", plain)}
+        named = {key.partition("/")[2] for key in wait.budgets}
         assert named and named <= {budget.name for budget in plain.budgets}, context
     if wait.reason is Reason.ROOM_HELD:
         own, others = holds_against(plain, rows, unit)
-        holds = own if plain.without((), held=pods_of(own)).within_share(unit) else [*own, *others]
+        holds = own if beside(plain, own).within_share(unit) else [*own, *others]
         holders = (*pods_of(holds), *plain.decided.held, *plain.decided.pledged)
-        named = field(wait, "holder", plain)
-        assert holders and (not named or named.uid in {pod.uid for pod, _ in holders}), context
+        assert holders, context
+        assert not wait.holder or wait.holder.uid in {pod.uid for pod, _ in holders}, context
     for limit in wait.limits:
         assert limit.taken + limit.asked > limit.limit, context
         if limit.kind == "runtime":

@@ -186,7 +186,7 @@ class World:
             self._steps += 1
             assert self._steps < _MOST_STEPS, "promise 6: much work with no new fact"
             if action is not None:
-                actions.append(action)
+                actions += [action] if isinstance(action, Release) else action.per_pod()
                 continue
             self._take(actions)
             if interrupted and self.rng.random() < 0.2:

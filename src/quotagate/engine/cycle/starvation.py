@@ -13,9 +13,9 @@ from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.shares import runtime
 from quotagate.engine.cycle import expiry, start_times
 from quotagate.engine.fit.admission import fit
-from quotagate.engine.fit.nodes import EVERYWHERE, domains, emptiest_places
+from quotagate.engine.fit.nodes import EVERYWHERE, domains, emptiest_places, place, started_since
 from quotagate.engine.fit.verdict import BehindHold, Blocked, Signal
-from quotagate.engine.fit.whatif import WhatIf
+from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, Binds, Reason
 from quotagate.engine.preemption.rules import tier_of
 from quotagate.engine.queue.holds import Hold
@@ -29,7 +29,8 @@ def consider_holding(queue: Queue, waiter: Waiter, blocked: Blocked) -> None:
     if not _could_gather(blocked):
         queue.end_hold(waiter)
         return
-    hold, line = waiter.hold, _line_of(blocked)
+    hold, blocked = waiter.hold, _flavor_to_hold(queue, waiter, blocked)
+    line = _line_of(blocked)
     if hold is None:
         hold = _begin(queue, waiter, blocked, line)
     elif hold.line is None and line is not None:
@@ -65,7 +66,7 @@ def expire(queue: Queue, hold: Hold) -> Iterator[None]:
     pause = expiry.length_of_hold(cache, holder) / 2
     waiters = list(queue.waiters[holder.quota].values())
     queue.end_hold(holder)
-    holder.lack = Lack(hold.room.levels, hold.line, hold.tier)
+    holder.lack = Lack(hold.room.levels, hold.flavors, hold.line, hold.tier)
     # The next in its quota has the first turn afterwards.
     own_pause = 2 * pause if len(waiters) > 1 else pause
     for waiter in filter(queue.has, waiters):
@@ -76,6 +77,24 @@ def expire(queue: Queue, hold: Hold) -> Iterator[None]:
         yield
 
 
+def _flavor_to_hold(queue: Queue, waiter: Waiter, blocked: Blocked) -> Blocked:
+    """The one that it holds already, or one in which only pods that passed it are in its way."""
+    choices = [blocked, *filter(_could_gather, blocked.others)]
+    if hold := waiter.hold:
+        return next((each for each in choices if each.request.flavors == hold.flavors), blocked)
+    if len(choices) == 1 or queue.holds.begins(waiter) > queue.cache.now:
+        return blocked
+    return next(filter(_lacks_only_what_passed_it, choices), blocked)
+
+
+def _lacks_only_what_passed_it(blocked: Blocked) -> bool:
+    request, view = blocked.request, WhatIf(blocked.request.cache)
+    infos = {info: None for s in request.pod_sets for info in request.cache.nodes.each(s.nodes)}
+    since = request.first.pod.created
+    view.remove(Load(record for info in infos for record in started_since(info, since)))
+    return not view.lacking(request.asked) and place(request, view, at_once=False) is not None
+
+
 def _begin(
     queue: Queue, waiter: Waiter, blocked: Blocked, line: Hashable, ends: float | None = None
 ) -> Hold | None:
@@ -84,7 +103,8 @@ def _begin(
     other, waiter.lack = holds.of_quota.get(waiter.quota), None
     if other is not None and other.waiter.order < waiter.order:
         return None
-    waiter.lack = Lack(request.asked, line, tier_of(request, blocked.entitlement))
+    tier = tier_of(request, blocked.entitlement)
+    waiter.lack = Lack(request.asked, request.flavors, line, tier)
     # A start time is a promise, so the room is held from the moment that one can be given.
     estimate = None if holds.in_line(line) else start_times.estimate(queue, waiter, blocked)
     if (begins := holds.begins(waiter)) > cache.now and ends is None and estimate is None:
@@ -101,9 +121,10 @@ def _begin(
 
 
 def _begin_asleep(queue: Queue, waiter: Waiter) -> bool:
-    """False if that takes a new verdict: it would be first in line, or end another's hold."""
+    """False if that takes a new verdict: to choose a flavor, to be first in line, or to end
+    another's hold."""
     cache, holds, lack = queue.cache, queue.holds, waiter.lack
-    if lack is None or not waiter.buckets:
+    if lack is None or lack.flavors or not waiter.buckets:
         return False
     if (other := holds.of_quota.get(waiter.quota)) is not None:
         if is_behind := other.waiter.order < waiter.order:

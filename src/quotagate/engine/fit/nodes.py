@@ -153,6 +153,10 @@ def emptiest_places(request: Request, within: NodeSet, since: float = math.inf) 
     return places
 
 
+def started_since(info: NodeInfo, time: float) -> Iterator[PodRecord]:
+    return (r for r in info.pods if (r.admitted_at or 0) >= time and not r.is_terminating)
+
+
 def _place_within(request: Request, view: WhatIf, at_once: bool, within: NodeSet) -> Places | None:
     pod_sets = request.on_nodes
     places = place_some(request, view, at_once, within)
@@ -189,7 +193,7 @@ def _unplace(request: Request, view: WhatIf, places: Container[PodRecord]) -> No
 
 
 def _nearness(need: Amounts, since: float, info: NodeInfo) -> tuple[bool, int]:
-    passed = (r for r in info.pods if (r.admitted_at or 0) >= since and not r.is_terminating)
+    passed = started_since(info, since)
     free = total([info.later, *(footprint(record.requests) for record in passed)])
     part_free = weight({r: min(info.later.get(r, 0), amount) for r, amount in need.items()}, need)
     return fits(need, free), part_free

@@ -26,7 +26,7 @@ class Hold(Reservation):
         super().__init__(ReservationState.GATHERING, {}, lack.tier)
         self.binds = Binds.OWN_QUEUE
         self.waiter = waiter
-        self.line = lack.line
+        self.flavors, self.line = lack.flavors, lack.line
         self.room = Overlay()
         self.room.levels = self.room.usage = lack.asked
         self.ends = ends

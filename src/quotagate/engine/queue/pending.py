@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from quotagate.engine.cache.accounts import Account
 from quotagate.engine.cache.cluster import Cache
-from quotagate.engine.cache.pods import Member, PodRecord, State, Workload
+from quotagate.engine.cache.pods import Member, PodRecord, State, Workload, charge_of
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.cache.tree import Quota
+from quotagate.engine.cache.wins import Tier
 from quotagate.engine.fit.admission import fit
 from quotagate.engine.fit.growth import growth_has_stalled
 from quotagate.engine.fit.horizon import Horizons
@@ -101,7 +102,7 @@ class Queue:
         key = likeness if record.win is None else (likeness, record)
         waiter = self.waiters.get(record.quota, {}).get(key)
         is_new = waiter is None
-        waiter = waiter or Waiter(record.quota, key, self.cache.now)
+        waiter = waiter or Waiter(record.quota, key, self._blocked_since(record))
         self.filed[record] = filed = Filed(waiter, likeness, record.order)
         waiter.alike.add((filed.order, record))
         if is_new:
@@ -110,7 +111,7 @@ class Queue:
             self.reorder(waiter)
 
     def join_together(self, workload: Workload, *, under_way: bool) -> Waiter:
-        waiter = Waiter(workload[0].quota, workload[0], self.cache.now, workload)
+        waiter = Waiter(workload[0].quota, workload[0], self._blocked_since(workload[0]), workload)
         for record in workload:
             self.filed[record] = Filed(waiter, self.likeness(record), record.order)
         self._open(waiter, under_way=under_way)
@@ -232,7 +233,7 @@ class Queue:
             wait = self.backoff.entries[key].wait
             return Blocked(*verdict[:3], wait.reason, (Signal(key),), wait=wait)
         if isinstance(verdict, Assignment):
-            return verdict
+            return self._unless_it_spoils_a_plan(waiter, verdict)
         if own and (behind := self._behind_hold(waiter, verdict)):
             return verdict._replace(thresholds=(behind,))
         signals += self._other_signals(waiter, is_barred=bool(is_barred))
@@ -307,6 +308,35 @@ class Queue:
         if signature := self._rejected.pop(record, None):
             self.backoff.clear(signature)
             self.cache.signal(signature)
+
+    def _blocked_since(self, record: PodRecord) -> float:
+        """A plan that came to nothing does not start the wait for a hold anew."""
+        clock = record.clock
+        return clock.entitled if clock and clock.planned is not None else self.cache.now
+
+    def _unless_it_spoils_a_plan(self, waiter: Waiter, fits: Assignment) -> Verdict:
+        if (plan := self._spoils_a_plan(waiter, fits)) is None:
+            return fits
+        holder = plan.workload[0].pod
+        text = ("what is left of its quota's share is held for ", named_pod(holder))
+        wait = Wait(Reason.ROOM_HELD, text, holder=holder)
+        return Blocked(*fits[:3], Reason.QUEUED, (Signal(plan),), wait=wait)
+
+    def _spoils_a_plan(self, waiter: Waiter, fits: Assignment) -> Nomination | None:
+        """A starving workload ahead of it, which would lose its right to evict if this started."""
+        cache, beyond = self.cache, fits.entitlement
+        if waiter.under_way or not beyond.beyond_min:
+            return None
+        for plan in cache.reservations.by_quota.get(waiter.quota, ()):
+            first = plan.workload[0]
+            is_starving = (
+                first.clock and first.clock.entitled + cache.policy.hold_after <= cache.now
+            )
+            if plan.is_imminent and is_starving and first.order < waiter.workload[0].order:
+                over = beyond.beyond_min if plan.tier <= Tier.SCARCE_MIN else beyond.beyond_share
+                if plan.tier < Tier.NONE and not over.keys().isdisjoint(charge_of(plan.workload)):
+                    return plan
+        return None
 
     def _behind_hold(self, waiter: Waiter, blocked: Blocked) -> BehindHold | None:
         """At its quota's max, it need not wake each time that the hold passes to the next."""

@@ -10,6 +10,7 @@ from quotagate.engine.cache.pods import Member, PodRecord, Workload
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Tier
+from quotagate.engine.model.objects import Flavor
 
 if TYPE_CHECKING:
     from quotagate.engine.queue.holds import Hold
@@ -24,6 +25,7 @@ class Lack(NamedTuple):
     """What a hold would be for, by a waiter's last verdict."""
 
     asked: ByAccount
+    flavors: tuple[Flavor, ...]
     # Holds that lack the same stand in one line. None if its own max is in the way.
     line: Hashable
     tier: Tier

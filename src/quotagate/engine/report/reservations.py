@@ -19,6 +19,9 @@ def row_of(reservation: Reservation) -> ReservedRoom:
         victims = reservation.victims if reservation.is_planned else ()
         starts_by = reservation.ready_at
     pods = tuple(reserved_pod(record, node) for record, node in nodes.items())
+    if isinstance(reservation, Hold):
+        flavors = tuple(flavor.name for flavor in reservation.flavors)
+        pods = tuple(each._replace(flavors=flavors) for each in pods)
     return ReservedRoom(
         reservation.state,
         reservation.binds,
