@@ -154,6 +154,11 @@ class Ledger:
         old, record.charge = record.charge, new
         # Leaving `demand` alone where it is unchanged keeps the divided shares valid.
         same = old and new and old.quota is new.quota and old.amounts == new.amounts
+        is_planned = (
+            record.state is State.HELD and record.nomination and record.nomination.is_planned
+        )
+        if not (same and is_planned):
+            self._tree.certain_changes += 1
         for charge, other, sign in ((old, new, -1), (new, old, 1)):
             if charge is None:
                 continue

@@ -141,6 +141,8 @@ class Tree:
         self.flavored: Mapping[str, str] = {}
         # Quotas whose totals changed, with their ancestors, until somebody takes the set.
         self.touched: dict[Quota, None] = {}
+        # Goes up with each change that could move a share or a usage, but for what plans hold.
+        self.certain_changes = 0
         self._named_as_parent: dict[str, dict[Quota, None]] = {}
         self.pools: dict[str, QuotaSpec] = {}
         # By pool: what its nodes have today of the resources in which it can grow.
@@ -179,6 +181,7 @@ class Tree:
         return self._pool_by_tree.get(quota.ancestors[-1].spec.tree) if quota.ancestors else None
 
     def set_terms(self, name: str, terms: Terms) -> None:
+        self.certain_changes += 1
         if terms == NO_TERMS:
             self.terms.pop(name, None)
         else:
@@ -195,6 +198,7 @@ class Tree:
         if resources == self.flavored:
             return []
         self.flavored = resources
+        self.certain_changes += 1
         tops = [quota for root in self.roots.values() for quota in root.children]
         for top in tops:
             self._detach(top)
@@ -203,6 +207,7 @@ class Tree:
     def change(self, name: str, spec: QuotaSpec | None) -> list[Quota]:
         """Set or remove a quota. Returns every quota whose accounts were replaced."""
         self._kept_for = None
+        self.certain_changes += 1
         if spec is None:
             del self.specs[name]
         else:
@@ -281,6 +286,7 @@ class Tree:
         return movers
 
     def _share_out_capacity(self) -> None:
+        self.certain_changes += 1
         self._pool_by_tree = pools = {pool.tree: pool for _, pool in sorted(self.pools.items())}
         rest = {**self._node_total, **self._policy.capacity}
         # A pool's nodes decide which flavors it has, so its tree needs no total of its own.

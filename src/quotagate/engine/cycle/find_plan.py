@@ -14,11 +14,10 @@ from quotagate.engine.fit.quota import borrows_meanwhile, entitlement_of
 from quotagate.engine.fit.verdict import Verdict
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.selectors import ANYWHERE
-from quotagate.engine.preemption.finder import Finder
+from quotagate.engine.preemption.finder import Finder, Seen
 from quotagate.engine.preemption.giving_way import in_the_way
 from quotagate.engine.preemption.joining import plan_to_join
 from quotagate.engine.preemption.obstacles import Obstacles, describe
-from quotagate.engine.preemption.planner import Findings
 from quotagate.engine.preemption.plans import Confirmer, Plan
 from quotagate.engine.preemption.prospects import Prospects
 from quotagate.engine.preemption.rules import tier_of
@@ -41,11 +40,11 @@ class PlanSearch:
         self._queue = queue
         self._prospects = Prospects(queue.cache)
         self._budget = SearchBudget()
-        self._findings: dict[Hashable, Findings] = {}
+        self._seen = Seen()
 
     def forget(self) -> None:
         """What one search saw serves the next for one cycle only."""
-        self._findings.clear()
+        self._seen = Seen()
         self._queue.horizons.forget()
 
     def search(self, waiter: Waiter, verdicts: list[Verdict]) -> Pausable[Proposal | FailedSearch]:
@@ -117,7 +116,7 @@ class PlanSearch:
         if joined := plan_to_join(request, tier, horizons, times.due + PROMPT):
             return joined, due_of(joined, since)
         confirmer = Confirmer(self._queue, self._prospects, tier, obstacles)
-        plan = yield from Finder(request, confirmer, self._findings).find(times)
+        plan = yield from Finder(request, confirmer, self._seen).find(times)
         gone_at = due_of(plan, since).gone_at if plan else math.inf
         if gone_at > times.due + PROMPT:
             plan = plan_to_join(request, tier, horizons, gone_at) or plan

@@ -2,20 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from quotagate.engine.cache.accounts import ByAccount, summed_upward
+from quotagate.engine.cache.accounts import Account, ByAccount, summed_upward
 from quotagate.engine.cache.claims import sharing
 from quotagate.engine.cache.disruption import BudgetKey
 from quotagate.engine.cache.gangs import LIVE, Gang, Phase
 from quotagate.engine.cache.pods import PodRecord, Workload, charge_of
 from quotagate.engine.cache.reservations import Nomination
-from quotagate.engine.cache.shares import runtime
+from quotagate.engine.cache.shares import floor, runtime
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Rank
 from quotagate.engine.fit.request import Request
@@ -128,7 +129,10 @@ class Candidates:
         preemptor: Request | Quota,
         rights: Rights,
         timing: Timing,
+        *,
+        is_due: bool = False,
     ) -> None:
+        self._after_plans = not is_due
         self._view, self._cache = view, view.cache
         self._backoff = backoff
         self.rights, self.timing = rights, timing
@@ -156,11 +160,29 @@ class Candidates:
             timing.forced or timing.spares_fragile or self._cache.tree.pools or self._partners
         )
 
+    def from_outside(self, branch: Quota) -> "Candidates":
+        """As they are to any such preemptor that is as deep under another child of that parent."""
+        other = copy(self)
+        other._own, other._grounds = set(), {}
+        other._distances = {level: self._distances[level] for level in branch.ancestors}
+        return other
+
+    @property
+    def likeness(self) -> tuple[Hashable, ...]:
+        """All that sets these apart from another search's, in a view with no victims yet."""
+        lifted, distances = frozenset(self.lifted), tuple(self._distances.items())
+        slow = frozenset(self._view.back)
+        return self.rights, self.timing.forced, self._scale_key, distances, lifted, slow
+
     def ground(self, quota: Quota) -> Ground | None:
         """None if the quota owes nothing. This is only a first sieve: the rules judge each set."""
         if quota not in self._grounds:
             self._grounds[quota] = self.ground_in(self._view, quota)
         return self._grounds[quota]
+
+    def may_have_some(self, quota: Quota) -> bool:
+        by_themselves = self.rights.for_devices and quota.runs_pods_without_devices
+        return by_themselves or self.ground(quota) is not None
 
     def ground_of(self, record: PodRecord) -> Ground | None:
         return self.ground(record.quota) or self.ground_by_itself(record)
@@ -421,7 +443,7 @@ class Candidates:
         return wait is not None and wait.due is not None
 
     def ground_in(self, view: WhatIf, quota: Quota) -> Ground | None:
-        rights, usage = self.rights, view.usage_of
+        rights = self.rights
         if self._request and is_for_its_sake(self._request, quota):
             return None
         if quota in self._own:
@@ -433,12 +455,23 @@ class Candidates:
         if distance > MAX_DEPTH and self._request and self._cache.tree.pool_of(self._request.quota):
             return Ground(False, 0)
         for account in filter(None, map(quota.accounts.get, rights.by_share)):
-            if quota in self._distances or usage(account) > runtime(account):
+            if quota in self._distances or self._is_above(view, account, runtime):
                 return _ground(False, distance)
         for account in filter(None, map(quota.accounts.get, rights.by_min)):
-            if usage(account) > account.min:
+            is_flavor = account.resource in self._cache.tree.flavored
+            if self._is_above(view, account, floor if is_flavor else attrgetter("min")):
                 return _ground(rights.share_first, distance)
         return None
+
+    def _is_above(self, view: WhatIf, account: Account, bound: Callable[[Account], int]) -> bool:
+        """At each level below the one that it shares with the preemptor."""
+        quotas = self._cache.tree.quotas
+        for level in account.levels:
+            if level.quota is None or quotas[level.quota] in self._distances:
+                break
+            if view.certain_usage_of(level, after_plans=self._after_plans) <= bound(level):
+                return False
+        return True
 
     def _distance_to(self, quota: Quota) -> int:
         for level in quota.path:

@@ -20,6 +20,7 @@ from quotagate.engine.preemption.candidates import Candidates
 from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.planner import Findings, Planner
 from quotagate.engine.preemption.plans import Confirmer, Plan
+from quotagate.engine.preemption.ranking import SharedSurveys
 from quotagate.engine.preemption.rules import Rights, rights_of
 from quotagate.engine.preemption.search import Pausable
 from quotagate.engine.preemption.timing import PROMPT, Times, Timing
@@ -36,15 +37,20 @@ class Outcome(NamedTuple):
     next_horizon: float = math.inf
 
 
+class Seen:
+    """What the searches of one cycle leave for each other."""
+
+    def __init__(self) -> None:
+        self.findings: dict[Hashable, Findings] = {}
+        self.surveys: SharedSurveys = {}
+
+
 class Finder:
-    def __init__(
-        self, request: Request, confirmer: Confirmer, findings: dict[Hashable, Findings]
-    ) -> None:
-        """`findings` are shared with the other searches of this cycle."""
+    def __init__(self, request: Request, confirmer: Confirmer, seen: Seen) -> None:
         self._request = request
         self._cache = request.cache
         self._confirmer = confirmer
-        self._findings = findings
+        self._seen = seen
 
     def find(self, times: Times) -> Pausable[Plan | None]:
         if times.deadline is None:
@@ -129,13 +135,14 @@ class Finder:
         if confirmer.prospects.has_none(request, by_min=bool(rights.by_min)):
             return Outcome(None)
         key = (first.signature, first.gang_key, request.flavors, rights, timing, confirmer.tier)
-        view = confirmer.view(request, timing.horizon)
+        view, seen = confirmer.view(request, timing.horizon), self._seen
+        surveys = seen.surveys
         while True:
-            is_fresh = key not in self._findings
+            is_fresh = key not in seen.findings
             if is_fresh:
                 candidates = Candidates(view, confirmer.queue.backoff, request, rights, timing)
-                self._findings[key] = Findings(candidates, confirmer.prospects)
-            findings, rival = self._findings[key], None
+                seen.findings[key] = Findings(candidates, confirmer.prospects, surveys)
+            findings, rival = seen.findings[key], None
             draft = yield from Planner(request, view, findings, confirmer.obstacles).draft(within)
             if draft and sum(victim.work for victim in draft.victims) > most_work:
                 return Outcome(None, later)
@@ -145,12 +152,14 @@ class Finder:
                     return Outcome(plan, later)
             later = min(later, findings.candidates.next_horizon)
             # What it saw for an earlier pod may be out of date.
-            del self._findings[key]
+            del seen.findings[key]
             if rival and within & (nodes := self._cache.allowed_nodes(rival)):
                 within &= ~nodes
                 confirmer.obstacles.rival = rival
-            elif is_fresh:
+            elif is_fresh and findings.is_fresh:
                 return Outcome(None, later)
+            elif is_fresh:
+                surveys = {}
 
     def _still(self, plan: Plan, version: int) -> Plan | None:
         """A plan that was made at that version of the books, as it stands now."""
@@ -161,7 +170,7 @@ class Finder:
     def _aside(self) -> "Finder":
         """For a try whose obstacles are not why the workload waits."""
         confirmer = self._confirmer._replace(obstacles=Obstacles())
-        return Finder(self._request, confirmer, self._findings)
+        return Finder(self._request, confirmer, self._seen)
 
 
 def worthwhile(request: Request, view: WhatIf, entitlement: Entitlement) -> list[Rights]:

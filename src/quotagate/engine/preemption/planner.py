@@ -16,9 +16,10 @@ from quotagate.engine.model.amounts import Amounts, add_to
 from quotagate.engine.preemption.candidates import Candidate, Candidates, cheapness
 from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.prospects import Prospects
+from quotagate.engine.preemption.ranking import Ranking, SharedSurveys
 from quotagate.engine.preemption.rules import must_displace, outranks, tier_of
 from quotagate.engine.preemption.search import Found, Pausable, Search
-from quotagate.engine.preemption.survey import Survey, survey
+from quotagate.engine.preemption.survey import survey
 from quotagate.engine.preemption.victims import Cost, Victim, VictimSet, cost_of
 
 # How many nodes, or domains, that work are compared exactly.
@@ -37,12 +38,19 @@ class Draft(NamedTuple):
 class Findings:
     """What a search has seen of the cluster. The next pod that is alike starts from it."""
 
-    def __init__(self, candidates: Candidates, prospects: Prospects) -> None:
+    def __init__(
+        self, candidates: Candidates, prospects: Prospects, shared: SharedSurveys | None = None
+    ) -> None:
         self.candidates = candidates
         self.prospects = prospects
-        self.surveys: dict[Hashable, Survey] = {}
+        self.shared = {} if shared is None else shared
+        self.rankings: dict[Hashable, Ranking] = {}
         # The candidates of whole quotas, by the resources that were lacking.
         self.pools: dict[frozenset[str], list[Candidate]] = {}
+
+    @property
+    def is_fresh(self) -> bool:
+        return all(ranking.is_fresh for ranking in self.rankings.values())
 
 
 class Planner:
@@ -128,7 +136,7 @@ class Planner:
             if draft or not chosen.victims:
                 break
             self._candidates.pass_over(chosen.victim_of)
-            self._findings.surveys, self._findings.pools = {}, {}
+            self._findings.rankings, self._findings.pools = {}, {}
         self._candidates.pass_over(None)
         return draft
 
@@ -178,19 +186,24 @@ class Planner:
     def _best_node(
         self, chosen: VictimSet, record: PodRecord, pod_set: PodSet, among: NodeSet
     ) -> Pausable[tuple[list[Victim], str] | None]:
-        nodes, need, surveys = self._cache.nodes, pod_set.need, self._findings.surveys
-        if (key := (among, frozenset(need.items()))) not in surveys:
+        nodes, need, rankings = self._cache.nodes, pod_set.need, self._findings.rankings
+        if (key := (among, frozenset(need.items()))) not in rankings:
             by_min = bool(self._candidates.rights.by_min)
             owing = self._findings.prospects.owing(self._request, by_min=by_min)
-            places = ((info.bit, [info]) for info in nodes.with_room(among, need, owing))
-            surveys[key] = yield from survey(chosen.view, self._candidates, places, need)
-        ranked, is_alone = surveys[key], len(self._request.workload) == 1
+            view = chosen.view if chosen.view.placed or chosen.victims else self._view.under()
+            ranking, infos = (
+                Ranking(view, self._candidates, need),
+                nodes.with_room(among, need, owing),
+            )
+            yield from ranking.make(self._request, among, infos, self._findings.shared)
+            rankings[key] = ranking
+        ranked, is_alone = rankings[key], len(self._request.workload) == 1
         found: list[tuple[Found, NodeSet, str]] = []
         best, closed, rules = None, [], None
-        while ranked and len(found) < (_COMPARED if is_alone else _COMPARED_FOR_A_GANG):
-            if best and best[0].cost <= ranked[0][0]:
+        while len(found) < (_COMPARED if is_alone else _COMPARED_FOR_A_GANG):
+            if (entry := ranked.first()) is None or (best and best[0].cost <= entry[0]):
                 break
-            for info in nodes.each((entry := heapq.heappop(ranked))[1]):
+            for info in nodes.each(ranked.pop()[1]):
                 if chosen.victims and not self._could_still_clear(chosen.view, info, need):
                     continue
                 if self._request.minds_peers:
@@ -209,9 +222,9 @@ class Planner:
             yield
             rules = rules if version == self._cache.version else None
         for entry in closed:
-            heapq.heappush(ranked, entry)
+            ranked.push(entry)
         for victims, bit, _ in found:
-            heapq.heappush(ranked, (victims.cost, bit))
+            ranked.push((victims.cost, bit))
         return best and (best[0].victims, best[2])
 
     def _could_still_clear(self, view: WhatIf, info: NodeInfo, need: Amounts) -> bool:

@@ -90,7 +90,9 @@ class Confirmer(NamedTuple):
             return Confirmation(None)
         view, rival = self.view(request, timing.horizon), None
         for rights in rights_of(request, entitlement_of(request, view), view):
-            candidates = Candidates(view, self.queue.backoff, request, rights, timing)
+            candidates = Candidates(
+                view, self.queue.backoff, request, rights, timing, is_due=self.is_due
+            )
             planner = Planner(request, view, Findings(candidates, self.prospects), self.obstacles)
             chosen = _as_drafted(request, draft, planner.new_set(is_due=self.is_due))
             if not (chosen.suffices() and chosen.is_permitted()):

@@ -80,7 +80,7 @@ class Prospects:
                 quota
                 for quota in self._cache.tree.quotas.values()
                 if quota.priorities and (account := quota.accounts.get(resource))
-                if (usage := account.staying + account.terminating)
+                if (usage := account.staying - account.pledged + account.terminating)
                 if usage > runtime(account) or (by_min and usage > min(account.min, floor(account)))
             ]
         return self._over[resource, by_min]
@@ -97,5 +97,5 @@ class Prospects:
         return lacking if lacking or place(request, view, at_once=True) is not None else None
 
     def _catch_up(self) -> None:
-        if self._version != self._cache.version:
-            self._version, self._over, self._owing = self._cache.version, {}, {}
+        if self._version != (version := self._cache.tree.certain_changes):
+            self._version, self._over, self._owing = version, {}, {}

@@ -11,8 +11,8 @@ from quotagate.engine.preemption.candidates import Candidates, Ground, Harm, Pre
 from quotagate.engine.preemption.search import Pausable
 from quotagate.engine.preemption.victims import Cost, by_priority
 
-# Cheapest first, as a heap.
-Survey = list[tuple[Cost, NodeSet]]
+# A cost, and the node or domain that it is for.
+Entry = tuple[Cost, NodeSet]
 
 _NOBODY = Cost(Preference(Harm.NONE, Ground(False, 0), False, 0), 0, (), 0)
 _PODS_BETWEEN_PAUSES = 512
@@ -23,10 +23,11 @@ def survey(
     candidates: Candidates,
     places: Iterable[tuple[NodeSet, list[NodeInfo]]],
     need: Amounts,
-) -> Pausable[Survey]:
+) -> Pausable[list[Entry]]:
+    """Cheapest first, as a heap."""
     found, seen = [], 0
     for place, infos in places:
-        if cost := _estimate(view, candidates, infos, need):
+        if cost := estimate(view, candidates, infos, need):
             found.append((cost, place))
         seen += sum(len(info.pods) + 1 for info in infos)
         if seen > _PODS_BETWEEN_PAUSES:
@@ -36,7 +37,7 @@ def survey(
     return found
 
 
-def _estimate(
+def estimate(
     view: WhatIf, candidates: Candidates, infos: list[NodeInfo], need: Amounts
 ) -> Cost | None:
     """Roughly what it would cost to free that much. None only if it cannot be done."""
