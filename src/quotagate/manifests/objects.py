@@ -40,9 +40,16 @@ class Metadata(Fields):
     resource_version: str = ""
     creation_timestamp: _Time | None = None
     deletion_timestamp: _Time | None = None
+    deletion_grace_period_seconds: int | None = None
+    finalizers: tuple[str, ...] = ()
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: tuple[Owner, ...] = ()
+
+    @property
+    def is_as_good_as_gone(self) -> bool:
+        """The API server removes it within the very request that marked it so."""
+        return self.deletion_grace_period_seconds == 0 and not self.finalizers
 
 
 class Named(Fields):

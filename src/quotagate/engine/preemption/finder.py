@@ -108,7 +108,9 @@ class Finder:
         request = self._request
         later = self._cache.leaving.first_after(timing.horizon) or math.inf
         view = self._confirmer.view(request, timing.horizon)
-        left = worthwhile(request, view, entitlement_of(request, view))
+        entitlement, prospects = entitlement_of(request, view), self._confirmer.prospects
+        left = worthwhile(request, view, entitlement)
+        left = [each for each in left if not prospects.cannot_displace(request, each, entitlement)]
         while left:
             if (rights := left.pop(0)).displaces and (timing.forced or timing.spares_fragile):
                 continue

@@ -6,11 +6,13 @@ from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.shares import floor, runtime
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.fit.nodes import place
+from quotagate.engine.fit.quota import entitlement_of
 from quotagate.engine.fit.request import Request
-from quotagate.engine.fit.verdict import Verdict
+from quotagate.engine.fit.verdict import Entitlement, Verdict
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import is_device
-from quotagate.engine.preemption.rules import rights_of
+from quotagate.engine.preemption.groups import grouping_of
+from quotagate.engine.preemption.rules import Rights, must_displace, rights_of
 
 
 class Prospects:
@@ -28,7 +30,22 @@ class Prospects:
             if not any(lacked & each.by_share or (lacked and each.displaces) for each in rights):
                 # It is held room that keeps it out, and no eviction changes that.
                 return lambda: self._lacking(request) == lacked
-        return lambda: self.has_none(request)
+        return lambda: self.has_none(request) or self._has_too_few_of_its_own(request)
+
+    def cannot_displace(self, request: Request, rights: Rights, entitlement: Entitlement) -> bool:
+        """Whether its quota's pods of lower priority hold less than they would have to give up."""
+        must_free = must_displace(rights, request, entitlement)
+        if not must_free or request.cache.claims or len(request.quotas) > 1:
+            return False
+        groups = grouping_of(self._cache, request.quota).groups.values()
+        lower = [group for group in groups if group[0].pod.priority < rights.displaces_below]
+        if any(group[0].pod.gang for group in lower):
+            # Room that is held for a gang's pods to come goes with it.
+            return False
+        return any(
+            sum(len(group) * group[0].amounts.get(account.resource, 0) for group in lower) < amount
+            for account, amount in must_free.items()
+        )
 
     def has_none(self, request: Request, *, by_min: bool = True) -> bool:
         """Whether its pods would lack nodes even with every pod gone that it might evict."""
@@ -84,6 +101,15 @@ class Prospects:
                 if usage > runtime(account) or (by_min and usage > min(account.min, floor(account)))
             ]
         return self._over[resource, by_min]
+
+    def _has_too_few_of_its_own(self, request: Request) -> bool:
+        """For a workload whose only rights are to displace."""
+        if request.quota in self._cache.reservations.by_quota:
+            return False
+        view = WhatIf(self._cache)
+        entitlement = entitlement_of(request, view)
+        rights = rights_of(request, entitlement, view)
+        return bool(rights) and all(self.cannot_displace(request, r, entitlement) for r in rights)
 
     def _lacking(self, request: Request) -> set[str] | None:
         """By the books, which count no hold. None if it lacks only nodes."""

@@ -51,6 +51,7 @@ Turn = tuple[float, int]
 
 # The pause after a quick look, for each hundred quotas: ten times what it takes.
 _LOOK_COST = 0.001
+_ANY_CHANGE = Signal("any change")
 _NO_GAUGES: Mapping[type, list[tuple[int, int, "Bucket"]]] = {}
 
 
@@ -129,8 +130,10 @@ class Wakeups:
     def sleep(
         self, waiter: Waiter, thresholds: Iterable[tuple[Threshold | FailedSearch, Precedence]]
     ) -> None:
+        """It is not examined again before something has changed, whatever its thresholds say."""
         for threshold, precedence in thresholds:
-            self._add(waiter, threshold, precedence)
+            is_open = self._is_open(threshold, precedence)
+            self._add(waiter, _ANY_CHANGE if is_open else threshold, precedence)
 
     def remove(self, waiter: Waiter) -> None:
         buckets, waiter.buckets = waiter.buckets, []
@@ -226,6 +229,7 @@ class Wakeups:
                 self._push(bucket)
 
     def anything_changed(self) -> None:
+        self.signal(_ANY_CHANGE.subject)
         buckets, self._unchanged_since_search = self._unchanged_since_search, {}
         for bucket in buckets:
             search = bucket.threshold
@@ -275,6 +279,13 @@ class Wakeups:
             heapq.heappush(self._open, bucket.entry)
 
     # The buckets
+
+    def _is_open(self, threshold: Threshold | FailedSearch, precedence: Precedence) -> bool:
+        """Whether its bucket is giving up its waiters right now."""
+        if isinstance(threshold, Signal | NodeGain | FailedSearch):
+            return False
+        bucket = self._buckets.get((threshold, type(threshold), precedence))
+        return bool(bucket and bucket.entry) and threshold.is_crossed(self._cache)
 
     def _add(
         self, waiter: Waiter, threshold: Threshold | FailedSearch | None, precedence: Precedence

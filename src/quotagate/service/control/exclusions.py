@@ -7,6 +7,7 @@ so a label of ours would exclude the new node too.
 
 import asyncio
 import logging
+import time
 from base64 import b32encode
 from collections.abc import Sequence
 from hashlib import sha256
@@ -25,6 +26,7 @@ NODE_ID = "quotagate.io/node"
 
 _KARPENTER = "/apis/karpenter.sh"
 _LABELS_AT_ONCE = 16
+_ASK_EVERY_SECONDS = 5
 
 
 def node_id(name: str) -> str:
@@ -66,6 +68,8 @@ class Exclusions:
         # The nodes that we have labelled, as they were before, until the watch shows the change.
         self._labelled: dict[str, Node] = {}
         self._has_warned = False
+        self._asking = asyncio.Lock()
+        self._karpenter_runs, self._ask_again_at = False, 0.0
 
     async def of(self, release: Release, nodes: Sequence[Node], pool: Selector) -> Selector:
         """Raises KubeError."""
@@ -76,6 +80,14 @@ class Exclusions:
         return by_hostname(excluded, nodes)
 
     async def _has_karpenter(self) -> bool:
+        """In a full cluster nearly every release has nodes to avoid, so the answer is kept."""
+        async with self._asking:
+            if time.monotonic() >= self._ask_again_at:
+                self._karpenter_runs = await self._ask_for_karpenter()
+                self._ask_again_at = time.monotonic() + _ASK_EVERY_SECONDS
+        return self._karpenter_runs
+
+    async def _ask_for_karpenter(self) -> bool:
         try:
             await self._client.request("GET", _KARPENTER)
         except ApiError as error:

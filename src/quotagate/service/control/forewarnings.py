@@ -84,6 +84,9 @@ class Forewarnings:
         # Just after our own write, the watch may still show the one before.
         shown = None if self._refreshes.get(uid) else self._view.pods.evict_at.get(uid)
         notice, told = engine.notice(uid), self._told.get(uid, shown)
+        if notice and told is None and notice.at <= clock.now():
+            # With no reclaim delay it has nothing to prepare for.
+            return
         wanted = instant(notice.at) if notice else None
         if wanted == told:
             await self._refresh(pod)

@@ -4,6 +4,8 @@ import asyncio
 import logging
 
 from quotagate.engine.model.decisions import Reason, Release
+from quotagate.engine.model.objects import Pod, Stage
+from quotagate.engine.model.selectors import Selector
 from quotagate.kube.client import Client, Patch
 from quotagate.kube.errors import ApiError, KubeError, NotLeading
 from quotagate.kube.objects import Json
@@ -43,6 +45,12 @@ def _was_narrowed(release: Release, stored: Json) -> bool:
     """Whoever may patch a gated pod may rule out more nodes for it."""
     now, then = read_placement(typed(stored, PodObject).spec), release.pod.placement
     return (now.node_selector, now.affinity) != (then.node_selector, then.affinity)
+
+
+def _steered(patch: Json, stored: Json, release: Release, required: Selector) -> Json:
+    version = {"resourceVersion": stored["metadata"]["resourceVersion"]}
+    spec = steering(stored["spec"], release, required)
+    return {"metadata": patch["metadata"] | version, "spec": patch["spec"] | spec}
 
 
 class Releases:
@@ -93,19 +101,39 @@ class Releases:
             # It is its owner's, which was not yet known when the pod was created.
             patch["metadata"]["labels"] = {keys.QUOTA_NAME: pod.quota}
         pool = () if pod.daemon else self._view.profiles.selector_of(release.quota)
-        if _needs_stored_pod(release) or (pool and not is_confined(pod.placement, pool)):
-            nodes = self._view.books.engine.nodes if release.avoid else []
-            exclusion = await self._exclusions.of(release, nodes, pool)
-            stored = await self._client.get(PODS, pod.name, pod.namespace)
-            if {"name": keys.GATE} not in stored["spec"].get("schedulingGates", ()):
+        if not (_needs_stored_pod(release) or (pool and not is_confined(pod.placement, pool))):
+            patch["spec"] |= steering({}, release) if release.prefer_node else {}
+            await self._patch(pod, patch)
+            return
+        nodes = self._view.books.engine.nodes if release.avoid else []
+        required = pool + await self._exclusions.of(release, nodes, pool)
+        if watched := self._as_watched(pod):
+            try:
+                await self._patch(pod, _steered(patch, watched, release, required))
                 return
-            if _was_narrowed(release, stored):
-                self._refused(release, "its node selector or affinity had changed meanwhile")
-                return
-            patch["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"]
-            patch["spec"] |= steering(stored["spec"], release, pool + exclusion)
-        elif release.prefer_node:
-            patch["spec"] |= steering({}, release)
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+        stored = await self._client.get(PODS, pod.name, pod.namespace)
+        if {"name": keys.GATE} not in stored["spec"].get("schedulingGates", ()):
+            return
+        if _was_narrowed(release, stored):
+            self._refused(release, "its node selector or affinity had changed meanwhile")
+        else:
+            await self._patch(pod, _steered(patch, stored, release, required))
+
+    def _as_watched(self, pod: Pod) -> Json | None:
+        """What a release must know of the stored pod, where the watch has shown all of that."""
+        latest, version = self._view.books.engine.pod(pod.uid), self._view.pods.version_of(pod.uid)
+        placement = pod.placement
+        if not (latest and version and latest.stage is Stage.GATED):
+            return None
+        if latest.placement != placement or placement.affinity or placement.has_preferences:
+            return None
+        selector = {each.key: each.values[0] for each in placement.node_selector}
+        return {"metadata": {"resourceVersion": version}, "spec": {"nodeSelector": selector}}
+
+    async def _patch(self, pod: Pod, patch: Json) -> None:
         path = PODS.path(pod.name, pod.namespace)
         await self._client.request("PATCH", path, patch, content_type=Patch.STRATEGIC.value)
 

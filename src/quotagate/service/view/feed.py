@@ -96,6 +96,10 @@ class Feed(ABC, Generic[T]):
         """False while the cluster lacks the kind's CRD."""
         return self.watcher.state is not State.ABSENT
 
+    def version_of(self, key: str) -> str | None:
+        """The resourceVersion at which the object was last read."""
+        return self._versions.get(key) or None
+
     def catch_up(self) -> None:
         """Make sure of all that was stored before now."""
         self.watcher.relist()

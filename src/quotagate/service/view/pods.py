@@ -77,6 +77,10 @@ class PodFeed(Feed[PodObject]):
         return stored.metadata
 
     def put(self, key: str, stored: PodObject) -> str | None:
+        if stored.metadata.is_as_good_as_gone and stored.status.phase != "Succeeded":
+            # Otherwise a waiting pod would be nominated for its room, only to start a moment later.
+            self.drop(key)
+            return None
         self.events += 1
         joined: list[Joined] = []
         pod = self._reader.pod(stored, joined.append)
