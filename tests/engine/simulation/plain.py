@@ -45,6 +45,7 @@ class Plain(Shares):
         self.admitted = [p for p in self.pods if self.is_admitted(p)]
         self.held = [pod for pod, _ in decided.held if not self.is_admitted(pod)]
         self.pledged = [pod for pod, _ in decided.pledged if not self.is_admitted(pod)]
+        self.gathering = []
         self.expected = list(decided.expected)
         self.planned = [pod for pod in self.admitted if pod.uid in decided.noticed]
         # Released pods that have been without a node for so long that the capacity ignores them.
@@ -76,6 +77,7 @@ class Plain(Shares):
         for name in ("admitted", "held", "pledged", "planned", "overdue"):
             setattr(other, name, [pod for pod in getattr(self, name) if pod not in gone])
         other.decided = self.decided._replace(flavors=self.decided.flavors | (flavors or {}))
+        other.gathering = [*self.gathering, *(pod for pod, _ in held)]
         other.held += [pod for pod, _ in held]
         other.on_nodes = [each for each in self.on_nodes if each[0] not in gone]
         other.on_nodes += [each for each in held if each[1]]
@@ -179,7 +181,13 @@ class Plain(Shares):
     def levels_lack(self, unit, flavor, gone=()):
         """The resources of which some level has too little."""
         path, root = self.path(unit[0].quota), self.root_of(unit[0].quota)
-        taken, ignored = self.taken - self.sums(gone), Counter()
+        # A hold is counted on top of what its quota keeps.
+        on_top = self.sums(self.gathering)
+        taken, ignored = self.taken - self.sums(gone) - on_top, Counter()
+        for (level, resource), amount in on_top.items():
+            ignored[level, resource] -= amount
+            if self.parent.get(level) == root:
+                ignored[root, resource] -= amount
         for pod in self.overdue:
             levels = self.path(pod.quota)
             lends = levels and all(self.quotas[name].lend for name in levels)

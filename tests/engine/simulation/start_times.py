@@ -15,6 +15,8 @@ class StartTimes:
         # By UID: the pod, its time, and whether that assumes that the cluster has room.
         self._promised = {}
         self._done = set()
+        # By UID: the workloads that had a hold before it.
+        self._older = {}
 
     def saw_rest(self, world):
         if not (world.has_policies and world.is_calm and world.now < world.watched_from):
@@ -26,6 +28,8 @@ class StartTimes:
                 self.seen["start times"] += 1
                 self._done.add(pod.uid)
                 self._promised[pod.uid] = (pod, row.starts_by, row.binds is Binds.OWN_QUEUE)
+                older = gathering(rows)[: gathering(rows).index(row)]
+                self._older[pod.uid] = {each.pods[0].pod.labels["app"] for each in older}
         for uid, (pod, starts_by, is_local) in list(self._promised.items()):
             is_waiting = uid in world.truth["pod"] and world.truth["pod"][uid].stage is Stage.GATED
             if not is_waiting or _is_overtaken(world, rows, pod, is_local):
@@ -48,7 +52,8 @@ class StartTimes:
                 is_better = is_better or all(
                     plain.used[started.quota, r] <= plain.share(started.quota, r) for r in asks
                 )
-            if is_better or is_under_way or started.labels["app"] in self._winners:
+            was_first = started.labels["app"] in self._winners | self._older[uid]
+            if is_better or is_under_way or was_first:
                 del self._promised[uid]
 
 

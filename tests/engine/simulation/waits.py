@@ -109,6 +109,9 @@ class Waits:
             assert rival.node is None and plain.is_admitted(rival), f"promise 7: {wait.message}"
             self._seen["excused: a released pod would take the room"] += 1
             return
+        if any(_is_awaited(plain, pod) for pod in found):
+            self._seen["excused: a workload that has evicted needs the victim near it"] += 1
+            return
         if self._judge.has_lost(unit[0]):
             # Once it has won room and lost it, it is owed no other winner's room.
             spared = taken | self._judge.winners
@@ -116,6 +119,12 @@ class Waits:
             self._seen["excused: it has won room and lost it"] += found is None
         names = [pod.name for pod in found or ()]
         assert not names, f"promise 2: {unit[0].name} waits, {names} could go; {wait.message}"
+
+
+def _is_awaited(plain, pod):
+    peers = (each.placement.peers for each, _ in plain.decided.held)
+    terms = (term for each in peers if each for term in each.affinity)
+    return any(term.has(pod.namespace, pod.labels) for term in terms)
 
 
 def _follows_others(plain, pod):

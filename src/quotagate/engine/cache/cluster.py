@@ -381,7 +381,7 @@ class Cache:
             info = self.nodes.by_name.get(pod.node or "")
             if info and info.node:
                 record.flavors = flavors.on(info.node, amounts)
-            elif not (record.flavors or record.start or record.nomination or pod.node):
+            elif not record.flavors and (record.borne or not _has_chosen(record)):
                 allowed = self.allowed_nodes(record)
                 wanted = filter(amounts.get, flavors.by_resource)
                 first = (flavors.accepted(r, pod.placement, allowed)[:1] for r in wanted)
@@ -456,3 +456,8 @@ class Cache:
         if record.promised and state is not State.FINISHED:
             times.append(record.promised[1])
         return min((time for time in times if time > self.now), default=None) if times else None
+
+
+def _has_chosen(record: PodRecord) -> bool:
+    """Its flavors, be they none. A claim that passes to it afterwards still needs one."""
+    return bool(record.start or record.nomination or record.pod.node)

@@ -55,7 +55,8 @@ class Freed:
 
     def draw(self, workload: Workload) -> Credit:
         # Pods that are released are charged already, and lack only nodes.
-        needed = summed_upward(charge_of(r for r in workload if r.state is State.HELD))
+        asked = charge_of(record for record in workload if record.state is State.HELD)
+        pledged, needed = summed_upward(asked), _beyond_kept(asked)
         losing, self._losing = self._losing, {}
         charge: ByAccount = {}
         for victim_account, shared in self._nearest_first(needed):
@@ -70,8 +71,9 @@ class Freed:
                 self._drawn_through[level] = self._drawn_through.get(level, 0) + amount
             for level in shared.levels:
                 needed[level] -= amount
+                pledged[level] -= amount
                 losing[level] = losing.get(level, 0) - amount
-        return Credit(charge, self._draw_on_nodes(workload), needed, losing)
+        return Credit(charge, self._draw_on_nodes(workload), pledged, losing)
 
     def _nearest_first(self, needed: ByAccount) -> list[tuple[Account, Account]]:
         """Each victim's account, with the lowest level that it shares with the workload."""
@@ -103,3 +105,14 @@ class Freed:
         for slot in filter(None, (record.slot for record in records)):
             add_to(taken.setdefault(self._nodes.by_name[slot.node], {}), footprint(slot.requests))
         return taken
+
+
+def _beyond_kept(held: ByAccount) -> ByAccount:
+    """What it adds at each level. Room that a quota keeps is counted above it in any case."""
+    added: ByAccount = {}
+    for account, amount in held.items():
+        for level in account.levels:
+            added[level] = added.get(level, 0) + amount
+            if level.kept:
+                amount = min(amount, max(level.later - level.kept, 0))
+    return added

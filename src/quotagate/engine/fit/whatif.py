@@ -175,10 +175,12 @@ class WhatIf(Overlay):
                     taken += layer.levels[level]
             if level.parent is None:
                 taken -= level.overdue
-            elif level.kept > taken:
-                # What a quota keeps idle is out of others' reach, not its own.
+            elif level.kept:
+                # What a quota keeps idle is out of others' reach, not its own. A hold is counted
+                # at every level as it is, so it takes none of that.
+                idle = level.kept - taken + sum(hold.levels.get(level, 0) for hold in self.holds)
                 for above in level.levels[1:]:
-                    short[above] -= level.kept - taken
+                    short[above] -= max(idle, 0)
             short[level] += taken + amount - level.max + level.outside
         return short
 

@@ -3,6 +3,7 @@
 from quotagate.engine.cache.accounts import ByAccount
 from quotagate.engine.cache.credit import Freed
 from quotagate.engine.cache.wins import Tier
+from quotagate.engine.fit.admission import fits_later
 from quotagate.engine.fit.horizon import Horizons
 from quotagate.engine.fit.nodes import place
 from quotagate.engine.fit.request import Request
@@ -33,7 +34,8 @@ def plan_to_join(request: Request, tier: Tier, horizons: Horizons, by: float) ->
         view = horizons.view(nomination.ready_at)
         view.use_surplus(nomination)
         places = None if view.lacking(request.asked) else place(request, view, at_once=False)
-        if places is not None:
+        (in_the_end := WhatIf(cache)).use_surplus(nomination)
+        if places is not None and fits_later(request, in_the_end, places):
             timing = Timing(nomination.due, nomination.ready_at)
             return Plan(request, places, [], timing, tier, tier, joins=nomination)
     return None

@@ -106,11 +106,13 @@ class Holds:
     def binding(self, waiter: Waiter, *, at_once: bool = True) -> tuple[list[Hold], list[Hold]]:
         """The holds that it must respect in any case, and those that it must if it borrows."""
         # A plan that has evicted nobody yet is no leave to start in held room instead.
-        is_planning = waiter.nomination and waiter.nomination.is_planned
+        is_planning = bool(waiter.nomination and waiter.nomination.is_planned)
         if not self.of_quota or (waiter.under_way and not is_planning):
             return [], []
         own = self.of_quota.get(waiter.quota)
-        ahead = [own] if own and own.waiter.order < waiter.order else []
+        # A plan puts its workload first in the order, which must not count here.
+        place = (True, *waiter.order[1:])
+        ahead = [own] if own and own.waiter.order < place else []
         others = []
         for hold in self.against_borrowers:
             if hold is waiter.hold:

@@ -1,0 +1,175 @@
+"""The checker must be able to fail. Each of these engines is caught within 200 seeds."""
+
+import math
+import re
+from itertools import chain
+
+import pytest
+
+from quotagate.engine.cache.claims import Claims
+from quotagate.engine.cache.ledger import Ledger
+from quotagate.engine.cycle import cycle, due, expiry, find_plan, starvation
+from quotagate.engine.cycle.enforce import Enforcer
+from quotagate.engine.engine import Engine
+from quotagate.engine.fit import nodes, quota
+from quotagate.engine.fit.verdict import Blocked
+from quotagate.engine.model.decisions import Reason
+from quotagate.engine.preemption import candidates, finder, planner, plans, survey, victims
+from quotagate.engine.preemption.rules import Judge
+from quotagate.engine.queue import pending
+from quotagate.engine.queue.wakeups import Wakeups
+from quotagate.engine.report import reasons
+from tests.engine.simulation import judge, world
+from tests.engine.simulation.run import simulate, watch
+from tests.engine.simulation.scenes import circle
+
+
+def ignoring(**settings):
+    """An engine that runs on other settings than it was given."""
+    return [(world, "Engine", lambda policy: Engine(policy._replace(**settings)))]
+
+
+def highest_first(harm, ground, on_node, priority, made=candidates.Preference):
+    return made(harm, ground, on_node, -priority)
+
+
+def share_as_min(request, entitlement, view, rights_of=plans.rights_of):
+    found = rights_of(request, entitlement, view)
+    return [each if each.displaces else each._replace(by_min=each.by_share) for each in found]
+
+
+def forget_the_refund(ledger, record, remove=Ledger.remove):
+    record.charge = None
+    remove(ledger, record)
+
+
+def want_too_much(chosen, short_levels=victims.VictimSet.short_levels):
+    short = short_levels(chosen)
+    return short if short or len(chosen.victim_of) != 1 else dict.fromkeys(chosen._asked, 1)
+
+
+def misquote(request, account, gap, share_limit=reasons._share_limit):
+    limit = share_limit(request, account, gap)
+    return limit._replace(limit=limit.limit - 1)
+
+
+def shun_winners(queue, waiter, verdict=pending.Queue.verdict):
+    found = verdict(queue, waiter)
+    return Blocked(*found[:3], Reason.NO_NODE, ()) if waiter.workload[0].win else found
+
+
+def never_sleep(running, waiter, _):
+    running._queue.wakeups.wake(waiter)
+
+
+def always_patient(time, *_):
+    return time._replace(at=time.at + 7200, gone_at=time.gone_at + 7200, is_patient=True)
+
+
+def fullest_first(account, fullness=pending._fullness):
+    return -fullness(account)
+
+
+def nothing(*_, **__):
+    return None
+
+
+def always(*_):
+    return True
+
+
+def as_it_is(first, *_, **__):
+    return first
+
+
+# Each with what is broken in it, and what the checker must say. The number is a seed that shows
+# it, and is only tried first.
+BROKEN = {
+    "no holds": ([(starvation, "consider_holding", nothing)], "starve", 0),
+    "no reclaim delay": (ignoring(reclaim_delay=0), "without its notice", 0),
+    "no minimum run time": (ignoring(min_run_time=0), "had not run its minimum", 0),
+    "no rate limit": (ignoring(evictions_per_minute=10**6), "too many evictions", 0),
+    "--reclaim off ignored": (ignoring(reclaim="share"), "reclaim is off", 0),
+    "highest priority evicted first": (
+        [(candidates, "Preference", highest_first), (survey, "Preference", highest_first)],
+        "out of order",
+        0,
+    ),
+    "loans to the fullest quota first": ([(pending, "_fullness", fullest_first)], "out of turn", 0),
+    "a share evicts within a share": (
+        [(module, "rights_of", share_as_min) for module in (plans, finder)],
+        "no right",
+        0,
+    ),
+    "--no-displace ignored": (ignoring(displace=True), "displacing is off", 0),
+    "no notice for a new victim": ([(due, "_after_notice", as_it_is)], "without its notice", 0),
+    "no patience": ([(due, "_after_patience", as_it_is)], "no patience", 0),
+    "patience without end": ([(due, "_after_patience", always_patient)], "--max-patience", 0),
+    "no wait for the deadline": (
+        [(find_plan, "deadline_of", lambda request: request.cache.now)],
+        "before the deadline",
+        0,
+    ),
+    "cores block devices": ([(candidates.Candidates, "ground_by_itself", nothing)], "promise 2", 0),
+    "holds begin at once": (ignoring(hold_after=0), "before --hold-after", 0),
+    "holds never end": ([(expiry, "length_of_hold", lambda *_: 1e9)], "over a day", 0),
+    "room for pods to come is held for ever": (
+        [(expiry, "of_pods_to_come", lambda *_: math.inf)],
+        "pods that never come",
+        0,
+    ),
+    "waiters never sleep": ([(cycle.Cycle, "_sleep", never_sleep)], "much work", 0),
+    "a drain evicts nobody": (
+        [(Enforcer, "_may_stop", nothing), *ignoring(reclaim_deadline=None)],
+        "outstays",
+        0,
+    ),
+    "anti-affinity ignored": ([(nodes, "has_conflict", nothing)], "no node would take it", 0),
+    "shared claims are free": ([(Claims, "_bearers", lambda *_: [])], "promise [13]", 0),
+    "no max": ([(quota, "broken_levels", nothing)], "promise 1", 0),
+    "nobody owes": ([(Judge, "owes", nothing)], "promise 2", 0),
+    "no refund": ([(Ledger, "remove", forget_the_refund)], "promise 3", 0),
+    "freed room wakes nobody": ([(Wakeups, "quotas_changed", nothing)], "promise 4", 0),
+    "one victim too many": ([(victims.VictimSet, "short_levels", want_too_much)], "promise 5", 0),
+    "a winner never starts": ([(pending.Queue, "verdict", shun_winners)], "promise [45]", 0),
+    "a wrong figure in a reason": ([(reasons, "_share_limit", misquote)], "promise 7", 0),
+    "everybody owes": (
+        [(Judge, "_above", always), (candidates.Candidates, "_is_above", always)],
+        "promise 9",
+        0,
+    ),
+    "gangs are thinned below their minimum": (
+        [(module, "spare_members", lambda *_: 99) for module in (candidates, victims)],
+        "promise 10",
+        0,
+    ),
+}
+
+
+def catching_seed(complaint, first):
+    for seed in chain([first], range(200)):
+        for as_shipped in (False, True):
+            try:
+                simulate(seed, as_shipped=as_shipped)
+            except AssertionError as error:
+                if re.search(complaint, str(error)):
+                    return seed
+    return None
+
+
+@pytest.mark.parametrize("fault", BROKEN)
+def test_it_is_caught(fault, monkeypatch):
+    patches, complaint, first = BROKEN[fault]
+    for patch in patches:
+        monkeypatch.setattr(*patch)
+    assert catching_seed(complaint, first) in range(200)
+
+
+def test_an_engine_whose_evictions_never_stop_is_caught(monkeypatch):
+    watch(circle())
+    monkeypatch.setattr(planner, "outranks", lambda *_: True)
+    # These catch it too, if they happen to look in the middle of a round.
+    for check in ("check_owners", "check_rest"):
+        monkeypatch.setattr(judge.Judge, check, nothing)
+    with pytest.raises(AssertionError, match="promise 6"):
+        watch(circle())
