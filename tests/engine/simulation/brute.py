@@ -8,6 +8,8 @@ from tests.engine.simulation import scheduler
 from tests.engine.simulation.makers import RESOURCES
 
 _ALL_TRIED = 2
+# Sets, smallest first. Only a cluster of a dozen different borrowers has more.
+_MOST_TRIED = 512
 
 
 def pieces(plain, victims):
@@ -161,14 +163,17 @@ def _sets_of(plain, pods):
     for pod in pods:
         alike[pod.labels["app"], pod.node, pod.leader, plain.bears_its_claim(pod)].append(pod)
     choices = ([group[:count] for count in range(len(group) + 1)] for group in alike.values())
-    return sorted((sum(parts, []) for parts in product(*choices)), key=len)[1:]  # noqa: RUF017
+    return sorted((sum(parts, []) for parts in product(*choices)), key=len)[1:_MOST_TRIED]  # noqa: RUF017
 
 
 def _could_have_room(plain, unit, flavor, gone):
-    """Pods that it is attracted to might be among those."""
+    """With all of those gone but the pods that it is attracted to, which may or may not go."""
     peers = unit[0].placement.peers
     if peers and peers.affinity:
-        return not plain.levels_lack(unit, flavor, gone)
+        unit = [pod._replace(placement=pod.placement._replace(peers=None)) for pod in unit]
+        term, pods = peers.affinity[0], (*unit, *(pod for pod, _ in plain.on_nodes))
+        if not any(term.has(pod.namespace, pod.labels) for pod in pods):
+            return False
     return plain.has_room(unit, flavor, gone)
 
 

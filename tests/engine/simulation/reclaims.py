@@ -69,7 +69,8 @@ def _check_right(plain, owner, piece, victims, leaving, seen):
     # A leader borrows for its workers as soon as their room is held.
     workers = piece[0].gang_spec.min_members if any(pod.leader for pod in piece) else 0
     core = piece + [piece[0]._replace(role="worker", leader=False)] * workers
-    left = plain.used + plain.sums(plain.held) - plain.sums(victims)
+    to_come = [pod for pod in plain.held if pod in plain.expected]
+    left = plain.used + plain.sums(to_come) - plain.sums(victims)
 
     def is_above(resource, bound):
         return brute.is_above(plain, owner.quota, core, left, resource, bound)

@@ -45,10 +45,8 @@ class StartTimes:
                 is_better = plain.is_ahead(started, pod)
             else:
                 asks = [r for r in plain.asks([started]) if r in RESOURCES]
-                before = plain.without([started])
-                is_better = is_local or before.within_flavor_min(
-                    [started], plain.flavor_of(started)
-                )
+                before, flavor = plain.without([started]), plain.flavor_of(started)
+                is_better = is_local or before.has_devices_within_min([started], flavor)
                 is_better = is_better or all(
                     plain.used[started.quota, r] <= plain.share(started.quota, r) for r in asks
                 )

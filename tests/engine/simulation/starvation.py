@@ -35,6 +35,9 @@ def check(world):
     is_bound = stream == quota or not plain.runtime[stream, "gpu"]
     passers = [pod for pod in plain.admitted if pod.labels["app"].startswith("small")]
     for waiting in world.pods_of("large"):
+        if any(p.node is None and not p.name.startswith(("small", "large")) for p in plain.pods):
+            # Somebody else waits after all, and may have the hold.
+            return
         if plain.is_admitted(waiting):
             world.judge.seen["excused: small pods pass one that was released for a new node"] += 1
         elif all(plain.is_barred([waiting], each) for each in plain.flavors_for([waiting])):

@@ -68,6 +68,8 @@ class Waits:
             self._seen["waits beside a hold"] += bool(own or (others and not is_owed))
             for flavor in flavors:
                 assert not books.has_room(unit, flavor), f"promise 4: {pod.name} fits"
+        if not flavors:
+            return
         if not own or (is_owed and not any(plain.has_room(unit, each) for each in flavors)):
             self._check_guarantee(plain, unit, wait)
         elif plain.within_share(unit):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterable
 
 from quotagate.engine.cache.claims import Claims, sharing
-from quotagate.engine.cache.credit import Freed
+from quotagate.engine.cache.credit_books import CreditBooks
 from quotagate.engine.cache.disruption import DisruptionBudgets
 from quotagate.engine.cache.flavors import Flavors, with_flavors
 from quotagate.engine.cache.fullness import PackedResources
@@ -69,6 +69,7 @@ class Cache:
         self.gangs = Gangs()
         self.budgets = DisruptionBudgets()
         self.reservations = Reservations()
+        self.credits = CreditBooks(self.reservations, self.tree, self.nodes, self.signal)
         self.wins = Wins()
         self.changes = Changes()
         # Goes up with every change of any kind.
@@ -88,7 +89,7 @@ class Cache:
         old = self.tree.specs.get(name)
         if spec == old:
             return
-        self._unbook_plans()
+        self.credits.take_all_back()
         rebuilt = self.tree.change(name, spec)
         self._memberships.change(name, old, spec)
         self._packed.count(old, -1)
@@ -130,7 +131,7 @@ class Cache:
     def change_flavor(self, name: str, flavor: Flavor | None) -> None:
         if flavor == self.flavors.by_name.get(name):
             return
-        self._unbook_plans()
+        self.credits.take_all_back()
         self.flavors.change(name, flavor)
         resources = {each.key: each.resource for each in self.flavors.by_name.values()}
         self._note_quotas(self.tree.set_flavors(resources), rebook=False)
@@ -205,33 +206,24 @@ class Cache:
         for record in nomination.workload:
             record.nomination = nomination
             self.refresh(record)
-        if plan := nomination.joined:
-            plan.joiners[nomination] = None
-            self._draw_credit(nomination)
+        if nomination.joined:
+            nomination.joined.joiners[nomination] = None
         elif nomination.is_planned:
             self._mark_victims(nomination, nomination)
-            self._book(nomination)
+        self.credits.open(nomination)
 
     def end_nomination(self, nomination: Nomination) -> None:
         """Those that have joined it must be ended first."""
         self.reservations.remove(nomination)
         self.signal(self.leaving)
-        self._return_credit(nomination)
         for record in nomination.workload:
             record.nomination = None
             self.refresh(record)
-        if plan := nomination.joined:
-            del plan.joiners[nomination]
-            self.reservations.to_rebook[plan] = None
+        if nomination.joined:
+            del nomination.joined.joiners[nomination]
         elif nomination.is_planned:
             self._mark_victims(nomination, None)
-            self.reservations.with_surplus.pop(nomination, None)
-            self.reservations.to_rebook.pop(nomination, None)
-
-    def rebook_plans(self) -> None:
-        """A gang's victims end one by one, so their plan is booked again only when it is needed."""
-        for plan in list(self.reservations.to_rebook):
-            self._book(plan)
+        self.credits.close(nomination)
 
     def postpone(self, plan: Nomination, due: float, waits_for: Reason) -> None:
         for each in (plan, *plan.joiners):
@@ -310,45 +302,6 @@ class Cache:
         for record in list(recharged):
             if record.flavors or self.flavors.by_name or record.amounts is not record.pod.charge:
                 self.refresh(record)
-
-    def _book(self, plan: Nomination) -> None:
-        self.reservations.to_rebook.pop(plan, None)
-        plan.surplus = Freed(self.nodes, plan.victims)
-        for each in (plan, *plan.joiners):
-            self._draw_credit(each)
-
-    def _draw_credit(self, nomination: Nomination) -> None:
-        plan = nomination.plan
-        assert plan.surplus is not None
-        credit = plan.surplus.draw(nomination.workload)
-        if credit != nomination.credit:
-            self._return_credit(nomination)
-            nomination.credit = credit
-            self._post_credit(nomination, 1)
-        if plan.surplus:
-            self.reservations.with_surplus[plan] = None
-        else:
-            self.reservations.with_surplus.pop(plan, None)
-
-    def _return_credit(self, nomination: Nomination) -> None:
-        self._post_credit(nomination, -1)
-        nomination.credit = None
-
-    def _post_credit(self, nomination: Nomination, sign: int) -> None:
-        if nomination.credit is not None:
-            nomination.credit.book(self.nodes, sign)
-            for each in {nomination, nomination.plan}:
-                each.bookings += 1
-                self.signal(each)
-            for record in nomination.workload:
-                self.tree.touch(record.quota)
-
-    def _unbook_plans(self) -> None:
-        """Before the accounts are replaced."""
-        for _, _, nomination in self.reservations.nominations:
-            if nomination.is_planned:
-                self._return_credit(nomination)
-                self.reservations.to_rebook[nomination.plan] = None
 
     def _mark_victims(self, nomination: Nomination, mark: Nomination | None) -> None:
         for victim in nomination.victims:

@@ -66,6 +66,9 @@ class Nomination(Reservation):
         self.victims = victims
         # When the room should be free.
         self.ready_at = ready_at
+        self.credit: Credit | None = None
+        # Goes up whenever its credit, or that of one of its joiners, changes.
+        self.bookings = 0
 
         # The rest is for a Planned one. When its victims are evicted, and what that waits for:
         self.due = ready_at
@@ -78,10 +81,7 @@ class Nomination(Reservation):
         # A plan's victims may free more than it needs. Other workloads join it to have that.
         self.joined: Nomination | None = None
         self.joiners: dict[Nomination, None] = {}
-        self.credit: Credit | None = None
         self.surplus: Freed | None = None
-        # Goes up whenever its credit, or that of one of its joiners, changes.
-        self.bookings = 0
 
     @property
     def plan(self) -> "Nomination":

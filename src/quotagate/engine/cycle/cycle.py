@@ -8,9 +8,8 @@ from anybody when it ends. A sleeper wakes only when the books or a timer say so
 from collections.abc import Iterator
 
 from quotagate.engine.cache.cluster import Cache
-from quotagate.engine.cache.nodes import footprint
 from quotagate.engine.cache.pods import PodRecord, State
-from quotagate.engine.cache.reservations import Nomination, Reservation
+from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.cycle import deadline, start_times, starvation
 from quotagate.engine.cycle.admit import book, releases_for
@@ -21,16 +20,14 @@ from quotagate.engine.cycle.intake import Intake
 from quotagate.engine.cycle.lost_room import keeps_its_room
 from quotagate.engine.cycle.observe import Observer
 from quotagate.engine.cycle.preempt import Preemptor
-from quotagate.engine.fit.filters import has_conflict
+from quotagate.engine.cycle.timekeeper import Timekeeper
 from quotagate.engine.fit.quota import share_thresholds
 from quotagate.engine.fit.verdict import Assignment, Blocked, Signal, Threshold, Verdict
-from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, Action, Release
 from quotagate.engine.model.objects import Stage
 from quotagate.engine.preemption.finder import worthwhile
 from quotagate.engine.preemption.rules import tier_of
 from quotagate.engine.preemption.search import Steps
-from quotagate.engine.queue.holds import Hold
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import Waiter
 from quotagate.engine.queue.wakeups import NOBODY, FailedSearch, Precedence
@@ -50,6 +47,9 @@ class Cycle:
         self.preemptor = Preemptor(queue, self._plan_search, self.evictor)
         self.enforcer = Enforcer(cache, queue, self.evictor)
         self._revoker = Revoker(cache, queue, self.evictor)
+        self._timekeeper = Timekeeper(
+            queue, self.observer, self.preemptor, self.enforcer, self.intake, self.evictor
+        )
         self.is_in_charge = False
         self._version_decided = -1
 
@@ -57,7 +57,7 @@ class Cycle:
         cache, queue, observer = self._cache, self._queue, self.observer
         self.is_in_charge = True
         # 1. Observe: deadlines that have passed, and all that has changed.
-        yield from self._follow_clock()
+        yield from self._timekeeper.follow_clock()
         observer.observe()
         if observer.unmanaged:
             yield from self._release_unmanaged()
@@ -333,60 +333,6 @@ class Cycle:
                 cache.refresh(record)
                 if not record.placeholder:
                     yield Release(record.pod, record.quota.name)
-
-    def _follow_clock(self) -> Iterator[Action | None]:
-        cache, queue, now = self._cache, self._queue, self._cache.now
-        for key in queue.backoff.ended(now):
-            cache.signal(key)
-            if isinstance(key, PodRecord):
-                cache.timers.set(key, now)
-        for record in cache.timers.due(now):
-            if record in cache.assumed and record.promised and record.promised[1] <= now:
-                cache.remove(record)
-                continue
-            cache.refresh(record)
-            cache.changes.pods[record] = None
-            yield from self.enforcer.insist(record, self.intake.suspects)
-            yield None
-        for record in self.evictor.budget_timers.due(now):
-            cache.refund_budget(record)
-        self.observer.observe()
-        for reservation in list(cache.reservations.timers.due(now)):
-            if reservation in cache.reservations:
-                yield from self._expire(reservation)
-        starvation.follow_clock(queue)
-        self.observer.observe()
-        yield from self.enforcer.gang_timeouts(self.observer.lineups)
-
-    def _expire(self, reservation: Reservation) -> Iterator[None]:
-        if isinstance(reservation, Hold):
-            for pause in starvation.expire(self._queue, reservation):
-                yield pause
-                self.observer.observe()
-        elif isinstance(reservation, Nomination):
-            self.preemptor.expire(reservation)
-        else:
-            for record in list(reservation.nodes):
-                self._stop_keeping_room(record)
-
-    def _stop_keeping_room(self, record: PodRecord) -> None:
-        cache = self._cache
-        if record.placeholder:
-            # It is removed when its gang is lined up.
-            if key := record.gang_key or self.observer.lineups.restarts.gang_of(record):
-                cache.gangs.changed[key] = None
-            return
-        cache.reservations.let_go(record)
-        info = cache.nodes.by_name.get(record.slot.node) if record.slot else None
-        if (
-            info
-            and info.bit & cache.allowed_nodes(record)
-            and record.pod.stage is Stage.UNSCHEDULABLE
-            and not has_conflict(WhatIf(cache), record, info, at_once=True)
-        ) and all(info.now.get(resource, 0) >= 0 for resource in footprint(record.pod.requests)):
-            self._queue.reject(record)
-        cache.refresh(record)
-        cache.changes.pods[record] = None
 
 
 def _reclaim_precedence(verdict: Verdict) -> Precedence:

@@ -34,7 +34,7 @@ def cancel_overcommitted(queue: Queue, touched: Iterable[Quota], lost: NodeSet) 
 def keeps_its_room(queue: Queue, nomination: Nomination) -> bool:
     """One that has evicted already, and whose nodes were taken, moves to others that will do."""
     cache, waiter = queue.cache, queue.filed[nomination.workload[0]].waiter
-    cache.rebook_plans()
+    cache.credits.rebook()
     if (request := _request_of(queue, waiter)) is None:
         return False
     view = WhatIf(cache)

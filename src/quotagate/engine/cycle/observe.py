@@ -52,7 +52,7 @@ class Observer:
                 self._file_changed(lineups_updated)
             cache.tree.settle()
             if cache.reservations.to_rebook:
-                cache.rebook_plans()
+                cache.credits.rebook()
             self._follow_books()
 
     def _file_changed(self, updates: dict[str, int]) -> None:

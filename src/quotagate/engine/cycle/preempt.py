@@ -79,7 +79,7 @@ class Preemptor:
         """One by one. Only a plan that still holds evicts, and only the victims that it needs."""
         due, self.due = self.due, {}
         for nomination in sorted(due, key=self._turn):
-            self._cache.rebook_plans()
+            self._cache.credits.rebook()
             if nomination in self._cache.reservations and not self._is_put_off(nomination):
                 yield from self._carry_out(nomination)
             yield None
@@ -144,7 +144,7 @@ class Preemptor:
     def _cancel(self, nominations: list[Nomination]) -> None:
         for nomination in nominations:
             self._queue.cancel(nomination)
-        self._cache.rebook_plans()
+        self._cache.credits.rebook()
 
     def _set_apart(self, waiter: Waiter, plan: Plan) -> None:
         """Gives the workload a waiter of its own, ahead of those that have no room held."""

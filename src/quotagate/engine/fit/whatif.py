@@ -110,7 +110,7 @@ class WhatIf(Overlay):
 
     def use_surplus(self, plan: Nomination) -> None:
         """As if its victims had gone."""
-        if plan.surplus is not None:
+        if plan.is_planned and plan.surplus is not None:
             self._post_room(plan.surplus, -1)
             self.gone.update(dict.fromkeys(plan.victims))
 
@@ -146,7 +146,7 @@ class WhatIf(Overlay):
         return usage
 
     def certain_usage_of(self, account: Account, *, after_plans: bool) -> int:
-        """With no room that a plan holds. `after_plans`: and without what plans take from it."""
+        """With no nominated pod. `after_plans`: and without what plans take from it."""
         usage = self.usage_of(account)
         if account.pledged or account.losing:
             views = [layer for layer in self.layers if isinstance(layer, WhatIf)]

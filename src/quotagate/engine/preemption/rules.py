@@ -262,7 +262,7 @@ class Judge:
         )
 
     def _usage(self, core: Core, level: Account) -> int:
-        """Pods that have long had no node make no running pod of their quota a borrower."""
+        """No running pod is a borrower because of pods that wait, or that find no node."""
         usage = self._view.certain_usage_of(level, after_plans=self._after_plans)
         return usage - self._view.overdue_of(level) if core.has_a_node else usage
 

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from quotagate.engine.cache.accounts import Account
 from quotagate.engine.cache.cluster import Cache
-from quotagate.engine.cache.pods import Member, PodRecord, State, Workload, charge_of
+from quotagate.engine.cache.pods import Member, PodRecord, State, Workload
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.cache.tree import Quota
-from quotagate.engine.cache.wins import Tier
 from quotagate.engine.fit.admission import fit
 from quotagate.engine.fit.growth import growth_has_stalled
 from quotagate.engine.fit.horizon import Horizons
@@ -22,6 +21,7 @@ from quotagate.engine.model.signature import Signature
 from quotagate.engine.model.wording import named_pod
 from quotagate.engine.queue.backoff import BackoffTable, GangTimedOut
 from quotagate.engine.queue.holds import Holds, merged
+from quotagate.engine.queue.starving_plans import unless_it_spoils_a_plan
 from quotagate.engine.queue.waiters import PodOrder, Waiter
 from quotagate.engine.queue.wakeups import Wakeups
 
@@ -182,8 +182,18 @@ class Queue:
             turns = self._member_turns.get(waiter.quota, {})
             member_turn = (max(parts, default=0), turns.get(member, 0))
         order = (not waiter.under_way, priority, member_turn, age, number)
-        if order != waiter.order:
-            self.wakeups.reorder(waiter, order)
+        if order == waiter.order:
+            return
+        hold = self.holds.of_quota.get(waiter.quota)
+        others = self.waiters[waiter.quota].values() if hold and hold is waiter.hold else [waiter]
+        behind = [
+            each for each in others if hold and each.buckets and hold.waiter.order < each.order
+        ]
+        self.wakeups.reorder(waiter, order)
+        for each in behind:
+            if hold and each.order < hold.waiter.order:
+                # Its quota's hold binds it no more.
+                self.wakeups.wake(each)
 
     def take_turn(self, waiter: Waiter) -> None:
         """It has had a start, so its quota and its member go to the back among their equals."""
@@ -233,7 +243,7 @@ class Queue:
             wait = self.backoff.entries[key].wait
             return Blocked(*verdict[:3], wait.reason, (Signal(key),), wait=wait)
         if isinstance(verdict, Assignment):
-            return self._unless_it_spoils_a_plan(waiter, verdict)
+            return unless_it_spoils_a_plan(waiter, verdict)
         if own and (behind := self._behind_hold(waiter, verdict)):
             return verdict._replace(thresholds=(behind,))
         signals += self._other_signals(waiter, is_barred=bool(is_barred))
@@ -313,30 +323,6 @@ class Queue:
         """A plan that came to nothing does not start the wait for a hold anew."""
         clock = record.clock
         return clock.entitled if clock and clock.planned is not None else self.cache.now
-
-    def _unless_it_spoils_a_plan(self, waiter: Waiter, fits: Assignment) -> Verdict:
-        if (plan := self._spoils_a_plan(waiter, fits)) is None:
-            return fits
-        holder = plan.workload[0].pod
-        text = ("what is left of its quota's share is held for ", named_pod(holder))
-        wait = Wait(Reason.ROOM_HELD, text, holder=holder)
-        return Blocked(*fits[:3], Reason.QUEUED, (Signal(plan),), wait=wait)
-
-    def _spoils_a_plan(self, waiter: Waiter, fits: Assignment) -> Nomination | None:
-        """A starving workload ahead of it, which would lose its right to evict if this started."""
-        cache, beyond = self.cache, fits.entitlement
-        if waiter.under_way or not beyond.beyond_min:
-            return None
-        for plan in cache.reservations.by_quota.get(waiter.quota, ()):
-            first = plan.workload[0]
-            is_starving = (
-                first.clock and first.clock.entitled + cache.policy.hold_after <= cache.now
-            )
-            if plan.is_imminent and is_starving and first.order < waiter.workload[0].order:
-                over = beyond.beyond_min if plan.tier <= Tier.SCARCE_MIN else beyond.beyond_share
-                if plan.tier < Tier.NONE and not over.keys().isdisjoint(charge_of(plan.workload)):
-                    return plan
-        return None
 
     def _behind_hold(self, waiter: Waiter, blocked: Blocked) -> BehindHold | None:
         """At its quota's max, it need not wake each time that the hold passes to the next."""

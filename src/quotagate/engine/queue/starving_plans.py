@@ -1,0 +1,34 @@
+"""A right to evict depends on the quota's usage, so later pods could keep taking it away."""
+
+from quotagate.engine.cache.pods import charge_of
+from quotagate.engine.cache.reservations import Nomination
+from quotagate.engine.cache.wins import Tier
+from quotagate.engine.fit.verdict import Assignment, Blocked, Signal, Verdict
+from quotagate.engine.model.decisions import Reason, Wait
+from quotagate.engine.model.wording import named_pod
+from quotagate.engine.queue.waiters import Waiter
+
+
+def unless_it_spoils_a_plan(waiter: Waiter, fits: Assignment) -> Verdict:
+    """It waits out the notice of a starving workload that is ahead of it in its quota."""
+    if waiter.under_way or not fits.entitlement.beyond_min:
+        return fits
+    for plan in fits.request.cache.reservations.by_quota.get(waiter.quota, ()):
+        if plan.is_imminent and _is_starving_ahead(plan, fits) and _loses_its_right(plan, fits):
+            holder = plan.workload[0].pod
+            text = ("what is left of its quota's share is held for ", named_pod(holder))
+            wait = Wait(Reason.ROOM_HELD, text, holder=holder)
+            return Blocked(*fits[:3], Reason.QUEUED, (Signal(plan),), wait=wait)
+    return fits
+
+
+def _is_starving_ahead(plan: Nomination, fits: Assignment) -> bool:
+    cache, first = fits.request.cache, plan.workload[0]
+    has_waited = first.clock and first.clock.entitled + cache.policy.hold_after <= cache.now
+    return bool(has_waited) and first.order < fits.request.first.order
+
+
+def _loses_its_right(plan: Nomination, fits: Assignment) -> bool:
+    beyond = fits.entitlement
+    over = beyond.beyond_min if plan.tier <= Tier.SCARCE_MIN else beyond.beyond_share
+    return plan.tier < Tier.NONE and not over.keys().isdisjoint(charge_of(plan.workload))
