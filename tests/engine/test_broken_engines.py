@@ -95,7 +95,11 @@ BROKEN = {
         "out of order",
         1,
     ),
-    "loans to the fullest quota first": ([(pending, "_fullness", fullest_first)], "out of turn", 16),
+    "loans to the fullest quota first": (
+        [(pending, "_fullness", fullest_first)],
+        "out of turn",
+        16,
+    ),
     "a share evicts within a share": (
         [(module, "rights_of", share_as_min) for module in (plans, finder)],
         "no right",
@@ -122,7 +126,7 @@ BROKEN = {
     "a drain evicts nobody": (
         [(Enforcer, "_may_stop", nothing), *ignoring(reclaim_deadline=None)],
         "outstays",
-        0,
+        2,
     ),
     "anti-affinity ignored": ([(nodes, "has_conflict", nothing)], "no node would take it", 0),
     "shared claims are free": ([(Claims, "_bearers", lambda *_: [])], "promise [13]", 0),

@@ -164,9 +164,12 @@ class Judge:
         self._held_room.check(world, plain, rows)
         self._waits.check(world, plain, rows, for_good=for_good)
         if for_good:
-            for pod in plain.admitted:
-                is_draining = any(terms.drain for terms in plain.terms_of(pod.quota))
-                assert not is_draining, f"{pod.name} outstays its quota's drain"
+            self.check_drains(plain)
+
+    def check_drains(self, plain):
+        for pod in plain.admitted:
+            is_draining = any(terms.drain for terms in plain.terms_of(pod.quota))
+            assert not is_draining, f"{pod.name} outstays its quota's drain"
 
 
 def _kind(pod):

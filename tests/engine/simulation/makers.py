@@ -37,6 +37,7 @@ POOL, POOL_NODE, POOLED = "lab", "np", ("c", "e")
 IN_POOL = (Requirement("pool", "In", (POOL,)),)
 FLAVORS = {m: Flavor(m, "gpu", (("model", m),), cost) for m, cost in (("old", 1), ("new", 2))}
 LONG_GRACE = 3000
+DRAIN = Terms(stop=Wait(Reason.DRAINING, "it is draining"), drain=True)
 
 
 class Workload(NamedTuple):
@@ -112,7 +113,7 @@ def random_terms(rng):
             Terms(members_by="user", member_max={"gpu": rng.choice([2, 4])}),
             Terms(max_run_time=rng.choice([900, 2000])),
             Terms(max_run_time=rng.choice([900, 2000])),
-            Terms(stop=Wait(Reason.DRAINING, "it is draining"), drain=True),
+            DRAIN,
             Terms(keep_budgets=True),
             Terms(reclaim_delay=rng.choice([0, 60]), min_run_time=rng.choice([0, 50])),
         ]

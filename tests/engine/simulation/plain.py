@@ -250,9 +250,11 @@ class Plain(Shares):
         return sorted(started - {None}) or [flavor.name for flavor in self.flavors]
 
     def trespasses(self, pod, on_pool_of):
-        """Whether it is on a node of that quota's pool, and of another tree."""
+        """Whether it is of another tree, and on a node of that quota's pool or may land there."""
         is_pooled = self.root_of(on_pool_of) != ROOT and self.root_of(pod.quota) == ROOT
         nodes = [self.nodes.get(node) for each, node in self.on_nodes if each.uid == pod.uid]
+        if not nodes:
+            nodes = [node for node in self.nodes.values() if scheduler.selects(pod, node)]
         return is_pooled and any(node and "pool" in node.labels for node in nodes)
 
     # Nodes
@@ -294,7 +296,9 @@ class Plain(Shares):
         sure = [
             (p, n) for p, n in placed if p.node and not (self.is_leaving(p) or p in self.planned)
         ]
-        for pod, node in zip(unit, map(self.nodes.get, seating), strict=True):
+        seats = zip(unit, map(self.nodes.get, seating), strict=True)
+        # The scheduler tries again, so pods that need partners can come after them.
+        for pod, node in sorted(seats, key=lambda seat: _needs_another(seat[0])):
             if scheduler.is_repelled(pod, node, placed):
                 return False
             if not all(scheduler.has_its_partners(pod, node, each) for each in (placed, sure)):
@@ -343,3 +347,8 @@ class Plain(Shares):
         takes_turns = any(terms.members_by for terms in self.terms_of(pod.quota))
         age = 0 if takes_turns else other.created
         return other.quota == pod.quota and (-other.priority, age) <= (-pod.priority, pod.created)
+
+
+def _needs_another(pod):
+    terms = pod.placement.peers.affinity if pod.placement.peers else ()
+    return not all(term.has(pod.namespace, pod.labels) for term in terms)

@@ -41,6 +41,10 @@ def simulate(seed, *, as_shipped=False):
             users.cancel(world, name)
     world.calm(2 * HOUR)
     starvation.check(world)
+    if world.has_policies:
+        users.drain_a_team(world)
+        world.calm(2 * HOUR)
+        judge.check_drains(world.plain())
     for name in list(world.workloads):
         users.cancel(world, name)
     world.calm(2 * HOUR)

@@ -89,6 +89,13 @@ def _free_gpus(world):
     return max(there - sum(pod.requests["gpu"] for pod in pods), 0)
 
 
+def drain_a_team(world):
+    """One that has pods running, if there is any."""
+    running = {pod.quota for pod in world.truth["pod"].values() if pod.stage is Stage.RUNNING}
+    for name in sorted(running & world.truth["quota"].keys())[:1]:
+        world.write("terms", name, makers.DRAIN)
+
+
 def run_a_chore(world):
     """A pod that asks for nothing that anybody lacks comes and goes."""
     name, quota = f"chore{next(world.numbers)}", world.rng.choice(world.teams)

@@ -114,6 +114,9 @@ class Waits:
         if any(_is_awaited(plain, pod) for pod in found):
             self._seen["excused: a workload that has evicted needs the victim near it"] += 1
             return
+        if _partner_ends_first(plain, unit[0], found):
+            self._seen["excused: a run-time limit stops its partner first"] += 1
+            return
         if self._judge.has_lost(unit[0]):
             # Once it has won room and lost it, it is owed no other winner's room.
             spared = taken | self._judge.winners
@@ -127,6 +130,19 @@ def _is_awaited(plain, pod):
     peers = (each.placement.peers for each, _ in plain.decided.held)
     terms = (term for each in peers if each for term in each.affinity)
     return any(term.has(pod.namespace, pod.labels) for term in terms)
+
+
+def _partner_ends_first(plain, pod, victims):
+    """Before the victims have had their notice and their grace period."""
+    terms = pod.placement.peers.affinity if pod.placement.peers else ()
+    takes = plain.setting(pod.quota, "reclaim_delay") + max((v.grace for v in victims), default=0)
+    for partner in plain.admitted:
+        if partner.node and any(term.has(partner.namespace, partner.labels) for term in terms):
+            of_policies = (each.max_run_time for each in plain.terms_of(partner.quota))
+            limit = min(filter(None, (partner.max_run_time, *of_policies)), default=None)
+            if limit and partner.since + limit <= plain.now + takes:
+                return True
+    return False
 
 
 def _follows_others(plain, pod):

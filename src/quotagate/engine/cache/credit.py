@@ -53,16 +53,15 @@ class Freed:
         on_nodes = (n for free in self.nodes.values() for name, n in free.items() if name != "pods")
         return any(self.charge.values()) or any(on_nodes)
 
-    def draw(self, workload: Workload) -> Credit:
+    def draw(self, workload: Workload, booked: Credit | None) -> Credit:
+        """`booked` is the credit that the books have for it now."""
         # Pods that are released are charged already, and lack only nodes.
         asked = charge_of(record for record in workload if record.state is State.HELD)
-        pledged, needed = summed_upward(asked), _beyond_kept(asked)
+        pledged, needed = summed_upward(asked), _beyond_kept(asked, booked)
         losing, self._losing = self._losing, {}
         charge: ByAccount = {}
         for victim_account, shared in self._nearest_first(needed):
-            amount = min(
-                self._passed_up(victim_account, shared), *(needed[a] for a in shared.levels)
-            )
+            amount = min(self._passed_up(victim_account, shared), needed[shared])
             if amount <= 0:
                 continue
             self.charge[victim_account] -= amount
@@ -107,12 +106,13 @@ class Freed:
         return taken
 
 
-def _beyond_kept(held: ByAccount) -> ByAccount:
+def _beyond_kept(held: ByAccount, booked: Credit | None) -> ByAccount:
     """What it adds at each level. Room that a quota keeps is counted above it in any case."""
     added: ByAccount = {}
+    credited = summed_upward(booked.charge) if booked else {}
     for account, amount in held.items():
         for level in account.levels:
             added[level] = added.get(level, 0) + amount
             if level.kept:
-                amount = min(amount, max(level.later - level.kept, 0))
+                amount = min(amount, max(level.later + credited.get(level, 0) - level.kept, 0))
     return added

@@ -50,7 +50,7 @@ class CreditBooks:
     def _draw(self, nomination: Nomination) -> None:
         plan = nomination.plan
         assert plan.surplus is not None
-        credit = plan.surplus.draw(nomination.workload)
+        credit = plan.surplus.draw(nomination.workload, nomination.credit)
         if credit != nomination.credit:
             self._take_back(nomination)
             nomination.credit = credit

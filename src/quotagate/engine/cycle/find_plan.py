@@ -123,6 +123,8 @@ class PlanSearch:
         return plan and (plan, due_of(plan, since))
 
     def _propose(self, plan: Plan, due: Due) -> Proposal | None:
+        if plan.victims and not plan.keeps_its_partners(self._queue.horizons, due.gone_at):
+            return None
         cancels = [] if plan.joins else in_the_way(plan, self._queue.horizons)
         return None if cancels is None else Proposal(plan._replace(timing=due.timing), due, cancels)
 

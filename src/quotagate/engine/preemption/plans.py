@@ -8,6 +8,7 @@ from quotagate.engine.cache.pods import PodRecord, Workload
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.fit.admission import fits_later
+from quotagate.engine.fit.horizon import Horizons
 from quotagate.engine.fit.nodes import EVERYWHERE, Places, place
 from quotagate.engine.fit.quota import entitlement_of
 from quotagate.engine.fit.request import Request, requests_of
@@ -61,6 +62,17 @@ class Plan(NamedTuple):
 
     def fits(self, view: WhatIf) -> bool:
         return _fits_without(self.request, self.places, self.pods_to_evict, view)
+
+    def keeps_its_partners(self, horizons: Horizons, until: float) -> bool:
+        """A run-time limit may stop the pods that it must be near before its victims have gone."""
+        request, victims = self.request, set(self.pods_to_evict)
+        rules = (record.pod.placement.peers for record in request.workload)
+        if not any(peers and peers.affinity for peers in rules):
+            return True
+        ending = request.cache.limited.between(-math.inf, until)
+        view = horizons.view(self.timing.horizon, outranked(request, self.tier_before))
+        view.remove(Load(record for _, _, record in ending if record not in victims))
+        return self.fits(view)
 
 
 class Confirmation(NamedTuple):

@@ -5,7 +5,7 @@ It becomes a victim too if the rules allow that. Otherwise the search keeps off 
 
 from collections.abc import Iterator
 
-from quotagate.engine.cache.nodes import NodeInfo, fits, footprint
+from quotagate.engine.cache.nodes import NodeInfo, NodeSet, fits, footprint
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import Load, WhatIf
@@ -39,7 +39,7 @@ def _rivals(request: Request, chosen: VictimSet, backoff: BackoffTable) -> Itera
     if not (view.placed and cache.unplaced):
         return
     waiting = [
-        (record, footprint(record.pod.requests), cache.allowed_nodes(record))
+        (record, footprint(record.pod.requests), _nodes_open_to(record, view))
         for record in cache.unplaced
         if _seeks_a_node(record, view, backoff)
         if record not in request.amounts and record not in chosen.victim_of
@@ -60,6 +60,13 @@ def _free_to_the_scheduler(view: WhatIf, info: NodeInfo) -> Amounts:
 
 
 def _seeks_a_node(record: PodRecord, view: WhatIf, backoff: BackoffTable) -> bool:
-    if record.slot and record not in view.gone:
+    """One that waits for room on one node takes any other that comes free first."""
+    if record.slot and record.slot.now and record not in view.gone:
         return False
     return not (record.is_terminating or record.pod.blocked_elsewhere or record in backoff.entries)
+
+
+def _nodes_open_to(record: PodRecord, view: WhatIf) -> NodeSet:
+    """But for the one where the view counts it already."""
+    counted_on = record.slot.node if record.slot and record not in view.gone else None
+    return view.cache.allowed_nodes(record) & ~view.cache.nodes.named([counted_on])

@@ -98,6 +98,9 @@ class Holds:
         return hold.binds is Binds.OWN_QUEUE and next(iter(self.in_line(hold.line)), None) is hold
 
     def bind_borrowers(self, hold: Hold) -> None:
+        if hold.binds is Binds.OWN_QUEUE:
+            # Its own queue sleeps on figures that would now count it twice.
+            self._cache.signal(hold)
         hold.binds, self.against_borrowers[hold] = Binds.BORROWERS, None
         if hold.starts_by is not None:
             self._cache.signal(self)
