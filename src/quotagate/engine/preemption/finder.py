@@ -138,7 +138,7 @@ class Finder:
             return Outcome(None)
         key = (first.signature, first.gang_key, request.flavors, rights, timing, confirmer.tier)
         view, seen = confirmer.view(request, timing.horizon), self._seen
-        surveys = seen.surveys
+        surveys: SharedSurveys | None = seen.surveys
         while True:
             is_fresh = key not in seen.findings
             if is_fresh:
@@ -158,10 +158,10 @@ class Finder:
             if rival and within & (nodes := self._cache.allowed_nodes(rival)):
                 within &= ~nodes
                 confirmer.obstacles.rival = rival
-            elif is_fresh and findings.is_fresh:
+            elif is_fresh and (surveys is None or findings.is_fresh):
                 return Outcome(None, later)
             elif is_fresh:
-                surveys = {}
+                surveys = None
 
     def _still(self, plan: Plan, version: int) -> Plan | None:
         """A plan that was made at that version of the books, as it stands now."""

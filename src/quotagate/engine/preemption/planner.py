@@ -43,7 +43,7 @@ class Findings:
     ) -> None:
         self.candidates = candidates
         self.prospects = prospects
-        self.shared = {} if shared is None else shared
+        self.shared = shared
         self.rankings: dict[Hashable, Ranking] = {}
         # The candidates of whole quotas, by the resources that were lacking.
         self.pools: dict[frozenset[str], list[Candidate]] = {}
@@ -51,6 +51,10 @@ class Findings:
     @property
     def is_fresh(self) -> bool:
         return all(ranking.is_fresh for ranking in self.rankings.values())
+
+    def start_afresh(self) -> None:
+        """Its candidates are no longer those of other searches."""
+        self.rankings, self.pools, self.shared = {}, {}, None
 
 
 class Planner:
@@ -136,7 +140,7 @@ class Planner:
             if draft or not chosen.victims:
                 break
             self._candidates.pass_over(chosen.victim_of)
-            self._findings.rankings, self._findings.pools = {}, {}
+            self._findings.start_afresh()
         self._candidates.pass_over(None)
         return draft
 

@@ -38,11 +38,16 @@ class Ranking:
         self.is_fresh = True
 
     def make(
-        self, request: Request, among: NodeSet, infos: Iterable[NodeInfo], shared: SharedSurveys
+        self,
+        request: Request,
+        among: NodeSet,
+        infos: Iterable[NodeInfo],
+        shared: SharedSurveys | None,
     ) -> Pausable[None]:
         """`infos` are those among the nodes that it could clear at all."""
         cache, view, candidates = request.cache, self._view, self._candidates
-        if among.bit_count() <= _FEW_NODES or not _looks_like_others(request, view):
+        is_few = among.bit_count() <= _FEW_NODES
+        if shared is None or is_few or not _looks_like_others(request, view):
             self._heap = yield from survey(view, candidates, _each(infos), self._need)
             return
         branch = _branch_of(request.quota)
