@@ -32,7 +32,8 @@ def check(world):
             return
     plain = world.plain()
     # A hold binds its own queue, and other quotas only where they borrow.
-    is_bound = stream == quota or not plain.runtime[stream, "gpu"]
+    flavor_mins = (plain.floor(stream, r) for r in plain.resources if r not in makers.RESOURCES)
+    is_bound = stream == quota or not (plain.runtime[stream, "gpu"] or any(flavor_mins))
     passers = [pod for pod in plain.admitted if pod.labels["app"].startswith("small")]
     for waiting in world.pods_of("large"):
         if any(p.node is None and not p.name.startswith(("small", "large")) for p in plain.pods):

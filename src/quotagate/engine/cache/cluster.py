@@ -398,6 +398,9 @@ class Cache:
     def _next_change(self, record: PodRecord) -> float | None:
         """When its state or its charge changes with no new fact."""
         state, grace_ends, times = record.state, record.pod.grace_ends, []
+        if record in self.assumed and record.promised and record.promised[1] <= self.now:
+            # Only its timer takes it off the books.
+            return self.now
         if state in UNPLACED:
             times.append((record.admitted_at or 0) + self.policy.unschedulable_timeout)
         if state in ADMITTED and grace_ends is not None:
