@@ -1,5 +1,7 @@
 """A plan owns its victims. What they free beyond its need is for those that join it."""
 
+import pytest
+
 from quotagate.engine.model.decisions import Reason, ReservationState
 from tests.engine.strict import StrictPlay, borrowed
 
@@ -66,3 +68,24 @@ def test_a_plan_survives_an_edit_to_the_tree():
     play.quota("a", 8, parent="department")
     assert len(play.wait(20).evicted) == 1
     assert play.wait(30).running("a") == ["a"]
+
+
+@pytest.mark.parametrize("lower", [[8], [2, 2, 2, 2]])
+@pytest.mark.parametrize("most", [8, 16])
+@pytest.mark.parametrize("preemptible", [True, False])
+def test_a_higher_priority_takes_over_its_own_quotas_plan(lower, most, preemptible):
+    play = borrowed(1, owner_min=8)
+    play.quota("a", 8, most)
+    for number, size in enumerate(lower):
+        play.add(f"low{number}", "a", size, preemptible=preemptible)
+    play.wait(5).add("urgent", "a", 8, priority=1000)
+    assert play.settle().why("urgent").reason is Reason.RECLAIM_PLANNED
+    assert play.wait(60).running("") == ["urgent"]
+    assert play.wait(600).evicted == ["b0"]
+
+
+def test_one_that_has_joined_names_the_budget_that_it_waits_for():
+    play = borrowed(1, owner_min=8, pod=lambda _: {"labels": {"app": "web"}})
+    play.budget("web", app="web")
+    play.add_many("a", 2, "a")
+    assert play.settle().why("a1").budgets == play.why("a0").budgets != ()

@@ -53,12 +53,12 @@ def test_four_times_the_cluster_is_not_sixteen_times_the_looks_at_nodes(monkeypa
 
 def test_a_gang_that_finds_victims_for_only_some_of_its_pods_gives_up():
     play = StrictPlay()
-    for team, least in (("borrower", 78), ("owner", 4)):
+    for team, least in (("borrower", 0), ("steady", 78), ("owner", 4)):
         play.quota(team, least)
     play.node("spare", 1)
     play.node("other spare", 1)
     for number in range(40):
         play.node(f"n{number}", 2)
-        play.add(f"b{number}", "borrower", 2, on=f"n{number}")
+        play.add(f"b{number}", "steady" if number else "borrower", 2, on=f"n{number}")
     play.gang("g", 2, "owner", 2)
     assert not play.wait(60).evicted

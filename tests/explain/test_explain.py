@@ -207,3 +207,10 @@ def test_a_disruption_budget_that_is_not_the_obstacle_is_not_blamed():
     given = [*ORG, disruption_budget("never", maxUnavailable=0)]
     assert explain(given, "a/p")["cause"] is None
     assert changes(given)[0] == "raise quota org's max of cpu from 4 to 5"
+
+
+def test_it_does_not_say_that_there_is_room_where_another_pods_victim_will_leave_some():
+    full = [node("n", 20), quota("a", 4, 4), pod("low", "a", 4, node="n")]
+    waiting = [pod(name, "a", 2, priority=1000) for name in ("first", "second")]
+    notes = explain([*full, *waiting], "a/second")["notes"]
+    assert notes == ["No change is needed: pods that are to go anyway will leave it room."]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.decisions import Cause, Reason
+from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, Cause, Reason
 from quotagate.engine.model.objects import DEFAULT_QUOTA, RESERVED_QUOTAS, Pod
 from quotagate.explain import record, room
 from quotagate.explain.answer import Explanation, Happening, PlannedEviction, Reclaim
@@ -260,6 +260,8 @@ def _from_the_engine(
             answer.changes += find_remedies(scene, pod, limits, baseline, answer.notes.append)
     elif answer.reclaim:
         answer.notes.append("No change is needed: it starts once the room is taken back.")
+    elif wait and wait.reason in FOR_LACK_OF_ROOM:
+        answer.notes.append("No change is needed: pods that are to go anyway will leave it room.")
     else:
         answer.notes.append(
             "No change is needed: there is room. If it still waits, check that serve runs."

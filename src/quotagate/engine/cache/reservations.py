@@ -74,8 +74,6 @@ class Nomination(Reservation):
         self.due = ready_at
         self.waits_for = Reason.RECLAIM_PLANNED
         self.is_patient = False
-        # It waits for nothing but its victims' notice.
-        self.is_imminent = False
         # If the deadline is to overrule its victims' disruption budgets: those, as they were.
         self.budgets: dict[BudgetKey, DisruptionBudget] = {}
         # A plan's victims may free more than it needs. Other workloads join it to have that.

@@ -26,6 +26,7 @@ from quotagate.engine.fit.verdict import Assignment, Blocked, Signal, Threshold,
 from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, Action, Release
 from quotagate.engine.model.objects import Stage
 from quotagate.engine.preemption.finder import worthwhile
+from quotagate.engine.preemption.giving_way import ahead_of_lower_priorities
 from quotagate.engine.preemption.rules import tier_of
 from quotagate.engine.preemption.search import Steps
 from quotagate.engine.queue.pending import Queue
@@ -217,6 +218,7 @@ class Cycle:
             options = [b for b in (verdict, *verdict.others) if b.reason in FOR_LACK_OF_ROOM]
         if options and queue.rejection_of(waiter):
             return []
+        options = [ahead_of_lower_priorities(each) for each in options]
         return [each for each in options if worthwhile(each.request, each.view, each.entitlement)]
 
     def _must_wait_its_turn(self, waiter: Waiter, fits: Assignment, now: Precedence) -> bool:

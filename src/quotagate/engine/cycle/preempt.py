@@ -175,9 +175,6 @@ class Preemptor:
         nomination.number = nomination.number if number is None else number
         nomination.due, nomination.waits_for = due.at, due.waits_for
         nomination.is_patient, nomination.joined = due.is_patient, plan.joins
-        nomination.is_imminent = bool(plan.victims) and (
-            nomination.is_planned and due.at <= cache.now + reclaim_delay(request)
-        )
         if plan.overrules_budgets:
             nomination.budgets = cache.budgets.of_pods(nomination.victims)
         self._plan_of[nomination] = plan

@@ -5,8 +5,26 @@ from bisect import bisect_left
 
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.fit.horizon import Horizons
+from quotagate.engine.fit.quota import entitlement_of
+from quotagate.engine.fit.verdict import Verdict
 from quotagate.engine.preemption.plans import Plan
-from quotagate.engine.preemption.rules import outranked
+from quotagate.engine.preemption.rules import outranked, tier_of
+
+
+def ahead_of_lower_priorities(verdict: Verdict) -> Verdict:
+    """With the rights that it has once it has passed those plans in its own quota."""
+    request = verdict.request
+    own = request.cache.reservations.by_quota.get(request.quota, ())
+    passed = [each for each in own if each.is_planned and each.priority < request.priority]
+    while passed and not request.first.calls_in_loans:
+        (view := verdict.view.under()).lift(*passed)
+        entitlement = entitlement_of(request, view)
+        tier = tier_of(request, entitlement)
+        if all(each.tier >= tier for each in passed):
+            return verdict._replace(view=view, entitlement=entitlement)
+        # A better tier comes first whatever its priority, or plans could cancel in a circle.
+        passed = [each for each in passed if each.tier >= tier]
+    return verdict
 
 
 def in_the_way(plan: Plan, horizons: Horizons) -> list[Nomination] | None:

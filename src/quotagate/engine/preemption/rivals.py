@@ -20,7 +20,8 @@ def stop_rivals(request: Request, chosen: VictimSet, backoff: BackoffTable) -> P
     for rival in list(_rivals(request, chosen, backoff)):
         for whole in (False, True):
             if victim := chosen.take_anew((rival,), whole=whole):
-                if chosen.is_permitted():
+                # What goes with it may include a pod that the preemptor must be near.
+                if chosen.is_permitted() and chosen.suffices():
                     taken.append(victim)
                     break
                 chosen.drop(victim)

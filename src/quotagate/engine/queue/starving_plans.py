@@ -10,11 +10,11 @@ from quotagate.engine.queue.waiters import Waiter
 
 
 def unless_it_spoils_a_plan(waiter: Waiter, fits: Assignment) -> Verdict:
-    """It waits out the notice of a starving workload that is ahead of it in its quota."""
+    """It waits out the plan of a starving workload that is ahead of it in its quota."""
     if waiter.under_way or not fits.entitlement.beyond_min:
         return fits
     for plan in fits.request.cache.reservations.by_quota.get(waiter.quota, ()):
-        if plan.is_imminent and _is_starving_ahead(plan, fits) and _loses_its_right(plan, fits):
+        if plan.is_planned and _is_starving_ahead(plan, fits) and _loses_its_right(plan, fits):
             holder = plan.workload[0].pod
             text = ("what is left of its quota's share is held for ", named_pod(holder))
             wait = Wait(Reason.ROOM_HELD, text, holder=holder)

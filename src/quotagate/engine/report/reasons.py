@@ -138,7 +138,7 @@ def _nominated(queue: Queue, nomination: Nomination) -> Wait:
         leaving = PodList(victims) if victims else "pods that are leaving anyway"
         draining = (f"{held}; waiting for ", leaving, " to stop")
         return Wait(Reason.RECLAIMING, draining, victims=victims, reservation=state)
-    due, budgets = nomination.due, _overruled(nomination)
+    due, budgets = nomination.due, _overruled(nomination.plan)
     text = (
         f"{held}; ",
         PodList(victims),

@@ -26,7 +26,6 @@ NODE_ID = "quotagate.io/node"
 
 _KARPENTER = "/apis/karpenter.sh"
 _LABELS_AT_ONCE = 16
-_ASK_EVERY_SECONDS = 5
 
 
 def node_id(name: str) -> str:
@@ -69,7 +68,7 @@ class Exclusions:
         self._labelled: dict[str, Node] = {}
         self._has_warned = False
         self._asking = asyncio.Lock()
-        self._karpenter_runs, self._ask_again_at = False, 0.0
+        self._karpenter_runs, self._asked_at = False, 0.0
 
     async def of(self, release: Release, nodes: Sequence[Node], pool: Selector) -> Selector:
         """Raises KubeError."""
@@ -80,11 +79,13 @@ class Exclusions:
         return by_hostname(excluded, nodes)
 
     async def _has_karpenter(self) -> bool:
-        """In a full cluster nearly every release has nodes to avoid, so the answer is kept."""
+        """In a full cluster nearly every release has nodes to avoid, so they share a request."""
+        wanted_at = time.monotonic()
         async with self._asking:
-            if time.monotonic() >= self._ask_again_at:
+            if self._asked_at <= wanted_at:
+                asked_at = time.monotonic()
                 self._karpenter_runs = await self._ask_for_karpenter()
-                self._ask_again_at = time.monotonic() + _ASK_EVERY_SECONDS
+                self._asked_at = asked_at
         return self._karpenter_runs
 
     async def _ask_for_karpenter(self) -> bool:
