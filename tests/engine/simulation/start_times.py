@@ -1,6 +1,6 @@
 """No promised start time is missed while its assumptions hold."""
 
-from quotagate.engine.model.decisions import Binds, Reason, ReservationState
+from quotagate.engine.model.decisions import Binds, Cause, Reason, ReservationState
 from quotagate.engine.model.objects import Stage
 from tests.engine.simulation.held import gathering, holds_against
 from tests.engine.simulation.makers import RESOURCES
@@ -67,4 +67,13 @@ def _is_overtaken(world, rows, pod, is_local):
         or (is_local and wait.reason is not Reason.AT_MAX)
         or wait.reason is Reason.GANG_INCOMPLETE
         or holds_against(plain, rows, [pod])[0]
+        or _has_lost_its_partners(world, pod)
     )
+
+
+def _has_lost_its_partners(world, pod):
+    """Their owner has ended them. A run-time limit is something that the engine can foresee."""
+    known = [p for p in world.truth["pod"].values() if p.node and p.grace_ends is None]
+    known += [e.pod for e in world.judge.evictions if e.cause is Cause.RUN_TIME_LIMIT]
+    terms = pod.placement.peers.affinity if pod.placement.peers else ()
+    return any(not any(term.has(p.namespace, p.labels) for p in (pod, *known)) for term in terms)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
-from quotagate.engine.cache.pods import Clock, PodRecord
+from quotagate.engine.cache.pods import Clock, PodRecord, State
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cycle import expiry
 from quotagate.engine.cycle.deadline import reclaim_delay
@@ -85,7 +85,7 @@ class Preemptor:
             yield None
 
     def notice(self, record: PodRecord) -> Notice | None:
-        plan = record.victim_of
+        plan = record.victim_of if record.state <= State.BOUND else None
         return notice_of(record, self._plan_of[plan], plan.due) if plan else None
 
     def _turn(self, nomination: Nomination) -> tuple[float, bool, int]:

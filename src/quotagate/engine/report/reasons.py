@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from quotagate.engine.cache.accounts import Account, summed_upward
 from quotagate.engine.cache.nodes import fits
-from quotagate.engine.cache.pods import PodRecord, Workload, charge_of
+from quotagate.engine.cache.pods import PodRecord, State, Workload, charge_of
 from quotagate.engine.cache.reservations import Nomination, Reservation
 from quotagate.engine.cache.shares import floor, runtime, tie_under
 from quotagate.engine.fit.nodes import place
@@ -126,7 +126,8 @@ def _not_queued(queue: Queue, record: PodRecord) -> Wait:
 
 def _nominated(queue: Queue, nomination: Nomination) -> Wait:
     has = queue.cache.ledger.has
-    victims = tuple(r.pod for r in nomination.plan.victims if has(r) and not r.placeholder)
+    left = (r for r in nomination.plan.victims if has(r) and r.state <= State.BOUND)
+    victims = tuple(record.pod for record in left if not record.placeholder)
     nodes = some_of(sorted(set(filter(None, nomination.nodes.values()))))
     asked = _listed(record.amounts for record in nomination.workload)
     held = f"{asked} is held for it" + (f" on {nodes}" if nodes else "")
