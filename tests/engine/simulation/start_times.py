@@ -15,8 +15,8 @@ class StartTimes:
         # By UID: the pod, its time, and whether that assumes that the cluster has room.
         self._promised = {}
         self._done = set()
-        # By UID: the workloads that had a hold before it.
-        self._older = {}
+        # By UID: the pods that had a hold before it, and the pods that it must be near.
+        self._older, self._partners = {}, {}
 
     def saw_rest(self, world):
         if not (world.has_policies and world.is_calm and world.now < world.watched_from):
@@ -29,13 +29,22 @@ class StartTimes:
                 self._done.add(pod.uid)
                 self._promised[pod.uid] = (pod, row.starts_by, row.binds is Binds.OWN_QUEUE)
                 older = gathering(rows)[: gathering(rows).index(row)]
-                self._older[pod.uid] = {each.pods[0].pod.labels["app"] for each in older}
+                self._older[pod.uid] = [each.pods[0].pod for each in older]
+                self._partners[pod.uid] = _partners(world, pod)
         for uid, (pod, starts_by, is_local) in list(self._promised.items()):
             is_waiting = uid in world.truth["pod"] and world.truth["pod"][uid].stage is Stage.GATED
             if not is_waiting or _is_overtaken(world, rows, pod, is_local):
                 del self._promised[uid]
+            elif self._has_lost_a_partner(world, pod):
+                self.seen["excused: a start time rested on a partner that was ended"] += 1
+                del self._promised[uid]
             else:
                 assert world.now < starts_by, f"{pod.name} missed its start"
+
+    def _has_lost_a_partner(self, world, pod):
+        """Not to a run-time limit, which the engine can foresee."""
+        limited = {e.pod.uid for e in world.judge.evictions if e.cause is Cause.RUN_TIME_LIMIT}
+        return self._partners[pod.uid] - _partners(world, pod) - limited
 
     def saw_start(self, plain, started):
         """A start time assumes that nothing with a better right takes the room."""
@@ -50,7 +59,11 @@ class StartTimes:
                 is_better = is_better or all(
                     plain.used[started.quota, r] <= plain.share(started.quota, r) for r in asks
                 )
-            was_first = started.labels["app"] in self._winners | self._older[uid]
+            was_first = started.labels["app"] in self._winners or any(
+                started.labels["app"] == older.labels["app"]
+                or (started.quota == older.quota and plain.is_ahead(started, older))
+                for older in self._older[uid]
+            )
             if is_better or is_under_way or was_first:
                 del self._promised[uid]
 
@@ -67,13 +80,10 @@ def _is_overtaken(world, rows, pod, is_local):
         or (is_local and wait.reason is not Reason.AT_MAX)
         or wait.reason is Reason.GANG_INCOMPLETE
         or holds_against(plain, rows, [pod])[0]
-        or _has_lost_its_partners(world, pod)
     )
 
 
-def _has_lost_its_partners(world, pod):
-    """Their owner has ended them. A run-time limit is something that the engine can foresee."""
-    known = [p for p in world.truth["pod"].values() if p.node and p.grace_ends is None]
-    known += [e.pod for e in world.judge.evictions if e.cause is Cause.RUN_TIME_LIMIT]
+def _partners(world, pod):
     terms = pod.placement.peers.affinity if pod.placement.peers else ()
-    return any(not any(term.has(p.namespace, p.labels) for p in (pod, *known)) for term in terms)
+    running = (p for p in world.truth["pod"].values() if p.node and p.grace_ends is None)
+    return {p.uid for p in running if any(term.has(p.namespace, p.labels) for term in terms)}

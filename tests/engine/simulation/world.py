@@ -223,7 +223,7 @@ class World:
             self.engine.eviction_refused(pod.uid, "429", self.now)
         elif action.cause is Cause.RUN_TIME_LIMIT:
             self.workloads.pop(pod.labels["app"], None)
-            self.delete(pod)
+            self.delete(pod, action.grace)
         else:
             self.delete(pod, action.grace)
             # Suspending the owner deletes its waiting pods too.

@@ -91,6 +91,11 @@ class Claims:
                 return
             yield record
 
+    def would_pass_on(self, bearer: PodRecord) -> bool:
+        """Another pod holds a claim that it pays for, so its going does not free that."""
+        keys = (sharing(bearer, claim) for claim in bearer.borne)
+        return any(other is not bearer for key in keys for other in self.holders(key))
+
     def next_users(self, bearer: PodRecord) -> list[PodRecord]:
         """The nominated pods that would take its claims over, so that its going frees none."""
         return [

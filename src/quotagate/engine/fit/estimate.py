@@ -32,8 +32,8 @@ def earliest_room(request: Request, held: WhatIf) -> tuple[float, Places] | None
         if (end := next(ends, None)) is None:
             return None
         ends_at, _, record = end
-        if ends_at < cache.now or record.victim_of:
-            # Its eviction was refused, or its room goes to a plan.
+        if ends_at < cache.now or record.victim_of or cache.claims.would_pass_on(record):
+            # Its eviction was refused, or its room goes to a plan or to its claim's other users.
             continue
         time = max(time, ends_at + record.pod.grace)
         view.remove(load := Load([record]))
