@@ -85,5 +85,7 @@ def _is_overtaken(world, rows, pod, is_local):
 
 def _partners(world, pod):
     terms = pod.placement.peers.affinity if pod.placement.peers else ()
-    running = (p for p in world.truth["pod"].values() if p.node and p.grace_ends is None)
+    running = (
+        p for p in world.truth["pod"].values() if p.stage is Stage.RUNNING and not p.grace_ends
+    )
     return {p.uid for p in running if any(term.has(p.namespace, p.labels) for term in terms)}

@@ -266,7 +266,9 @@ class Queue:
     def doubtful_room(self, assignment: Assignment) -> WhatIf | None:
         """Held room must not be swapped for room that comes free too late."""
         now, table = self.cache.now, self.cache.reservations
-        first = now if table.placeholders else table.nominations.first
+        # A leader meets the test that its workers will.
+        has_pods_to_come = table.placeholders or any(r.placeholder for r in assignment.nodes)
+        first = now if has_pods_to_come else table.nominations.first
         if first is None:
             return None
         return self.horizons.at(max(first, now) + LATENESS, own=assignment.request.first.nomination)
