@@ -9,7 +9,7 @@ from tests.engine.simulation.run import simulate
 from tests.engine.simulation.scenes import circle
 
 # With the seeds that have found a fault.
-ON_RANDOM_SETTINGS = [*range(25), 35, 451, 570, 1110, 4099, 4199, 5523, 6146, 6779]
+ON_RANDOM_SETTINGS = [*range(25), 35, 451, 570, 1110, 4099, 4199, 5523, 6146, 6777, 6779]
 AS_SHIPPED = [
     *range(25),
     41,

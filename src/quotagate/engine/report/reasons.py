@@ -185,15 +185,15 @@ def _blocked(queue: Queue, waiter: Waiter, blocked: Blocked) -> Wait:
             return _wait(reason, limits, f"the member is {member!r}")
         case Reason.AT_MAX:
             return _at_own_max(blocked, obstacle)
-    by_peers = reason is Reason.NO_NODE and request.minds_peers and not obstacle
+    if obstacle is not None:
+        return obstacle._replace(text=_with_limits(limits, obstacle.text), limits=limits)
+    by_peers = reason is Reason.NO_NODE and request.minds_peers
     if by_peers and (rules := kept_off(request, blocked.view)):
         return Wait(reason, clauses([rules, _why_nobody_is_evicted(queue, waiter, blocked)]))
     if holder := _holder(queue, waiter, blocked):
         name = named_placeholder(holder.pod) if holder.placeholder else named_pod(holder.pod)
         wait = _wait(Reason.ROOM_HELD, limits, ("the room that is free is held for ", name))
         return wait._replace(holder=holder.pod)
-    if obstacle is not None:
-        return obstacle._replace(text=_with_limits(limits, obstacle.text), limits=limits)
     if blocked.entitlement.beyond_share and reason is not Reason.NO_NODE:
         return _over_share(blocked)
     note = _why_nobody_is_evicted(queue, waiter, blocked)
