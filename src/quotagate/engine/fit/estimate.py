@@ -1,8 +1,9 @@
 """When a workload's room will be free at the latest, going by the running pods' limits."""
 
 import heapq
+import math
 
-from quotagate.engine.fit.nodes import Places, place
+from quotagate.engine.fit.nodes import Places, all_fit, place
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import Load, WhatIf
 
@@ -27,7 +28,7 @@ def earliest_room(request: Request, held: WhatIf) -> tuple[float, Places] | None
     while True:
         if look_at_nodes and not view.lacking(asked):
             if (places := place(request, view, at_once=False)) is not None:
-                return time, places
+                return (time, places) if _keeps_its_partners(request, view, places, time) else None
             look_at_nodes = False
         if (end := next(ends, None)) is None:
             return None
@@ -42,3 +43,12 @@ def earliest_room(request: Request, held: WhatIf) -> tuple[float, Places] | None
             for pod_set in request.on_nodes
             for info in cache.nodes.each(cache.nodes.named(load.nodes) & pod_set.nodes)
         )
+
+
+def _keeps_its_partners(request: Request, view: WhatIf, places: Places, time: float) -> bool:
+    """Their own limits may stop the pods that it must be near by that time."""
+    if not request.minds_peers:
+        return True
+    ending = (record for _, _, record in request.cache.limited.between(-math.inf, time))
+    view.remove(Load(record for record in ending if record not in view.gone))
+    return all_fit(request, view, places, at_once=False)

@@ -1,10 +1,10 @@
 """Where a released pod that has no node could do harm, unless its release keeps it off."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.nodes import NodeSet
-from quotagate.engine.cache.pods import Workload
+from quotagate.engine.cache.pods import PodRecord, Workload
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import NodeGain, Signal, Threshold
 from quotagate.engine.fit.whatif import WhatIf
@@ -30,16 +30,24 @@ def exposed_nodes(cache: Cache, workload: Workload) -> set[str]:
 
 def repelling_nodes(cache: Cache, workload: Workload) -> NodeSet:
     """Where these pods would, by an anti-affinity, keep a nominated pod off its node."""
-    nodes, found = cache.nodes, 0
+    found = 0
     samples = {record.signature: record.pod for record in workload}.values()
     for _, _, nomination in cache.reservations.nominations:
         if nomination.workload[0] in workload:
             continue
-        for other, name in nomination.places.items():
-            node = nodes.by_name[name].node if name in nodes.by_name else None
-            for term in (t for pod in samples for t in _terms_between(pod, other.pod)):
-                if node and term.topology in node.labels:
-                    found |= nodes.domains(term.topology)[node.labels[term.topology]]
+        for pod in samples:
+            found |= nodes_that_repel(cache, pod, nomination.places)
+    return found
+
+
+def nodes_that_repel(cache: Cache, pod: Pod, places: Mapping[PodRecord, str]) -> NodeSet:
+    """Where an anti-affinity would set this pod against one of those."""
+    nodes, found = cache.nodes, 0
+    for other, name in places.items():
+        node = nodes.by_name[name].node if name in nodes.by_name else None
+        for term in _terms_between(pod, other.pod):
+            if node and term.topology in node.labels:
+                found |= nodes.domains(term.topology)[node.labels[term.topology]]
     return found
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from quotagate.engine.cache.nodes import NodeInfo, NodeSet, fits, footprint
 from quotagate.engine.cache.pods import PodRecord
+from quotagate.engine.fit.exclusions import nodes_that_repel
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import Amounts, total
@@ -17,7 +18,7 @@ from quotagate.engine.queue.backoff import BackoffTable
 def stop_rivals(request: Request, chosen: VictimSet, backoff: BackoffTable) -> PodRecord | None:
     """Makes each a victim too. Returns one that would still take the room, if any."""
     taken = []
-    for rival in list(_rivals(request, chosen, backoff)):
+    for rival in dict.fromkeys(_rivals(request, chosen, backoff)):
         for whole in (False, True):
             if victim := chosen.take_anew((rival,), whole=whole):
                 # What goes with it may include a pod that the preemptor must be near.
@@ -40,7 +41,7 @@ def _rivals(request: Request, chosen: VictimSet, backoff: BackoffTable) -> Itera
     if not (view.placed and cache.unplaced):
         return
     waiting = [
-        (record, footprint(record.pod.requests), _nodes_open_to(record, view))
+        (record, footprint(record.pod.requests), _nodes_open_to(record, chosen))
         for record in cache.unplaced
         if _seeks_a_node(record, view, backoff)
         if record not in request.amounts and record not in chosen.victim_of
@@ -52,6 +53,12 @@ def _rivals(request: Request, chosen: VictimSet, backoff: BackoffTable) -> Itera
         if short := [name for name, amount in taken.items() if amount > left.get(name, 0)]:
             chosen.also_lacks(short)
             yield from (record for record, _, _ in rivals)
+    if not request.minds_peers:
+        return
+    for record, need, open_to in waiting:
+        repelling = cache.nodes.each(open_to & nodes_that_repel(cache, record.pod, view.placed))
+        if any(fits(need, _free_to_the_scheduler(view, info)) for info in repelling):
+            yield record
 
 
 def _free_to_the_scheduler(view: WhatIf, info: NodeInfo) -> Amounts:
@@ -67,7 +74,12 @@ def _seeks_a_node(record: PodRecord, view: WhatIf, backoff: BackoffTable) -> boo
     return not (record.is_terminating or record.pod.blocked_elsewhere or record in backoff.entries)
 
 
-def _nodes_open_to(record: PodRecord, view: WhatIf) -> NodeSet:
-    """But for the one where the view counts it already."""
-    counted_on = record.slot.node if record.slot and record not in view.gone else None
-    return view.cache.allowed_nodes(record) & ~view.cache.nodes.named([counted_on])
+def _nodes_open_to(record: PodRecord, chosen: VictimSet) -> NodeSet:
+    """But for the one where the view counts it, unless it would lose that with its partner."""
+    cache, peers = chosen.view.cache, record.pod.placement.peers
+    allowed, terms = cache.allowed_nodes(record), peers.affinity if peers else ()
+    if record.slot is None or record in chosen.view.gone:
+        return allowed
+    if any(term.has(r.pod.namespace, r.pod.labels) for term in terms for r in chosen.victim_of):
+        return allowed
+    return allowed & ~cache.nodes.named([record.slot.node])
