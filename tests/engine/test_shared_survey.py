@@ -53,12 +53,13 @@ def test_four_times_the_cluster_is_not_sixteen_times_the_looks_at_nodes(monkeypa
 
 def test_a_gang_that_finds_victims_for_only_some_of_its_pods_gives_up():
     play = StrictPlay()
-    for team, least in (("borrower", 0), ("steady", 78), ("owner", 4)):
+    for team, least in (("borrower", 2), ("steady", 76), ("owner", 4)):
         play.quota(team, least)
     play.node("spare", 1)
     play.node("other spare", 1)
     for number in range(40):
         play.node(f"n{number}", 2)
-        play.add(f"b{number}", "steady" if number else "borrower", 2, on=f"n{number}")
+        team = "borrower" if number < 2 else "steady"
+        play.add(f"b{number}", team, 2, on=f"n{number}", preemptible=number != 1)
     play.gang("g", 2, "owner", 2)
     assert not play.wait(60).evicted
