@@ -12,7 +12,8 @@ ON_RANDOM_SETTINGS = [*range(25)]
 AS_SHIPPED = [*range(25)]
 # These have each found a fault.
 ON_RANDOM_SETTINGS += [35, 451, 570, 1110, 4099, 4199, 5523, 6146, 6777, 6779, 6976, 6991]
-AS_SHIPPED += [41, 51, 86, 159, 619, 729, 818, 1076, 2201, 3183, 3200, 3234, 4156, 6042, 6319, 7182]
+AS_SHIPPED += [41, 51, 86, 159, 619, 729, 818, 1076, 2201, 3183, 3200, 3234, 4156, 6042, 6319]
+AS_SHIPPED += [7182, 8360]
 ALWAYS_CHECKED = {
     "admissions", "reclaims", "exact reclaims", "owners", "waits", "waits beside a hold",
     "guarantees", "other quotas' victims", "gang starts", "staged starts", "racks", "start times",

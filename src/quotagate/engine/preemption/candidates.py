@@ -145,7 +145,9 @@ class Candidates:
         winners = partnered_winners(self._cache)
         self._partners = [term for winner, term in winners if winner not in self.lifted]
         asked = total(record.amounts for record in workload[:1])
-        self._scale: Amounts = {r: n for r, n in asked.items() if is_device(r) and n} or asked
+        # A device is as large in any flavor.
+        plain = {r: n for r, n in asked.items() if r not in self._cache.tree.flavored}
+        self._scale: Amounts = {r: n for r, n in plain.items() if is_device(r) and n} or plain
         self._scale_key = frozenset(self._scale.items())
         self._distances = {
             level: distance for quota in self._own for distance, level in enumerate(quota.path)
