@@ -87,6 +87,14 @@ async def test_a_fenced_client_stops_retrying_a_write_once_it_does_not_lead(prox
     assert await fenced.find(CONFIG_MAPS, "a", "default") is None
 
 
+async def test_a_write_is_not_sent_if_the_lease_ends_while_it_connects(client):
+    answers = iter([True])
+    fenced = client.fenced(lambda: next(answers, False))
+    with pytest.raises(NotLeading):
+        await fenced.create(CONFIG_MAPS, note("a"))
+    assert await fenced.find(CONFIG_MAPS, "a", "default") is None
+
+
 async def test_an_eviction_takes_only_the_pod_with_that_uid(cluster, client):
     cluster.node()
     uid = cluster.pod("a")["metadata"]["uid"]

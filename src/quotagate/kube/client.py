@@ -252,7 +252,7 @@ class Client:
                 raise NotLeading(f"{method} {path} was not sent: this replica does not lead")
             try:
                 async with self.transport.exchange(
-                    method, path, query, self.timeout, data, content_type
+                    method, path, query, self.timeout, data, content_type, self.may_write
                 ) as response:
                     return await response.read()
             except (ApiError, Unreachable) as error:

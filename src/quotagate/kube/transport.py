@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -57,18 +57,24 @@ class Transport:
         timeout: float,
         body: bytes | None = None,
         content_type: str = "application/json",
+        may_send: Callable[[], bool] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A successful response, to be read within `timeout` of the request."""
+        """A successful response, to be read within `timeout` of the request.
+
+        `may_send` is asked last thing before the body goes, when the connection is open.
+        """
         credentials = self.credentials
         headers = [("Content-Type", content_type), *credentials.impersonation]
         if credentials.authorization:
             headers.append(("Authorization", credentials.authorization))
+        if body and may_send:
+            headers.append(("Content-Length", str(len(body))))
         try:
             async with self._session.request(
                 method,
                 credentials.server + path,
                 params=query,
-                data=body,
+                data=_only_if(may_send, body) if body and may_send else body,
                 headers=headers,
                 ssl=credentials.tls,
                 server_hostname=credentials.server_name,
@@ -103,6 +109,12 @@ class Transport:
 
     def _stale(self) -> bool:
         return self._rejected or time.monotonic() >= self._reload_at
+
+
+async def _only_if(may_send: Callable[[], bool], body: bytes) -> AsyncIterator[bytes]:
+    if not may_send():
+        raise ConnectionAbortedError("this replica no longer leads")
+    yield body
 
 
 def _cause(error: Exception) -> str:
