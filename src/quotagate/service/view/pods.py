@@ -77,9 +77,9 @@ class PodFeed(Feed[PodObject]):
         return stored.metadata
 
     def put(self, key: str, stored: PodObject) -> str | None:
-        if stored.metadata.is_as_good_as_gone and stored.status.phase != "Succeeded":
-            # Otherwise a waiting pod would be nominated for its room, only to start a moment later.
-            self.drop(key)
+        if stored.metadata.is_as_good_as_gone and self._runs(key, stored):
+            # It counts until its deletion, which comes next. Shown as terminating, it would have
+            # a waiting pod nominated for its room, only to start a moment later.
             return None
         self.events += 1
         joined: list[Joined] = []
@@ -124,6 +124,10 @@ class PodFeed(Feed[PodObject]):
         now = time.monotonic()
         if self._sample is None or now - self._sample[1] > _SAMPLE_PATIENCE_SECONDS:
             self._sample = uid_or_ticket, now
+
+    def _runs(self, key: str, stored: PodObject) -> bool:
+        known = self._books.engine.pod(key)
+        return bool(known and known.node) and stored.status.phase not in ("Succeeded", "Failed")
 
     def _is_stranded(self, stored: PodObject) -> bool:
         named = stored.spec.scheduler_name == keys.KOORD_SCHEDULER

@@ -1,0 +1,40 @@
+"""A pod that is deleted with no grace period goes in two writes: it is marked, and then removed."""
+
+import pytest
+
+from quotagate.engine.model.policy import Policy
+from quotagate.kube.watcher import Applied, Deleted
+from quotagate.manifests.objects import PodObject, typed
+from quotagate.service.metrics import Metrics
+from quotagate.service.view.cluster import ClusterView
+from quotagate.settings.build import build_reader
+from quotagate.settings.model import Values
+from tests.cluster.objects import pod
+
+MARKED = {"deletionTimestamp": "2025-01-01T00:01:00Z", "deletionGracePeriodSeconds": 0}
+
+
+def stored(version, phase="Running", **metadata):
+    manifest = pod("p", spec={"nodeName": "n"}) | {"status": {"phase": phase}}
+    manifest["metadata"] |= {"uid": "u", "resourceVersion": version, **metadata}
+    return typed(manifest, PodObject)
+
+
+@pytest.fixture
+async def view():
+    view = ClusterView(None, Policy(), build_reader(Values()), Metrics())
+    view.pods.handle(Applied(stored("1")))
+    return view
+
+
+async def test_its_room_is_not_given_away_between_the_two(view):
+    running = view.books.engine.pod("u")
+    view.pods.handle(Applied(stored("2", **MARKED)))
+    assert view.books.engine.pod("u") == running is not None
+    view.pods.handle(Deleted(stored("3", **MARKED)))
+    assert view.books.engine.pod("u") is None
+
+
+async def test_one_that_a_finalizer_keeps_is_terminating(view):
+    view.pods.handle(Applied(stored("2", finalizers=["example.com/keep"], **MARKED)))
+    assert view.books.engine.pod("u").grace_ends is not None
