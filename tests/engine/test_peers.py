@@ -90,6 +90,29 @@ def test_replicas_that_repel_each_other_take_one_victim_on_each_node(rule, count
     assert sorted(each.pod.node for each in play.evictions) == sorted(play.nodes)
 
 
+@pytest.mark.parametrize("rule", [*ONE_PER_NODE, ruled()])
+def test_replicas_that_are_released_together_cannot_take_each_others_node(rule):
+    play = Zones("xxxx").fill()
+    play.lingers = True
+    for index, node in enumerate(play.nodes):
+        # Plans on four nodes, whatever the rule.
+        play.change(f"b-{node}-0", priority=-1)
+        play.add(f"srv{index}", "a", **rule)
+    play.settle().delete(*play.evicted)
+    releases = [each for each in play.engine.decide(play.now) if each]
+    open_to = [sorted(play.nodes.keys() - set(release.avoid)) for release in releases]
+    assert sorted(open_to) == [[node] for node in play.nodes]
+
+
+def test_a_released_pod_whose_node_was_taken_is_not_told_that_there_is_room():
+    play = Zones("x").fill()
+    play.add("srv", "a")
+    play.schedules = False
+    assert "a node has room" in play.settle().why("srv").message
+    play.add("intruder", None, on="n0")
+    assert "a node has room" not in play.why("srv").message
+
+
 def test_the_victim_is_the_pod_that_holds_the_port():
     play = Zones("x")
     play.add("holder", "b", on="n0", **ruled("other", ports=(HostPort(80),)))

@@ -7,8 +7,7 @@
 Each reservation has one timer. `cycle/expiry.py` says when it runs out.
 """
 
-from collections import Counter
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Iterator
 from itertools import count
 
 from quotagate.engine.cache.accounts import ByAccount
@@ -20,7 +19,6 @@ from quotagate.engine.cache.timeline import Timeline
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Tier
-from quotagate.engine.model.amounts import count_in
 from quotagate.engine.model.decisions import Binds, Reason, ReservationState
 from quotagate.engine.model.objects import DisruptionBudget
 
@@ -125,9 +123,8 @@ class Reservations:
         self.against_borrowers = Overlay()
         self.against_own_queue: dict[Quota, Overlay] = {}
         self._rows: dict[Reservation, None] = {}
-        # By shape of pod: the nodes that are kept for such pods.
-        self._kept: dict[Hashable, Counter[str]] = {}
-        self._keeps: dict[PodRecord, tuple[Hashable, str]] = {}
+        # The node that is kept for each pod.
+        self._kept: dict[PodRecord, str] = {}
 
     def __iter__(self) -> Iterator[Reservation]:
         return iter(self._rows)
@@ -180,16 +177,10 @@ class Reservations:
 
     def keep_node(self, record: PodRecord, node: str | None) -> bool:
         """Note the node that others must keep off for its sake. Returns whether one came free."""
-        if old := self._keeps.pop(record, None):
-            count_in(self._kept[old[0]], old[1], -1)
-            if not self._kept[old[0]]:
-                del self._kept[old[0]]
+        old = self._kept.pop(record, None)
         if node is not None:
-            shape = record.signature.shape
-            self._keeps[record] = (shape, node)
-            self._kept.setdefault(shape, Counter())[node] += 1
-        return old is not None and old[1] != node
+            self._kept[record] = node
+        return old is not None and old != node
 
-    def kept_nodes(self, but_for: Container[Hashable]) -> set[str]:
-        """Pods of one shape that each have a node kept may as well swap, so those are left out."""
-        return {n for shape, nodes in self._kept.items() if shape not in but_for for n in nodes}
+    def kept_nodes(self) -> set[str]:
+        return set(self._kept.values())

@@ -74,12 +74,8 @@ def _reserve(assignment: Assignment, *, keep: bool) -> None:
 def _kept_for_others(assignment: Assignment) -> NodeSet:
     """The nodes that its pods must keep off."""
     request, cache = assignment.request, assignment.request.cache
-    nomination = request.first.nomination
-    alike = {pod_set.pods[0].signature.shape for pod_set in request.pod_sets if nomination}
-    names = cache.reservations.kept_nodes(alike)
-    if not names.isdisjoint(assignment.nodes.values()):
-        # Pods like its own are kept off its node, so they could not swap with it.
-        names = cache.reservations.kept_nodes(())
+    # Also those of pods like its own: they may have been kept off its node, and could not swap.
+    names = cache.reservations.kept_nodes()
     names.update(name for hold in assignment.view.holds for name in hold.nodes)
     # Nor need it keep off the nodes that are held for the rest of its own gang.
     if request.gang and cache.reservations.placeholders:

@@ -71,7 +71,7 @@ def needed_exclusion(request: Request, view: WhatIf) -> Threshold | None:
     usable: NodeSet = 0
     for pod_set in request.on_nodes:
         usable |= pod_set.nodes & nodes.large_enough(pod_set.need)
-    held = cache.reservations.kept_nodes(()).union(*(hold.nodes for hold in view.holds))
+    held = cache.reservations.kept_nodes().union(*(hold.nodes for hold in view.holds))
     if usable & nodes.named(held):
         return Signal(cache.reservations)
     if usable and outranks_everybody(request.workload):

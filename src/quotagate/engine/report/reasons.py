@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from quotagate.engine.cache.accounts import Account, summed_upward
-from quotagate.engine.cache.nodes import fits
+from quotagate.engine.cache.nodes import fits, footprint
 from quotagate.engine.cache.pods import PodRecord, State, Workload, charge_of
 from quotagate.engine.cache.reservations import Nomination, Reservation
 from quotagate.engine.cache.shares import floor, runtime, tie_under
@@ -51,7 +51,9 @@ def _about_its_node(queue: Queue, record: PodRecord) -> str:
     """For a released pod that is in no queue: it has a node in view, or is not ours to place."""
     if not queue.cache.policy.check_nodes:
         return "see the scheduler's events"
-    if record.slot is None:
+    kept = record.slot and queue.cache.nodes.by_name.get(record.slot.node)
+    # Another pod may have landed on the node that is kept for it.
+    if not kept or any(kept.now.get(resource, 0) < 0 for resource in footprint(record.requests)):
         request = requests_of(queue.cache, (record,))[0]
         if place(request, WhatIf(queue.cache), at_once=True) is None:
             return no_node(request, even_empty=False)
