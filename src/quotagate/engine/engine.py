@@ -101,9 +101,11 @@ class Engine:
         self._cache.change_node(name, None)
 
     def set_pod(self, pod: Pod, now: float) -> None:
+        self._cycle.note_fact()
         self._at(now).intake.see(pod, in_charge=self._cycle.is_in_charge)
 
     def remove_pod(self, uid: str, now: float) -> None:
+        self._cycle.note_fact()
         self._at(now).intake.remove(uid)
 
     def set_pod_group(self, key: str, spec: GangSpec) -> None:
@@ -141,6 +143,7 @@ class Engine:
             record.evicted_at = None
             self._cache.refund_budget(record)
             self._cache.refresh(record)
+            self._queue.doubt_start_times(record.quota)
 
     # Decisions
 

@@ -112,7 +112,7 @@ class Evictions:
             is_free = not (is_taken or pod in plain.planned or pod.labels["app"] in shielded)
             if is_free and _likeness(pod) == _likeness(victim) and not has_rules:
                 self._seen["choices of victim"] += 1
-                was_there = pod.since + protected < chosen_at
+                was_there = max(pod.since + protected, victim.since) < chosen_at
                 assert pod.priority >= victim.priority or not was_there, "victims out of order"
 
 

@@ -44,7 +44,7 @@ class Judge:
                 owner = eviction.for_pod and eviction.for_pod.uid
                 batches.setdefault(owner or eviction.cause, []).append(eviction)
         for key, batch in batches.items():
-            if any(eviction.pod == old.pod for eviction in batch for old in self.evictions):
+            if any(_is_repeated(eviction, old) for eviction in batch for old in self.evictions):
                 # The rest of a gang, after a refusal.
                 continue
             if batch[0].for_pod:
@@ -170,6 +170,12 @@ class Judge:
         for pod in plain.admitted:
             is_draining = any(terms.drain for terms in plain.terms_of(pod.quota))
             assert not is_draining, f"{pod.name} outstays its quota's drain"
+
+
+def _is_repeated(eviction, old):
+    """A member of a gang may have landed since."""
+    is_member = eviction.pod.gang and eviction.pod.uid == old.pod.uid
+    return eviction.pod == old.pod or (is_member and eviction.for_pod == old.for_pod)
 
 
 def _kind(pod):

@@ -31,6 +31,10 @@ class Owners:
 
     def saw_start(self, plain, pod):
         devices = ["gpu"] if plain.gpus(pod) else RESOURCES
+        # Neither leaving pods nor what is held for the pods behind it count against it.
+        plain = plain.without(
+            [*filter(plain.is_leaving, plain.admitted), *plain.held, *plain.pledged]
+        )
         has_a_right = _is_within(plain, pod, devices, lambda *key: plain.runtime[key])
         flavor = plain.charge(pod).keys() - set(RESOURCES)
         if has_a_right or (flavor and _is_within(plain, pod, flavor, plain.floor)):

@@ -35,9 +35,11 @@ def check_window(plain, batch, seen):
     seen["loans called in"] += 1
     windows = [name for name, terms in plain.terms.items() if terms.calls_in_loans]
     victims = [pod for pod in plain.admitted if pod.uid in {each.pod.uid for each in batch}]
+    # A window's quota that lends nothing keeps its cores too.
+    lent = [r for r in plain.resources if any(plain.unlent(name, r) for name in windows)]
     for pod in victims:
         # A gang may also be above it by the room that is held for its workers.
-        is_above = plain.taken[pod.quota, "gpu"] > plain.floor(pod.quota, "gpu")
+        is_above = any(plain.taken[pod.quota, r] > plain.floor(pod.quota, r) for r in lent)
         others = [name for name in windows if name not in plain.path(pod.quota)]
         assert others and (is_above or pod.leader), "promise 9: a window took a pod within its min"
 

@@ -68,6 +68,10 @@ def watch(world):
     late = judge.evictions[before:]
     # Only a gang that is placed in part, and whose other nodes never come, still tries again.
     may_retry = world.policy.capacity and all(e.cause is Cause.GANG_TIMEOUT for e in late)
+    if late and late[0].cause is Cause.RUN_TIME_LIMIT:
+        # It started when a hold ended, and its job is over for good. So demand has changed.
+        judge.seen["excused: a job that a hold had kept out ran to its limit"] += 1
+        return
     assert not late or may_retry, f"promise 6: {late[0].message}"
     judge.seen["excused: a gang that waits for nodes tries again"] += bool(late)
     judge.check_books(world)

@@ -98,13 +98,25 @@ class Waits:
         if cores and plain.taken[quota, "cpu"] + cores > plain.runtime[quota, "cpu"]:
             self._seen["excused: it would borrow cores"] += 1
             return
+        users = [p for p in plain.admitted if p.shared_claims == unit[0].shared_claims != ()]
+        if users and not any(p.node for p in users):
+            self._seen["excused: its claim's devices wait for a new node"] += 1
+            return
         self._seen["guarantees"] += 1
         # A quota's own leaving pods count until they are gone.
         leaving = [p for p, _ in plain.on_nodes if plain.is_leaving(p) and p.quota != quota]
         later = plain.without(leaving)
         taken = {pod.labels["app"] for pod in plain.planned}
         taken |= {pod.labels["app"] for pod, _ in (*plain.decided.held, *plain.decided.pledged)}
-        found = brute.owed_set(later, unit, lambda pod: pod.labels["app"] not in taken)
+
+        def is_free(pod):
+            return pod.labels["app"] not in taken
+
+        found = brute.owed_set(later, unit, is_free)
+        if found and plain.held:
+            # Held room may be theirs, and then the two do not add up.
+            in_the_end = plain.without([p for p, _ in plain.on_nodes if plain.is_leaving(p)])
+            found = brute.owed_set(in_the_end, unit, is_free) and found
         if found is None:
             return
         if rival := wait.rival:
@@ -135,7 +147,8 @@ def _is_awaited(plain, pod):
 def _partner_ends_first(plain, pod, victims):
     """Before the victims have had their notice and their grace period."""
     terms = pod.placement.peers.affinity if pod.placement.peers else ()
-    takes = plain.setting(pod.quota, "reclaim_delay") + max((v.grace for v in victims), default=0)
+    # Among victims that are gone within a minute, the engine goes by other things than speed.
+    takes = plain.setting(pod.quota, "reclaim_delay") + max(60, *(v.grace for v in victims))
     for partner in plain.admitted:
         if partner.node and any(term.has(partner.namespace, partner.labels) for term in terms):
             of_policies = (each.max_run_time for each in plain.terms_of(partner.quota))

@@ -66,7 +66,7 @@ class Freed:
                 continue
             self.charge[victim_account] -= amount
             charge[shared] = charge.get(shared, 0) + amount
-            for level in victim_account.levels:
+            for level in victim_account.levels[: victim_account.levels.index(shared)]:
                 self._drawn_through[level] = self._drawn_through.get(level, 0) + amount
             for level in shared.levels:
                 needed[level] -= amount

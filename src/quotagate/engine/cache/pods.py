@@ -189,6 +189,11 @@ class PodRecord:
         return self.state in ADMITTED
 
     @property
+    def has_a_node(self) -> bool:
+        """Or is released, and expected on one at any moment."""
+        return bool(self.pod.node or (self.slot and self.slot.now))
+
+    @property
     def is_terminating(self) -> bool:
         return self.evicted_at is not None or self.pod.grace_ends is not None
 

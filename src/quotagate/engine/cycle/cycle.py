@@ -1,8 +1,8 @@
 """The scheduling cycle, from top to bottom.
 
-It makes progress. A waiter that is examined starts, is nominated or sleeps. A nomination fits by
-the same test that later keeps it, cancels only nominations that it outranks, and takes no room
-from anybody when it ends. A sleeper wakes only when the books or a timer say so.
+It makes progress. A waiter that is examined starts, is nominated or sleeps. A sleeper wakes only
+when the books or a timer say so. Only starts and nominations change the books, and neither can go
+on for ever: a pod starts once, and no plan is made twice without a new fact from outside.
 """
 
 from collections.abc import Iterator
@@ -116,6 +116,9 @@ class Cycle:
             self._revoker.next_sweep,
         )
         return min((time for time in deadlines if time is not None), default=None)
+
+    def note_fact(self) -> None:
+        self._plan_search.note_fact()
 
     def is_idle(self) -> bool:
         """Whether every waiting workload has been offered the room that there is."""

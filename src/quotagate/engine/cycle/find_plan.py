@@ -41,10 +41,16 @@ class PlanSearch:
         self._prospects = Prospects(queue.cache)
         self._budget = SearchBudget()
         self._seen = Seen()
+        # The plans of this cycle, since the last fact from outside.
+        self._made: set[Hashable] = set()
+
+    def note_fact(self) -> None:
+        self._made.clear()
 
     def forget(self) -> None:
         """What one search saw serves the next for one cycle only."""
         self._seen = Seen()
+        self._made.clear()
         self._queue.horizons.forget()
 
     def search(self, waiter: Waiter, verdicts: list[Verdict]) -> Pausable[Proposal | FailedSearch]:
@@ -66,7 +72,7 @@ class PlanSearch:
         first.clock = first.clock or Clock(cache.now, None)
         steps = Steps(self._first_plan(waiter, verdicts, obstacles))
         yield from steps
-        if steps.result is not None:
+        if steps.result is not None and self._is_new(steps.result.plan):
             return steps.result
         first.clock = first.clock and first.clock._replace(planned=None)
         failed.version, failed.subjects = version, obstacles.subjects
@@ -90,6 +96,17 @@ class PlanSearch:
         if confirmed is None or (due := due_of(confirmed, None)).at > now:
             return None
         return self._propose(confirmed, due)
+
+    def _is_new(self, plan: Plan) -> bool:
+        """A plan that was dropped needs a new fact, or it would only be dropped again."""
+        workload, victims = plan.request.workload, plan.joins.victims if plan.joins else ()
+        key = (
+            tuple((record.pod.uid, plan.places.get(record)) for record in workload),
+            frozenset(record.pod.uid for record in plan.pods_to_evict or victims),
+        )
+        is_new = key not in self._made
+        self._made.add(key)
+        return is_new
 
     def _first_plan(
         self, waiter: Waiter, verdicts: list[Verdict], obstacles: Obstacles

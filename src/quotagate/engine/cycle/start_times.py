@@ -30,12 +30,13 @@ def estimate(queue: Queue, waiter: Waiter, blocked: Blocked) -> Estimate | None:
         better, line = min(hold.tier, Tier.SCARCE_SHARE), holds.in_line(hold.line)
         older += [each for each in line if each.tier < better and each.binds is Binds.OWN_QUEUE]
     promised = [h for h in holds.against_borrowers if h.starts_by and h not in (hold, *older)]
+    request, refused = blocked.request, queue.backoff.entries
     if promised and hold and hold.starts_by:
         # It takes room that is promised to a younger hold only to keep its own promise.
-        found = earliest_room(blocked.request, WhatIf(cache, merged([*older, *promised])))
+        found = earliest_room(request, WhatIf(cache, merged([*older, *promised])), refused)
         if found and found[0] <= hold.starts_by:
             return found
-    return earliest_room(blocked.request, WhatIf(cache, merged(older)))
+    return earliest_room(request, WhatIf(cache, merged(older)), refused)
 
 
 def promise(hold: Hold, request: Request, found: Estimate) -> None:

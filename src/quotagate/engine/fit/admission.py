@@ -66,10 +66,11 @@ def _fit(request: Request, view: WhatIf, for_loans: Overlay | None, may_grow: bo
         wait = Wait(Reason.QUEUED, ("it shares ", claim, " with ", user, ", which is next"))
         return Blocked(request, entitlement, view, wait.reason, signals, wait=wait)
     is_held = for_loans is not None and bool(for_loans.levels or for_loans.nodes)
-    borrows = is_loan or (is_held and quota.borrows_meanwhile(request))
+    meanwhile = quota.borrows_meanwhile(request) if is_held and not is_loan else ()
+    borrows = is_loan or bool(meanwhile)
     if for_loans is not None and is_held and borrows:
         view = view.under(for_loans)
-        signals += () if is_loan else (Signal(request.quota),)
+        signals += (Signal(request.quota), *meanwhile) if meanwhile else ()
     if cache.tree.terms and not request.released and (stop := quota.stopped(request, view)):
         return Blocked(request, entitlement, view, stop[0].reason, stop[1], wait=stop[0])
     as_borrower = borrows and for_loans is cache.reservations.against_borrowers
@@ -78,7 +79,7 @@ def _fit(request: Request, view: WhatIf, for_loans: Overlay | None, may_grow: bo
     return verdict if isinstance(verdict, Assignment) else _or_never(verdict, signals)
 
 
-def _claim_signals(request: Request) -> tuple[Signal, ...]:
+def _claim_signals(request: Request) -> tuple[Threshold, ...]:
     if not request.cache.claims:
         return ()
     pods = request.workload
@@ -131,7 +132,7 @@ def _on_nodes(
     return Blocked(request, entitlement, view, Reason.NO_NODE, thresholds)
 
 
-def _or_never(blocked: Blocked, signals: tuple[Signal, ...]) -> Blocked:
+def _or_never(blocked: Blocked, signals: tuple[Threshold, ...]) -> Blocked:
     request = blocked.request
     if (limits := quota.outsized(request)) or not _could_ever_place(request, blocked.view):
         return blocked._replace(reason=Reason.NEVER_FITS, thresholds=(), limits=limits)

@@ -2,7 +2,9 @@
 
 import heapq
 import math
+from collections.abc import Container, Hashable
 
+from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.fit.nodes import Places, all_fit, place
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import Load, WhatIf
@@ -11,8 +13,13 @@ from quotagate.engine.fit.whatif import Load, WhatIf
 STARTING = 10
 
 
-def earliest_room(request: Request, held: WhatIf) -> tuple[float, Places] | None:
-    """The time and the nodes. None if pods without a limit, or what is `held`, are in the way."""
+def earliest_room(
+    request: Request, held: WhatIf, refused: Container[Hashable]
+) -> tuple[float, Places] | None:
+    """The time and the nodes. None if pods without a limit, or what is `held`, are in the way.
+
+    `refused` has the pods that the API server has just refused to evict.
+    """
     cache, asked = request.cache, request.asked
     view = held.under()
     # Terminating pods are gone from the view, but take their time too.
@@ -33,8 +40,10 @@ def earliest_room(request: Request, held: WhatIf) -> tuple[float, Places] | None
         if (end := next(ends, None)) is None:
             return None
         ends_at, _, record = end
-        if ends_at < cache.now or record.victim_of or cache.claims.would_pass_on(record):
-            # Its eviction was refused, or its room goes to a plan or to its claim's other users.
+        if ends_at < cache.now or record in refused:
+            continue
+        if record.victim_of or cache.claims.would_pass_on(record):
+            # Its room goes to a plan, or to its claim's other users.
             continue
         time = max(time, ends_at + record.pod.grace)
         view.remove(load := Load([record]))
@@ -45,10 +54,15 @@ def earliest_room(request: Request, held: WhatIf) -> tuple[float, Places] | None
         )
 
 
+def stopped_by(time: float, view: WhatIf, but_for: Container[PodRecord] = ()) -> Load:
+    """The pods in that view whose run-time limits are over by then."""
+    ending = (record for _, _, record in view.cache.limited.between(-math.inf, time))
+    return Load(record for record in ending if record not in view.gone and record not in but_for)
+
+
 def _keeps_its_partners(request: Request, view: WhatIf, places: Places, time: float) -> bool:
     """Their own limits may stop the pods that it must be near by that time."""
     if not request.minds_peers:
         return True
-    ending = (record for _, _, record in request.cache.limited.between(-math.inf, time))
-    view.remove(Load(record for record in ending if record not in view.gone))
+    view.remove(stopped_by(time, view))
     return all_fit(request, view, places, at_once=False)

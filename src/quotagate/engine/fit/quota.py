@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from quotagate.engine.cache.accounts import Account, ByAccount
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import Member, PodRecord
-from quotagate.engine.cache.shares import floor, runtime, runtime_if_asking
+from quotagate.engine.cache.shares import floor, runtime, runtime_if_asking, tie_under
 from quotagate.engine.fit.request import PodSet, Request
 from quotagate.engine.fit.verdict import (
     BelowMin,
@@ -52,13 +52,24 @@ def entitlement_of(request: Request, view: WhatIf) -> Entitlement:
     return Entitlement(beyond_share, beyond_min, flavor_mins)
 
 
-def borrows_meanwhile(request: Request) -> bool:
-    """Whether it is beyond its share for as long as its quota's terminating pods are there."""
+def tied_units(request: Request, view: WhatIf) -> list[Account]:
+    """The levels at which it needs a unit that only the order of names gave to its side."""
+    return [
+        level
+        for level, amount in request.asked.items()
+        if level.parent and level.min < view.usage_of(level) + amount >= runtime(level)
+        if level in tie_under(level).winners
+    ]
+
+
+def borrows_meanwhile(request: Request) -> tuple[BelowShare, ...]:
+    """Where it is beyond its share until its quota's terminating pods have gone, or that grows."""
     flavored = request.cache.tree.flavored
-    return any(
-        account.terminating and account.used + need > runtime(account)
+    return tuple(
+        BelowShare(account, account.used + need - account.staying)
         for account, need in request.needs.items()
-        if account.resource not in flavored
+        if account.terminating and account.resource not in flavored
+        if account.used + need > runtime(account)
     )
 
 

@@ -422,7 +422,7 @@ class Candidates:
             if (each := self.ground_of(record)) and (ground is None or each < ground):
                 ground = each
             harm = max(harm, self.harm_to(record))
-            on_node, priority = on_node or bool(record.pod.node), max(priority, record.pod.priority)
+            on_node, priority = on_node or record.has_a_node, max(priority, record.pod.priority)
             size += self.size_of(record.amounts)
             if record.win and (rank := cache.wins.rank_of(record)):
                 won = min(won or rank, rank)

@@ -109,7 +109,7 @@ class Finder:
         later = self._cache.leaving.first_after(timing.horizon) or math.inf
         view = self._confirmer.view(request, timing.horizon)
         entitlement, prospects = entitlement_of(request, view), self._confirmer.prospects
-        left = worthwhile(request, view, entitlement)
+        left = _could_free_levels(request, view, worthwhile(request, view, entitlement))
         left = [each for each in left if not prospects.cannot_displace(request, each, entitlement)]
         while left:
             if (rights := left.pop(0)).displaces and (timing.forced or timing.spares_fragile):
@@ -158,7 +158,7 @@ class Finder:
             if rival and within & (nodes := self._cache.allowed_nodes(rival)):
                 within &= ~nodes
                 confirmer.obstacles.rival = rival
-            elif is_fresh and (surveys is None or findings.is_fresh):
+            elif is_fresh and findings.is_fresh:
                 return Outcome(None, later)
             elif is_fresh:
                 surveys = None
@@ -176,15 +176,18 @@ class Finder:
 
 
 def worthwhile(request: Request, view: WhatIf, entitlement: Entitlement) -> list[Rights]:
-    """Its rights, but for those that cannot free what the tree lacks."""
+    """Its rights. At its own max, nothing helps that other quotas give up."""
     rights = rights_of(request, entitlement, view)
-    if not rights:
-        return rights
-    flavored, full = request.cache.tree.flavored, view.lacking(request.asked)
+    full = view.lacking(request.asked) if rights else ()
     if any(level in request.needs and not level.children for level in full):
         return [each for each in rights if each.displaces]
-    lacking = {name for a in full for name in (a.resource, flavored.get(a.resource))}
-    return [each for each in rights if each.displaces or not full or lacking & each.by_share]
+    return rights
+
+
+def _could_free_levels(request: Request, view: WhatIf, rights: list[Rights]) -> list[Rights]:
+    flavored, full = request.cache.tree.flavored, view.lacking(request.asked)
+    lacking = {name for a in full for name in (a.resource, flavored.get(a.resource, a.resource))}
+    return [each for each in rights if not full or each.could_free(lacking)]
 
 
 def _is_dear_by_share(plan: Plan) -> bool:

@@ -80,6 +80,7 @@ def _likeness(cache: Cache, record: PodRecord) -> Hashable:
     return (
         record.signature,
         record.state,
+        record.has_a_node,
         record.flavors,
         record.win if record.win and cache.wins.is_current(record) else None,
         record.nomination,

@@ -32,6 +32,10 @@ class Obstacles:
 
 
 def describe(obstacles: Obstacles, cache: Cache, backoff: BackoffTable) -> Wait | None:
+    """A rival comes first: it spoils a whole plan, and the others may bar only part of one."""
+    if rival := obstacles.rival:
+        rest = " is released, has no node yet and would take the room first"
+        return Wait(Reason.NO_NODE, (named_pod(rival.pod), rest), rival=rival.pod)
     shield = obstacles.shield
     if isinstance(shield, tuple):
         keys = tuple("/".join(key) for key in shield)
@@ -54,9 +58,6 @@ def describe(obstacles: Obstacles, cache: Cache, backoff: BackoffTable) -> Wait 
             named_pod(shield.pod, f": {refusal.message}"),
         )
         return Wait(Reason.EVICTION_REFUSED, refused, due=refusal.due)
-    if rival := obstacles.rival:
-        rest = " is released, has no node yet and would take the room first"
-        return Wait(Reason.NO_NODE, (named_pod(rival.pod), rest), rival=rival.pod)
     if account := obstacles.standoff:
         return Wait(
             Reason.STANDOFF,

@@ -8,6 +8,7 @@ from quotagate.engine.cache.pods import PodRecord, Workload
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.fit.admission import fits_later
+from quotagate.engine.fit.estimate import stopped_by
 from quotagate.engine.fit.horizon import Horizons
 from quotagate.engine.fit.nodes import EVERYWHERE, Places, place
 from quotagate.engine.fit.quota import entitlement_of
@@ -69,9 +70,8 @@ class Plan(NamedTuple):
         rules = (record.pod.placement.peers for record in request.workload)
         if not any(peers and peers.affinity for peers in rules):
             return True
-        ending = request.cache.limited.between(-math.inf, until)
         view = horizons.view(self.timing.horizon, outranked(request, self.tier_before))
-        view.remove(Load(record for _, _, record in ending if record not in victims))
+        view.remove(stopped_by(until, view, but_for=victims))
         return self.fits(view)
 
 

@@ -25,10 +25,10 @@ class Prospects:
     def quick_look(self, verdict: Verdict) -> Callable[[], bool]:
         """For a search that has failed: a test of whether it would fail again, in the same way."""
         request = verdict.request
-        if verdict.view.holds and (lacked := self._lacking(request)) is not None:
+        if (lacked := self._lacking(request)) or (lacked is not None and verdict.view.holds):
             rights = rights_of(request, verdict.entitlement, verdict.view)
-            if not any(lacked & each.by_share or (lacked and each.displaces) for each in rights):
-                # It is held room that keeps it out, and no eviction changes that.
+            if not (lacked and any(each.could_free(lacked) for each in rights)):
+                # It lacks held room, or what it has no right to, and no eviction changes that.
                 return lambda: self._lacking(request) == lacked
         return lambda: self.has_none(request) or self._has_too_few_of_its_own(request)
 

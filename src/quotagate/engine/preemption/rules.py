@@ -49,6 +49,10 @@ class Rights(NamedTuple):
     def displaces(self) -> bool:
         return self.displaces_below > -math.inf
 
+    def could_free(self, lacking: Collection[str]) -> bool:
+        """Whether it reaches any pod that holds one of these."""
+        return self.displaces or self.for_devices or not self.by_share.isdisjoint(lacking)
+
 
 def can_be_evicted(cache: Cache, record: PodRecord, *, is_uncovered: bool = False) -> bool:
     """A non-preemptible pod stays, unless its min does not cover what it is in the way with."""
@@ -135,6 +139,8 @@ def rights_of(request: Request, entitlement: Entitlement, view: WhatIf) -> list[
     for record in workload:
         if record.pod.blocked_elsewhere or record.quota.outside:
             return []
+        if record.pod.shared_claims and policy.check_nodes and request.awaited_bearer:
+            return []
         reclaims = reclaims and not record.quota.is_unsettled
         displaces = displaces and record.pod.may_displace
         lowest = min((lowest, *record.quota.priorities))
@@ -188,6 +194,8 @@ class Judge:
         self._view = view
         self._rights = rights
         self._asked = asked
+        # The levels that it shares with the preemptor, also in what that does not ask for.
+        self._shared = {level.quota for level in asked}
         self._flavored = view.cache.tree.flavored
         # A new plan leaves other plans what they are owed. One that is due comes before them.
         self._after_plans = not is_due
@@ -227,7 +235,7 @@ class Judge:
         """Those whose usage `owes` depends on."""
         for account, _ in core.amounts:
             yield account
-            yield from takewhile(lambda level: level not in self._asked, account.levels[1:])
+            yield from takewhile(lambda level: level.quota not in self._shared, account.levels[1:])
 
     def _is_within_min(self, core: Core) -> bool:
         above = (self._above(core, account, amount, "min") for account, amount in core.amounts)
@@ -240,7 +248,7 @@ class Judge:
             usage = self._usage(core, account) + amount + self._asked[account]
             return bound == "share" and usage > runtime(account)
         for level in account.levels[:-1]:
-            if level in self._asked:
+            if level.quota in self._shared and level is not account:
                 break
             if bound == "share":
                 # A share is below the min where less is asked for, as when a max was lowered.
@@ -290,16 +298,19 @@ def outranked(request: Request, tier: Tier) -> list[Nomination]:
     ]
     if request.first.calls_in_loans:
         # It asks for what its quota's pods leave, so it takes nothing from them.
-        found = [each for each in found if each.quota is not request.quota]
+        found = [each for each in found if request.quota not in each.quota.path]
     else:
-        own = cache.reservations.by_quota.get(request.quota, ())
-        found += (each for each in own if _is_behind(each, request, tier))
+        near = (
+            n for level in request.quota.path for n in cache.reservations.by_quota.get(level, ())
+        )
+        found += (each for each in near if each.is_planned and _is_behind(each, request, tier))
     return list(dict.fromkeys(each for plan in found for each in (plan, *plan.joiners)))
 
 
 def _is_behind(nomination: Nomination, request: Request, tier: Tier) -> bool:
+    """For a plan of its own quota, or of an ancestor. A window is for the pods under it."""
     is_lower = nomination.tier == tier and nomination.priority < request.priority
-    return nomination.is_planned and (is_lower or nomination.workload[0].calls_in_loans)
+    return nomination.workload[0].calls_in_loans or (is_lower and nomination.quota is request.quota)
 
 
 def trespasses(request: Request, record: PodRecord) -> bool:

@@ -60,7 +60,9 @@ def estimate(
             gangs.add(gang)
         if record.amounts != amounts:
             amounts, size = record.amounts, candidates.size_of(record.amounts)
-        work[priority] = work.get(priority, 0) + (count * (age + 1) * size if on_node else 0)
+        work[priority] = work.get(priority, 0) + (
+            count * (age + 1) * size if record.pod.node else 0
+        )
         evicted += count
         harmed += bool(harm and count)
         if not gaps:
@@ -92,7 +94,7 @@ def _cheapest_first(
             pod = record.pod
             if (ground := ground_of(record)) and (pod.preemptible or candidates.can_go(record)):
                 harm = harm_to(record) if forced or pod.fragile or pod.daemon else Harm.NONE
-                on_node = pod.node is not None
-                age = now - pod.since if on_node and pod.since else 0
+                on_node = pod.node is not None or record.has_a_node
+                age = now - pod.since if pod.node and pod.since else 0
                 pods.append((harm, ground, on_node, pod.priority, age, record.number, record))
     return sorted(pods)

@@ -114,7 +114,7 @@ class Holds:
             return [], []
         own = self.of_quota.get(waiter.quota)
         # A plan puts its workload first in the order, which must not count here.
-        place = (True, *waiter.order[1:])
+        place = waiter.order._replace(is_new=True) if is_planning else waiter.order
         ahead = [own] if own and own.waiter.order < place else []
         others = []
         for hold in self.against_borrowers:

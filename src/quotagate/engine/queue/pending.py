@@ -22,7 +22,7 @@ from quotagate.engine.model.wording import named_pod
 from quotagate.engine.queue.backoff import BackoffTable, GangTimedOut
 from quotagate.engine.queue.holds import Holds, merged
 from quotagate.engine.queue.starving_plans import unless_it_spoils_a_plan
-from quotagate.engine.queue.waiters import PodOrder, Waiter
+from quotagate.engine.queue.waiters import Order, PodOrder, Waiter
 from quotagate.engine.queue.wakeups import Wakeups
 
 # How much later than planned a nominated workload's room may be free before it is planned again.
@@ -147,7 +147,7 @@ class Queue:
             if key := waiter.together and record.gang_key:
                 cache.gangs.changed[key] = None
         del self.waiters[quota][waiter.key]
-        count_in(self.priorities[quota], -waiter.order[1], -1)
+        count_in(self.priorities[quota], waiter.priority, -1)
         if not self.waiters[quota]:
             del self.waiters[quota], self.priorities[quota]
             self._member_turns.pop(quota, None)
@@ -181,7 +181,7 @@ class Queue:
             parts = (held.get(r, 0) / (a.max or 1) for r, a in member[0].accounts.items())
             turns = self._member_turns.get(waiter.quota, {})
             member_turn = (max(parts, default=0), turns.get(member, 0))
-        order = (not waiter.under_way, priority, member_turn, age, number)
+        order = Order(priority, not waiter.under_way, member_turn, age, number)
         if order == waiter.order:
             return
         hold = self.holds.of_quota.get(waiter.quota)
@@ -288,9 +288,9 @@ class Queue:
 
     def is_behind_a_loan(self, waiter: Waiter) -> bool:
         """Whether a workload of its quota with a higher priority is about to borrow."""
-        priority = -waiter.order[1]
+        priority = waiter.priority
         return max(self.priorities[waiter.quota]) > priority and any(
-            -other.order[1] > priority and any(bucket.entry for bucket in other.buckets)
+            other.priority > priority and any(bucket.entry for bucket in other.buckets)
             for other in self.waiters[waiter.quota].values()
         )
 
@@ -354,7 +354,7 @@ class Queue:
             self.update_turn(quota)
         self.waiters.setdefault(quota, {})[waiter.key] = waiter
         self.reorder(waiter)
-        count_in(self.priorities.setdefault(quota, {}), -waiter.order[1], 1)
+        count_in(self.priorities.setdefault(quota, {}), waiter.priority, 1)
         self.wakeups.wake(waiter)
 
 

@@ -1,8 +1,10 @@
 """A right to evict depends on the quota's usage, so later pods could keep taking it away."""
 
+from quotagate.engine.cache.accounts import summed_upward
 from quotagate.engine.cache.pods import charge_of
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.wins import Tier
+from quotagate.engine.fit.quota import tied_units
 from quotagate.engine.fit.verdict import Assignment, Blocked, Signal, Verdict
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.wording import named_pod
@@ -29,6 +31,8 @@ def _is_starving_ahead(plan: Nomination, fits: Assignment) -> bool:
 
 
 def _loses_its_right(plan: Nomination, fits: Assignment) -> bool:
-    beyond = fits.entitlement
-    over = beyond.beyond_min if plan.tier <= Tier.SCARCE_MIN else beyond.beyond_share
-    return plan.tier < Tier.NONE and not over.keys().isdisjoint(charge_of(plan.workload))
+    needed = summed_upward(charge_of(plan.workload))
+    if plan.tier <= Tier.SCARCE_MIN:
+        return not needed.keys().isdisjoint(fits.entitlement.beyond_min)
+    over = (*fits.entitlement.beyond_share, *tied_units(fits.request, fits.view))
+    return plan.tier < Tier.NONE and not needed.keys().isdisjoint(over)

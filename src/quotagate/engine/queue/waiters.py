@@ -17,8 +17,17 @@ if TYPE_CHECKING:
     from quotagate.engine.queue.wakeups import Bucket, FailedSearch
 
 PodOrder = tuple[int, float, int]
-# Under way first, then by priority, by its member's turn, and by age.
-Order = tuple[bool, int, tuple[float, int], float, int]
+
+
+class Order(NamedTuple):
+    """A waiter's place in its quota's queue, which also says whom its hold binds."""
+
+    negated_priority: int
+    # It is not under way.
+    is_new: bool
+    member_turn: tuple[float, int]
+    age: float
+    number: int
 
 
 class Lack(NamedTuple):
@@ -45,7 +54,7 @@ class Waiter:
         self.under_way = False
         # The placeholders whose room it takes over.
         self.replaces: Workload = ()
-        self.order: Order = (False, 0, (0, 0), 0, 0)
+        self.order = Order(0, False, (0, 0), 0, 0)
         # Since when it has been blocked, and until when no room is held for it again.
         self.stalled_since = self.holds_after = now
         self.hold: Hold | None = None
@@ -57,6 +66,10 @@ class Waiter:
     @property
     def workload(self) -> Workload:
         return self.together or (self.alike[0][1],)
+
+    @property
+    def priority(self) -> int:
+        return -self.order.negated_priority
 
     @property
     def records(self) -> list[PodRecord]:

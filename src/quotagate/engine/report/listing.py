@@ -32,7 +32,7 @@ def workloads_of(queue: Queue, waiting: Iterable[PodRecord]) -> list[Waiting]:
             priority, *age = record.order
             is_new, member_turn = True, (0.0, 0)
             if filed is not None:
-                is_new, _, member_turn, *_ = filed.waiter.order
+                is_new, member_turn = filed.waiter.order.is_new, filed.waiter.order.member_turn
             # Members take turns, so each one's second pod comes after everybody's first.
             alike = filed.waiter.alike if filed and filed.waiter.members else None
             turn = (alike.index((queue.filed[record].order, record)) if alike else 0, member_turn)

@@ -6,9 +6,9 @@ from quotagate.engine.cache.accounts import Account, summed_upward
 from quotagate.engine.cache.nodes import fits, footprint
 from quotagate.engine.cache.pods import PodRecord, State, Workload, charge_of
 from quotagate.engine.cache.reservations import Nomination, Reservation
-from quotagate.engine.cache.shares import floor, runtime, tie_under
+from quotagate.engine.cache.shares import floor, runtime
 from quotagate.engine.fit.nodes import place
-from quotagate.engine.fit.quota import borrows_meanwhile
+from quotagate.engine.fit.quota import borrows_meanwhile, tied_units
 from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.verdict import Assignment, Blocked
 from quotagate.engine.fit.whatif import WhatIf
@@ -315,11 +315,6 @@ def _listed(many: Iterable[Amounts]) -> str:
     return format_amounts({name: n for name, n in total(many).items() if n}) or "one more pod"
 
 
-def _needs_a_tied_unit(account: Account, amount: int) -> bool:
-    usage = account.staying + amount
-    return account.min < usage == runtime(account) and account in tie_under(account).winners
-
-
 def _why_nobody_is_evicted(queue: Queue, waiter: Waiter, blocked: Blocked) -> Text:
     policy, failed = queue.cache.policy, waiter.failed_search
     if any(record.pod.blocked_elsewhere for record in waiter.workload):
@@ -329,6 +324,12 @@ def _why_nobody_is_evicted(queue: Queue, waiter: Waiter, blocked: Blocked) -> Te
     request = blocked.request
     if not (request.needs or request.released or request.gang or request.first.pod.daemon):
         return "it is not left to the scheduler, which could preempt for it or give it held room"
+    if bearer := request.awaited_bearer:
+        return (
+            "nobody is evicted for it until ",
+            named_pod(bearer.pod),
+            " has a node for their claim",
+        )
     if policy.reclaim == "off":
         return "reclaim is off, so it waits for borrowers to finish"
     if policy.guarantee_usage or not policy.enforce_runtime:
@@ -341,7 +342,7 @@ def _why_nobody_is_evicted(queue: Queue, waiter: Waiter, blocked: Blocked) -> Te
         return "it is beyond its quota's share, so it waits for room to come free"
     if failed is not None and failed.version is None:
         return "the search for victims waits behind other searches of its quota"
-    if any(_needs_a_tied_unit(account, amount) for account, amount in request.asked.items()):
+    if tied_units(request, WhatIf(queue.cache)):
         return "it is within its share only by a tie with another quota, and a tie evicts nobody"
     note = "no set of pods that may be evicted would make room for it"
     if blocked.entitlement.beyond_min:
