@@ -77,6 +77,8 @@ def must_allow(plain, unit, flavor, victims, seating):
     for_devices = plain.has_devices_within_min(unit, flavor)
     has_deadline = plain.policy.reclaim_deadline and (for_devices or plain.within_min(unit))
     kept = [p for p in victims if not has_deadline or plain.setting(p.quota, "keep_budgets")]
+    if plain.is_out_of_bounds(unit, seating):
+        return False
     if parts is None or (kept and not within_budgets(plain, [*kept, *plain.planned])):
         return False
     on_nodes = set().union(*plain.nodes_lack(unit, seating).values())

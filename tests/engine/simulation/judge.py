@@ -59,7 +59,7 @@ class Judge:
 
     def saw_rest(self, world):
         self._start_times.saw_rest(world)
-        self._owners.saw_rest(world.truth["pod"])
+        self._owners.saw_rest(world.truth["pod"], self.evictions)
 
     def _saw_release(self, world, plain, release, *, is_alone):
         pod = release.pod

@@ -13,11 +13,13 @@ class Owner:
     can_be_outranked: bool
     # Released pods with as good a right to a node. Any of them may get it first.
     rivals: list[str]
+    # The pods that it must be near.
+    partners: set[str]
     lost_its_room: bool = False
 
 
 class Owners:
-    """The two ways to lose cleared room are the first of the limits in docs/reclaim.md."""
+    """The ways to lose cleared room are the first of the limits in docs/reclaim.md."""
 
     def __init__(self, seen):
         self._seen = seen
@@ -27,7 +29,7 @@ class Owners:
         is_slow = any(each.grace == LONG_GRACE and each.node for each in leaving)
         is_best = not plain.flavors and _is_within(plain, pod, RESOURCES, plain.floor)
         rivals = _equal_rivals(plain, pod) if pod.stage is Stage.UNSCHEDULABLE else []
-        self._by_uid[pod.uid] = Owner(pod, is_slow and not is_best, rivals)
+        self._by_uid[pod.uid] = Owner(pod, is_slow and not is_best, rivals, plain.partners_of(pod))
 
     def saw_start(self, plain, pod):
         devices = ["gpu"] if plain.gpus(pod) else RESOURCES
@@ -42,8 +44,12 @@ class Owners:
                 is_another = owner.pod.labels["app"] != pod.labels["app"]
                 owner.lost_its_room |= owner.can_be_outranked and is_another
 
-    def saw_rest(self, pods):
+    def saw_rest(self, pods, evictions):
         for owner in self._by_uid.values():
+            if owner.partners and owner.pod.uid in pods and not pods[owner.pod.uid].node:
+                # Its room is of no use if their own users end them.
+                ended = {uid for uid in owner.partners if not _runs(pods.get(uid))}
+                owner.lost_its_room |= bool(ended - {each.pod.uid for each in evictions})
             owner.lost_its_room |= any(uid in pods and pods[uid].node for uid in owner.rivals)
 
     def check(self, pods, can_start):
@@ -52,6 +58,10 @@ class Owners:
             if uid in pods and not pods[uid].node and can_start(pods[uid]):
                 assert owner.lost_its_room, f"promise 5: in vain for {uid}"
                 self._seen["excused: a preemptor lost its room"] += 1
+
+
+def _runs(pod):
+    return pod is not None and pod.stage is Stage.RUNNING and pod.grace_ends is None
 
 
 def _is_within(plain, pod, resources, bound):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from quotagate.engine.model.objects import Stage
 from tests.engine.simulation import scheduler
-from tests.engine.simulation.makers import RESOURCES
+from tests.engine.simulation.makers import POOL, POOL_NODE, RESOURCES
 from tests.engine.simulation.shares import ROOT, Shares
 
 
@@ -118,7 +118,8 @@ class Plain(Shares):
         if pod.node in self.nodes:
             return self.nodes[pod.node].labels["model"]
         if pod.shared_claims and pod.uid not in self.decided.flavors:
-            users = (p for p in self.pods if p.shared_claims == pod.shared_claims)
+            pods = self.admitted if self.is_admitted(pod) else self.pods
+            users = (p for p in pods if p.shared_claims == pod.shared_claims)
             return next(filter(None, (self.decided.flavors.get(p.uid) for p in users)), None)
         return self.decided.flavors.get(pod.uid)
 
@@ -256,6 +257,17 @@ class Plain(Shares):
         if not nodes:
             nodes = [node for node in self.nodes.values() if scheduler.selects(pod, node)]
         return is_pooled and any(node and "pool" in node.labels for node in nodes)
+
+    def is_out_of_bounds(self, unit, seating):
+        """Whether it would be in a pool that is not its own."""
+        is_outsider = self.root_of(unit[0].quota) == ROOT and POOL in self.quotas
+        return is_outsider and POOL_NODE in seating
+
+    def partners_of(self, pod):
+        """By UID, the running pods that it must be near."""
+        terms = pod.placement.peers.affinity if pod.placement.peers else ()
+        running = (p for p in self.all_pods if p.stage is Stage.RUNNING and not p.grace_ends)
+        return {p.uid for p in running if any(term.has(p.namespace, p.labels) for term in terms)}
 
     # Nodes
 

@@ -20,7 +20,11 @@ def check(plain, batch, seen):
         assert parts is not None and _has_devices(plain, owner), "promise 10: a gang was broken"
     kept = [e.pod for e in batch if not e.force or plain.setting(e.pod.quota, "keep_budgets")]
     assert not kept or brute.within_budgets(plain, kept), "a budget was overspent"
+    freed = [pod.shared_claims for pod in victims if pod.shared_claims and not pod.grace_ends]
     for piece in parts:
+        if piece[0].grace_ends and piece[0].shared_claims in freed:
+            # It is hurried along with its claim's other users, and judged with them.
+            continue
         if piece[0].quota != owner.quota:
             seen["other quotas' victims"] += 1
             _check_right(plain, owner, piece, victims, leaving, seen)

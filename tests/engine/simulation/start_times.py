@@ -30,7 +30,7 @@ class StartTimes:
                 self._promised[pod.uid] = (pod, row.starts_by, row.binds is Binds.OWN_QUEUE)
                 older = gathering(rows)[: gathering(rows).index(row)]
                 self._older[pod.uid] = [each.pods[0].pod for each in older]
-                self._partners[pod.uid] = _partners(world, pod)
+                self._partners[pod.uid] = world.plain(true=True).partners_of(pod)
         for uid, (pod, starts_by, is_local) in list(self._promised.items()):
             is_waiting = uid in world.truth["pod"] and world.truth["pod"][uid].stage is Stage.GATED
             if not is_waiting or _is_overtaken(world, rows, pod, is_local):
@@ -44,7 +44,7 @@ class StartTimes:
     def _has_lost_a_partner(self, world, pod):
         """Not to a run-time limit, which the engine can foresee."""
         limited = {e.pod.uid for e in world.judge.evictions if e.cause is Cause.RUN_TIME_LIMIT}
-        return self._partners[pod.uid] - _partners(world, pod) - limited
+        return self._partners[pod.uid] - world.plain(true=True).partners_of(pod) - limited
 
     def saw_start(self, plain, started):
         """A start time assumes that nothing with a better right takes the room."""
@@ -81,11 +81,3 @@ def _is_overtaken(world, rows, pod, is_local):
         or wait.reason is Reason.GANG_INCOMPLETE
         or holds_against(plain, rows, [pod])[0]
     )
-
-
-def _partners(world, pod):
-    terms = pod.placement.peers.affinity if pod.placement.peers else ()
-    running = (
-        p for p in world.truth["pod"].values() if p.stage is Stage.RUNNING and not p.grace_ends
-    )
-    return {p.uid for p in running if any(term.has(p.namespace, p.labels) for term in terms)}

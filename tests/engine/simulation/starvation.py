@@ -27,7 +27,8 @@ def check(world):
         small = users.as_created(world, makers.plain_pod(f"small{step}", stream, gpu=1))
         world.workloads[f"small{step}"] = makers.Workload(small, 1)
         world.calm(_LIFE // 2)
-        if any(pod.node for pod in world.pods_of("large")):
+        evicted = (eviction.pod for eviction in world.judge.evictions)
+        if any(p.node and p.labels["app"] == "large" for p in (*world.pods_of("large"), *evicted)):
             world.judge.seen["large pods that got past small ones"] += 1
             return
     plain = world.plain()

@@ -70,7 +70,8 @@ class Waits:
                 assert not books.has_room(unit, flavor), f"promise 4: {pod.name} fits"
         if not flavors:
             return
-        if not own or (is_owed and not any(plain.has_room(unit, each) for each in flavors)):
+        keeps_its_right = is_owed and _mins(beside_own, unit, flavors) == _mins(plain, unit, flavors)
+        if not own or (keeps_its_right and not any(plain.has_room(unit, each) for each in flavors)):
             self._check_guarantee(plain, unit, wait)
         elif plain.within_share(unit):
             self._seen["excused: behind its own quota's hold"] += 1
@@ -97,10 +98,6 @@ class Waits:
         cores = plain.asks(unit).get("cpu", 0)
         if cores and plain.taken[quota, "cpu"] + cores > plain.runtime[quota, "cpu"]:
             self._seen["excused: it would borrow cores"] += 1
-            return
-        users = [p for p in plain.admitted if p.shared_claims == unit[0].shared_claims != ()]
-        if users and not any(p.node for p in users):
-            self._seen["excused: its claim's devices wait for a new node"] += 1
             return
         self._seen["guarantees"] += 1
         # A quota's own leaving pods count until they are gone.
@@ -138,6 +135,10 @@ class Waits:
         assert not names, f"promise 2: {unit[0].name} waits, {names} could go; {wait.message}"
 
 
+def _mins(plain, unit, flavors):
+    return plain.within_min(unit), [plain.has_devices_within_min(unit, each) for each in flavors]
+
+
 def _is_awaited(plain, pod):
     peers = (each.placement.peers for each, _ in plain.decided.held)
     terms = (term for each in peers if each for term in each.affinity)
@@ -159,9 +160,10 @@ def _partner_ends_first(plain, pod, victims):
 
 
 def _follows_others(plain, pod):
-    """Its gang's minimum comes first, or the pod for which its claim is held."""
+    """Its gang's minimum comes first, or another user of its claim that has no node yet."""
     if pod.shared_claims:
-        return any(p.shared_claims == pod.shared_claims for p in (*plain.held, *plain.pledged))
+        ahead = (*plain.held, *plain.pledged, *(p for p in plain.admitted if not p.node))
+        return any(p.shared_claims == pod.shared_claims for p in ahead)
     live = [p for p in plain.admitted if p.gang in plain.gangs_with(pod) and not p.grace_ends]
     return pod.gang and len(live) < pod.gang_spec.min_members * len(plain.gangs_with(pod))
 

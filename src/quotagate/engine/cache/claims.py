@@ -9,7 +9,7 @@ from enum import IntEnum
 
 from sortedcontainers import SortedDict
 
-from quotagate.engine.cache.pods import WAITING, PodRecord, State, Workload
+from quotagate.engine.cache.pods import UNPLACED, WAITING, PodRecord, State, Workload
 from quotagate.engine.model.objects import SharedClaim
 
 # A claim's key, and a quota's name.
@@ -75,12 +75,17 @@ class Claims:
                     paying[record] = (*paying.get(record, ()), claim)
         return paying
 
-    def held_for_another(self, workload: Workload) -> tuple[SharedClaim, PodRecord] | None:
-        """A claim whose room is only held, so that nobody else can start on it yet."""
+    def held_for_another(
+        self, workload: Workload, *, check_nodes: bool
+    ) -> tuple[SharedClaim, PodRecord] | None:
+        """A claim whose room is only held, or has no node, so nobody else can start on it yet."""
         for record in workload:
             for claim in record.pod.shared_claims:
                 bearer = self.bearer(sharing(record, claim))
-                if bearer and bearer.state is State.HELD and bearer not in workload:
+                if bearer is None or bearer in workload:
+                    continue
+                lacks_a_node = check_nodes and bearer.state in UNPLACED and not bearer.has_a_node
+                if bearer.state is State.HELD or lacks_a_node:
                     return claim, bearer
         return None
 

@@ -1,6 +1,7 @@
 """Step 4b: nominate a workload for the room that its plan frees, and evict when that is due."""
 
 from collections.abc import Iterator
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from quotagate.engine.cache.pods import Clock, PodRecord, State
@@ -78,7 +79,8 @@ class Preemptor:
     def evict_due(self) -> Iterator[Evict | None]:
         """One by one. Only a plan that still holds evicts, and only the victims that it needs."""
         due, self.due = self.due, {}
-        for nomination in sorted(due, key=self._turn):
+        is_any_left_over = not self._cache.reservations.with_surplus.keys().isdisjoint(due)
+        for nomination in sorted(due, key=partial(self._turn, is_any_left_over)):
             self._cache.credits.rebook()
             if nomination in self._cache.reservations and not self._is_put_off(nomination):
                 yield from self._carry_out(nomination)
@@ -88,10 +90,11 @@ class Preemptor:
         plan = record.victim_of if record.state <= State.BOUND else None
         return notice_of(record, self._plan_of[plan], plan.due) if plan else None
 
-    def _turn(self, nomination: Nomination) -> tuple[float, bool, int]:
-        """The surplus of one plan may spare the victims of the next."""
-        has_surplus = nomination in self._cache.reservations.with_surplus
-        return self._evictor.place_in_line(nomination), not has_surplus, nomination.number
+    def _turn(self, is_any_left_over: bool, plan: Nomination) -> tuple[float, bool, int, int]:
+        """The surplus of one plan may spare the victims of the next, best the dearest."""
+        has_surplus = plan in self._cache.reservations.with_surplus
+        dearest = max((r.pod.priority for r in plan.victims if is_any_left_over), default=0)
+        return self._evictor.place_in_line(plan), not has_surplus, -dearest, plan.number
 
     def _is_put_off(self, nomination: Nomination) -> bool:
         cache = self._cache

@@ -26,7 +26,7 @@ from quotagate.engine.queue.wakeups import Precedence
 
 def consider_holding(queue: Queue, waiter: Waiter, blocked: Blocked) -> None:
     """For a waiter that cannot start and has no plan."""
-    if not _could_gather(blocked):
+    if not _could_gather(blocked, is_timed=bool(waiter.hold and waiter.hold.starts_by)):
         queue.end_hold(waiter)
         return
     hold, blocked = waiter.hold, _flavor_to_hold(queue, waiter, blocked)
@@ -183,14 +183,14 @@ def _line_of(blocked: Blocked) -> Hashable:
     return request.quota.path[-1], levels or tuple(s.nodes for s in request.on_nodes)
 
 
-def _could_gather(blocked: Blocked) -> bool:
+def _could_gather(blocked: Blocked, *, is_timed: bool = False) -> bool:
     request = blocked.request
     if blocked.reason not in FOR_LACK_OF_ROOM or request.released or request.first.placeholder:
         return False
     if any(record.pod.blocked_elsewhere for record in request.workload):
         return False
-    if request.minds_peers and emptiest_places(request, EVERYWHERE) is None:
-        # It is other pods that keep it out, and no room that comes free would change that.
+    if request.minds_peers and not is_timed and emptiest_places(request, EVERYWHERE) is None:
+        # It is other pods that keep it out. Unless they end in time, free room is of no use.
         return False
     lends = request.cache.policy.lends_leftovers
     return lends or all(need <= runtime(account) for account, need in request.needs.items())

@@ -61,7 +61,8 @@ def fit(
 def _fit(request: Request, view: WhatIf, for_loans: Overlay | None, may_grow: bool) -> Verdict:
     cache, entitlement = request.cache, quota.entitlement_of(request, view)
     is_loan, signals = bool(entitlement.beyond_share), _claim_signals(request)
-    if signals and (held := cache.claims.held_for_another(request.workload)):
+    claims, check_nodes = cache.claims, cache.policy.check_nodes
+    if signals and (held := claims.held_for_another(request.workload, check_nodes=check_nodes)):
         claim, user = named("ResourceClaim", held[0].key), named_pod(held[1].pod)
         wait = Wait(Reason.QUEUED, ("it shares ", claim, " with ", user, ", which is next"))
         return Blocked(request, entitlement, view, wait.reason, signals, wait=wait)
@@ -165,6 +166,11 @@ def _places(request: Request, view: WhatIf) -> Places | None:
         held = nomination.places
         if all_fit(request, view, held, at_once=True):
             return held
+        # Holds do not bind it, which is no leave to take their nodes in place of its own.
+        gathered = request.cache.nodes.named(request.cache.reservations.against_borrowers.nodes)
+        if not nomination.is_planned:
+            within = ~gathered | request.cache.nodes.named(held.values())
+            return place(request, view, at_once=True, within=within)
     return place(request, view, at_once=True)
 
 

@@ -5,7 +5,6 @@ from itertools import product
 from typing import NamedTuple
 
 from quotagate.engine.cache.accounts import ByAccount, summed_upward
-from quotagate.engine.cache.claims import sharing
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.flavors import Choice, with_flavors
 from quotagate.engine.cache.gangs import LIVE, Gang, Phase
@@ -72,14 +71,6 @@ class Request:
     @cached_property
     def quotas(self) -> set[Quota]:
         return {record.quota for record in self.workload}
-
-    @property
-    def awaited_bearer(self) -> PodRecord | None:
-        """A released pod that pays for a claim of these, and has no node for its devices."""
-        keys = (sharing(r, claim) for r in self.workload for claim in r.pod.shared_claims)
-        bearers = filter(None, map(self.cache.claims.bearer, keys))
-        others = (each for each in bearers if each not in self.workload)
-        return next((each for each in others if each.is_admitted and not each.slot), None)
 
     @property
     def flavors(self) -> tuple[Flavor, ...]:

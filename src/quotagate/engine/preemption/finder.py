@@ -10,7 +10,6 @@ import math
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from quotagate.engine.fit.nodes import EVERYWHERE
 from quotagate.engine.fit.quota import entitlement_of
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Entitlement
@@ -21,7 +20,7 @@ from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.planner import Findings, Planner
 from quotagate.engine.preemption.plans import Confirmer, Plan
 from quotagate.engine.preemption.ranking import SharedSurveys
-from quotagate.engine.preemption.rules import Rights, rights_of
+from quotagate.engine.preemption.rules import Rights, out_of_bounds, rights_of
 from quotagate.engine.preemption.search import Pausable
 from quotagate.engine.preemption.timing import PROMPT, Times, Timing
 
@@ -133,7 +132,7 @@ class Finder:
         self, rights: Rights, timing: Timing, most_work: float = math.inf
     ) -> Pausable[Outcome]:
         request, confirmer = self._request, self._confirmer
-        first, later, within = request.first, math.inf, EVERYWHERE
+        first, later, within = request.first, math.inf, ~out_of_bounds(request)
         if confirmer.prospects.has_none(request, by_min=bool(rights.by_min)):
             return Outcome(None)
         key = (first.signature, first.gang_key, request.flavors, rights, timing, confirmer.tier)

@@ -41,7 +41,7 @@ def _rivals(request: Request, chosen: VictimSet, backoff: BackoffTable) -> Itera
     if not (view.placed and cache.unplaced):
         return
     waiting = [
-        (record, footprint(record.pod.requests), _nodes_open_to(record, chosen))
+        (record, footprint(record.requests), _nodes_open_to(record, chosen))
         for record in cache.unplaced
         if _seeks_a_node(record, view, backoff)
         if record not in request.amounts and record not in chosen.victim_of

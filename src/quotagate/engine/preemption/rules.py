@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 from quotagate.engine.cache.accounts import Account, ByAccount
 from quotagate.engine.cache.cluster import Cache
+from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import PodRecord, State
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.shares import floor, runtime, tie_under
@@ -138,8 +139,6 @@ def rights_of(request: Request, entitlement: Entitlement, view: WhatIf) -> list[
     displaces, lowest = policy.displace, math.inf
     for record in workload:
         if record.pod.blocked_elsewhere or record.quota.outside:
-            return []
-        if record.pod.shared_claims and policy.check_nodes and request.awaited_bearer:
             return []
         reclaims = reclaims and not record.quota.is_unsettled
         displaces = displaces and record.pod.may_displace
@@ -321,6 +320,18 @@ def trespasses(request: Request, record: PodRecord) -> bool:
         return False
     node = cache.nodes.named([record.slot and record.slot.node])
     return pool.pool_nodes is not None and bool(node & cache.nodes.selected(pool.pool_nodes))
+
+
+def out_of_bounds(request: Request) -> NodeSet:
+    """Where it would trespass, so that nobody is evicted to put it there."""
+    cache, nodes = request.cache, 0
+    own = cache.tree.pool_of(request.quota) if cache.tree.pools else None
+    for pool in cache.tree.pools.values():
+        if pool is not own and not pool.pool_is_shared and pool.pool_nodes is not None:
+            nodes |= cache.nodes.selected(pool.pool_nodes)
+    if nodes and own and own.pool_nodes is not None:
+        return nodes & ~cache.nodes.selected(own.pool_nodes)
+    return nodes
 
 
 def _asks_for_devices(request: Request) -> bool:

@@ -324,12 +324,6 @@ def _why_nobody_is_evicted(queue: Queue, waiter: Waiter, blocked: Blocked) -> Te
     request = blocked.request
     if not (request.needs or request.released or request.gang or request.first.pod.daemon):
         return "it is not left to the scheduler, which could preempt for it or give it held room"
-    if bearer := request.awaited_bearer:
-        return (
-            "nobody is evicted for it until ",
-            named_pod(bearer.pod),
-            " has a node for their claim",
-        )
     if policy.reclaim == "off":
         return "reclaim is off, so it waits for borrowers to finish"
     if policy.guarantee_usage or not policy.enforce_runtime:
