@@ -97,7 +97,8 @@ class Plain(Shares):
             if staying:
                 bearers[min(staying, key=lambda pod: pod.node is None).uid] = True
                 continue
-            leaving = [pod for pod in own if pod in self.admitted][:1]
+            # One that was evicted this moment bore it until then.
+            leaving = sorted(filter(self.is_admitted, own), key=lambda p: bool(p.grace_ends))[:1]
             held = [pod for pod in own if pod in self.held or pod in self.pledged][:1]
             bearers |= {pod.uid: True for pod in (*leaving, *held)}
             waiting = [pod for pod in own if not (held or pod in self.admitted)]

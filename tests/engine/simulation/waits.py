@@ -70,7 +70,9 @@ class Waits:
                 assert not books.has_room(unit, flavor), f"promise 4: {pod.name} fits"
         if not flavors:
             return
-        keeps_its_right = is_owed and _mins(beside_own, unit, flavors) == _mins(plain, unit, flavors)
+        keeps_its_right = is_owed and _mins(beside_own, unit, flavors) == _mins(
+            plain, unit, flavors
+        )
         if not own or (keeps_its_right and not any(plain.has_room(unit, each) for each in flavors)):
             self._check_guarantee(plain, unit, wait)
         elif plain.within_share(unit):
@@ -110,18 +112,17 @@ class Waits:
             return pod.labels["app"] not in taken
 
         found = brute.owed_set(later, unit, is_free)
-        if found and plain.held:
-            # Held room may be theirs, and then the two do not add up.
-            in_the_end = plain.without([p for p, _ in plain.on_nodes if plain.is_leaving(p)])
-            found = brute.owed_set(in_the_end, unit, is_free) and found
         if found is None:
+            return
+        if plain.held and _lacks_what_is_not_owed(plain, unit, is_free):
+            self._seen["excused: only held room makes it lack what is owed"] += 1
             return
         if rival := wait.rival:
             assert rival.node is None and plain.is_admitted(rival), f"promise 7: {wait.message}"
             self._seen["excused: a released pod would take the room"] += 1
             return
         if any(_is_awaited(plain, pod) for pod in found):
-            self._seen["excused: a workload that has evicted needs the victim near it"] += 1
+            self._seen["excused: another preemptor needs the victim near it"] += 1
             return
         if _partner_ends_first(plain, unit[0], found):
             self._seen["excused: a run-time limit stops its partner first"] += 1
@@ -135,12 +136,20 @@ class Waits:
         assert not names, f"promise 2: {unit[0].name} waits, {names} could go; {wait.message}"
 
 
+def _lacks_what_is_not_owed(plain, unit, may_go):
+    """Even with no room held for others, and every leaving pod gone."""
+    held = [pod for pod, _ in plain.decided.held]
+    books = plain.without([*held, *(pod for pod, _ in plain.on_nodes if plain.is_leaving(pod))])
+    has_room = any(books.has_room(unit, flavor) for flavor in books.flavors_for(unit))
+    return not (has_room or brute.owed_set(books, unit, may_go))
+
+
 def _mins(plain, unit, flavors):
     return plain.within_min(unit), [plain.has_devices_within_min(unit, each) for each in flavors]
 
 
 def _is_awaited(plain, pod):
-    peers = (each.placement.peers for each, _ in plain.decided.held)
+    peers = (each.placement.peers for each, _ in (*plain.decided.held, *plain.decided.pledged))
     terms = (term for each in peers if each for term in each.affinity)
     return any(term.has(pod.namespace, pod.labels) for term in terms)
 

@@ -196,6 +196,9 @@ def share_thresholds(blocked: Blocked, outranked: Signal) -> Iterator[Threshold]
             gap = blocked.view.usage_of(account) + need - floor(account)
             if gap > 0:
                 yield BelowMin(account, account.min - account.staying + gap)
+            if gap > 0 and floor(account) < account.min and (parent := account.parent):
+                # Its min is scaled down until its parent gets more.
+                yield BelowShare(parent, runtime(parent) - parent.staying + 1)
 
 
 def growth_limit(cache: Cache, record: PodRecord, growth: Amounts) -> Limit | None:

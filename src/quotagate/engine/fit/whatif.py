@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from quotagate.engine.cache.accounts import Account, ByAccount
+from quotagate.engine.cache.accounts import Account, ByAccount, summed_upward
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.credit import Credit, Freed
 from quotagate.engine.cache.nodes import NodeInfo, NodeSet, fits, footprint
@@ -155,11 +155,18 @@ class WhatIf(Overlay):
                 usage -= account.losing - sum(view._spared.get(account, 0) for view in views)
         return usage
 
-    def overdue_of(self, account: Account) -> int:
+    def overdue_of(self, account: Account, *, after_plans: bool) -> int:
+        """The part of `certain_usage_of` that has long had no node."""
         if not account.overdue:
             return 0
         views = (layer for layer in self.layers if isinstance(layer, WhatIf))
-        return account.overdue + sum(view._overdue.get(account, 0) for view in views)
+        overdue = account.overdue + sum(view._overdue.get(account, 0) for view in views)
+        if after_plans and account.losing:
+            lifted = {record.nomination for record in self.gone}
+            plans = ((record, record.victim_of) for record in self.cache.unplaced)
+            lost = Load(r for r, plan in plans if plan and plan not in lifted)
+            overdue -= summed_upward(lost.overdue).get(account, 0)
+        return max(overdue, 0)
 
     def change_of(self, account: Account) -> int:
         """What pods that came or went add to its usage."""

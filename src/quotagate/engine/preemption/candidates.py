@@ -28,12 +28,12 @@ from quotagate.engine.preemption.groups import Alike, Grouping, grouping_of
 from quotagate.engine.preemption.rules import (
     Core,
     Rights,
+    awaited_partners,
     can_be_evicted,
     is_for_its_sake,
     is_stray,
     is_uncovered,
     may_displace,
-    partnered_winners,
     trespasses,
 )
 from quotagate.engine.preemption.timing import Timing
@@ -142,8 +142,8 @@ class Candidates:
         self._own_gangs = {record.gang_key for record in workload} - {None}
         # The nominations that the view leaves out.
         self.lifted: set[Nomination | None] = {None, *(r.nomination for r in view.gone)}
-        winners = partnered_winners(self._cache)
-        self._partners = [term for winner, term in winners if winner not in self.lifted]
+        awaited = awaited_partners(self._cache, after_plans=self._after_plans)
+        self._partners = [term for preemptor, term in awaited if preemptor not in self.lifted]
         asked = total(record.amounts for record in workload[:1])
         # A device is as large in any flavor.
         plain = {r: n for r, n in asked.items() if r not in self._cache.tree.flavored}

@@ -68,12 +68,12 @@ def can_be_evicted(cache: Cache, record: PodRecord, *, is_uncovered: bool = Fals
     )
 
 
-def partnered_winners(cache: Cache) -> list[tuple[Nomination, PodSelector]]:
-    """Pods were evicted for these, so the pods that they must be near stay until they start."""
+def awaited_partners(cache: Cache, *, after_plans: bool) -> list[tuple[Nomination, PodSelector]]:
+    """The pods that a preemptor must be near stay until it starts, or it would evict in vain."""
     return [
         (nomination, term)
         for nomination in cache.reservations.with_rules
-        if nomination.has_evicted
+        if nomination.has_evicted or (after_plans and nomination.is_planned)
         for peers in {record.pod.placement.peers for record in nomination.workload}
         for term in (peers.affinity if peers else ())
     ]
@@ -270,8 +270,9 @@ class Judge:
 
     def _usage(self, core: Core, level: Account) -> int:
         """No running pod is a borrower because of pods that wait, or that find no node."""
-        usage = self._view.certain_usage_of(level, after_plans=self._after_plans)
-        return usage - self._view.overdue_of(level) if core.has_a_node else usage
+        view, after_plans = self._view, self._after_plans
+        usage = view.certain_usage_of(level, after_plans=after_plans)
+        return usage - view.overdue_of(level, after_plans=after_plans) if core.has_a_node else usage
 
 
 def outranks(request: Request, tier: Tier, won: Rank | None) -> bool:

@@ -3,6 +3,7 @@
 from quotagate.engine.cache.accounts import summed_upward
 from quotagate.engine.cache.pods import charge_of
 from quotagate.engine.cache.reservations import Nomination
+from quotagate.engine.cache.shares import floor, runtime
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.fit.quota import tied_units
 from quotagate.engine.fit.verdict import Assignment, Blocked, Signal, Verdict
@@ -13,10 +14,11 @@ from quotagate.engine.queue.waiters import Waiter
 
 def unless_it_spoils_a_plan(waiter: Waiter, fits: Assignment) -> Verdict:
     """It waits out the plan of a starving workload that is ahead of it in its quota."""
-    if waiter.under_way or not fits.entitlement.beyond_min:
+    if waiter.under_way:
         return fits
     for plan in fits.request.cache.reservations.by_quota.get(waiter.quota, ()):
-        if plan.is_planned and _is_starving_ahead(plan, fits) and _loses_its_right(plan, fits):
+        has_a_right = plan.is_planned and plan.tier < Tier.NONE
+        if has_a_right and _is_starving_ahead(plan, fits) and _loses_its_right(plan, fits):
             holder = plan.workload[0].pod
             text = ("what is left of its quota's share is held for ", named_pod(holder))
             wait = Wait(Reason.ROOM_HELD, text, holder=holder)
@@ -31,8 +33,15 @@ def _is_starving_ahead(plan: Nomination, fits: Assignment) -> bool:
 
 
 def _loses_its_right(plan: Nomination, fits: Assignment) -> bool:
-    needed = summed_upward(charge_of(plan.workload))
-    if plan.tier <= Tier.SCARCE_MIN:
-        return not needed.keys().isdisjoint(fits.entitlement.beyond_min)
-    over = (*fits.entitlement.beyond_share, *tied_units(fits.request, fits.view))
-    return plan.tier < Tier.NONE and not needed.keys().isdisjoint(over)
+    """A flavor's min may cover the later pod, and not the plan."""
+    request, view, flavored = fits.request, fits.view, fits.request.cache.tree.flavored
+    needed = charge_of(plan.workload)
+    for account in needed.keys() & request.needs.keys():
+        if (account.resource in flavored) != (plan.tier is Tier.FLAVOR_MIN):
+            continue
+        bound = floor(account) if plan.tier is Tier.FLAVOR_MIN else runtime(account)
+        bound = min(bound, account.min) if plan.tier <= Tier.SCARCE_MIN else bound
+        if view.usage_of(account) + request.needs[account] > bound:
+            return True
+    by_share = plan.tier > Tier.SCARCE_MIN
+    return by_share and not summed_upward(needed).keys().isdisjoint(tied_units(request, view))
