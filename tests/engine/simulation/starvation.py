@@ -42,6 +42,8 @@ def check(world):
             return
         if plain.is_admitted(waiting):
             world.judge.seen["excused: small pods pass one that was released for a new node"] += 1
+        elif waiting in (*plain.held, *plain.pledged):
+            world.judge.seen["large pods that have a plan"] += 1
         elif all(plain.is_barred([waiting], each) for each in plain.flavors_for([waiting])):
             world.judge.seen["excused: small pods keep it at a policy's limit"] += 1
         elif is_bound:

@@ -87,6 +87,11 @@ class Clock(NamedTuple):
 
     entitled: float
     planned: float | None
+    # It gave up a hold for a plan.
+    had_a_hold: bool = False
+
+    def is_starving(self, now: float, policy: Policy) -> bool:
+        return self.had_a_hold or self.entitled + policy.hold_after <= now
 
 
 class PodRecord:

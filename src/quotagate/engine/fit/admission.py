@@ -105,7 +105,8 @@ def _by_quota(
         return blocked(_reason_of(broken[0], request, is_loan=bool(borrowed)), broken)
     if borrowed and not (cache.policy.lends_leftovers or request.released):
         nomination = request.first.nomination
-        if not (nomination and nomination.has_evicted):
+        takes_over_room = any(record.placeholder and not record.nomination for record in view.gone)
+        if not (takes_over_room or (nomination and nomination.has_evicted)):
             return blocked(Reason.OVER_SHARE, ((), ()))
     return None
 

@@ -225,10 +225,9 @@ class WhatIf(Overlay):
         return self._placed_on.get(node, NOTHING)
 
     def _later(self, level: Account) -> int:
-        later = level.later + self.levels.get(level, 0)
-        for layer in self._under:
-            later += layer.levels.get(level, 0)
-        return later
+        """Without holds, which count on top of what a quota keeps."""
+        views = (layer for layer in self.layers if isinstance(layer, WhatIf))
+        return level.later + sum(view.levels.get(level, 0) for view in views)
 
     def _post(self, load: Load, sign: int) -> None:
         self._post_charge(load.charge, sign, load.overdue)

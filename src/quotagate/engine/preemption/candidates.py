@@ -402,6 +402,8 @@ class Candidates:
             if record not in pods and record.gang_key:
                 others += (r for g in cache.gangs.group(record.gang_key) for r in g.each(*LIVE))
             is_awaited = not all(map(self.is_available, cache.claims.next_users(record)))
+            # Another plan may yet spare its victims.
+            is_awaited = is_awaited or any(r.victim_of not in self.lifted for r in others)
             if wanted.intersection(keys) or is_awaited or not self.can_go(record):
                 return []
             added = [r for r in dict.fromkeys(others) if r not in found and self.is_available(r)]

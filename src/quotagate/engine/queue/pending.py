@@ -323,8 +323,10 @@ class Queue:
 
     def _blocked_since(self, record: PodRecord) -> float:
         """A plan that came to nothing does not start the wait for a hold anew."""
-        clock = record.clock
-        return clock.entitled if clock and clock.planned is not None else self.cache.now
+        clock, now = record.clock, self.cache.now
+        if clock is None or clock.planned is None:
+            return now
+        return min(clock.entitled, now - self.cache.policy.hold_after * clock.had_a_hold)
 
     def _behind_hold(self, waiter: Waiter, blocked: Blocked) -> BehindHold | None:
         """At its quota's max, it need not wake each time that the hold passes to the next."""

@@ -28,7 +28,7 @@ def unless_it_spoils_a_plan(waiter: Waiter, fits: Assignment) -> Verdict:
 
 def _is_starving_ahead(plan: Nomination, fits: Assignment) -> bool:
     cache, first = fits.request.cache, plan.workload[0]
-    has_waited = first.clock and first.clock.entitled + cache.policy.hold_after <= cache.now
+    has_waited = first.clock and first.clock.is_starving(cache.now, cache.policy)
     return bool(has_waited) and first.order < fits.request.first.order
 
 
