@@ -362,7 +362,10 @@ class Cache:
         else:
             self.unplaced.pop(record, None)
         is_terminating = record.state in ADMITTED and record.is_terminating
-        self.leaving.set(record, record.number, self._gone_at(record) if is_terminating else None)
+        gone_at = self._gone_at(record) if is_terminating else None
+        if gone_at is not None and gone_at < self.leaving.entries.get(record, (gone_at,))[0]:
+            self.changes.signals[self.leaving] = None
+        self.leaving.set(record, record.number, gone_at)
         self._index_limit(record)
         self._index_reservation(record)
         self.timers.set(record, self._next_change(record))
@@ -390,6 +393,9 @@ class Cache:
             table.to_rebook[nomination.plan] = None
         is_on_its_way = State.GATED < record.state < State.BOUND and not record.is_terminating
         if table.ready and not is_on_its_way:
+            if record in table.placeholders:
+                # Others no longer have to leave it room that does not rest on slow pods.
+                self.changes.signals[self.leaving] = None
             table.let_go(record)
         is_reserved = is_on_its_way and (nomination or record in table.ready)
         if table.keep_node(record, slot.node if slot and is_reserved else None):

@@ -5,7 +5,7 @@ from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import PodRecord, Start
 from quotagate.engine.cycle import expiry
 from quotagate.engine.fit.exclusions import exposed_nodes, outranks_everybody, repelling_nodes
-from quotagate.engine.fit.request import PodSet
+from quotagate.engine.fit.request import PodSet, Request
 from quotagate.engine.fit.verdict import Assignment
 from quotagate.engine.model.decisions import Release
 from quotagate.engine.model.selectors import Requirement, Selector
@@ -15,29 +15,46 @@ def releases_for(assignment: Assignment) -> dict[PodRecord, Release]:
     request = assignment.request
     cache, nodes = request.cache, request.cache.nodes
     kept, domain = _kept_for_others(assignment), _domain(assignment)
+    own = nodes.named(assignment.nodes.values()) if kept else 0
     spec = request.gang and request.gang.spec
     is_required = bool(spec and spec.topology_required)
     releases = {}
     for pod_set in request.pod_sets:
-        avoid, require = kept & pod_set.nodes, Selector()
-        if avoid and not request.needs:
-            avoid &= nodes.large_enough(pod_set.need)
         # A daemon can only go to the node that it was made for.
-        for choice in () if pod_set.pods[0].pod.daemon else pod_set.choices:
-            avoid, require = avoid | choice.strays, require + choice.require
-        avoided = tuple(sorted(info.name for info in nodes.each(avoid))) if avoid else ()
+        choices = () if pod_set.pods[0].pod.daemon else pod_set.choices
+        require = tuple(each for choice in choices for each in choice.require)
         is_steered = _is_steered(assignment, pod_set)
+        names: dict[NodeSet, tuple[str, ...]] = {}
         for record in pod_set.pods:
+            node = assignment.nodes.get(record)
+            avoid = kept and _to_avoid(kept, own, nodes.named([node]))
+            if avoid not in names:
+                names[avoid] = _worth_naming(request, pod_set, avoid)
             releases[record] = Release(
                 record.pod,
                 record.quota.name,
-                avoided,
+                names[avoid],
                 require + domain if is_required else require,
-                assignment.nodes.get(record) if is_steered else None,
+                node if is_steered else None,
                 () if is_required else domain,
                 tuple(flavor.name for flavor in pod_set.flavors) if cache.flavors.by_name else (),
             )
     return releases
+
+
+def _to_avoid(kept: NodeSet, of_workload: NodeSet, of_pod: NodeSet) -> NodeSet:
+    """A kept node is open only to the pods that fit there. Those cannot swap with the rest."""
+    return (kept | of_workload) & ~of_pod if kept & of_pod else kept
+
+
+def _worth_naming(request: Request, pod_set: PodSet, avoid: NodeSet) -> tuple[str, ...]:
+    """With the nodes that its flavors' selectors let through by mistake."""
+    nodes, avoid = request.cache.nodes, avoid & pod_set.nodes
+    if avoid and not request.needs:
+        avoid &= nodes.large_enough(pod_set.need)
+    for choice in () if pod_set.pods[0].pod.daemon else pod_set.choices:
+        avoid |= choice.strays
+    return tuple(sorted(info.name for info in nodes.each(avoid))) if avoid else ()
 
 
 def book(assignment: Assignment, releases: dict[PodRecord, Release], *, keep: bool) -> None:
@@ -72,7 +89,7 @@ def _reserve(assignment: Assignment, *, keep: bool) -> None:
 
 
 def _kept_for_others(assignment: Assignment) -> NodeSet:
-    """The nodes that its pods must keep off."""
+    """The nodes where its pods could take what is not theirs."""
     request, cache = assignment.request, assignment.request.cache
     # Also those of pods like its own: they may have been kept off its node, and could not swap.
     names = cache.reservations.kept_nodes()
@@ -86,7 +103,7 @@ def _kept_for_others(assignment: Assignment) -> NodeSet:
     kept = cache.nodes.named(names) if names else 0
     if request.minds_peers and cache.reservations.has_nominations:
         kept |= repelling_nodes(cache, request.workload)
-    return kept and kept & ~cache.nodes.named(assignment.nodes.values())
+    return kept
 
 
 def _domain(assignment: Assignment) -> Selector:

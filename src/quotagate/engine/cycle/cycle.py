@@ -324,7 +324,10 @@ class Cycle:
         if waiter.together or not blocked.request.minds_peers:
             return False
         if is_stale := queue.filed[first].likeness != queue.likeness(first):
-            self._cache.changes.pods[first] = None
+            if waiter.hold:
+                queue.narrow_to_first(waiter)
+            else:
+                self._cache.changes.pods[first] = None
             queue.wakeups.wake(waiter)
         return is_stale
 

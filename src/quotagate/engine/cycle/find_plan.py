@@ -158,9 +158,10 @@ def _search_key(waiter: Waiter, verdicts: list[Verdict]) -> Hashable:
 def _is_worth_holding(plan: Plan, due: Due, waiter: Waiter, queue: Queue) -> bool:
     """Room that is being vacated anyway is held if the workload has the best right to it."""
     request = plan.request
-    if plan.victims or request.first.win is not None:
-        return True
     own, wide = queue.holds.binding(waiter)
+    if plan.victims or request.first.win is not None:
+        # A start time that is promised in its quota may rest on the pods that it would displace.
+        return plan.is_reclaim or not any(hold.starts_by for hold in own)
     if own or any(a.used + need > a.max for a, need in request.needs.items()):
         return False
     # A borrower can lose a nomination, so it does not trade a start time for a later one.

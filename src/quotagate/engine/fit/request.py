@@ -12,7 +12,7 @@ from quotagate.engine.cache.nodes import NodeSet, footprint
 from quotagate.engine.cache.pods import PodRecord, Workload, charge_with, requests_with
 from quotagate.engine.cache.tree import Quota
 from quotagate.engine.model.amounts import Amounts, total, weight
-from quotagate.engine.model.objects import Flavor, SharedClaim
+from quotagate.engine.model.objects import Flavor, Pod, SharedClaim
 
 
 class PodSet(NamedTuple):
@@ -109,12 +109,19 @@ def _pod_sets(cache: Cache, workload: Workload) -> list[PodSet]:
     for record in workload:
         nodes = cache.allowed_nodes(record)
         claims = paying.get(record, ())
-        key = record if claims else (record.signature.shape, nodes, record.placeholder)
+        shape = (record.signature.shape, nodes, record.placeholder, _is_its_own_partner(record.pod))
+        key = record if claims else shape
         if key not in alike:
             alike[key] = PodSet([], footprint(requests_with(record.pod, claims)), nodes, (), claims)
         alike[key].pods.append(record)
     whole = total(pod_set.need for pod_set in alike.values())
     return sorted(alike.values(), key=lambda s: (s.nodes.bit_count(), -weight(s.need, whole)))
+
+
+def _is_its_own_partner(pod: Pod) -> bool:
+    """Such a pod can be placed first, and the rest near it."""
+    peers = pod.placement.peers
+    return not peers or all(term.has(pod.namespace, pod.labels) for term in peers.affinity)
 
 
 def _accepted(cache: Cache, pod_set: PodSet) -> dict[str, list[Choice]]:

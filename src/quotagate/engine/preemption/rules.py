@@ -117,7 +117,8 @@ def tier_of(request: Request, entitlement: Entitlement) -> Tier:
     if entitlement.flavor_mins:
         return Tier.FLAVOR_MIN
     if not entitlement.beyond_min:
-        return Tier.MIN
+        # No min covers a workload that asks for nothing that its quota limits.
+        return Tier.MIN if request.needs else Tier.SHARE
     flavored = request.cache.tree.flavored
     plain = [account for account in request.needs if account.resource not in flavored]
     devices = [account for account in plain if is_device(account.resource)]

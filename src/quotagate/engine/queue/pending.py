@@ -117,6 +117,18 @@ class Queue:
         self._open(waiter, under_way=under_way)
         return waiter
 
+    def narrow_to_first(self, waiter: Waiter) -> None:
+        """Its first pod is no longer like the rest, and keeps the waiter with its hold."""
+        first, *rest = waiter.records
+        for record in rest:
+            self.leave(record)
+            self.cache.changes.pods[record] = None
+        likeness, waiters = self.likeness(first), self.waiters[waiter.quota]
+        self.filed[first] = self.filed[first]._replace(likeness=likeness)
+        del waiters[waiter.key]
+        waiter.key = (likeness, first)
+        waiters[waiter.key] = waiter
+
     def leave(self, record: PodRecord) -> None:
         """A workload's waiter, and its nomination, do not outlast any of its pods."""
         filed = self.filed.get(record)
