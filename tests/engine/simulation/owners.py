@@ -27,7 +27,8 @@ class Owners:
 
     def saw_reclaim(self, plain, pod, leaving):
         is_slow = any(each.grace == LONG_GRACE and each.node for each in leaving)
-        is_best = not plain.flavors and _is_within(plain, pod, RESOURCES, plain.floor)
+        is_covered = plain.asks([pod]) and _is_within(plain, pod, RESOURCES, plain.floor)
+        is_best = is_covered and not plain.flavors
         rivals = _equal_rivals(plain, pod) if pod.stage is Stage.UNSCHEDULABLE else []
         self._by_uid[pod.uid] = Owner(pod, is_slow and not is_best, rivals, plain.partners_of(pod))
 

@@ -58,9 +58,7 @@ def _check_right(plain, owner, piece, victims, leaving, seen):
         seen["victims in another tree's pool"] += 1
         return
     # What its own quota is about to lose, or holds for others, does not count against it.
-    others = [p for p in plain.held if p.labels.get("app") != owner.labels["app"] or not p.gang]
-    own = plain.used - plain.sums([*victims, *leaving])
-    own += plain.sums(p for p in plain.held if p not in others or p.uid == owner.uid)
+    own = plain.used - plain.sums([*victims, *leaving]) + plain.sums(_held_for(plain, owner))
     asked = [
         r
         for r in plain.resources
@@ -85,11 +83,22 @@ def _check_right(plain, owner, piece, victims, leaving, seen):
         "promise 9: a pod within its min was evicted"
     )
     seen["rights"] += 1
+    # The workers of a leader that goes too were in the shares, and are gone from sight.
+    share = plain.floor if any(pod.leader for pod in victims if pod not in piece) else plain.share
     by_share = plain.policy.reclaim == "share" and any(
-        own[owner.quota, r] <= plain.share(owner.quota, r) and is_above(r, plain.share)
-        for r in asked
+        own[owner.quota, r] <= plain.share(owner.quota, r) and is_above(r, share) for r in asked
     )
     assert by_min or by_share, "promise 9: the preemptor had no right to that victim"
+
+
+def _held_for(plain, owner):
+    """Itself, or what its gang lacks of its minimum. Further members have plans of their own."""
+    itself = [pod for pod in plain.held if pod.uid == owner.uid]
+    if not owner.gang:
+        return itself
+    started = [pod for pod in plain.gang_of(owner) if not plain.is_leaving(pod)]
+    members = [pod for pod in plain.held if pod.gang == owner.gang]
+    return members[: max(owner.gang_spec.min_members - len(started), 0)] or itself
 
 
 def _check_nobody_is_sparable(plain, batch, victims, seen):

@@ -77,7 +77,7 @@ def _is_overtaken(world, rows, pod, is_local):
         # A pod that is released already takes whatever node it finds.
         or any(other.node is None for other in plain.admitted)
         # Where only its own max was in the way, nothing was promised of the cluster's room.
-        or (is_local and wait.reason is not Reason.AT_MAX)
+        or (is_local and (wait.reason is not Reason.AT_MAX or not any(plain.seatings([pod]))))
         or wait.reason is Reason.GANG_INCOMPLETE
         or holds_against(plain, rows, [pod])[0]
     )

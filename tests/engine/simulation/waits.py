@@ -73,7 +73,10 @@ class Waits:
         keeps_its_right = is_owed and _mins(beside_own, unit, flavors) == _mins(
             plain, unit, flavors
         )
-        if not own or (keeps_its_right and not any(plain.has_room(unit, each) for each in flavors)):
+        leaving = [pod for pod, _ in plain.on_nodes if plain.is_leaving(pod)]
+        if not own or (
+            keeps_its_right and not any(plain.has_room(unit, each, leaving) for each in flavors)
+        ):
             self._check_guarantee(plain, unit, wait)
         elif plain.within_share(unit):
             self._seen["excused: behind its own quota's hold"] += 1

@@ -54,7 +54,8 @@ def of_draining(cache: Cache, nomination: Nomination, clock: Clock) -> float:
     if not nomination.has_evicted and replan < nomination.ready_at:
         # It waits for pods that leave anyway, and a quicker way may turn up meanwhile.
         return replan
-    return max(nomination.ready_at, cache.now) + LATENESS
+    # Others may swap it room that comes that much later, and that room may be late too.
+    return max(nomination.ready_at, cache.now) + 2 * LATENESS
 
 
 def of_released_pods(cache: Cache) -> float:

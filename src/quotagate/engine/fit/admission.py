@@ -19,6 +19,7 @@ from quotagate.engine.cache.reservations import Overlay
 from quotagate.engine.fit import quota
 from quotagate.engine.fit.exclusions import needed_exclusion
 from quotagate.engine.fit.growth import growth_serves, headroom
+from quotagate.engine.fit.landings import last_landing
 from quotagate.engine.fit.nodes import (
     EVERYWHERE,
     Places,
@@ -163,16 +164,19 @@ def _places(request: Request, view: WhatIf) -> Places | None:
     """The nodes that are held for it, if they will do; else any that will."""
     if request.first.pod.node is not None:
         return {} if _may_name_its_node(request, view) else None
-    if nomination := request.first.nomination:
-        held = nomination.places
-        if all_fit(request, view, held, at_once=True):
-            return held
-        # Holds do not bind it, which is no leave to take their nodes in place of its own.
-        gathered = request.cache.nodes.named(request.cache.reservations.against_borrowers.nodes)
-        if not nomination.is_planned:
-            within = ~gathered | request.cache.nodes.named(held.values())
-            return place(request, view, at_once=True, within=within)
-    return place(request, view, at_once=True)
+    nomination = request.first.nomination
+    held = nomination.places if nomination else {}
+    if nomination and all_fit(request, view, held, at_once=True):
+        return held
+    if nomination is None or nomination.is_planned:
+        return place(request, view, at_once=True)
+    # It gives up room that is sure to come for no node that is held, or that it could lose.
+    cache = request.cache
+    gathered = cache.nodes.named(cache.reservations.against_borrowers.nodes)
+    within = ~gathered | cache.nodes.named(held.values())
+    places = place(request, view, at_once=True, within=within)
+    is_contested = places and nomination.has_evicted and last_landing(cache, places.values())
+    return None if is_contested else places
 
 
 def _may_name_its_node(request: Request, view: WhatIf) -> bool:
