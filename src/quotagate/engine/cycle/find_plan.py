@@ -20,7 +20,7 @@ from quotagate.engine.preemption.joining import plan_to_join
 from quotagate.engine.preemption.obstacles import Obstacles, describe
 from quotagate.engine.preemption.plans import Confirmer, Plan
 from quotagate.engine.preemption.prospects import Prospects
-from quotagate.engine.preemption.rules import tier_of
+from quotagate.engine.preemption.rules import outranked, tier_of
 from quotagate.engine.preemption.search import Pausable, Steps
 from quotagate.engine.preemption.timing import PROMPT, Times
 from quotagate.engine.queue.pending import Queue
@@ -162,7 +162,11 @@ def _is_worth_holding(plan: Plan, due: Due, waiter: Waiter, queue: Queue) -> boo
     if plan.victims or request.first.win is not None:
         # A start time that is promised in its quota may rest on the pods that it would displace.
         return plan.is_reclaim or not any(hold.starts_by for hold in own)
-    if own or any(a.used + need > a.max for a, need in request.needs.items()):
+    if own:
+        view = queue.horizons.view(plan.timing.horizon, outranked(request, plan.tier_before))
+        if not plan.fits(view.under(*(hold.room for hold in own))):
+            return False
+    if any(a.used + need > a.max for a, need in request.needs.items()):
         return False
     # A borrower can lose a nomination, so it does not trade a start time for a later one.
     starts_by = waiter.hold.starts_by if waiter.hold else None
