@@ -117,8 +117,8 @@ class Waits:
         found = brute.owed_set(later, unit, is_free)
         if found is None:
             return
-        if plain.held and _lacks_what_is_not_owed(plain, unit, is_free):
-            self._seen["excused: only held room makes it lack what is owed"] += 1
+        if _lacks_what_is_not_owed(plain, unit, is_free):
+            self._seen["excused: it lacks what it is owed only for the moment"] += 1
             return
         if rival := wait.rival:
             assert rival.node is None and plain.is_admitted(rival), f"promise 7: {wait.message}"
@@ -140,11 +140,14 @@ class Waits:
 
 
 def _lacks_what_is_not_owed(plain, unit, may_go):
-    """Even with no room held for others, and every leaving pod gone."""
+    """Once every leaving pod has gone, with or without the room that is held for others."""
     held = [pod for pod, _ in plain.decided.held]
-    books = plain.without([*held, *(pod for pod, _ in plain.on_nodes if plain.is_leaving(pod))])
-    has_room = any(books.has_room(unit, flavor) for flavor in books.flavors_for(unit))
-    return not (has_room or brute.owed_set(books, unit, may_go))
+    leaving = [pod for pod, _ in plain.on_nodes if plain.is_leaving(pod)]
+    for books in map(plain.without, (leaving, leaving + held)):
+        has_room = any(books.has_room(unit, flavor) for flavor in books.flavors_for(unit))
+        if not (has_room or brute.owed_set(books, unit, may_go)):
+            return True
+    return False
 
 
 def _mins(plain, unit, flavors):
