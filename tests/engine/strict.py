@@ -122,3 +122,14 @@ def borrowed(nodes, size=8, *, owner_min=None, pod=lambda _: {}, **policy):
         play.node(f"n{index}", size, labels={"host": f"n{index}"})
         play.add(f"b{index}", "b", size, on=f"n{index}", **pod(index))
     return play.settle()
+
+
+def cheap_and_dear():
+    """The one usable node is full: with a pod within its min, and a borrower of high priority."""
+    play = StrictPlay(2)
+    play.node("cordoned", 10, usable=False)
+    for name, least in (("a", 1), ("b", 1), ("c", 0)):
+        play.quota(name, least)
+    play.add("cheap", "b", on="n0")
+    play.add("dear", "c", on="n0", priority=9)
+    return play

@@ -88,3 +88,16 @@ def test_a_pod_that_names_its_node_is_held_to_that_nodes_flavor(most, fields, ch
         return play.settle().engine.reserve(pod, play.now) is not None
 
     assert [*map(is_admitted, ("h100", "missing", "a100"))] == [False, False, True]
+
+
+def test_a_departments_flavor_min_does_not_shield_one_of_its_teams_from_another():
+    play = StrictPlay()
+    for model in ("h100", "a100"):
+        play.engine.set_flavor(Flavor(model, "gpu", (("model", model),)))
+        play.node(model, 4, labels={"model": model})
+    play.quota("research", {"gpu": 4, H100: 4}, {"gpu": 4}, is_parent=True)
+    play.quota("owner", 4, parent="research")
+    play.quota("borrower", parent="research")
+    play.add("borrower", "borrower", 4, on="h100")
+    play.add("owner", "owner", 4, placement=selecting(model="a100"))
+    assert play.wait(HOUR).running() == ["owner"]

@@ -33,3 +33,11 @@ def test_its_pod_cannot_name_a_node_outside_it():
         return play.engine.reserve(pod, play.now) is not None
 
     assert [*map(is_admitted, ("other", "missing", "pooled"))] == [False, False, True]
+
+
+def test_nobody_is_evicted_to_put_another_trees_pod_on_its_nodes():
+    play = cluster()
+    play.quota("web")
+    play.add("squatter", "web", 8, on="pooled")
+    play.add("ads", "ads", 8, placement=selecting(pool="lab"))
+    assert play.wait(10 * MINUTE).evicted == []

@@ -1,8 +1,11 @@
 """Nothing that one tenant submits keeps the engine, or another's reclaim, from getting on."""
 
+from itertools import islice
+
 import pytest
 
 from quotagate.engine.cache.gangs import MAX_LINKED_GANGS
+from quotagate.engine.cycle import cycle
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.model.objects import GangSpec, Pod, SharedClaim
 from quotagate.engine.model.selectors import Peers, Placement, PodSelector, Requirement
@@ -212,3 +215,36 @@ def test_a_pod_that_names_its_node_takes_no_room_that_is_held_there():
     play.settle()
     assert play.engine.reserve(named("n0", 4, quota="c"), play.now) is None
     assert play.engine.reserve(named("n1", 4, quota="c"), play.now) is not None
+
+
+def test_a_pod_under_a_parent_that_calls_in_loans_takes_over_that_plan():
+    play = StrictPlay(4, reclaim_delay=30)
+    play.quota("parent", 3, is_parent=True)
+    play.quota("child", parent="parent")
+    play.quota("b")
+    play.add("b", "b", 4, on="n0")
+    play.engine.set_terms("parent", Terms(lending_limit={"gpu": 0}, calls_in_loans=True))
+    play.settle().add("child", "child")
+    assert steps_at(play) < 20
+    assert (play.wait(2 * MINUTE).running(), play.evicted) == (["child"], ["b"])
+
+
+def test_a_plan_that_is_dropped_as_soon_as_it_is_made_is_not_made_again(monkeypatch):
+    monkeypatch.setattr(cycle, "keeps_its_room", lambda *_: False)
+    play = borrowed(1)
+    play.add("owner", "a", 8)
+    assert len(list(islice(play.engine.decide(play.now), 100))) < 100
+    assert play.engine.next_decision > play.now
+
+
+def test_a_worse_right_does_not_evict_the_pod_that_a_plan_must_be_near():
+    play = StrictPlay(reclaim_delay=30)
+    play.node("n0", 2, labels={"host": "n0"})
+    play.node("cordoned", 2, usable=False)
+    for name, least in (("a", 1), ("b", 0), ("c", 0)):
+        play.quota(name, least)
+    play.add("cache", "b", on="n0", labels={"app": "cache"})
+    play.add("other", "b", on="n0")
+    play.add("client", "a", placement=BESIDE_A_CACHE)
+    play.settle().add("urgent", "b", priority=9)
+    assert play.settle().engine.notice("cache") is None

@@ -11,7 +11,7 @@ from quotagate.engine.model.wording import PodList, named_placeholder, render
 from quotagate.engine.preemption.obstacles import Obstacles, describe
 from quotagate.engine.queue.backoff import BackoffTable
 from tests.engine.stage import Play
-from tests.engine.strict import HOUR, MINUTE, StrictPlay
+from tests.engine.strict import HOUR, MINUTE, StrictPlay, cheap_and_dear
 
 LINKED = ("ns/g", "secret/secret")
 
@@ -78,12 +78,7 @@ def behind_a_hold():
 
 
 def behind_a_rival():
-    play = StrictPlay(2)
-    play.node("cordoned", 10, usable=False)
-    for name, least in (("a", 1), ("b", 1), ("c", 0)):
-        play.quota(name, least)
-    play.add("cheap", "b", on="n0")
-    play.add("dear", "c", on="n0", priority=9)
+    play = cheap_and_dear()
     foreign(play, "b", stage=Stage.UNSCHEDULABLE, since=play.now)
     play.add("a", "a")
     return play.wait(MINUTE)

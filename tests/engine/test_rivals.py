@@ -3,7 +3,7 @@
 import pytest
 
 from quotagate.engine.model.objects import Stage
-from tests.engine.strict import DAY, HOUR, MINUTE, StrictPlay, borrowed
+from tests.engine.strict import DAY, HOUR, MINUTE, StrictPlay, borrowed, cheap_and_dear
 
 
 @pytest.mark.parametrize("comes_back", [False, True])
@@ -36,12 +36,7 @@ def test_a_released_owner_does_not_evict_pods_whose_replacements_would_take_the_
 
 @pytest.mark.parametrize("rivals", [1, 2])
 def test_the_cheapest_victim_stays_if_its_quota_owes_no_more_than_the_rivals(rivals):
-    play = StrictPlay(2)
-    play.node("cordoned", 10, usable=False)
-    for name, least in (("a", 1), ("b", 1), ("c", 0)):
-        play.quota(name, least)
-    play.add("cheap", "b", on="n0")
-    play.add("dear", "c", on="n0", priority=9)
+    play = cheap_and_dear()
     play.add_many("rival", rivals, "b", stage=Stage.UNSCHEDULABLE, since=play.now)
     play.add("a", "a")
     assert "is released, has no node yet" in play.wait(MINUTE).why("a").message
@@ -63,3 +58,25 @@ def test_an_owner_that_lacks_only_capacity_starts_once_its_rivals_are_overdue(co
     play.add("a", "a", {"cpu": 1})
     assert "a" in play.wait(play.engine.policy.unschedulable_timeout).running()
     assert play.evicted in ([], ["victim"])
+
+
+def test_a_pod_that_is_about_to_land_is_no_cheaper_a_victim_than_one_that_runs():
+    play = StrictPlay(2, reclaim_delay=30)
+    play.quota("a", 1)
+    play.quota("b")
+    play.add("low", "b", on="n0")
+    play.add("high", "b", priority=9, stage=Stage.RELEASED)
+    play.add("a", "a")
+    assert play.wait(2 * MINUTE).evicted == ["low"]
+
+
+def test_only_the_member_of_a_gang_that_fits_there_may_use_a_node_that_is_held():
+    play = StrictPlay(3, 1, reclaim_delay=30)
+    for name, least in (("a", 2), ("b", 0), ("c", 2)):
+        play.quota(name, least)
+    play.add("b", "b", 2, on="n0")
+    play.terminate("b")
+    play.add("a", "a", 2)
+    play.settle().gang("g", 2, "c")
+    play.settle()
+    assert sorted(play.avoided[name] for name in ("g-0", "g-1")) == [("n0",), ("n1",)]

@@ -110,3 +110,15 @@ def test_a_claim_is_charged_while_it_passes_from_a_leaving_pod_to_a_waiting_one(
     play.add("y", "a", 4)
     assert (play.settle().running(), play.used("a")) == (["old", "x"], 8)
     assert play.wait(1300).running() == ["new", "y"]
+
+
+def test_its_other_users_wait_while_the_one_that_pays_for_it_has_no_node():
+    play = StrictPlay(0, capacity={"gpu": 8})
+    play.quota("a", 4)
+    play.unplaceable = {"user0"}
+    play.add_many("user", 2, "a", **using("c", 4))
+    assert play.wait(60).gated() == ["user1"]
+    assert "ns/user0, which is next" in play.why("user1").message
+    play.unplaceable = set()
+    play.node("new", 4)
+    assert play.wait(60).gated() == []

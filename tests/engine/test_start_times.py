@@ -3,6 +3,7 @@ import random
 import pytest
 
 from tests.engine.stage import START, Play
+from tests.engine.strict import StrictPlay
 
 HOUR = 3600
 
@@ -87,3 +88,14 @@ def test_no_time_in_a_line_is_missed_though_pods_end_early(seed):
         play.wait(min([*coming, 3 * HOUR]))
         assert not [(uid, at) for uid, at in promises if at <= play.now and uid in play.gated()]
     assert len({uid for uid, _ in promises}) > 1
+
+
+def test_a_time_is_withdrawn_when_the_pod_that_it_rests_on_cannot_be_stopped():
+    play = StrictPlay(1)
+    play.quota("a", 1)
+    play.add("old", "a", on="n0", max_run_time=600, labels={"app": "old"})
+    play.budget("old", app="old")
+    play.add("next", "a")
+    assert play.settle().why("next").starts_by is not None
+    assert play.wait(600).refused == ["old"]
+    assert play.why("next").starts_by is None

@@ -14,7 +14,7 @@ from quotagate.engine.cache.accounts import ByAccount
 from quotagate.engine.cache.credit import Credit, Freed
 from quotagate.engine.cache.disruption import BudgetKey
 from quotagate.engine.cache.nodes import NodeSet
-from quotagate.engine.cache.pods import PodRecord, Workload
+from quotagate.engine.cache.pods import PodRecord, State, Workload
 from quotagate.engine.cache.timeline import Timeline
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.cache.tree import Quota
@@ -83,6 +83,11 @@ class Nomination(Reservation):
     def plan(self) -> "Nomination":
         """The one whose victims it waits for."""
         return self.joined or self
+
+    @property
+    def victims_left(self) -> Workload:
+        """But for those that have finished."""
+        return tuple(record for record in self.victims if record.state <= State.BOUND)
 
     def can_give_way(self, now: float) -> bool:
         """To a better right: if it has evicted nobody yet, or its victims are slow to leave."""

@@ -289,8 +289,7 @@ class Cycle:
         own = next((b for b in blocked.others if set(b.request.flavors) == flavors), blocked)
         if own.wait or (nomination.is_planned and own.reason not in FOR_LACK_OF_ROOM):
             return False
-        victims = nomination.plan.victims
-        if nomination.is_planned and all(record.state > State.BOUND for record in victims):
+        if nomination.is_planned and not nomination.plan.victims_left:
             return False
         if not keeps_its_room(self._queue, nomination):
             return False

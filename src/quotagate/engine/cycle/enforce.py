@@ -16,8 +16,9 @@ from quotagate.engine.model.amounts import format_amount
 from quotagate.engine.model.decisions import Cause, Evict, Leaver, Notice, Reason, Wait
 from quotagate.engine.model.policy import TIME_TO_STOP
 from quotagate.engine.model.wording import Text, instant, named
-from quotagate.engine.preemption.candidates import Candidates, cheapness
+from quotagate.engine.preemption.candidates import Candidates
 from quotagate.engine.preemption.obstacles import Obstacles
+from quotagate.engine.preemption.preference import cheapness
 from quotagate.engine.preemption.rules import Rights, can_be_evicted
 from quotagate.engine.preemption.timing import Timing
 from quotagate.engine.preemption.victims import Victim, VictimSet

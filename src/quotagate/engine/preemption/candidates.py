@@ -1,32 +1,36 @@
-"""Which of the pods that could be evicted a workload may consider, and in which order."""
+"""Which of the pods that could be evicted a workload may consider."""
 
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
-from enum import IntEnum
-from functools import cached_property, lru_cache
+from dataclasses import replace
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
-from quotagate.engine.cache.accounts import Account, ByAccount, summed_upward
+from quotagate.engine.cache.accounts import Account
 from quotagate.engine.cache.claims import sharing
 from quotagate.engine.cache.disruption import BudgetKey
 from quotagate.engine.cache.gangs import LIVE, Gang, Phase
-from quotagate.engine.cache.pods import PodRecord, Workload, charge_of
+from quotagate.engine.cache.pods import PodRecord, Workload
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.shares import floor, runtime
 from quotagate.engine.cache.tree import Quota
-from quotagate.engine.cache.wins import Rank
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts, is_device, total, weight
 from quotagate.engine.model.objects import MAX_DEPTH, Role
 from quotagate.engine.model.policy import TIME_TO_STOP
 from quotagate.engine.preemption.groups import Alike, Grouping, grouping_of
+from quotagate.engine.preemption.preference import (
+    Candidate,
+    Ground,
+    Harm,
+    Preference,
+    cheapness,
+    ground_at,
+)
 from quotagate.engine.preemption.rules import (
-    Core,
     Rights,
     awaited_partners,
     can_be_evicted,
@@ -41,82 +45,6 @@ from quotagate.engine.queue.backoff import BackoffTable
 
 # For one group of pods: the sizes of workload, and grounds, for which its candidate is kept.
 _MOST_REMEMBERED = 16
-
-
-class Ground(NamedTuple):
-    """How far a quota is from being the first to give back."""
-
-    only_above_min: bool
-    # Levels from the preemptor up to the ancestor that they share.
-    distance: int
-
-
-# There are few, and every search asks for that of every quota.
-_ground = lru_cache(Ground)
-
-
-class Harm(IntEnum):
-    """What an eviction costs besides work. Any victim that does less harm goes first."""
-
-    NONE = 0
-    # Its job may fail or end, or its node loses an agent.
-    FRAGILE = 1
-    GRACE_CUT_SHORT = 2
-    BUDGET_OVERRULED = 3
-
-
-class Preference(NamedTuple):
-    """Lower is evicted first. Among equals, the one that loses least work is."""
-
-    harm: Harm
-    ground: Ground
-    on_node: bool
-    priority: int
-
-
-@dataclass(eq=False)
-class Candidate:
-    """Single pods that are alike, one whole gang, or all the pods that share a claim."""
-
-    preference: Preference
-    choices: list[Workload]
-    # Of any one choice: its size beside the preemptor's, and the budgets it would spend.
-    size: int
-    budgets: list[BudgetKey]
-    # The part that comes back as one: for a gang, its minimum.
-    returning: Workload
-    # A pod of it is under these two budgets, or the API server has just refused its eviction.
-    shield: tuple[BudgetKey, ...] | PodRecord | None
-    won: Rank | None
-    # It is of the preemptor's own quota, or has no business on the preemptor's nodes.
-    own: bool
-    trespasser: bool
-    whole_gang: bool = False
-    elastic_in: tuple[Gang, Role] | None = None
-    # The choices before this one have left.
-    first: int = 0
-
-    def __post_init__(self) -> None:
-        harm, ground, on_node, priority = self.preference
-        since = self.choices[0][0].pod.since or math.inf
-        self.cheapness = (harm, *ground, on_node, priority, -since, -self.size)
-
-    @cached_property
-    def relief(self) -> ByAccount:
-        """What any one choice frees at each level. Most candidates are never asked."""
-        return summed_upward(charge_of(self.choices[0]))
-
-    @cached_property
-    def holds_devices(self) -> bool:
-        return any(record.holds_devices for record in self.choices[0])
-
-    @cached_property
-    def core(self) -> Core:
-        amounts = charge_of(self.returning) or charge_of(self.choices[0][:1])
-        return Core(tuple(amounts.items()), self.holds_devices, self.preference.on_node)
-
-
-cheapness = attrgetter("cheapness")
 
 
 class Candidates:
@@ -199,7 +127,7 @@ class Candidates:
         is_covered = charged and all(usage(a) <= a.min for a in charged)
         if is_covered or record.holds_devices:
             return None
-        return _ground(self.rights.share_first, self._distance_to(quota))
+        return ground_at(self.rights.share_first, self._distance_to(quota))
 
     def can_go(self, record: PodRecord) -> bool:
         uncovered = self._request is not None and is_uncovered(self._request, self.rights, record)
@@ -460,11 +388,11 @@ class Candidates:
             return Ground(False, 0)
         for account in filter(None, map(quota.accounts.get, rights.by_share)):
             if quota in self._distances or self._is_above(view, account, runtime):
-                return _ground(False, distance)
+                return ground_at(False, distance)
         for account in filter(None, map(quota.accounts.get, rights.by_min)):
             is_flavor = account.resource in self._cache.tree.flavored
             if self._is_above(view, account, floor if is_flavor else attrgetter("min")):
-                return _ground(rights.share_first, distance)
+                return ground_at(rights.share_first, distance)
         return None
 
     def _is_above(self, view: WhatIf, account: Account, bound: Callable[[Account], int]) -> bool:

@@ -13,8 +13,9 @@ from quotagate.engine.fit.quota import entitlement_of
 from quotagate.engine.fit.request import PodSet, Request
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts, add_to
-from quotagate.engine.preemption.candidates import Candidate, Candidates, cheapness
+from quotagate.engine.preemption.candidates import Candidates
 from quotagate.engine.preemption.obstacles import Obstacles
+from quotagate.engine.preemption.preference import Candidate, cheapness
 from quotagate.engine.preemption.prospects import Prospects
 from quotagate.engine.preemption.ranking import Ranking, SharedSurveys
 from quotagate.engine.preemption.rules import must_displace, outranks, tier_of

@@ -6,7 +6,8 @@ from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
 from quotagate.engine.cache.accounts import ByAccount
-from quotagate.engine.preemption.candidates import Candidate, Candidates
+from quotagate.engine.preemption.candidates import Candidates
+from quotagate.engine.preemption.preference import Candidate
 from quotagate.engine.preemption.victims import PEERS, Cost, Victim, VictimSet, cost_of
 
 _Result = TypeVar("_Result")

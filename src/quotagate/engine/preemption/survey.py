@@ -7,7 +7,8 @@ from quotagate.engine.cache.nodes import NodeInfo, NodeSet
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts
-from quotagate.engine.preemption.candidates import Candidates, Ground, Harm, Preference
+from quotagate.engine.preemption.candidates import Candidates
+from quotagate.engine.preemption.preference import Ground, Harm, Preference
 from quotagate.engine.preemption.search import Pausable
 from quotagate.engine.preemption.victims import Cost, by_priority
 

@@ -12,8 +12,9 @@ from quotagate.engine.fit.filters import Conflict, conflicts
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import Amounts, count_in
 from quotagate.engine.model.objects import Role
-from quotagate.engine.preemption.candidates import Candidate, Candidates, Preference, spare_members
+from quotagate.engine.preemption.candidates import Candidates, spare_members
 from quotagate.engine.preemption.obstacles import Obstacles
+from quotagate.engine.preemption.preference import Candidate, Preference
 from quotagate.engine.preemption.rules import Core, Judge, lacked_on_a_node
 
 # Among what a node is short of: how many pods must go for rules among pods to be met.

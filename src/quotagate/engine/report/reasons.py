@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from quotagate.engine.cache.accounts import Account, summed_upward
 from quotagate.engine.cache.nodes import fits, footprint
-from quotagate.engine.cache.pods import PodRecord, State, Workload, charge_of
+from quotagate.engine.cache.pods import PodRecord, Workload, charge_of
 from quotagate.engine.cache.reservations import Nomination, Reservation
 from quotagate.engine.cache.shares import floor, runtime
 from quotagate.engine.fit.nodes import place
@@ -62,7 +62,7 @@ def _about_its_node(queue: Queue, record: PodRecord) -> str:
 
 def _why_of(queue: Queue, waiter: Waiter, record: PodRecord) -> Wait:
     if nomination := waiter.nomination:
-        return _nominated(queue, nomination)
+        return _nominated(nomination)
     verdict = queue.verdict(waiter)
     request = verdict.request
     if isinstance(verdict, Assignment):
@@ -126,10 +126,8 @@ def _not_queued(queue: Queue, record: PodRecord) -> Wait:
     return lineup.wait or Wait(Reason.QUEUED, follows, gang=key)
 
 
-def _nominated(queue: Queue, nomination: Nomination) -> Wait:
-    has = queue.cache.ledger.has
-    left = (r for r in nomination.plan.victims if has(r) and r.state <= State.BOUND)
-    victims = tuple(record.pod for record in left if not record.placeholder)
+def _nominated(nomination: Nomination) -> Wait:
+    victims = tuple(r.pod for r in nomination.plan.victims_left if not r.placeholder)
     nodes = some_of(sorted(set(filter(None, nomination.nodes.values()))))
     asked = _listed(record.amounts for record in nomination.workload)
     held = f"{asked} is held for it" + (f" on {nodes}" if nodes else "")

@@ -1,6 +1,6 @@
 """The table of reservations, as plain values."""
 
-from quotagate.engine.cache.pods import PodRecord, State
+from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cache.reservations import Nomination, Reservation
 from quotagate.engine.model.decisions import ReservedPod, ReservedRoom
 from quotagate.engine.queue.holds import Hold
@@ -16,7 +16,7 @@ def row_of(reservation: Reservation) -> ReservedRoom:
         nodes = dict(zip(workload, places or [None], strict=True))
         starts_by = reservation.starts_by
     elif isinstance(reservation, Nomination):
-        victims = reservation.victims if reservation.is_planned else ()
+        victims = reservation.victims_left if reservation.is_planned else ()
         starts_by = reservation.ready_at
     pods = tuple(reserved_pod(record, node) for record, node in nodes.items())
     if isinstance(reservation, Hold):
@@ -26,7 +26,7 @@ def row_of(reservation: Reservation) -> ReservedRoom:
         reservation.state,
         reservation.binds,
         pods,
-        tuple(r.pod for r in victims if r.state <= State.BOUND),
+        tuple(record.pod for record in victims),
         starts_by,
     )
 
