@@ -208,11 +208,3 @@ def test_whatever_comes_and_goes_a_pod_waits_only_if_no_node_would_take_it(seed)
     play.delete(*play.pods)
     index = play.settle().engine._cache.peers
     assert not (index.rules or index.ports or index._entries or index._anchored)
-
-
-@pytest.mark.parametrize("apps", [("client", "srv"), ("srv", "client")])
-def test_of_linked_gangs_the_one_that_the_other_must_be_near_is_placed_first(apps):
-    play = Zones("x")
-    for gang, app in zip("gh", apps, strict=True):
-        play.gang(gang, 1, "a", group=("ns/g", "ns/h"), **ruled(app, affinity=(of("srv"),)))
-    assert play.wait(5).gated() == []

@@ -26,6 +26,8 @@ class Decided(NamedTuple):
     pledged: tuple = ()
     # Stand-ins for pods to come.
     expected: tuple = ()
+    # By name, the workloads that others were evicted for.
+    winners: frozenset = frozenset()
 
 
 class Plain(Shares):
@@ -358,7 +360,7 @@ class Plain(Shares):
     def is_ahead(self, other, pod):
         """Whether it may come before that pod in their quota's queue."""
         takes_turns = any(terms.members_by for terms in self.terms_of(pod.quota))
-        age = 0 if takes_turns else other.created
+        age = 0 if takes_turns or other.labels["app"] in self.decided.winners else other.created
         return other.quota == pod.quota and (-other.priority, age) <= (-pod.priority, pod.created)
 
 

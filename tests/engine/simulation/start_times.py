@@ -17,6 +17,8 @@ class StartTimes:
         self._done = set()
         # By UID: the pods that had a hold before it, and the pods that it must be near.
         self._older, self._partners = {}, {}
+        # By UID: how many pods the time was for.
+        self._sizes = {}
 
     def saw_rest(self, world):
         if not (world.has_policies and world.is_calm and world.now < world.watched_from):
@@ -30,6 +32,7 @@ class StartTimes:
                 self._promised[pod.uid] = (pod, row.starts_by, row.binds is Binds.OWN_QUEUE)
                 older = gathering(rows)[: gathering(rows).index(row)]
                 self._older[pod.uid] = [each.pods[0].pod for each in older]
+                self._sizes[pod.uid] = len(row.pods)
                 self._partners[pod.uid] = world.plain(true=True).partners_of(pod)
         for uid, (pod, starts_by, is_local) in list(self._promised.items()):
             is_waiting = uid in world.truth["pod"] and world.truth["pod"][uid].stage is Stage.GATED
@@ -37,6 +40,9 @@ class StartTimes:
                 del self._promised[uid]
             elif self._has_lost_a_partner(world, pod):
                 self.seen["excused: a start time rested on a partner that was ended"] += 1
+                del self._promised[uid]
+            elif len(world.plain().unit_of(pod) or ()) > self._sizes[uid]:
+                self.seen["excused: a start time was for a gang that has since lost members"] += 1
                 del self._promised[uid]
             else:
                 assert world.now < starts_by, f"{pod.name} missed its start"

@@ -98,6 +98,7 @@ class World:
             tuple(held),
             tuple(pledged),
             tuple(each.pod for each in expected.values()),
+            frozenset(self.judge.winners),
         )
 
     # The watch

@@ -96,6 +96,10 @@ class Claims:
                 return
             yield record
 
+    def has_a_stuck_user(self, key: Sharing) -> bool:
+        """No quota pays for it any more, but it keeps the devices."""
+        return any(record.state is State.STUCK for record in self._users.get(key, {}).values())
+
     def would_pass_on(self, bearer: PodRecord) -> bool:
         """Another pod holds a claim that it pays for, so its going does not free that."""
         keys = (sharing(bearer, claim) for claim in bearer.borne)

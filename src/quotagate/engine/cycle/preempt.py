@@ -67,7 +67,10 @@ class Preemptor:
             nomination = self._open(ReservationState.READY, plan, due)
         else:
             self._queue.wakeups.sleep(waiter, [(Signal(landing.pod), Precedence.UNDER_WAY)])
-        cache.reservations.timers.set(nomination, landing.by)
+        if nomination.state is ReservationState.READY:
+            cache.reservations.timers.set(nomination, landing.by)
+        else:
+            self._queue.holds.timers.no_later_than(waiter, landing.by)
         return True
 
     def expire(self, nomination: Nomination) -> None:

@@ -332,7 +332,8 @@ class Candidates:
             is_awaited = not all(map(self.is_available, cache.claims.next_users(record)))
             # Another plan may yet spare its victims.
             is_awaited = is_awaited or any(r.victim_of not in self.lifted for r in others)
-            if wanted.intersection(keys) or is_awaited or not self.can_go(record):
+            is_kept = wanted.intersection(keys) or any(map(cache.claims.has_a_stuck_user, keys))
+            if is_kept or is_awaited or not self.can_go(record):
                 return []
             added = [r for r in dict.fromkeys(others) if r not in found and self.is_available(r)]
             found.update(dict.fromkeys(added))
