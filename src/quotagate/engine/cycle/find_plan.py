@@ -23,6 +23,7 @@ from quotagate.engine.preemption.prospects import Prospects
 from quotagate.engine.preemption.rules import outranked, tier_of
 from quotagate.engine.preemption.search import Pausable, Steps
 from quotagate.engine.preemption.timing import PROMPT, Times
+from quotagate.engine.queue.holds import Hold
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import Waiter
 from quotagate.engine.queue.wakeups import FailedSearch
@@ -159,13 +160,12 @@ def _is_worth_holding(plan: Plan, due: Due, waiter: Waiter, queue: Queue) -> boo
     """Room that is being vacated anyway is held if the workload has the best right to it."""
     request = plan.request
     own, wide = queue.holds.binding(waiter)
+    # A start time in its quota may rest on the pods that it would displace, or on their room.
+    is_behind_a_promise = any(hold.starts_by for hold in own)
     if plan.victims or request.first.win is not None:
-        # A start time that is promised in its quota may rest on the pods that it would displace.
-        return plan.is_reclaim or not any(hold.starts_by for hold in own)
-    if own:
-        view = queue.horizons.view(plan.timing.horizon, outranked(request, plan.tier_before))
-        if not plan.fits(view.under(*(hold.room for hold in own))):
-            return False
+        return plan.is_reclaim or not is_behind_a_promise
+    if is_behind_a_promise or (own and not _fits_beside(plan, own, queue)):
+        return False
     if any(a.used + need > a.max for a, need in request.needs.items()):
         return False
     # A borrower can lose a nomination, so it does not trade a start time for a later one.
@@ -177,3 +177,8 @@ def _is_worth_holding(plan: Plan, due: Due, waiter: Waiter, queue: Queue) -> boo
     is_promised = any(hold.starts_by for hold in wide)
     borrows = is_promised and entitlement_of(request, WhatIf(queue.cache)).beyond_share
     return plan.tier < Tier.NONE and not borrows
+
+
+def _fits_beside(plan: Plan, holds: list[Hold], queue: Queue) -> bool:
+    view = queue.horizons.view(plan.timing.horizon, outranked(plan.request, plan.tier_before))
+    return plan.fits(view.under(*(hold.room for hold in holds)))

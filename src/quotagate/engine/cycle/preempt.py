@@ -118,11 +118,17 @@ class Preemptor:
     def _carry_out(self, nomination: Nomination) -> list[Evict]:
         joiners = self._end(nomination)
         proposal = self._search.confirm_due(self._plan_of[nomination], nomination.ready_at)
-        if proposal is not None:
+        if proposal is not None and self._is_within_the_limit(proposal.plan):
             return self._evict_for(nomination, proposal, joiners)
         for each in (nomination, *joiners):
             self._queue.cancel(each)
         return []
+
+    def _is_within_the_limit(self, plan: Plan) -> bool:
+        """It may have more victims than when it was given its turn."""
+        pods = len(plan.pods_to_evict)
+        allowed_at = self._evictor.earliest(pods, is_reclaim=plan.is_reclaim)
+        return not pods or allowed_at <= self._cache.now
 
     def _end(self, nomination: Nomination) -> list[Nomination]:
         """Takes it off the books, with those that have joined it, which it returns."""

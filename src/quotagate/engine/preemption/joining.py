@@ -1,7 +1,11 @@
 """A workload that the surplus of another's plan would serve joins that plan, and evicts nobody."""
 
+from collections.abc import Iterator
+
 from quotagate.engine.cache.accounts import ByAccount
+from quotagate.engine.cache.claims import sharing
 from quotagate.engine.cache.credit import Freed
+from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.fit.admission import fits_later
 from quotagate.engine.fit.horizon import Horizons
@@ -23,11 +27,11 @@ def plan_to_join(request: Request, tier: Tier, horizons: Horizons, by: float) ->
     lacks_nodes = place(request, books, at_once=False) is None
     if not (short or lacks_nodes):
         return None
-    # Those it can cancel, and so have their victims for itself.
-    worse = set(outranked(request, tier))
+    # It can cancel those that it outranks, and so have their victims for itself.
+    barred = {*outranked(request, tier), *_freeing_its_claims(request)}
     for nomination in cache.reservations.with_surplus:
         surplus = nomination.surplus
-        if surplus is None or nomination.ready_at > by or nomination in worse:
+        if surplus is None or nomination.ready_at > by or nomination in barred:
             continue
         if (lacks_nodes and not _frees_a_place(surplus, request)) or not _covers(surplus, short):
             continue
@@ -39,6 +43,14 @@ def plan_to_join(request: Request, tier: Tier, horizons: Horizons, by: float) ->
             timing = Timing(nomination.due, nomination.ready_at)
             return Plan(request, places, [], timing, tier, tier, joins=nomination)
     return None
+
+
+def _freeing_its_claims(request: Request) -> Iterator[Nomination | None]:
+    """It would take such a claim over, and so keep the devices that the plan is after."""
+    for record in request.workload:
+        for claim in record.pod.shared_claims:
+            bearer = request.cache.claims.bearer(sharing(record, claim))
+            yield bearer and bearer.victim_of
 
 
 def _frees_a_place(surplus: Freed, request: Request) -> bool:
