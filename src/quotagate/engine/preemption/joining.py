@@ -50,7 +50,7 @@ def _freeing_its_claims(request: Request) -> Iterator[Nomination | None]:
     for record in request.workload:
         for claim in record.pod.shared_claims:
             bearer = request.cache.claims.bearer(sharing(record, claim))
-            yield bearer and bearer.victim_of
+            yield bearer.victim_of if bearer else None
 
 
 def _frees_a_place(surplus: Freed, request: Request) -> bool:
