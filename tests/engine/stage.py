@@ -86,6 +86,7 @@ class Play:
                         self._evict(eviction)
             self._schedule()
             assert self.engine.recount() == []
+            assert self.engine.repeated_plans == 0
             due = self.engine.next_decision
             if due is None or due > self.now:
                 return self

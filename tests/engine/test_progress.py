@@ -235,6 +235,21 @@ def test_a_plan_that_is_dropped_as_soon_as_it_is_made_is_not_made_again(monkeypa
     play.add("owner", "a", 8)
     assert len(list(islice(play.engine.decide(play.now), 100))) < 100
     assert play.engine.next_decision > play.now
+    assert play.engine.repeated_plans == 1
+
+
+def test_another_departments_pod_joins_a_windows_plan_and_leaves_its_notice_alone():
+    play = StrictPlay(8, 8, reclaim_delay=30)
+    play.quota("dept", 8, 8, is_parent=True)
+    for name, least, parent in (("window", 4, "dept"), ("b", 4, "dept"), ("other", 8, None)):
+        play.quota(name, least, 8, parent=parent)
+    play.add_many("b", 2, "b", 4, on="n0")
+    terms = Terms(min={"gpu": 8}, lending_limit={"gpu": 0}, calls_in_loans=True)
+    play.engine.set_terms("window", terms)
+    due = play.settle().engine.notice("b0").at
+    play.wait(8).add("other", "other", 8)
+    assert play.wait(8).engine.notice("b0").at == due
+    assert play.wait(2 * MINUTE).running() == ["other"]
 
 
 def test_a_worse_right_does_not_evict_the_pod_that_a_plan_must_be_near():

@@ -356,3 +356,15 @@ def test_a_plan_that_needs_anothers_victim_gone_is_made_once_that_has_been_evict
     play.wait(5).add("second", "a", {"cpu": 2, "gpu": 1})
     assert play.wait(25).running() == ["first", "large"]
     assert play.wait(30).running() == ["first", "second"]
+
+
+def test_what_a_team_keeps_idle_counts_toward_its_departments_min():
+    play = Play(8, 8)
+    play.quota("dept", 8, is_parent=True)
+    play.quota("keeper", 4, parent="dept", lend=False)
+    play.quota("borrower", 4, parent="dept")
+    play.quota("owner", 8)
+    play.add_many("borrower", 8, "borrower")
+    play.settle().add_many("owner", 8, "owner")
+    play.wait(60)
+    assert (play.used("owner"), play.used("borrower")) == (8, 4)

@@ -287,3 +287,12 @@ def test_a_budget_that_lets_unready_pods_go_from_now_on_is_noticed_at_once():
     assert play.settle().engine.notice("b1")
     play.budget("web", lets_unready_go=True, app="web")
     assert play.settle().evicted == ["b0"]
+
+
+@pytest.mark.parametrize(("grace", "takes"), [(30, None), (600, 630), (3600, 900)])
+@pytest.mark.parametrize("after", [0, 40])
+def test_a_preemptor_is_told_when_slow_victims_will_be_gone(grace, takes, after):
+    play = borrowed(1, pod=lambda _: {"grace": grace})
+    play.add("a", "a", 8)
+    starts_by = takes and play.now + takes
+    assert play.wait(after).why("a").starts_by == starts_by

@@ -101,11 +101,11 @@ class Engine:
         self._cache.change_node(name, None)
 
     def set_pod(self, pod: Pod, now: float) -> None:
-        self._cycle.note_fact()
+        self._cycle.plan_search.note_fact()
         self._at(now).intake.see(pod, in_charge=self._cycle.is_in_charge)
 
     def remove_pod(self, uid: str, now: float) -> None:
-        self._cycle.note_fact()
+        self._cycle.plan_search.note_fact()
         self._at(now).intake.remove(uid)
 
     def set_pod_group(self, key: str, spec: GangSpec) -> None:
@@ -175,6 +175,11 @@ class Engine:
     def assumed_pods(self) -> int:
         """Those that were admitted at their creation, and that the watch has yet to show."""
         return len(self._cache.assumed)
+
+    @property
+    def repeated_plans(self) -> int:
+        """Plans that were dropped and came up again with no new fact. There should be none."""
+        return self._cycle.plan_search.repeats
 
     def resize(self, pod: Pod, now: float, *, dry_run: bool = False) -> Limit | None:
         """The limit that forbids the pod's new size. If there is none, the growth is booked."""

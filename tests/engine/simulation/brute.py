@@ -68,7 +68,8 @@ def is_above(plain, quota, piece, left, resource, bound):
     also that quota's."""
     amount = plain.sums(core_of(piece))[piece[0].quota, resource]
     levels = [n for n in plain.path(piece[0].quota) if n not in plain.path(quota)]
-    return amount and all(left[n, resource] + amount > bound(n, resource) for n in levels)
+    back = left + Counter({(n, resource): amount for n in plain.path(piece[0].quota)})
+    return amount and all(plain.claimed(n, resource, back) > bound(n, resource) for n in levels)
 
 
 def must_allow(plain, unit, flavor, victims, seating):

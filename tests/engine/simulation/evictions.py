@@ -48,7 +48,7 @@ class Evictions:
         if world.is_calm:
             self._check_patience(world, plain, owner, running)
             for pod in running:
-                self._check_order(plain, pod)
+                self._check_order(plain, pod, world.named_in_cycle)
 
     def _follow_restart(self, world):
         if self._engine is not world.engine:
@@ -99,7 +99,7 @@ class Evictions:
             longest = max(policy.max_patience, policy.reclaim_deadline or 0)
             assert notice.at <= world.now + longest, "a plan waits for longer than --max-patience"
 
-    def _check_order(self, plain, victim):
+    def _check_order(self, plain, victim, named):
         """Against a pod that differed from it in nothing but priority, when it was chosen."""
         chosen_at = self._told_since(victim, plain.now)
         protected = plain.setting(victim.quota, "min_run_time")
@@ -109,6 +109,7 @@ class Evictions:
         )
         for pod in plain.admitted:
             is_taken = plain.is_leaving(pod) or self._told.get(pod.uid, (0, 0))[1] >= chosen_at
+            is_taken = is_taken or pod.uid in named
             is_free = not (is_taken or pod in plain.planned or pod.labels["app"] in shielded)
             if is_free and _likeness(pod) == _likeness(victim) and not has_rules:
                 self._seen["choices of victim"] += 1

@@ -182,6 +182,10 @@ class Plain(Shares):
             return amount
         return max(amount, self.kept(name, resource))
 
+    def claimed(self, name, resource, used):
+        """Its usage, and what the quotas under it keep idle."""
+        return self._out_of_reach(name, resource, used, (name,))
+
     def levels_lack(self, unit, flavor, gone=()):
         """The resources of which some level has too little."""
         path, root = self.path(unit[0].quota), self.root_of(unit[0].quota)

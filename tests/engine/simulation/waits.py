@@ -120,6 +120,10 @@ class Waits:
         if _lacks_what_is_not_owed(plain, unit, is_free):
             self._seen["excused: it lacks what it is owed only for the moment"] += 1
             return
+        slowest = plain.policy.max_patience + max(pod.grace for pod in found)
+        if wait.starts_by and wait.starts_by <= plain.now + slowest:
+            self._seen["excused: its start time may come before the victims have gone"] += 1
+            return
         if rival := wait.rival:
             assert rival.node is None and plain.is_admitted(rival), f"promise 7: {wait.message}"
             self._seen["excused: a released pod would take the room"] += 1
@@ -140,10 +144,10 @@ class Waits:
 
 
 def _lacks_what_is_not_owed(plain, unit, may_go):
-    """Once every leaving pod has gone, with or without the room that is held for others."""
+    """Once the leaving pods have gone: as it is, with no room held, or with plans carried out."""
     held = [pod for pod, _ in plain.decided.held]
     leaving = [pod for pod, _ in plain.on_nodes if plain.is_leaving(pod)]
-    for books in map(plain.without, (leaving, leaving + held)):
+    for books in map(plain.without, (leaving, leaving + held, leaving + plain.planned)):
         has_room = any(books.has_room(unit, flavor) for flavor in books.flavors_for(unit))
         if not (has_room or brute.owed_set(books, unit, may_go)):
             return True
@@ -165,6 +169,8 @@ def _partner_ends_first(plain, pod, victims):
     terms = pod.placement.peers.affinity if pod.placement.peers else ()
     # Among victims that are gone within a minute, the engine goes by other things than speed.
     takes = plain.setting(pod.quota, "reclaim_delay") + max(60, *(v.grace for v in victims))
+    if not brute.within_budgets(plain, victims):
+        takes = max(takes, plain.policy.reclaim_deadline)
     for partner in plain.admitted:
         if partner.node and any(term.has(partner.namespace, partner.labels) for term in terms):
             of_policies = (each.max_run_time for each in plain.terms_of(partner.quota))

@@ -111,6 +111,8 @@ class World:
         # By UID: since when a pod counts as released, and since when the engine knows it.
         self.released, self.told_at = {}, {}
         self.evicted, self.reserved = {}, {}
+        # The pods whose notice was given or withdrawn in the current cycle.
+        self.named_in_cycle = set()
         self.had_reservations, self._steps, self._quiet_since = False, 0, self.now
         for flavor in self.flavors:
             self.engine.set_flavor(flavor)
@@ -181,7 +183,8 @@ class World:
         self.evicted = {uid: at for uid, at in self.evicted.items() if at + 60 > self.now}
         if self.now > self._quiet_since + 24 * HOUR:
             self._steps, self._quiet_since = 0, self.now
-        actions = []
+        actions, self.named_in_cycle = [], set()
+        self.engine.take_changed()
         self.had_reservations = bool(self.is_calm and self.engine.reservations())
         for action in self.engine.decide(self.now):
             self._steps += 1
@@ -193,6 +196,7 @@ class World:
             if interrupted and self.rng.random() < 0.2:
                 self.deliver(self.rng.choice(KINDS))
         self._take(actions)
+        assert not self.engine.repeated_plans, "promise 6: plans undo each other"
         self.judge.saw_cycle(self)
 
     def _take(self, actions):
@@ -200,6 +204,7 @@ class World:
         if not actions:
             return
         again = set(self.evicted)
+        self.named_in_cycle |= self.engine.take_changed().notices
         for action in actions:
             decided = self.released if isinstance(action, Release) else self.evicted
             decided[action.pod.uid] = self.now

@@ -47,7 +47,8 @@ class Freed:
         self.nodes = self._on_nodes(record for record in staying if not record.nomination)
         # The first credit carries this, since it is that of the plan itself.
         self._losing = summed_upward(self.charge)
-        self._drawn_through: ByAccount = {}
+        # What has been drawn, at the levels that it passes before its credit counts.
+        self.drawn_through: ByAccount = {}
 
     def __bool__(self) -> bool:
         on_nodes = (n for free in self.nodes.values() for name, n in free.items() if name != "pods")
@@ -67,7 +68,7 @@ class Freed:
             self.charge[victim_account] -= amount
             charge[shared] = charge.get(shared, 0) + amount
             for level in victim_account.levels[: victim_account.levels.index(shared)]:
-                self._drawn_through[level] = self._drawn_through.get(level, 0) + amount
+                self.drawn_through[level] = self.drawn_through.get(level, 0) + amount
             for level in shared.levels:
                 needed[level] -= amount
                 pledged[level] -= amount
@@ -88,7 +89,7 @@ class Freed:
         amount = self.charge[account]
         for level in account.levels[: account.levels.index(shared)]:
             if level.kept:
-                amount = min(amount, level.later - self._drawn_through.get(level, 0) - level.kept)
+                amount = min(amount, level.later - self.drawn_through.get(level, 0) - level.kept)
         return amount
 
     def _draw_on_nodes(self, workload: Workload) -> OnNodes:

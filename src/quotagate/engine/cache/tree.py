@@ -233,6 +233,11 @@ class Tree:
         moved += [each for top in tops for each in self._attach(top)]
         return list(dict.fromkeys(moved + tops))
 
+    @property
+    def keeps_any(self) -> bool:
+        """Whether some quota does not lend all of its idle min."""
+        return bool(self._keepers)
+
     def settle(self) -> None:
         """Bring up to date what quotas keep unlent, which shrinks with scaled mins."""
         if not self._keepers:

@@ -44,8 +44,8 @@ class Cycle:
         self.observer = Observer(cache, queue)
         self.evictor = Evictor(cache)
         self.intake = Intake(cache, queue, self.evictor)
-        self._plan_search = PlanSearch(queue)
-        self.preemptor = Preemptor(queue, self._plan_search, self.evictor)
+        self.plan_search = PlanSearch(queue)
+        self.preemptor = Preemptor(queue, self.plan_search, self.evictor)
         self.enforcer = Enforcer(cache, queue, self.evictor)
         self._revoker = Revoker(cache, queue, self.evictor)
         self._timekeeper = Timekeeper(
@@ -77,7 +77,7 @@ class Cycle:
         self._version_decided = cache.version
         if self.preemptor.due:
             yield from self._evict_due()
-        self._plan_search.forget()
+        self.plan_search.forget()
         if self.intake.ungated:
             yield from self.intake.ungated.evict_rivals()
         if self.intake.suspects:
@@ -116,9 +116,6 @@ class Cycle:
             self._revoker.next_sweep,
         )
         return min((time for time in deadlines if time is not None), default=None)
-
-    def note_fact(self) -> None:
-        self._plan_search.note_fact()
 
     def is_idle(self) -> bool:
         """Whether every waiting workload has been offered the room that there is."""
@@ -175,7 +172,7 @@ class Cycle:
         self, waiter: Waiter, verdict: Verdict, choices: list[Verdict], precedence: Precedence
     ) -> Iterator[Action | None]:
         queue, version = self._queue, self._cache.version
-        search = Steps(self._plan_search.search(waiter, choices))
+        search = Steps(self.plan_search.search(waiter, choices))
         for pause in search:
             yield pause
             self.observer.observe()
@@ -235,6 +232,8 @@ class Cycle:
         cache, queue, request = self._cache, self._queue, assignment.request
         releases = {} if request.released else releases_for(assignment)
         keep = request.released or waiter.nomination is not None
+        if not request.first.placeholder:
+            self.plan_search.note_fact()
         queue.take_turn(waiter)
         queue.end_hold(waiter)
         waiter.stalled_since, waiter.failed_search = cache.now, None

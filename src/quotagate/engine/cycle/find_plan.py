@@ -42,8 +42,10 @@ class PlanSearch:
         self._prospects = Prospects(queue.cache)
         self._budget = SearchBudget()
         self._seen = Seen()
-        # The plans of this cycle, since the last fact from outside.
+        # The plans of this cycle, since the last start or fact from outside.
         self._made: set[Hashable] = set()
+        # How often one came up again. That takes a fault, which the checker reports.
+        self.repeats = 0
 
     def note_fact(self) -> None:
         self._made.clear()
@@ -73,10 +75,13 @@ class PlanSearch:
         first.clock = first.clock or Clock(cache.now, None)
         steps = Steps(self._first_plan(waiter, verdicts, obstacles))
         yield from steps
-        if steps.result is not None and self._is_new(steps.result.plan):
-            return steps.result
+        if steps.result is not None:
+            if self._is_new(steps.result.plan):
+                return steps.result
+            self.repeats += 1
         first.clock = first.clock and first.clock._replace(planned=None)
         failed.version, failed.subjects = version, obstacles.subjects
+        failed.is_needless = obstacles.is_needless
         failed.looks = [self._prospects.quick_look(verdict) for verdict in verdicts]
         failed.obstacle = describe(obstacles, cache, self._queue.backoff)
         failed.not_before = self._budget.book(quota, cache.now, steps.count + len(verdicts))
@@ -99,11 +104,13 @@ class PlanSearch:
         return self._propose(confirmed, due)
 
     def _is_new(self, plan: Plan) -> bool:
-        """A plan that was dropped needs a new fact, or it would only be dropped again."""
-        workload, victims = plan.request.workload, plan.joins.victims if plan.joins else ()
+        """A dropped plan comes again only if it gave way to a better right, or after a new fact."""
+        by_tier = self._cache.reservations.by_tier
         key = (
-            tuple((record.pod.uid, plan.places.get(record)) for record in workload),
-            frozenset(record.pod.uid for record in plan.pods_to_evict or victims),
+            tuple((record.pod.uid, plan.places.get(record)) for record in plan.request.workload),
+            frozenset(record.pod.uid for record in plan.pods_to_evict),
+            plan.joins and plan.joins.workload[0].pod.uid,
+            sum(len(each) for tier, each in by_tier.items() if tier < plan.tier_before),
         )
         is_new = key not in self._made
         self._made.add(key)
@@ -118,6 +125,7 @@ class PlanSearch:
                     return self._propose(*found)
                 # The room is coming anyway, so nothing that the search met is why it waits.
                 obstacles.clear()
+                obstacles.is_needless = True
                 break
         return None
 
@@ -162,15 +170,17 @@ def _is_worth_holding(plan: Plan, due: Due, waiter: Waiter, queue: Queue) -> boo
     own, wide = queue.holds.binding(waiter)
     # A start time in its quota may rest on the pods that it would displace, or on their room.
     is_behind_a_promise = any(hold.starts_by for hold in own)
-    if plan.victims or request.first.win is not None:
-        return plan.is_reclaim or not is_behind_a_promise
+    starts_by = waiter.hold.starts_by if waiter.hold else None
+    is_later = starts_by is not None and due.gone_at > starts_by
+    if plan.victims:
+        return not is_later and (plan.is_reclaim or not is_behind_a_promise)
+    if request.first.win is not None:
+        return True
     if is_behind_a_promise or (own and not _fits_beside(plan, own, queue)):
         return False
     if any(a.used + need > a.max for a, need in request.needs.items()):
         return False
     # A borrower can lose a nomination, so it does not trade a start time for a later one.
-    starts_by = waiter.hold.starts_by if waiter.hold else None
-    is_later = starts_by is not None and due.gone_at > starts_by
     if (wide or is_later) and (plan.tier > Tier.SHARE or borrows_meanwhile(request)):
         return False
     # Room that is promised goes to no pod that borrows anything.

@@ -111,6 +111,9 @@ class WhatIf(Overlay):
     def use_surplus(self, plan: Nomination) -> None:
         """As if its victims had gone."""
         if plan.is_planned and plan.surplus is not None:
+            for level, amount in plan.surplus.drawn_through.items():
+                self.usage[level] = self.usage.get(level, 0) - amount
+                self.levels[level] = self.levels.get(level, 0) - amount
             self._post_room(plan.surplus, -1)
             self.gone.update(dict.fromkeys(plan.victims))
 
@@ -146,8 +149,13 @@ class WhatIf(Overlay):
         return usage
 
     def certain_usage_of(self, account: Account, *, after_plans: bool) -> int:
-        """With no nominated pod. `after_plans`: and without what plans take from it."""
+        """With no nominated pod. `after_plans`: and without what plans take from it.
+
+        What the quotas under it keep idle counts, since nobody else may have that either.
+        """
         usage = self.usage_of(account)
+        if account.children and self.cache.tree.keeps_any:
+            usage += self._later(account) - account.staying - self.change_of(account)
         if account.pledged or account.losing:
             views = [layer for layer in self.layers if isinstance(layer, WhatIf)]
             usage -= account.pledged - sum(view._unpledged.get(account, 0) for view in views)

@@ -23,6 +23,8 @@ class Obstacles:
         self.winner: PodRecord | None = None
         # A released pod that would take the room, and cannot be stopped.
         self.rival: PodRecord | None = None
+        # There is a plan, and it would be of no use.
+        self.is_needless = False
 
     @property
     def subjects(self) -> list[Hashable]:

@@ -66,6 +66,8 @@ class FailedSearch:
         self.obstacle: Wait | None = None
         # What that obstacle depends on.
         self.subjects: list[Hashable] = []
+        # It found a plan, but the room comes as soon without one.
+        self.is_needless = False
         # For each choice of flavors: a quick look, which can tell that a search would fail again.
         self.looks: list[Callable[[], bool]] = []
 

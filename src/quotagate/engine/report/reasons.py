@@ -25,6 +25,7 @@ from quotagate.engine.model.wording import (
     named_pod,
     some_of,
 )
+from quotagate.engine.preemption.timing import PROMPT
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import Waiter
 from quotagate.engine.report.nodes import fragmented, kept_off, no_node
@@ -136,9 +137,10 @@ def _nominated(nomination: Nomination) -> Wait:
         ready = f"{held}; waiting for pods released before it to get nodes"
         return Wait(Reason.QUEUED, ready, reservation=state)
     if not nomination.is_planned:
-        leaving = PodList(victims) if victims else "pods that are leaving anyway"
+        leaving = PodList(victims) if victims else "terminating pods"
         draining = (f"{held}; waiting for ", leaving, " to stop")
-        return Wait(Reason.RECLAIMING, draining, victims=victims, reservation=state)
+        wait = Wait(Reason.RECLAIMING, draining, victims=victims, reservation=state)
+        return _with_time_if_slow(wait, nomination)
     due, budgets = nomination.due, _overruled(nomination.plan)
     text = (
         f"{held}; ",
@@ -146,9 +148,18 @@ def _nominated(nomination: Nomination) -> Wait:
         f" will be evicted at {instant(due)}, {_what_it_waits_for(nomination)}",
         (", which overrules ", named("PodDisruptionBudget", *budgets)) if budgets else "",
     )
-    return Wait(
+    wait = Wait(
         nomination.waits_for, text, victims=victims, due=due, reservation=state, budgets=budgets
     )
+    return _with_time_if_slow(wait, nomination)
+
+
+def _with_time_if_slow(wait: Wait, nomination: Nomination) -> Wait:
+    """Most victims go within a minute, and a time for each would only cost writes."""
+    if (ready_at := nomination.ready_at) <= nomination.due + PROMPT:
+        return wait
+    note = f"grace periods are long, so it starts by {instant(ready_at)}"
+    return wait._replace(text=clauses([wait.text, note]), starts_by=ready_at)
 
 
 def _what_it_waits_for(nomination: Nomination) -> str:
@@ -334,9 +345,13 @@ def _why_nobody_is_evicted(queue: Queue, waiter: Waiter, blocked: Blocked) -> Te
         return "it is beyond its quota's share, so it waits for room to come free"
     if failed is not None and failed.version is None:
         return "the search for victims waits behind other searches of its quota"
+    if failed is not None and failed.is_needless:
+        return "an eviction would not start it sooner"
     if tied_units(request, WhatIf(queue.cache)):
         return "it is within its share only by a tie with another quota, and a tie evicts nobody"
     note = "no set of pods that may be evicted would make room for it"
+    if any(record.pod.placement.peers for record in request.workload):
+        return f"{note} where its rules about other pods let it run"
     if blocked.entitlement.beyond_min:
         return note
     return f"{note}: the others are within their own min, or are never evicted"
