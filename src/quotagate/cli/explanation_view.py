@@ -10,6 +10,7 @@ from quotagate.cli.policy_view import render_policies
 from quotagate.cli.terminal import fitted_table, heading, wrapped
 from quotagate.cli.tree_view import short_amount
 from quotagate.engine.model.amounts import format_amounts
+from quotagate.engine.model.decisions import Reason
 from quotagate.engine.model.wording import some_of
 from quotagate.explain.answer import BindingLimit, Explanation, Step
 
@@ -121,8 +122,12 @@ def _holders(answer: Explanation) -> str:
 def _reclaim(answer: Explanation) -> Iterator[str]:
     if reclaim := answer.reclaim:
         if reclaim.victims:
-            yield f"To be evicted: {some_of(reclaim.victims, _MOST_NAMES)}"
-        yield f"When: {reclaim.at or 'no time is announced'}"
+            verb = "Evicted" if answer.reason == Reason.RECLAIMING else "To be evicted"
+            yield f"{verb}: {some_of(reclaim.victims, _MOST_NAMES)}"
+        if answer.reason == Reason.RECLAIMING:
+            yield "The pods in its way are stopping."
+        else:
+            yield f"When: {reclaim.at or 'no time is announced'}"
 
 
 def _changes(answer: Explanation) -> Iterator[str]:

@@ -253,7 +253,7 @@ def _from_the_engine(
             answer.cause = budget.words
             answer.changes.append(budget.remedy)
             if answer.reason == Reason.RECLAIM_DEADLINE:
-                answer.notes.append("No change is needed: the reclaim deadline overrules a budget.")
+                answer.notes.append("With no change, the reclaim deadline overrules the budget.")
         elif answer.reclaim and answer.reason in record.RECLAIMS:
             answer.notes.append("No change is needed: it starts once the room is taken back.")
         elif answer.reason not in _POLICY_REASONS:
