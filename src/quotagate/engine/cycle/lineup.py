@@ -117,10 +117,10 @@ class Lineups:
         started: bool,
     ) -> None:
         queue = self._queue
-        basis = [(g.key, starting[g], g.count(Phase.EXPECTED), len(replaced)) for g in lineups]
+        basis = [(g.key, starting[g], g.count(Phase.EXPECTED)) for g in lineups]
         known = [lineup for gang, lineup in lineups.items() if gang.members or lineup.waiter]
         kept = [r for gang in lineups for r in self.restarts.taken_over(gang, starting[gang])]
-        if self._is_current(known, basis, kept):
+        if self._is_current(known, basis, len(replaced), kept):
             return
         for old in filter(None, [lineup.waiter for lineup in known]):
             queue.dissolve(old)
@@ -135,12 +135,16 @@ class Lineups:
         for lineup in lineups.values():
             lineup.waiter, lineup.basis = waiter, basis
 
-    def _is_current(self, lineups: list[Lineup], basis: object, kept: list[PodRecord]) -> bool:
+    def _is_current(
+        self, lineups: list[Lineup], basis: object, replaced: int, kept: list[PodRecord]
+    ) -> bool:
         """Whether they share one waiter, which is for the same pods as a new one would be."""
         waiters = {lineup.waiter for lineup in lineups}
         if len(waiters) != 1 or (waiter := waiters.pop()) is None or not self._queue.has(waiter):
             return False
-        return _kept_for(waiter) == kept and all(lineup.basis == basis for lineup in lineups)
+        # Once it is nominated it replaces nothing, and those placeholders are gone.
+        is_same_room = len(waiter.replaces) == replaced + len(kept) and _kept_for(waiter) == kept
+        return is_same_room and all(lineup.basis == basis for lineup in lineups)
 
     def _queue_for_nodes(self, lineup: Lineup) -> None:
         queue, waiter = self._queue, lineup.node_waiter

@@ -95,7 +95,8 @@ class Filter:
         return self._partnered[key]
 
     def _is_sure(self, partner: PodRecord) -> bool:
-        return partner in self._view.placed or not (partner.is_leaving or partner.nomination)
+        is_doubtful = partner.is_leaving or partner.nomination or partner.placeholder
+        return partner in self._view.placed or not is_doubtful
 
     def _is_first(self, with_doubtful: bool) -> bool:
         """The first of pods that attract each other may go anywhere."""
