@@ -107,7 +107,7 @@ BROKEN = {
     ),
     "--no-displace ignored": (ignoring(displace=True), "displacing is off", 9),
     "no notice for a new victim": ([(due, "_after_notice", as_it_is)], "without its notice", 9),
-    "no patience": ([(due, "_after_patience", as_it_is)], "no patience", 48),
+    "no patience": ([(due, "_after_patience", as_it_is)], "no patience", 4),
     "patience without end": ([(due, "_after_patience", always_patient)], "--max-patience", 0),
     "no wait for the deadline": (
         [(find_plan, "deadline_of", lambda request: request.cache.now)],

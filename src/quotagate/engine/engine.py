@@ -76,53 +76,53 @@ class Engine:
 
     def set_quota(self, spec: QuotaSpec) -> None:
         if spec.name != ROOT_QUOTA:
-            self._cache.change_quota(spec.name, spec)
+            self._told().change_quota(spec.name, spec)
 
     def remove_quota(self, name: str) -> None:
-        self._cache.change_quota(name, None)
+        self._told().change_quota(name, None)
 
     def set_terms(self, quota: str, terms: Terms) -> None:
-        self._cache.change_terms(quota, terms)
+        self._told().change_terms(quota, terms)
 
     def take_in(self) -> None:
         """Follow up the facts so far. Among very many, it keeps the next call from taking long."""
         self._cycle.observer.observe()
 
     def set_flavor(self, flavor: Flavor) -> None:
-        self._cache.change_flavor(flavor.name, flavor)
+        self._told().change_flavor(flavor.name, flavor)
 
     def remove_flavor(self, name: str) -> None:
-        self._cache.change_flavor(name, None)
+        self._told().change_flavor(name, None)
 
     def set_node(self, node: Node) -> None:
-        self._cache.change_node(node.name, node)
+        self._told().change_node(node.name, node)
 
     def remove_node(self, name: str) -> None:
-        self._cache.change_node(name, None)
+        self._told().change_node(name, None)
 
     def set_pod(self, pod: Pod, now: float) -> None:
-        self._cycle.plan_search.note_fact()
+        self._told()
         self._at(now).intake.see(pod, in_charge=self._cycle.is_in_charge)
 
     def remove_pod(self, uid: str, now: float) -> None:
-        self._cycle.plan_search.note_fact()
+        self._told()
         self._at(now).intake.remove(uid)
 
     def set_pod_group(self, key: str, spec: GangSpec) -> None:
-        self._cache.gangs.set_pod_group(key, spec)
+        self._told().gangs.set_pod_group(key, spec)
 
     def remove_pod_group(self, key: str) -> None:
-        self._cache.gangs.set_pod_group(key, None)
+        self._told().gangs.set_pod_group(key, None)
 
     def set_restartable(self, owner: str, groups: int) -> None:
         """How many of its groups the owner makes again if they fail: none once it has ended."""
         self._cycle.observer.lineups.restarts.set_restartable(owner, groups)
 
     def set_disruption_budget(self, budget: DisruptionBudget) -> None:
-        self._cache.change_budget(budget.namespace, budget.name, budget)
+        self._told().change_budget(budget.namespace, budget.name, budget)
 
     def remove_disruption_budget(self, namespace: str, name: str) -> None:
-        self._cache.change_budget(namespace, name, None)
+        self._told().change_budget(namespace, name, None)
 
     def release_refused(self, uid: str, message: str, now: float) -> None:
         """The gate stays on for certain: refund the pod, and try again later."""
@@ -137,6 +137,7 @@ class Engine:
     def eviction_refused(self, uid: str, message: str, now: float) -> None:
         """Spare the pod for a while, and plan again without it."""
         self._at(now)
+        self._told()
         if record := self._record(uid):
             wait = Wait(Reason.EVICTION_REFUSED, message, due=now + _BACKOFF)
             self._queue.backoff.set(record, wait)
@@ -339,6 +340,11 @@ class Engine:
         self._cycle.observer.observe()
         quota = self._cache.tree.quotas.get(name)
         return self._queue.waiting.get(quota, {}) if quota else {}
+
+    def _told(self) -> Cache:
+        """For every fact: it may be why a plan that was dropped is right again."""
+        self._cycle.plan_search.note_fact()
+        return self._cache
 
     def _at(self, now: float) -> Cycle:
         self._cache.now = max(self._cache.now, now)

@@ -80,7 +80,8 @@ class Evictions:
     def _check_patience(self, world, plain, owner, victims):
         """A share alone does not take hours of work at the first notice."""
         gpus, delay = owner.charge["gpu"], plain.setting(owner.quota, "reclaim_delay")
-        by_min = any(plain.minimum(owner.quota, r) for r in plain.charge(owner))
+        # With no min of GPUs that could cover it, no min of cores gives it a better right.
+        by_min = plain.minimum(owner.quota, "gpu") >= gpus
         if (
             by_min
             or owner.gang

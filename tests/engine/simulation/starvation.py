@@ -18,6 +18,7 @@ def check(world):
     if large is None:
         return
     stream = rng.choice([quota, rng.choice(teams)])
+    notices = world.notices
     for step in range(int(world.policy.hold_after + 2 * _LIFE) // (_LIFE // 2) + 2):
         if (ended := f"small{step - 2}") in world.workloads:
             users.cancel(world, ended, succeeds=True)
@@ -34,7 +35,9 @@ def check(world):
     plain = world.plain()
     # A hold binds its own queue, and other quotas only where they borrow.
     flavor_mins = (plain.floor(stream, r) for r in plain.resources if r not in makers.RESOURCES)
-    is_bound = stream == quota or not (plain.runtime[stream, "gpu"] or any(flavor_mins))
+    has_a_flavor_min = any(flavor_mins)
+    is_bound = stream == quota or not (plain.runtime[stream, "gpu"] or has_a_flavor_min)
+    had_a_plan = world.notices > notices
     passers = [pod for pod in plain.admitted if pod.labels["app"].startswith("small")]
     for waiting in world.pods_of("large"):
         if any(p.node is None and not p.name.startswith(("small", "large")) for p in plain.pods):
@@ -44,6 +47,8 @@ def check(world):
             world.judge.seen["excused: small pods pass one that was released for a new node"] += 1
         elif waiting in (*plain.held, *plain.pledged):
             world.judge.seen["large pods that have a plan"] += 1
+        elif has_a_flavor_min and had_a_plan:
+            world.judge.seen["excused: small pods within a flavor's min cancel its plans"] += 1
         elif all(plain.is_barred([waiting], each) for each in plain.flavors_for([waiting])):
             world.judge.seen["excused: small pods keep it at a policy's limit"] += 1
         elif is_bound:

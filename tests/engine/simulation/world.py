@@ -39,6 +39,8 @@ class World:
         # When the engine last heard of a change to a policy or the tree.
         self.edited_at = 0
         self.watched_from = 0
+        # How often a notice was given or withdrawn in a cycle that went on to act.
+        self.notices = 0
         self.truth = {kind: {} for kind in KINDS}
         self.workloads, self.old_nodes, self.told_flavor = {}, {}, {}
         self.numbers = count()
@@ -204,7 +206,8 @@ class World:
         if not actions:
             return
         again = set(self.evicted)
-        self.named_in_cycle |= self.engine.take_changed().notices
+        self.named_in_cycle |= (named := self.engine.take_changed().notices)
+        self.notices += len(named)
         for action in actions:
             decided = self.released if isinstance(action, Release) else self.evicted
             decided[action.pod.uid] = self.now

@@ -104,12 +104,13 @@ class PlanSearch:
         return self._propose(confirmed, due)
 
     def _is_new(self, plan: Plan) -> bool:
-        """A dropped plan comes again only if it gave way to a better right, or after a new fact."""
+        """A dropped plan comes again only after a new fact, or a change in who has which right."""
         by_tier = self._cache.reservations.by_tier
         key = (
             tuple((record.pod.uid, plan.places.get(record)) for record in plan.request.workload),
             frozenset(record.pod.uid for record in plan.pods_to_evict),
             plan.joins and plan.joins.workload[0].pod.uid,
+            plan.request.first.within_min_since,
             sum(len(each) for tier, each in by_tier.items() if tier < plan.tier_before),
         )
         is_new = key not in self._made

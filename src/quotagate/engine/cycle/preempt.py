@@ -168,6 +168,8 @@ class Preemptor:
                 queue.end_hold(waiter)
                 queue.wakeups.wake(waiter)
             waiter = queue.join_together(request.workload, under_way=True)
+        # Its nodes may have changed since it was filed, and the plan knows that.
+        queue.note_as_it_is(waiter)
         for record in filter(cache.ledger.has, waiter.replaces):
             cache.remove(record)
         queue.end_hold(waiter)

@@ -123,11 +123,16 @@ class Queue:
         for record in rest:
             self.leave(record)
             self.cache.changes.pods[record] = None
-        likeness, waiters = self.likeness(first), self.waiters[waiter.quota]
-        self.filed[first] = self.filed[first]._replace(likeness=likeness)
+        self.note_as_it_is(waiter)
+        waiters = self.waiters[waiter.quota]
         del waiters[waiter.key]
-        waiter.key = (likeness, first)
+        waiter.key = (self.filed[first].likeness, first)
         waiters[waiter.key] = waiter
+
+    def note_as_it_is(self, waiter: Waiter) -> None:
+        """For a waiter with one workload, so that it is not filed anew for an old change."""
+        for record in waiter.workload:
+            self.filed[record] = self.filed[record]._replace(likeness=self.likeness(record))
 
     def leave(self, record: PodRecord) -> None:
         """A workload's waiter, and its nomination, do not outlast any of its pods."""
