@@ -114,7 +114,7 @@ BROKEN = {
         "before the deadline",
         5,
     ),
-    "cores block devices": ([(candidates.Candidates, "ground_by_itself", nothing)], "promise 2", 9),
+    "cores block devices": ([(candidates.Candidates, "ground_by_itself", nothing)], "promise 2", 5),
     "holds begin at once": (ignoring(hold_after=0), "before --hold-after", 0),
     "holds never end": ([(expiry, "length_of_hold", lambda *_: 1e9)], "over a day", 0),
     "room for pods to come is held for ever": (
@@ -135,7 +135,7 @@ BROKEN = {
     "no refund": ([(Ledger, "remove", forget_the_refund)], "promise 3", 0),
     "freed room wakes nobody": ([(Wakeups, "quotas_changed", nothing)], "promise 4", 0),
     "one victim too many": ([(victims.VictimSet, "short_levels", want_too_much)], "promise 5", 4),
-    "a winner never starts": ([(pending.Queue, "verdict", shun_winners)], "promise [45]", 0),
+    "a winner never starts": ([(pending.Queue, "verdict", shun_winners)], "promise [45]", 2),
     "a wrong figure in a reason": ([(reasons, "_share_limit", misquote)], "promise 7", 0),
     "everybody owes": (
         [(Judge, "_above", always), (candidates.Candidates, "_is_above", always)],

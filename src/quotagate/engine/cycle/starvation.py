@@ -33,8 +33,8 @@ def consider_holding(queue: Queue, waiter: Waiter, blocked: Blocked) -> None:
     line = _line_of(blocked)
     if hold is None:
         hold = _begin(queue, waiter, blocked, line)
-    elif hold.line is None and line is not None:
-        # Its own quota has room by now, and other quotas' borrowing is what is in the way.
+    elif (hold.line is None and line is not None) or hold.flavors != blocked.request.flavors:
+        # Other quotas' borrowing is what is in the way by now, or another flavor will do.
         queue.end_hold(waiter)
         hold = _begin(queue, waiter, blocked, line, ends=hold.ends)
     elif queue.holds.has_its_turn(hold):
@@ -78,20 +78,27 @@ def expire(queue: Queue, hold: Hold) -> Iterator[None]:
 
 
 def _flavor_to_hold(queue: Queue, waiter: Waiter, blocked: Blocked) -> Blocked:
-    """The one that it holds already, or one in which only pods that passed it are in its way."""
+    """One in which only pods that passed it are in its way, best the one that it holds."""
     choices = [blocked, *filter(_could_gather, blocked.others)]
     if hold := waiter.hold:
-        return next((each for each in choices if each.request.flavors == hold.flavors), blocked)
+        held = next((each for each in choices if each.request.flavors == hold.flavors), blocked)
+        if len(choices) == 1 or hold.starts_by is not None:
+            return held
+        # Quotas that are within their share may have filled it since.
+        return next((e for e in (held, *choices) if _lacks_only_what_passed_it(e, True)), held)
     if len(choices) == 1 or queue.holds.begins(waiter) > queue.cache.now:
         return blocked
-    return next(filter(_lacks_only_what_passed_it, choices), blocked)
+    # Its own quota's pods are the only ones that a hold is sure to stop.
+    tries = ((each, own_only) for own_only in (True, False) for each in choices)
+    return next((each for each, own in tries if _lacks_only_what_passed_it(each, own)), blocked)
 
 
-def _lacks_only_what_passed_it(blocked: Blocked) -> bool:
+def _lacks_only_what_passed_it(blocked: Blocked, own_only: bool) -> bool:
     request, view = blocked.request, WhatIf(blocked.request.cache)
     infos = {info: None for s in request.pod_sets for info in request.cache.nodes.each(s.nodes)}
     since = request.first.pod.created
-    view.remove(Load(record for info in infos for record in started_since(info, since)))
+    passed = (record for info in infos for record in started_since(info, since))
+    view.remove(Load(record for record in passed if record.quota is request.quota or not own_only))
     return not view.lacking(request.asked) and place(request, view, at_once=False) is not None
 
 

@@ -25,11 +25,10 @@ class Prospects:
     def quick_look(self, verdict: Verdict) -> Callable[[], bool]:
         """For a search that has failed: a test of whether it would fail again, in the same way."""
         request = verdict.request
-        if (lacked := self._lacking(request)) or (lacked is not None and verdict.view.holds):
-            rights = rights_of(request, verdict.entitlement, verdict.view)
-            if not (lacked and any(each.could_free(lacked) for each in rights)):
-                # It lacks held room, or what it has no right to, and no eviction changes that.
-                return lambda: self._lacking(request) == lacked
+        lacked = self._lacking(request)
+        if (lacked or (lacked is not None and verdict.view.holds)) and self._cannot_free(request):
+            # It lacks held room, or what it has no right to, and no eviction changes that.
+            return lambda: self._lacking(request) == lacked and self._cannot_free(request)
         return lambda: self.has_none(request) or self._has_too_few_of_its_own(request)
 
     def cannot_displace(self, request: Request, rights: Rights, entitlement: Entitlement) -> bool:
@@ -110,6 +109,13 @@ class Prospects:
         entitlement = entitlement_of(request, view)
         rights = rights_of(request, entitlement, view)
         return bool(rights) and all(self.cannot_displace(request, r, entitlement) for r in rights)
+
+    def _cannot_free(self, request: Request) -> bool:
+        if not (lacked := self._lacking(request)):
+            return True
+        view = WhatIf(self._cache)
+        rights = rights_of(request, entitlement_of(request, view), view)
+        return not any(each.could_free(lacked) for each in rights)
 
     def _lacking(self, request: Request) -> set[str] | None:
         """By the books, which count no hold. None if it lacks only nodes."""
