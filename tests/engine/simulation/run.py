@@ -9,7 +9,9 @@ from collections import Counter
 from itertools import product
 
 from quotagate.engine.model.decisions import Cause
+from quotagate.engine.model.objects import Stage
 from tests.engine.simulation import starvation, users
+from tests.engine.simulation.held import gathering
 from tests.engine.simulation.judge import Judge
 from tests.engine.simulation.world import HOUR, World
 
@@ -61,16 +63,16 @@ def watch(world):
     world.calm(12 * HOUR)
     judge.check_owners(world)
     judge.check_rest(world)
-    before = len(judge.evictions)
+    before, has_holds = len(judge.evictions), gathering(world.engine.reservations())
+    gated = {uid for uid, pod in world.truth["pod"].items() if pod.stage is Stage.GATED}
     for _ in range(3):
         users.run_a_chore(world)
         world.calm(WATCH // 3)
     late = judge.evictions[before:]
     # Only a gang that is placed in part, and whose other nodes never come, still tries again.
     may_retry = world.policy.capacity and all(e.cause is Cause.GANG_TIMEOUT for e in late)
-    if late and late[0].cause is Cause.RUN_TIME_LIMIT:
-        # It started when a hold ended, and its job is over for good. So demand has changed.
-        judge.seen["excused: a job that a hold had kept out ran to its limit"] += 1
+    if late and has_holds and late[0].pod.uid in gated:
+        judge.seen["excused: a pod that holds had kept out started late, and was evicted"] += 1
         return
     assert not late or may_retry, f"promise 6: {late[0].message}"
     judge.seen["excused: a gang that waits for nodes tries again"] += bool(late)

@@ -50,7 +50,9 @@ class Wins:
 
     def new(self, record: PodRecord, rank: Rank) -> Win:
         accounts = record.quota.accounts
-        runtimes = tuple((r, runtime(accounts[r])) for r in _scarce(record) if r in accounts)
+        # A flavor's share also moves when waiting pods turn to another, which is no new demand.
+        plain = (r for r in _scarce(record) if all(r != flavor.key for flavor in record.flavors))
+        runtimes = tuple((r, runtime(accounts[r])) for r in plain if r in accounts)
         return Win(rank, self._history(record), self._epoch, runtimes)
 
     def rank_of(self, record: PodRecord) -> Rank | None:
