@@ -19,7 +19,7 @@ def test_a_ratio_is_taken_round_by_round():
 
 
 def test_the_engine_part_gives_every_row():
-    assert [len(table.rows) for table in engine.measure(shrink=100)] == [5, 3]
+    assert [len(table.rows) for table in engine.measure(shrink=250)] == [5, 3]
 
 
 def test_the_pressure_part_gives_every_row():

@@ -37,7 +37,8 @@ def test_a_tenant_sees_its_own_quota_queue_and_usage_and_nothing_of_other_teams(
         stored = cluster.get(CONFIG_MAPS, CONFIG_MAP, TEAM) or {"data": {}}
         return [q for text in stored["data"].values() for q in json.loads(text)["quotas"]]
 
-    wait_for(lambda: {q["name"]: q["request"]["cpu"] for q in copied()}.get("vision"), 5000)
+    requests = {"vision": 5000, "by-label": 1000}
+    wait_for(lambda: {q["name"]: q["request"]["cpu"] for q in copied()}, requests)
     tree = ask("tree")
     assert tree["quotas"].keys() == {"vision", "by-label"}
     figures = {title: tree["quotas"]["vision"][title]["cpu"] for title in ("min", "used", "lends")}
