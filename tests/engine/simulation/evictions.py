@@ -110,12 +110,13 @@ class Evictions:
         )
         for pod in plain.admitted:
             is_taken = plain.is_leaving(pod) or self._told.get(pod.uid, (0, 0))[1] >= chosen_at
-            is_taken = is_taken or pod.uid in named
             is_free = not (is_taken or pod in plain.planned or pod.labels["app"] in shielded)
             if is_free and _likeness(pod) == _likeness(victim) and not has_rules:
                 self._seen["choices of victim"] += 1
                 was_there = max(pod.since + protected, victim.since) < chosen_at
-                assert pod.priority >= victim.priority or not was_there, "victims out of order"
+                if pod.priority < victim.priority and was_there:
+                    assert pod.uid in named, "victims out of order"
+                    self._seen["excused: a cheaper victim was another plan's in that cycle"] += 1
 
 
 def _likeness(pod):

@@ -21,10 +21,12 @@ class Judge:
         self.seen = Counter()
         # The workloads that evicted somebody, and the kinds of those that were then evicted.
         self.winners, self._losers = set(), set()
+        # By UID, the pods of those workloads that the room was for.
+        self.winning_pods = set()
         self._owners = Owners(self.seen)
         self._evictions = Evictions(self.seen)
         self._held_room = HeldRoom(self.seen)
-        self._start_times = StartTimes(self.seen, self.winners)
+        self._start_times = StartTimes(self.seen, self.winning_pods)
         self._waits = Waits(self)
         # Leaders that started in the calm.
         self._leaders = set()
@@ -40,13 +42,10 @@ class Judge:
         batches = {}
         for eviction in evictions:
             self._saw_eviction(plain, eviction)
-            if eviction.pod.uid not in again:
+            if not (eviction.pod.uid in again or self._is_the_rest_of_a_gang(plain, eviction)):
                 owner = eviction.for_pod and eviction.for_pod.uid
                 batches.setdefault(owner or eviction.cause, []).append(eviction)
         for key, batch in batches.items():
-            if any(_is_repeated(eviction, old) for eviction in batch for old in self.evictions):
-                # The rest of a gang, after a refusal.
-                continue
             if batch[0].for_pod:
                 self._saw_reclaim(world, plain, batch)
             elif key is Cause.RECLAIMED:
@@ -61,6 +60,19 @@ class Judge:
         self._start_times.saw_rest(world)
         self._owners.saw_rest(world.truth["pod"], self.evictions)
 
+    def _is_the_rest_of_a_gang(self, plain, eviction):
+        """It was to leave whole, and was judged then. Some members' evictions were refused."""
+        pod = eviction.pod
+        if not pod.gang or pod.grace_ends is not None:
+            return False
+        gangs = plain.gangs_with(pod)
+        running = [p for p in plain.admitted if p.gang in gangs and p.grace_ends is None]
+        is_short = any(
+            sum(p.gang == gang for p in running) < pod.gang_spec.min_members for gang in gangs
+        )
+        earlier = (old for old in self.evictions if old.pod.uid == pod.uid)
+        return is_short and any(old.for_pod == eviction.for_pod for old in earlier)
+
     def _saw_release(self, world, plain, release, *, is_alone):
         pod = release.pod
         self.seen["admissions"] += 1
@@ -72,7 +84,7 @@ class Judge:
         self._owners.saw_start(plain, pod)
         if pod.gang:
             releases.check_gang(plain, release, self.seen)
-        elif is_alone and not world.had_reservations and pod.labels["app"] not in self.winners:
+        elif is_alone and not world.had_reservations and pod.uid not in self.winning_pods:
             releases.check_turn(plain, pod, self.seen)
         if pod.leader and not any(p.gang == pod.gang for p in plain.admitted if p != pod):
             self._leaders.add(pod.uid)
@@ -86,6 +98,9 @@ class Judge:
         assert pod.preemptible or eviction.cause in _ENFORCED or is_uncovered
         if owner:
             self.winners.update(plain.gangs_with(owner) if owner.gang else [owner.labels["app"]])
+            gangs = plain.gangs_with(owner) if owner.gang else ()
+            self.winning_pods.update(p.uid for p in plain.held if p.gang in gangs)
+            self.winning_pods.add(owner.uid)
         if (eviction.force or eviction.grace is not None) and owner:
             self._check_deadline(plain, eviction)
         if pod.labels["app"] in self.winners:
@@ -170,12 +185,6 @@ class Judge:
         for pod in plain.admitted:
             is_draining = any(terms.drain for terms in plain.terms_of(pod.quota))
             assert not is_draining, f"{pod.name} outstays its quota's drain"
-
-
-def _is_repeated(eviction, old):
-    """A member of a gang may have landed since."""
-    is_member = eviction.pod.gang and eviction.pod.uid == old.pod.uid
-    return eviction.pod == old.pod or (is_member and eviction.for_pod == old.for_pod)
 
 
 def _kind(pod):

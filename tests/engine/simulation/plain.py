@@ -26,7 +26,7 @@ class Decided(NamedTuple):
     pledged: tuple = ()
     # Stand-ins for pods to come.
     expected: tuple = ()
-    # By name, the workloads that others were evicted for.
+    # The pods that others were evicted for.
     winners: frozenset = frozenset()
 
 
@@ -361,10 +361,19 @@ class Plain(Shares):
             return None
         return unit or [pod]
 
+    def _completes_its_gang(self, pod):
+        """The gang, or one that it is linked to, runs, and it lacks its minimum."""
+        if not pod.gang or not pod.gang_spec:
+            return False
+        live = [p for p in self.admitted if p != pod and not self.is_leaving(p)]
+        is_short = sum(p.gang == pod.gang for p in live) < pod.gang_spec.min_members
+        return is_short and any(p.gang in self.gangs_with(pod) for p in live)
+
     def is_ahead(self, other, pod):
         """Whether it may come before that pod in their quota's queue."""
         takes_turns = any(terms.members_by for terms in self.terms_of(pod.quota))
-        age = 0 if takes_turns or other.labels["app"] in self.decided.winners else other.created
+        is_first = other.uid in self.decided.winners or self._completes_its_gang(other)
+        age = 0 if takes_turns or is_first else other.created
         return other.quota == pod.quota and (-other.priority, age) <= (-pod.priority, pod.created)
 
 

@@ -12,6 +12,12 @@ def check(plain, batch, seen):
     victims = [pod for pod in plain.admitted if pod.uid in uids]
     leaving = [pod for pod in plain.admitted if plain.is_leaving(pod) and pod.uid not in uids]
     staying = plain.without([pod for pod in leaving if pod.grace_ends is None])
+    # A non-preemptible gang loses only the members that are in the owner's pool.
+    pinned = [p for p in staying.admitted if not (p.preemptible or p in victims)]
+    if any(plain.trespasses(pod, owner.quota) for pod in victims):
+        staying = staying.without(
+            [p for p in pinned if not (p.node and plain.trespasses(p, owner.quota))]
+        )
     parts = brute.pieces(staying, victims)
     if parts is None:
         # A member that holds no device is no part of what its gang's min covers.

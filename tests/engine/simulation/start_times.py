@@ -65,7 +65,7 @@ class StartTimes:
                 is_better = is_better or all(
                     plain.used[started.quota, r] <= plain.share(started.quota, r) for r in asks
                 )
-            was_first = started.labels["app"] in self._winners or any(
+            was_first = started.uid in self._winners or any(
                 started.labels["app"] == older.labels["app"]
                 or (started.quota == older.quota and plain.is_ahead(started, older))
                 for older in self._older[uid]

@@ -18,7 +18,7 @@ def check(world):
     if large is None:
         return
     stream = rng.choice([quota, rng.choice(teams)])
-    notices = world.notices
+    world.had_a_plan = set()
     for step in range(int(world.policy.hold_after + 2 * _LIFE) // (_LIFE // 2) + 2):
         if (ended := f"small{step - 2}") in world.workloads:
             users.cancel(world, ended, succeeds=True)
@@ -37,7 +37,6 @@ def check(world):
     flavor_mins = (plain.floor(stream, r) for r in plain.resources if r not in makers.RESOURCES)
     has_a_flavor_min = any(flavor_mins)
     is_bound = stream == quota or not (plain.runtime[stream, "gpu"] or has_a_flavor_min)
-    had_a_plan = world.notices > notices
     passers = [pod for pod in plain.admitted if pod.labels["app"].startswith("small")]
     for waiting in world.pods_of("large"):
         if any(p.node is None and not p.name.startswith(("small", "large")) for p in plain.pods):
@@ -47,7 +46,7 @@ def check(world):
             world.judge.seen["excused: small pods pass one that was released for a new node"] += 1
         elif waiting in (*plain.held, *plain.pledged):
             world.judge.seen["large pods that have a plan"] += 1
-        elif has_a_flavor_min and had_a_plan:
+        elif has_a_flavor_min and "large" in world.had_a_plan:
             world.judge.seen["excused: small pods within a flavor's min cancel its plans"] += 1
         elif all(plain.is_barred([waiting], each) for each in plain.flavors_for([waiting])):
             world.judge.seen["excused: small pods keep it at a policy's limit"] += 1

@@ -5,6 +5,7 @@ from quotagate.engine.model.objects import Stage
 from tests.engine.simulation import brute
 from tests.engine.simulation.held import beside, holds_against, pods_of
 
+HOUR = 3600
 NOMINATED = (
     Reason.RECLAIM_PLANNED, Reason.MIN_RUN_TIME, Reason.EVICTION_LIMIT, Reason.RECLAIM_DEADLINE,
     Reason.RECLAIMING,
@@ -120,8 +121,8 @@ class Waits:
         if _lacks_what_is_not_owed(plain, unit, is_free):
             self._seen["excused: it lacks what it is owed only for the moment"] += 1
             return
-        slowest = plain.policy.max_patience + max(pod.grace for pod in found)
-        if wait.starts_by and wait.starts_by <= plain.now + slowest:
+        gone_by = _gone_by(plain, unit, found, leaving)
+        if wait.starts_by and wait.starts_by <= gone_by:
             self._seen["excused: its start time may come before the victims have gone"] += 1
             return
         if rival := wait.rival:
@@ -131,7 +132,7 @@ class Waits:
         if any(_is_awaited(plain, pod) for pod in found):
             self._seen["excused: another preemptor needs the victim near it"] += 1
             return
-        if _partner_ends_first(plain, unit[0], found):
+        if _partner_ends_first(plain, unit[0], gone_by):
             self._seen["excused: a run-time limit stops its partner first"] += 1
             return
         if self._judge.has_lost(unit[0]):
@@ -164,18 +165,36 @@ def _is_awaited(plain, pod):
     return any(term.has(pod.namespace, pod.labels) for term in terms)
 
 
-def _partner_ends_first(plain, pod, victims):
-    """Before the victims have had their notice and their grace period."""
-    terms = pod.placement.peers.affinity if pod.placement.peers else ()
+def _gone_by(plain, unit, victims, leaving):
+    """When a reclaim of these victims would have freed its room, at the latest."""
+    policy, now = plain.policy, plain.now
+    delay = plain.setting(unit[0].quota, "reclaim_delay")
+    hours = sum(
+        (now - p.since) / HOUR * (p.charge["cpu"] + plain.gpus(p)) for p in victims if p.node
+    )
+    patience = min(delay * hours, policy.max_patience)
+    protected = (p.since + plain.setting(p.quota, "min_run_time") for p in victims if p.node)
     # Among victims that are gone within a minute, the engine goes by other things than speed.
-    takes = plain.setting(pod.quota, "reclaim_delay") + max(60, *(v.grace for v in victims))
+    gone_by = max(now + delay, now + patience, *protected) + max(60, *(p.grace for p in victims))
     if not brute.within_budgets(plain, victims):
-        takes = max(takes, plain.policy.reclaim_deadline)
+        gone_by = max(gone_by, now + policy.reclaim_deadline)
+    flavors = plain.flavors_for(unit)
+    for pod in sorted(leaving, key=lambda pod: pod.grace_ends or 0):
+        gone = [*victims, *(each for each in leaving if (each.grace_ends or 0) <= gone_by)]
+        if any(plain.has_room(unit, flavor, gone) for flavor in flavors):
+            break
+        # It needs the room of a pod that is slow to leave, too.
+        gone_by = max(gone_by, pod.grace_ends or now + pod.grace)
+    return gone_by
+
+
+def _partner_ends_first(plain, pod, time):
+    terms = pod.placement.peers.affinity if pod.placement.peers else ()
     for partner in plain.admitted:
         if partner.node and any(term.has(partner.namespace, partner.labels) for term in terms):
             of_policies = (each.max_run_time for each in plain.terms_of(partner.quota))
             limit = min(filter(None, (partner.max_run_time, *of_policies)), default=None)
-            if limit and partner.since + limit <= plain.now + takes:
+            if limit and partner.since + limit <= time:
                 return True
     return False
 

@@ -39,8 +39,8 @@ class World:
         # When the engine last heard of a change to a policy or the tree.
         self.edited_at = 0
         self.watched_from = 0
-        # How often a notice was given or withdrawn in a cycle that went on to act.
-        self.notices = 0
+        # While this is a set: the workloads that have had a plan, however briefly.
+        self.had_a_plan = None
         self.truth = {kind: {} for kind in KINDS}
         self.workloads, self.old_nodes, self.told_flavor = {}, {}, {}
         self.numbers = count()
@@ -100,7 +100,7 @@ class World:
             tuple(held),
             tuple(pledged),
             tuple(each.pod for each in expected.values()),
-            frozenset(self.judge.winners),
+            frozenset(self.judge.winning_pods),
         )
 
     # The watch
@@ -195,6 +195,9 @@ class World:
                 actions += [action] if isinstance(action, Release) else action.per_pod()
                 continue
             self._take(actions)
+            if self.had_a_plan is not None:
+                rows = (row for row in self.engine.reservations() if row.victims)
+                self.had_a_plan.update(row.pods[0].pod.labels.get("app") for row in rows)
             if interrupted and self.rng.random() < 0.2:
                 self.deliver(self.rng.choice(KINDS))
         self._take(actions)
@@ -206,8 +209,7 @@ class World:
         if not actions:
             return
         again = set(self.evicted)
-        self.named_in_cycle |= (named := self.engine.take_changed().notices)
-        self.notices += len(named)
+        self.named_in_cycle |= self.engine.take_changed().notices
         for action in actions:
             decided = self.released if isinstance(action, Release) else self.evicted
             decided[action.pod.uid] = self.now

@@ -73,6 +73,12 @@ class Request:
         return {record.quota for record in self.workload}
 
     @property
+    def needs_partners(self) -> bool:
+        """Whether one of its pods must be near other pods."""
+        rules = (record.pod.placement.peers for record in self.workload)
+        return self.minds_peers and any(peers and peers.affinity for peers in rules)
+
+    @property
     def flavors(self) -> tuple[Flavor, ...]:
         return tuple(dict.fromkeys(f for pod_set in self.pod_sets for f in pod_set.flavors))
 

@@ -102,7 +102,7 @@ class Planner:
         request = self._request
         places = place(request, self._view.under(), at_once=False, within=within)
         if places is not None:
-            return (yield from self._best_of([places]))
+            return (yield from self._on_free_nodes(places, within))
         spec = request.gang and request.gang.spec
         if not (spec and spec.topology_required):
             return (yield from self._clear(within))
@@ -124,6 +124,19 @@ class Planner:
             key=lambda draft: [cost_of(draft.victims)] if draft.victims else [],
             default=None,
         )
+
+    def _on_free_nodes(self, places: Places, within: NodeSet) -> Pausable[Draft | None]:
+        """It lacks only quota room. The pods that hold that may be its partners on these nodes."""
+        request = self._request
+        for _ in range(_COMPARED):
+            draft = yield from self._best_of([places])
+            if draft or not (places and request.needs_partners):
+                return draft
+            within &= ~self._cache.nodes.named([places.get(request.first)])
+            if not (others := place(request, self._view.under(), at_once=False, within=within)):
+                break
+            places = others
+        return None
 
     def _clear(self, within: NodeSet) -> Pausable[Draft | None]:
         if len(self._request.workload) > 1 and (ways := every_way(self._request, within)):

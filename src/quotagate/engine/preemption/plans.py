@@ -67,8 +67,7 @@ class Plan(NamedTuple):
     def keeps_its_partners(self, horizons: Horizons, until: float) -> bool:
         """A run-time limit may stop the pods that it must be near before its victims have gone."""
         request, victims = self.request, set(self.pods_to_evict)
-        rules = (record.pod.placement.peers for record in request.workload)
-        if not any(peers and peers.affinity for peers in rules):
+        if not request.needs_partners:
             return True
         view = horizons.view(self.timing.horizon, outranked(request, self.tier_before))
         view.remove(stopped_by(until, view, but_for=victims))

@@ -255,9 +255,13 @@ class Judge:
                 limit = max(runtime(level), floor(level))
             else:
                 limit = floor(level) if level.resource in self._flavored else level.min
-            excess = self._usage(core, level) + amount - limit
+            usage = self._usage(core, level)
+            excess = usage + amount - limit
             if excess <= 0 or (excess == 1 and bound == "share" and self._is_a_tie(level)):
                 return False
+            if level.kept > usage:
+                # It would use what its quota keeps, which the levels above count already.
+                amount = max(usage + amount - level.kept, 0)
         return True
 
     def _is_a_tie(self, level: Account) -> bool:
