@@ -15,6 +15,7 @@ from quotagate.engine.fit import nodes, quota
 from quotagate.engine.fit.verdict import Blocked
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.preemption import candidates, finder, planner, plans, survey, victims
+from quotagate.engine.preemption.debtors import Debtors
 from quotagate.engine.preemption.rules import Judge
 from quotagate.engine.queue import pending
 from quotagate.engine.queue.wakeups import Wakeups
@@ -114,7 +115,7 @@ BROKEN = {
         "before the deadline",
         5,
     ),
-    "cores block devices": ([(candidates.Candidates, "ground_by_itself", nothing)], "promise 2", 5),
+    "cores block devices": ([(Debtors, "ground_by_itself", nothing)], "promise 2", 5),
     "holds begin at once": (ignoring(hold_after=0), "before --hold-after", 0),
     "holds never end": ([(expiry, "length_of_hold", lambda *_: 1e9)], "over a day", 0),
     "room for pods to come is held for ever": (
@@ -138,7 +139,7 @@ BROKEN = {
     "a winner never starts": ([(pending.Queue, "verdict", shun_winners)], "promise [45]", 2),
     "a wrong figure in a reason": ([(reasons, "_share_limit", misquote)], "promise 7", 0),
     "everybody owes": (
-        [(Judge, "_above", always), (candidates.Candidates, "_is_above", always)],
+        [(Judge, "_above", always), (Debtors, "_is_above", always)],
         "promise 9",
         0,
     ),

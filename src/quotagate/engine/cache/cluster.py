@@ -14,10 +14,12 @@ from quotagate.engine.cache.membership import Memberships
 from quotagate.engine.cache.nodes import Nodes, NodeSet
 from quotagate.engine.cache.peers import PeerIndex
 from quotagate.engine.cache.pods import ADMITTED, UNPLACED, PodRecord, Start, State, charge_with
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.reservations import Nomination, Reservations
 from quotagate.engine.cache.timeline import Timeline
 from quotagate.engine.cache.timers import Timers
-from quotagate.engine.cache.tree import Quota, Tree
+from quotagate.engine.cache.times import EVICTION_TIMEOUT, NOTICE, PodTimes
+from quotagate.engine.cache.tree import Tree
 from quotagate.engine.cache.wins import Wins
 from quotagate.engine.model.amounts import larger
 from quotagate.engine.model.decisions import Reason
@@ -32,11 +34,6 @@ from quotagate.engine.model.objects import (
 )
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.terms import NO_TERMS, Terms
-
-# An eviction that the watch has not shown by then is taken as lost.
-EVICTION_TIMEOUT = 60
-# How long before its run-time limit a pod is told.
-NOTICE = 300
 
 
 class Changes:
@@ -67,6 +64,7 @@ class Cache:
         self.peers = PeerIndex(self.ledger, self.signal)
         self.claims = Claims()
         self.gangs = Gangs()
+        self.times = PodTimes(policy, self.tree, self.gangs)
         self.budgets = DisruptionBudgets()
         self.reservations = Reservations()
         self.credits = CreditBooks(self.reservations, self.tree, self.nodes, self.signal)
@@ -250,31 +248,6 @@ class Cache:
             nodes &= self.nodes.selected(release.require) & ~self.nodes.named(release.avoid)
         return nodes
 
-    def run_time_of(self, record: PodRecord) -> float | None:
-        """The limit that the pod states, or its quota's, whichever is shorter."""
-        pod = record.pod
-        if pod.critical or pod.adopted or (pod.daemon and pod.is_agent):
-            return None
-        own = pod.max_run_time or None
-        most = record.quota.inherited("max_run_time") if self.tree.terms else None
-        return min(own or most, most) if most else own
-
-    def protected_until(self, record: PodRecord) -> float:
-        """When its minimum run time is over."""
-        pod, policy = record.pod, self.policy
-        run_time = record.quota.inherited("min_run_time") if self.tree.terms else None
-        run_time = policy.min_run_time if run_time is None else run_time
-        if not run_time or pod.node is None or record.is_terminating:
-            return -math.inf
-        return (pod.since or record.admitted_at or 0) + run_time
-
-    def limit_ends_at(self, record: PodRecord) -> float | None:
-        """For a pod that is on its node. A gang's limit counts from its first member."""
-        if not (limit := self.run_time_of(record)):
-            return None
-        gang = self.gangs.of(record)
-        return ((gang and gang.began) or record.pod.since or record.admitted_at or 0) + limit
-
     def _note_quotas(self, quotas: list[Quota], *, rebook: bool) -> None:
         self.version += 1
         for quota in quotas:
@@ -362,25 +335,23 @@ class Cache:
         else:
             self.unplaced.pop(record, None)
         is_terminating = record.state in ADMITTED and record.is_terminating
-        gone_at = self._gone_at(record) if is_terminating else None
+        gone_at = self.times.gone_at(record, self.now) if is_terminating else None
         if gone_at is not None and gone_at < self.leaving.entries.get(record, (gone_at,))[0]:
             self.changes.signals[self.leaving] = None
         self.leaving.set(record, record.number, gone_at)
         self._index_limit(record)
         self._index_reservation(record)
-        self.timers.set(record, self._next_change(record))
-
-    def _gone_at(self, record: PodRecord) -> float:
-        pod = record.pod
-        gone_at = pod.grace_ends or (record.evicted_at or 0) + (pod.grace if pod.node else 0)
-        is_cut_short = record.gone_by and record.gone_by + EVICTION_TIMEOUT > self.now
-        return min(gone_at, record.gone_by or 0) if is_cut_short else gone_at
+        # Only its timer takes an assumed pod off the books.
+        has_run_out = record in self.assumed and record.promised and record.promised[1] <= self.now
+        self.timers.set(
+            record, self.now if has_run_out else self.times.next_change(record, self.now)
+        )
 
     def _index_limit(self, record: PodRecord) -> None:
         ends_at, may_have_one = None, record.pod.max_run_time or self.tree.terms
         is_running = record.state is State.BOUND and not record.is_terminating
         if may_have_one and is_running and record.is_managed:
-            ends_at = self.limit_ends_at(record)
+            ends_at = self.times.limit_ends_at(record)
         if ends_at is not None and ends_at <= self.now + NOTICE:
             self.noticed.add(record.pod.uid)
         self.limited.set(record, record.number, ends_at)
@@ -400,24 +371,6 @@ class Cache:
         is_reserved = is_on_its_way and (nomination or record in table.ready)
         if table.keep_node(record, slot.node if slot and is_reserved else None):
             self.changes.signals[table] = None
-
-    def _next_change(self, record: PodRecord) -> float | None:
-        """When its state or its charge changes with no new fact."""
-        state, grace_ends, times = record.state, record.pod.grace_ends, []
-        if record in self.assumed and record.promised and record.promised[1] <= self.now:
-            # Only its timer takes it off the books.
-            return self.now
-        if state in UNPLACED:
-            times.append((record.admitted_at or 0) + self.policy.unschedulable_timeout)
-        if state in ADMITTED and grace_ends is not None:
-            times.append(grace_ends + self.policy.terminating_timeout)
-        elif state in ADMITTED and record.evicted_at is not None:
-            times.append(record.evicted_at + EVICTION_TIMEOUT)
-        if state in ADMITTED and record.gone_by:
-            times.append(record.gone_by + EVICTION_TIMEOUT)
-        if record.promised and state is not State.FINISHED:
-            times.append(record.promised[1])
-        return min((time for time in times if time > self.now), default=None) if times else None
 
 
 def _has_chosen(record: PodRecord) -> bool:

@@ -8,7 +8,8 @@ from quotagate.engine.cache.accounts import Tally
 from quotagate.engine.cache.membership import Memberships
 from quotagate.engine.cache.nodes import Nodes
 from quotagate.engine.cache.pods import ADMITTED, Charge, Member, PodRecord, Slot, State
-from quotagate.engine.cache.tree import Quota, Tree
+from quotagate.engine.cache.quotas import Quota
+from quotagate.engine.cache.tree import Tree
 from quotagate.engine.model.amounts import add_to, count_in
 from quotagate.engine.model.decisions import Membership
 from quotagate.engine.model.objects import DEFAULT_QUOTA, Pod

@@ -1,6 +1,7 @@
 """Which quota a pod belongs to: by label, namesake namespace, namespace list, then default."""
 
-from quotagate.engine.cache.tree import Quota, Tree
+from quotagate.engine.cache.quotas import Quota
+from quotagate.engine.cache.tree import Tree
 from quotagate.engine.model.decisions import Membership, Reason, Wait
 from quotagate.engine.model.objects import (
     DEFAULT_QUOTA,

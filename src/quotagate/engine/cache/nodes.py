@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from quotagate.engine.cache.fullness import Fullness
 from quotagate.engine.cache.pods import PodRecord, Slot
-from quotagate.engine.cache.tree import Quota
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.model.amounts import NOTHING, Amounts, add_to, count_in
 from quotagate.engine.model.objects import Node
 from quotagate.engine.model.selectors import NODE_NAME, Placement, Requirement, Selector, Taint

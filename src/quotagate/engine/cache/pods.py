@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from quotagate.engine.cache.accounts import ByAccount, Tally
-from quotagate.engine.cache.tree import Quota
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.model.amounts import Amounts, total
 from quotagate.engine.model.decisions import Membership, Release
 from quotagate.engine.model.objects import Flavor, Pod, SharedClaim, Stage

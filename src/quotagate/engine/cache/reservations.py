@@ -15,10 +15,11 @@ from quotagate.engine.cache.credit import Credit, Freed
 from quotagate.engine.cache.disruption import BudgetKey
 from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import PodRecord, State, Workload
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.timeline import Timeline
 from quotagate.engine.cache.timers import Timers
-from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Tier
+from quotagate.engine.model.amounts import count_in
 from quotagate.engine.model.decisions import Binds, Reason, ReservationState
 from quotagate.engine.model.objects import DisruptionBudget
 
@@ -128,8 +129,9 @@ class Reservations:
         self.against_borrowers = Overlay()
         self.against_own_queue: dict[Quota, Overlay] = {}
         self._rows: dict[Reservation, None] = {}
-        # The node that is kept for each pod.
+        # The node that is kept for each pod, and for how many pods each node is.
         self._kept: dict[PodRecord, str] = {}
+        self._kept_for: dict[str, int] = {}
 
     def __iter__(self) -> Iterator[Reservation]:
         return iter(self._rows)
@@ -183,9 +185,12 @@ class Reservations:
     def keep_node(self, record: PodRecord, node: str | None) -> bool:
         """Note the node that others must keep off for its sake. Returns whether one came free."""
         old = self._kept.pop(record, None)
+        if old is not None:
+            count_in(self._kept_for, old, -1)
         if node is not None:
             self._kept[record] = node
+            count_in(self._kept_for, node, 1)
         return old is not None and old != node
 
     def kept_nodes(self) -> set[str]:
-        return set(self._kept.values())
+        return set(self._kept_for)

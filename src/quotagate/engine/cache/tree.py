@@ -1,18 +1,15 @@
 """The quota trees: their shape, their capacity, and the accounts that hang on them."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
 
-from quotagate.engine.cache.accounts import Account, ByAccount, Tally
+from quotagate.engine.cache.accounts import Account, Tally
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.shares import scaled_min
 from quotagate.engine.model.amounts import (
     FLAVOR_PREFIX,
     NOTHING,
     Amounts,
     add_to,
-    is_cpu,
-    is_device,
 )
 from quotagate.engine.model.objects import (
     DEFAULT_QUOTA,
@@ -24,108 +21,7 @@ from quotagate.engine.model.objects import (
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.terms import NO_TERMS, Terms
 
-if TYPE_CHECKING:
-    from quotagate.engine.cache.pods import PodRecord
-
 _NO_MAX = 1 << 62
-_MOST_NOTED = 256
-
-
-class Quota:
-    """A root, a parent or a leaf."""
-
-    __slots__ = (
-        "__weakref__",
-        "accounts",
-        "ancestors",
-        "changed_pods",
-        "changes",
-        "charged_for",
-        "children",
-        "grouping",
-        "outside",
-        "own",
-        "parent",
-        "priorities",
-        "spec",
-        "terms",
-    )  # fmt: skip
-
-    def __init__(self, spec: QuotaSpec, *, outside: bool = False) -> None:
-        self.spec = spec
-        self.terms = NO_TERMS
-        # The default and system quotas stand outside every tree.
-        self.outside = outside
-        # None for those two, for a root, and for a quota that cannot be reached from a root.
-        self.parent: Quota | None = None
-        self.ancestors: tuple[Quota, ...] = ()
-        self.children: dict[Quota, None] = {}
-        self.accounts: dict[str, Account] = {}
-        # What its own pods post, in every resource. Accounts are rebuilt from this.
-        self.own: defaultdict[Tally, dict[str, int]] = defaultdict(dict)
-        # How many of its admitted, preemptible pods have each priority.
-        self.priorities: dict[int, int] = {}
-        # How many of its admitted pods are charged for each set of resources.
-        self.charged_for: dict[frozenset[str], int] = {}
-        # Goes up whenever one of its own admitted pods changes.
-        self.changes = 0
-        # What the last search for victims made of its pods, and those that have changed since.
-        self.grouping: Any = None
-        self.changed_pods: list[PodRecord] = []
-
-    @property
-    def name(self) -> str:
-        return self.spec.name
-
-    @property
-    def path(self) -> tuple["Quota", ...]:
-        return (self, *self.ancestors)
-
-    @property
-    def is_unsettled(self) -> bool:
-        return self.spec.unsettled or (self.parent is not None and self.parent.is_unsettled)
-
-    def note_change(self, record: "PodRecord | None") -> None:
-        """None stands for all of its pods."""
-        self.changes += 1
-        if self.grouping is None:
-            return
-        if record is not None and len(self.changed_pods) < _MOST_NOTED:
-            self.changed_pods.append(record)
-        else:
-            self.grouping, self.changed_pods = None, []
-
-    def inherited(self, duration: str) -> float | None:
-        """A duration of its own terms, or else of the nearest ancestor's that set it."""
-        for level in self.path:
-            if (seconds := getattr(level.terms, duration)) is not None:
-                return float(seconds)
-        return None
-
-    @property
-    def keeps_budgets(self) -> bool:
-        stated = (level.terms.keep_budgets for level in self.path)
-        return next((each for each in stated if each is not None), False)
-
-    @property
-    def runs_pods_without_devices(self) -> bool:
-        return not all(map(self.limits_a_device, self.charged_for))
-
-    def limits_a_device(self, resources: Iterable[str]) -> bool:
-        return any(r in self.accounts and is_device(r) and not is_cpu(r) for r in resources)
-
-    def add_own(self, totals: ByAccount, amounts: Amounts) -> None:
-        """Count the amounts at its accounts. A resource that it has none for is not limited."""
-        for resource, amount in amounts.items():
-            if amount and (account := self.accounts.get(resource)):
-                totals[account] = totals.get(account, 0) + amount
-
-    def subtree(self) -> list["Quota"]:
-        """Itself and its descendants, parents first."""
-        quotas = [self]
-        for quota in quotas:
-            quotas.extend(quota.children)
-        return quotas
 
 
 class Tree:
@@ -176,6 +72,11 @@ class Tree:
         self.touched[quota] = None
         for level in quota.ancestors:
             self.touched[level] = None
+
+    def resources_of(self, accounts: Iterable[Account]) -> set[str]:
+        """With the plain resource behind each flavor."""
+        names = {account.resource for account in accounts}
+        return names | {self.flavored[name] for name in names if name in self.flavored}
 
     def pool_of(self, quota: Quota) -> QuotaSpec | None:
         return self._pool_by_tree.get(quota.ancestors[-1].spec.tree) if quota.ancestors else None

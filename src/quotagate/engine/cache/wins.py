@@ -5,8 +5,8 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from quotagate.engine.cache.pods import PodRecord, charge_with
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.shares import runtime
-from quotagate.engine.cache.tree import Quota
 from quotagate.engine.model.amounts import Amounts, is_device
 
 

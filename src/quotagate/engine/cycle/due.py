@@ -41,7 +41,7 @@ def due_of(plan: Plan, planned_since: float | None) -> Due:
     if joined := plan.joins:
         return Due(joined.due, joined.waits_for, joined.ready_at, timing, joined.is_patient)
     deadline = deadline_of(plan.request) if plan.tier_before <= Tier.SCARCE_MIN else None
-    protected = max(map(cache.protected_until, pods), default=-math.inf)
+    protected = max(map(cache.times.protected_until, pods), default=-math.inf)
     overruled = timing.forced_at if plan.overrules_budgets else None
     at, waits_for = max(
         (timing.due, Reason.RECLAIM_PLANNED),

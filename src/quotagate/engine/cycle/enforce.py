@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 
 from quotagate.engine.cache.accounts import ByAccount, summed_upward
-from quotagate.engine.cache.cluster import NOTICE, Cache
+from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.gangs import LIVE
 from quotagate.engine.cache.pods import PodRecord
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.shares import floor, runtime
-from quotagate.engine.cache.tree import Quota
+from quotagate.engine.cache.times import NOTICE
 from quotagate.engine.cycle.evictor import Evictor, leaver
 from quotagate.engine.cycle.lineup import Lineups, awaits_founder
 from quotagate.engine.fit.whatif import Load, WhatIf
@@ -114,7 +115,7 @@ class Enforcer:
         ends_at = cache.limited.entries.get(record, (math.inf,))[0]
         if ends_at > cache.now + NOTICE:
             return None
-        grounds = f"at its run-time limit of {cache.run_time_of(record) or 0:g} s"
+        grounds = f"at its run-time limit of {cache.times.run_time_of(record) or 0:g} s"
         return Notice(ends_at, Cause.RUN_TIME_LIMIT, grounds)
 
     def drain(self, to_drain: dict[PodRecord, None]) -> Iterator[Evict]:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from quotagate.engine.cache.nodes import NodeSet, footprint
 from quotagate.engine.cache.pods import Start
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.reservations import Nomination
-from quotagate.engine.cache.tree import Quota
 from quotagate.engine.fit.admission import fits_later
 from quotagate.engine.fit.nodes import place
 from quotagate.engine.fit.request import Request, requests_of

@@ -5,7 +5,7 @@ import math
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.gangs import Gang
 from quotagate.engine.cache.pods import UNPLACED, WAITING, PodRecord, State
-from quotagate.engine.cache.tree import Quota
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cycle.lineup import Lineups
 from quotagate.engine.cycle.lost_room import cancel_overcommitted, move_placeholders
 from quotagate.engine.cycle.overstays import Overstays

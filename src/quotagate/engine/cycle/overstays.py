@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from quotagate.engine.cache.cluster import EVICTION_TIMEOUT, Cache
+from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import PodRecord, State
 from quotagate.engine.cache.timers import Timers
+from quotagate.engine.cache.times import EVICTION_TIMEOUT
 from quotagate.engine.cycle.evictor import Evictor, leaver
 from quotagate.engine.model.decisions import Cause, Evict
 from quotagate.engine.model.policy import TIME_TO_STOP
@@ -58,6 +59,6 @@ class Overstays:
             return None
         if any(level.terms.drain for level in record.quota.path):
             return -math.inf, Cause.DRAINED, "at the deadline, as its quota is draining"
-        if (ends_at := cache.limit_ends_at(record)) is not None:
+        if (ends_at := cache.times.limit_ends_at(record)) is not None:
             return ends_at, Cause.RUN_TIME_LIMIT, "at the deadline, past its run-time limit"
         return None

@@ -115,7 +115,7 @@ class Restarts:
             return None
         began = self._began.setdefault(gang.key, pod.since or cache.now)
         # Each run has a run-time limit of its own, so restarts could keep the room for ever.
-        if (limit := cache.run_time_of(member)) and began + limit <= cache.now:
+        if (limit := cache.times.run_time_of(member)) and began + limit <= cache.now:
             return None
         if (hold := self._holds.get(gang.key)) is None:
             left, last_used = self._left.get(gang.key, (HOLD_SECONDS, cache.now))

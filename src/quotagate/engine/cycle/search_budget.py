@@ -3,7 +3,7 @@
 import math
 from weakref import WeakKeyDictionary
 
-from quotagate.engine.cache.tree import Quota
+from quotagate.engine.cache.quotas import Quota
 
 # Each step of a search that fails costs its own quota this long a wait, after a free first second.
 _STEP_COST, _FREE = 0.003, 1

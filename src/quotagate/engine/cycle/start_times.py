@@ -66,7 +66,7 @@ def revise(queue: Queue, hold: Hold, blocked: Blocked) -> None:
 def offer_to_the_next(queue: Queue, started: PodRecord) -> None:
     """The first in that quota's queue may be asleep, and can now be given a time."""
     cache, waiters = queue.cache, queue.waiters.get(started.quota)
-    has_limits = cache.limited.entries or cache.run_time_of(started)
+    has_limits = cache.limited.entries or cache.times.run_time_of(started)
     if waiters and has_limits and started.quota not in queue.holds.of_quota:
         queue.wakeups.wake(min(waiters.values(), key=lambda waiter: waiter.order))
 
@@ -82,5 +82,9 @@ def doubt_worse_rights(queue: Queue, hold: Hold) -> None:
 def look_again_once_bound(queue: Queue, waiter: Waiter) -> None:
     """A run-time limit counts from when its pod has a node, so the time may then improve."""
     cache, newest = queue.cache, next(reversed(queue.cache.unplaced), None)
-    if newest and cache.run_time_of(newest) and (newest.admitted_at or 0) > cache.now - STARTING:
+    if (
+        newest
+        and cache.times.run_time_of(newest)
+        and (newest.admitted_at or 0) > cache.now - STARTING
+    ):
         queue.holds.timers.no_later_than(waiter, cache.now + STARTING)

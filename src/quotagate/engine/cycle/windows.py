@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from quotagate.engine.cache.accounts import Account
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import PodRecord, State
-from quotagate.engine.cache.tree import Quota
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.model.amounts import NOTHING
 from quotagate.engine.model.objects import Pod
 

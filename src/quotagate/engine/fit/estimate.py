@@ -28,7 +28,7 @@ def earliest_room(
     landing = [
         (cache.now + STARTING + limit, record.number, record)
         for record in cache.unplaced
-        if record.slot and not record.is_leaving and (limit := cache.run_time_of(record))
+        if record.slot and not record.is_leaving and (limit := cache.times.run_time_of(record))
     ]
     ends = heapq.merge(cache.limited, sorted(landing))
     look_at_nodes = True

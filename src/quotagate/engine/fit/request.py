@@ -10,7 +10,7 @@ from quotagate.engine.cache.flavors import Choice, with_flavors
 from quotagate.engine.cache.gangs import LIVE, Gang, Phase
 from quotagate.engine.cache.nodes import NodeSet, footprint
 from quotagate.engine.cache.pods import PodRecord, Workload, charge_with, requests_with
-from quotagate.engine.cache.tree import Quota
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.model.amounts import Amounts, total, weight
 from quotagate.engine.model.objects import Flavor, Pod, SharedClaim
 

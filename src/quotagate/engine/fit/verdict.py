@@ -7,8 +7,8 @@ from quotagate.engine.cache.accounts import Account, ByAccount
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import Member, PodRecord
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.shares import runtime
-from quotagate.engine.cache.tree import Quota
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import NOTHING

@@ -95,7 +95,12 @@ class PodEviction(NamedTuple):
         return _sentence(self.cause, self.grounds, None)
 
     def message_for(self, tenant: str) -> str:
-        return _sentence(self.cause, self.grounds, tenant)
+        sentence = _sentence(self.cause, self.grounds, tenant)
+        if self.grace is None:
+            return sentence
+        return (
+            f"{sentence.removesuffix('.')}. The reclaim deadline gives it {self.grace:g} s to stop"
+        )
 
 
 class Notice(NamedTuple):

@@ -2,40 +2,34 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from copy import copy
 from dataclasses import replace
-from operator import attrgetter
 from typing import Any
 
-from quotagate.engine.cache.accounts import Account
 from quotagate.engine.cache.claims import sharing
 from quotagate.engine.cache.disruption import BudgetKey
 from quotagate.engine.cache.gangs import LIVE, Gang, Phase
 from quotagate.engine.cache.pods import PodRecord, Workload
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.reservations import Nomination
-from quotagate.engine.cache.shares import floor, runtime
-from quotagate.engine.cache.tree import Quota
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts, is_device, total, weight
-from quotagate.engine.model.objects import MAX_DEPTH, Role
+from quotagate.engine.model.objects import Role
 from quotagate.engine.model.policy import TIME_TO_STOP
+from quotagate.engine.preemption.debtors import Debtors
 from quotagate.engine.preemption.groups import Alike, Grouping, grouping_of
 from quotagate.engine.preemption.preference import (
     Candidate,
-    Ground,
     Harm,
     Preference,
     cheapness,
-    ground_at,
 )
 from quotagate.engine.preemption.rules import (
     Rights,
     awaited_partners,
     can_be_evicted,
-    is_for_its_sake,
-    is_stray,
     is_uncovered,
     may_displace,
     trespasses,
@@ -60,7 +54,6 @@ class Candidates:
         *,
         is_due: bool = False,
     ) -> None:
-        self._after_plans = not is_due
         self._view, self._cache = view, view.cache
         self._backoff = backoff
         self.rights, self.timing = rights, timing
@@ -70,17 +63,14 @@ class Candidates:
         self._own_gangs = {record.gang_key for record in workload} - {None}
         # The nominations that the view leaves out.
         self.lifted: set[Nomination | None] = {None, *(r.nomination for r in view.gone)}
-        awaited = awaited_partners(self._cache, after_plans=self._after_plans)
+        awaited = awaited_partners(self._cache, after_plans=not is_due)
         self._partners = [term for preemptor, term in awaited if preemptor not in self.lifted]
         asked = total(record.amounts for record in workload[:1])
         # A device is as large in any flavor.
         plain = {r: n for r, n in asked.items() if r not in self._cache.tree.flavored}
         self._scale: Amounts = {r: n for r, n in plain.items() if is_device(r) and n} or plain
         self._scale_key = frozenset(self._scale.items())
-        self._distances = {
-            level: distance for quota in self._own for distance, level in enumerate(quota.path)
-        }
-        self._grounds: dict[Quota, Ground | None] = {}
+        self.debtors = Debtors(view, self._request, self._own, rights, is_due=is_due)
         self._gangs: dict[Hashable, Candidate | None] = {}
         self._passed_over: set[PodRecord] = set()
         # The earliest time by which a pod that was left out as too slow would be gone.
@@ -93,41 +83,15 @@ class Candidates:
     def from_outside(self, branch: Quota) -> "Candidates":
         """As they are to any such preemptor that is as deep under another child of that parent."""
         other = copy(self)
-        other._own, other._grounds = set(), {}
-        other._distances = {level: self._distances[level] for level in branch.ancestors}
+        other._own, other.debtors = set(), self.debtors.from_outside(branch)
         return other
 
     @property
     def likeness(self) -> tuple[Hashable, ...]:
         """All that sets these apart from another search's, in a view with no victims yet."""
-        lifted, distances = frozenset(self.lifted), tuple(self._distances.items())
+        lifted, distances = frozenset(self.lifted), tuple(self.debtors.distances.items())
         slow = frozenset(self._view.back)
         return self.rights, self.timing.forced, self._scale_key, distances, lifted, slow
-
-    def ground(self, quota: Quota) -> Ground | None:
-        """None if the quota owes nothing. This is only a first sieve: the rules judge each set."""
-        if quota not in self._grounds:
-            self._grounds[quota] = self.ground_in(self._view, quota)
-        return self._grounds[quota]
-
-    def may_have_some(self, quota: Quota) -> bool:
-        by_themselves = self.rights.for_devices and quota.runs_pods_without_devices
-        return by_themselves or self.ground(quota) is not None
-
-    def ground_of(self, record: PodRecord) -> Ground | None:
-        return self.ground(record.quota) or self.ground_by_itself(record)
-
-    def ground_by_itself(self, record: PodRecord) -> Ground | None:
-        """For a pod that holds no device, and stands in the way of devices within a min."""
-        quota = record.quota
-        if not self.rights.for_devices or self._is_own(record) or quota.parent is None:
-            return None
-        usage = self._view.usage_of
-        charged = [account for r, account in quota.accounts.items() if record.amounts.get(r)]
-        is_covered = charged and all(usage(a) <= a.min for a in charged)
-        if is_covered or record.holds_devices:
-            return None
-        return ground_at(self.rights.share_first, self._distance_to(quota))
 
     def can_go(self, record: PodRecord) -> bool:
         uncovered = self._request is not None and is_uncovered(self._request, self.rights, record)
@@ -154,7 +118,7 @@ class Candidates:
 
     def ready_at(self, record: PodRecord) -> float:
         """When it may be evicted: once the plan is due, and its minimum run time is over."""
-        return max(self.timing.due, self._cache.protected_until(record))
+        return max(self.timing.due, self._cache.times.protected_until(record))
 
     def gone_at(self, record: PodRecord) -> float:
         pod = record.pod
@@ -188,13 +152,13 @@ class Candidates:
 
     def among(self, records: Iterable[PodRecord]) -> list[Candidate]:
         """Cheapest first."""
-        owing = filter(self.ground_of, records)
+        owing = filter(self.debtors.ground_of, records)
         grouping = Grouping(self._cache, owing, self.can_go)
         return sorted(self._from(grouping.groups.values()), key=cheapness)
 
     def with_pod(self, record: PodRecord) -> list[Candidate]:
         """The pod by itself, and with all that must go with it."""
-        if not (self.ground_of(record) and self.can_go(record)):
+        if not (self.debtors.ground_of(record) and self.can_go(record)):
             return []
         return [] if record.placeholder else self._from([Alike([record])])
 
@@ -204,7 +168,7 @@ class Candidates:
         is_special = cache.tree.terms or cache.policy.min_run_time or not self._is_usual
         if is_special or self._backoff.entries or self._passed_over or quota in self._own:
             return self._from(grouping.groups.values())
-        if (key := (self.ground(quota), self._scale_key)) not in grouping.derived:
+        if (key := (self.debtors.ground(quota), self._scale_key)) not in grouping.derived:
             _make_room(grouping.derived)
             plain: list[Alike] = []
             rest: list[Alike] = []
@@ -244,7 +208,9 @@ class Candidates:
     def _remembered(self, group: Alike) -> Candidate | None:
         quota, known = group[0].quota, group.derived
         won = group[0].win and self._cache.wins.rank_of(group[0])
-        if (key := (self.ground(quota), quota in self._own, self._scale_key, won)) not in known:
+        if (
+            key := (self.debtors.ground(quota), quota in self._own, self._scale_key, won)
+        ) not in known:
             _make_room(known)
             known[key] = self._singles(group)
         candidate: Candidate | None = known[key]
@@ -271,7 +237,7 @@ class Candidates:
 
     def _unsheltered(self, pods: Alike) -> Candidate | None:
         """A gang's min covers its devices, and not its members that hold none."""
-        if not self.ground_by_itself(pods[0]) or pods[0].borne:
+        if not self.debtors.ground_by_itself(pods[0]) or pods[0].borne:
             return None
         group = self._cache.gangs.group(pods[0].gang_key or "")
         has_devices = any(record.holds_devices for gang in group for record in gang.each(*LIVE))
@@ -346,11 +312,11 @@ class Candidates:
         won, own, trespasser, under_two, harm = None, True, False, None, Harm.NONE
         budgets: list[BudgetKey] = []
         for record in pods:
-            if not self._is_own(record):
+            if not self.debtors.is_own(record):
                 if record.quota.is_unsettled:
                     return None
                 own = False
-            if (each := self.ground_of(record)) and (ground is None or each < ground):
+            if (each := self.debtors.ground_of(record)) and (ground is None or each < ground):
                 ground = each
             harm = max(harm, self.harm_to(record))
             on_node, priority = on_node or record.has_a_node, max(priority, record.pod.priority)
@@ -368,49 +334,9 @@ class Candidates:
         preference = Preference(harm, ground, on_node, priority)
         return Candidate(preference, [pods], size, budgets, returning, shield, won, own, trespasser)
 
-    def _is_own(self, record: PodRecord) -> bool:
-        return record.quota in self._own and not is_stray(self.rights, record)
-
     def _is_refused(self, record: PodRecord) -> bool:
         wait = self._backoff.get(record, self._cache.now)
         return wait is not None and wait.due is not None
-
-    def ground_in(self, view: WhatIf, quota: Quota) -> Ground | None:
-        rights = self.rights
-        if self._request and is_for_its_sake(self._request, quota):
-            return None
-        if quota in self._own:
-            return Ground(False, 0) if rights.displaces else None
-        if quota.parent is None or not (rights.by_share or rights.by_min):
-            return None
-        distance = self._distance_to(quota)
-        # Its pods may be on the nodes of the preemptor's pool, whatever its share of its own tree.
-        if distance > MAX_DEPTH and self._request and self._cache.tree.pool_of(self._request.quota):
-            return Ground(False, 0)
-        for account in filter(None, map(quota.accounts.get, rights.by_share)):
-            if quota in self._distances or self._is_above(view, account, runtime):
-                return ground_at(False, distance)
-        for account in filter(None, map(quota.accounts.get, rights.by_min)):
-            is_flavor = account.resource in self._cache.tree.flavored
-            if self._is_above(view, account, floor if is_flavor else attrgetter("min")):
-                return ground_at(rights.share_first, distance)
-        return None
-
-    def _is_above(self, view: WhatIf, account: Account, bound: Callable[[Account], int]) -> bool:
-        """At each level below the one that it shares with the preemptor."""
-        quotas = self._cache.tree.quotas
-        for level in account.levels:
-            if level.quota is None or quotas[level.quota] in self._distances:
-                break
-            if view.certain_usage_of(level, after_plans=self._after_plans) <= bound(level):
-                return False
-        return True
-
-    def _distance_to(self, quota: Quota) -> int:
-        for level in quota.path:
-            if level in self._distances:
-                return self._distances[level]
-        return MAX_DEPTH + 1
 
 
 def _is_single(record: PodRecord) -> bool:

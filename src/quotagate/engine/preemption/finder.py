@@ -184,8 +184,8 @@ def worthwhile(request: Request, view: WhatIf, entitlement: Entitlement) -> list
 
 
 def _could_free_levels(request: Request, view: WhatIf, rights: list[Rights]) -> list[Rights]:
-    flavored, full = request.cache.tree.flavored, view.lacking(request.asked)
-    lacking = {name for a in full for name in (a.resource, flavored.get(a.resource, a.resource))}
+    full = view.lacking(request.asked)
+    lacking = request.cache.tree.resources_of(full)
     return [each for each in rights if not full or each.could_free(lacking)]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import PodRecord, Workload
-from quotagate.engine.cache.tree import Quota
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.preemption.rules import can_be_evicted
 
 

@@ -247,18 +247,16 @@ class Planner:
 
     def _could_still_clear(self, view: WhatIf, info: NodeInfo, need: Amounts) -> bool:
         """The victims so far may have used up what the quotas on this node owe."""
-        free, candidates = dict(view.free_on(info)), self._candidates
+        free, debtors = dict(view.free_on(info)), self._candidates.debtors
         for record in info.pods:
-            is_owed = candidates.ground_in(view, record.quota) or candidates.ground_by_itself(
-                record
-            )
+            is_owed = debtors.ground_in(view, record.quota) or debtors.ground_by_itself(record)
             if is_owed and record not in view.gone:
                 add_to(free, footprint(record.requests))
         return fits(need, free)
 
     def _could_lift(self, conflict: Conflict) -> bool:
         pods = filter(self._candidates.can_go, conflict.pods)
-        return sum(bool(self._candidates.ground_of(r)) for r in pods) >= conflict.excess
+        return sum(bool(self._candidates.debtors.ground_of(r)) for r in pods) >= conflict.excess
 
     def _on(self, chosen: VictimSet, info: NodeInfo) -> list[Candidate]:
         """Pods that a rule is about are not like the others, so each is a candidate by itself."""
@@ -300,7 +298,7 @@ class Planner:
                 quotas.update({q: None for q in over if q.ancestors and q.ancestors[-1] in quotas})
             pool: list[Candidate] = []
             for quota in quotas:
-                if quota.priorities and candidates.ground(quota):
+                if quota.priorities and candidates.debtors.ground(quota):
                     pool += candidates.of(quota)
                     yield
             # A gang may have pods in several quotas.

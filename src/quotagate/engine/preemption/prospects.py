@@ -3,8 +3,8 @@
 from collections.abc import Callable, Hashable
 
 from quotagate.engine.cache.cluster import Cache
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.shares import floor, runtime
-from quotagate.engine.cache.tree import Quota
 from quotagate.engine.fit.nodes import place
 from quotagate.engine.fit.quota import entitlement_of
 from quotagate.engine.fit.request import Request
@@ -26,9 +26,10 @@ class Prospects:
         """For a search that has failed: a test of whether it would fail again, in the same way."""
         request = verdict.request
         lacked = self._lacking(request)
-        if (lacked or (lacked is not None and verdict.view.holds)) and self._cannot_free(request):
+        lacks_room = lacked or (lacked is not None and verdict.view.holds)
+        if lacks_room and self._cannot_free(request, lacked):
             # It lacks held room, or what it has no right to, and no eviction changes that.
-            return lambda: self._lacking(request) == lacked and self._cannot_free(request)
+            return lambda: self._lacking(request) == lacked and self._cannot_free(request, lacked)
         return lambda: self.has_none(request) or self._has_too_few_of_its_own(request)
 
     def cannot_displace(self, request: Request, rights: Rights, entitlement: Entitlement) -> bool:
@@ -110,8 +111,8 @@ class Prospects:
         rights = rights_of(request, entitlement, view)
         return bool(rights) and all(self.cannot_displace(request, r, entitlement) for r in rights)
 
-    def _cannot_free(self, request: Request) -> bool:
-        if not (lacked := self._lacking(request)):
+    def _cannot_free(self, request: Request, lacked: set[str] | None) -> bool:
+        if not lacked:
             return True
         view = WhatIf(self._cache)
         rights = rights_of(request, entitlement_of(request, view), view)
@@ -119,13 +120,9 @@ class Prospects:
 
     def _lacking(self, request: Request) -> set[str] | None:
         """By the books, which count no hold. None if it lacks only nodes."""
-        view, flavored = WhatIf(self._cache), self._cache.tree.flavored
-        lacking = {
-            name
-            for at_once in (False, True)
-            for level in view.lacking(request.asked, at_once=at_once)
-            for name in (level.resource, flavored.get(level.resource, level.resource))
-        }
+        view, asked = WhatIf(self._cache), request.asked
+        levels = (*view.lacking(asked), *view.lacking(asked, at_once=True))
+        lacking = self._cache.tree.resources_of(levels)
         return lacking if lacking or place(request, view, at_once=True) is not None else None
 
     def _catch_up(self) -> None:

@@ -8,7 +8,7 @@ import heapq
 from collections.abc import Hashable, Iterable
 
 from quotagate.engine.cache.nodes import NodeInfo, NodeSet
-from quotagate.engine.cache.tree import Quota
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts
@@ -51,7 +51,7 @@ class Ranking:
             self._heap = yield from survey(view, candidates, _each(infos), self._need)
             return
         branch = _branch_of(request.quota)
-        owing = filter(candidates.may_have_some, branch.subtree())
+        owing = filter(candidates.debtors.may_have_some, branch.subtree())
         pods = (r for quota in owing for r in cache.ledger.of_quota(quota.name))
         self._seen = among & cache.nodes.named(r.slot.node for r in pods if r.slot)
         self._heap = yield from survey(

@@ -22,14 +22,15 @@ from quotagate.engine.cache.accounts import Account, ByAccount
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import PodRecord, State
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.shares import floor, runtime, tie_under
-from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Rank, Tier
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Entitlement
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import is_device
+from quotagate.engine.model.objects import QuotaSpec
 from quotagate.engine.model.selectors import PodSelector
 
 
@@ -322,10 +323,9 @@ def trespasses(request: Request, record: PodRecord) -> bool:
     """A pod on the nodes of a pool that is not its own, and that lends none of its capacity."""
     cache = request.cache
     pool = cache.tree.pool_of(request.quota)
-    if pool is None or pool.pool_is_shared or pool is cache.tree.pool_of(record.quota):
+    if pool is None or pool is cache.tree.pool_of(record.quota):
         return False
-    node = cache.nodes.named([record.slot and record.slot.node])
-    return pool.pool_nodes is not None and bool(node & cache.nodes.selected(pool.pool_nodes))
+    return bool(cache.nodes.named([record.slot and record.slot.node]) & _closed_nodes(cache, pool))
 
 
 def out_of_bounds(request: Request) -> NodeSet:
@@ -333,11 +333,18 @@ def out_of_bounds(request: Request) -> NodeSet:
     cache, nodes = request.cache, 0
     own = cache.tree.pool_of(request.quota) if cache.tree.pools else None
     for pool in cache.tree.pools.values():
-        if pool is not own and not pool.pool_is_shared and pool.pool_nodes is not None:
-            nodes |= cache.nodes.selected(pool.pool_nodes)
+        if pool is not own:
+            nodes |= _closed_nodes(cache, pool)
     if nodes and own and own.pool_nodes is not None:
         return nodes & ~cache.nodes.selected(own.pool_nodes)
     return nodes
+
+
+def _closed_nodes(cache: Cache, pool: QuotaSpec) -> NodeSet:
+    """Those that it keeps to itself."""
+    if pool.pool_is_shared or pool.pool_nodes is None:
+        return 0
+    return cache.nodes.selected(pool.pool_nodes)
 
 
 def _asks_for_devices(request: Request) -> bool:

@@ -89,13 +89,18 @@ def _cheapest_first(
 ) -> list[tuple[Harm, Ground, bool, int, float, int, PodRecord]]:
     """The pods of quotas that owe, each after its preference, its age and its number."""
     now, pods = view.cache.now, []
-    ground_of, harm_to, forced = candidates.ground_of, candidates.harm_to, candidates.timing.forced
+    ground_of, harm_to, forced = (
+        candidates.debtors.ground_of,
+        candidates.harm_to,
+        candidates.timing.forced,
+    )
     for info in infos:
         for record in info.pods:
             pod = record.pod
             if (ground := ground_of(record)) and (pod.preemptible or candidates.can_go(record)):
                 harm = harm_to(record) if forced or pod.fragile or pod.daemon else Harm.NONE
-                on_node = pod.node is not None or record.has_a_node
                 age = now - pod.since if pod.node and pod.since else 0
-                pods.append((harm, ground, on_node, pod.priority, age, record.number, record))
+                pods.append(
+                    (harm, ground, record.has_a_node, pod.priority, age, record.number, record)
+                )
     return sorted(pods)

@@ -8,9 +8,9 @@ from collections.abc import Hashable, Iterable
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import PodRecord
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.reservations import Overlay, Reservation
 from quotagate.engine.cache.timers import Timers
-from quotagate.engine.cache.tree import Quota
 from quotagate.engine.fit.estimate import STARTING
 from quotagate.engine.fit.nodes import Places
 from quotagate.engine.fit.request import Request
@@ -154,7 +154,7 @@ class Holds:
         """When its room would be free again if it started now."""
         longest = 0.0
         for record in waiter.workload:
-            if not (limit := self._cache.run_time_of(record)):
+            if not (limit := self._cache.times.run_time_of(record)):
                 return None
             longest = max(longest, limit + record.pod.grace)
         return self._cache.now + STARTING + longest

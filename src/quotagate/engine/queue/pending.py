@@ -7,9 +7,9 @@ from typing import NamedTuple
 from quotagate.engine.cache.accounts import Account
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import Member, PodRecord, State, Workload
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.timers import Timers
-from quotagate.engine.cache.tree import Quota
 from quotagate.engine.fit.admission import fit
 from quotagate.engine.fit.growth import growth_has_stalled
 from quotagate.engine.fit.horizon import Horizons
@@ -276,7 +276,7 @@ class Queue:
             yield nomination
         if is_barred:
             yield GangTimedOut(first.gang_key or "", for_growth=True)
-        if self.cache.run_time_of(first):
+        if self.cache.times.run_time_of(first):
             # It may be able to use the room of the next hold.
             yield self.holds
 
@@ -352,7 +352,7 @@ class Queue:
             return None
         is_plain = not (waiter.replaces or self.cache.claims or len(request.quotas) > 1)
         can_displace = min(quota.priorities, default=request.priority) < request.priority
-        if not is_plain or can_displace or self.cache.run_time_of(request.first):
+        if not is_plain or can_displace or self.cache.times.run_time_of(request.first):
             return None
         return BehindHold(quota, quota.accounts[first.resource], first.asked)
 

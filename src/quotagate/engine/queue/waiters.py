@@ -7,8 +7,8 @@ from sortedcontainers import SortedList
 
 from quotagate.engine.cache.accounts import ByAccount
 from quotagate.engine.cache.pods import Member, PodRecord, Workload
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.reservations import Nomination
-from quotagate.engine.cache.tree import Quota
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.model.objects import Flavor
 

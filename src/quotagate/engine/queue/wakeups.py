@@ -14,9 +14,9 @@ from itertools import count
 from quotagate.engine.cache.accounts import Account
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.nodes import NodeSet, fits
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.shares import runtime
 from quotagate.engine.cache.timers import Timers
-from quotagate.engine.cache.tree import Quota
 from quotagate.engine.fit.verdict import (
     BehindHold,
     BelowShare,

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from weakref import WeakSet
 
 from quotagate.engine.cache.accounts import Account, Tally
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.shares import floor, runtime, starting_min
-from quotagate.engine.cache.tree import Quota, Tree
+from quotagate.engine.cache.tree import Tree
 from quotagate.engine.model.amounts import NOTHING, Amounts
 from quotagate.engine.model.decisions import Division, Figures
 

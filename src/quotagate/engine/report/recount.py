@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from quotagate.engine.cache.accounts import PLAIN_SUMS, Account, Tally
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.nodes import NodeInfo, footprint
-from quotagate.engine.cache.tree import Quota
+from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.model.amounts import NOTHING, add_to, total
 
 

@@ -46,7 +46,7 @@ def with_start(queue: Queue, waiter: Waiter, record: PodRecord, wait: Wait) -> W
     elif hold is not None and hold.starts_by is None:
         wait = _held(wait, hold)
         notes.append(f"room that comes free is held for it until {instant(hold.ends)}")
-    has_limits = queue.cache.limited.entries or queue.cache.run_time_of(record)
+    has_limits = queue.cache.limited.entries or queue.cache.times.run_time_of(record)
     if starts_by is None and has_limits and wait.reason in FOR_LACK_OF_ROOM:
         notes.append(f"its start time is unknown: {_why_unknown(queue, waiter)}")
     return wait._replace(text=clauses([wait.text, *notes]), starts_by=starts_by)
@@ -86,7 +86,7 @@ def _starts(queue: Queue, hold: Hold, time: float) -> Iterator[tuple[PodRecord, 
     ahead = head
     for workload in islice(_behind(queue, hold.waiter), MOST_TIMED - 1):
         # A gang may stay whole until its last pod ends.
-        if all(limits := [cache.run_time_of(record) or 0 for record in ahead]):
+        if all(limits := [cache.times.run_time_of(record) or 0 for record in ahead]):
             ends_at = time + STARTING + max(limits) + max(record.pod.grace for record in ahead)
             places = sorted(places + [ends_at] * len(ahead))
         if len(places) < len(workload) or not _is_plain(queue, workload, shape):
