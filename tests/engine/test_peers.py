@@ -208,3 +208,15 @@ def test_whatever_comes_and_goes_a_pod_waits_only_if_no_node_would_take_it(seed)
     play.delete(*play.pods)
     index = play.settle().engine._cache.peers
     assert not (index.rules or index.ports or index._entries or index._anchored)
+
+
+def test_a_pod_that_lacks_quota_room_goes_to_the_partner_that_need_not_be_evicted():
+    play = Zones("xx")
+    play.quota("dept", 2, 2, is_parent=True)
+    play.quota("a", 1, parent="dept")
+    play.quota("b", parent="dept")
+    play.add("cheap", "b", on="n0", **ruled("db"))
+    play.add("pinned", "b", on="n1", preemptible=False, **ruled("db"))
+    play.add("srv", "a", **ruled(affinity=(of("db"),)))
+    play.wait(60)
+    assert (play.evicted, play.homes("srv")) == (["cheap"], ["n1"])

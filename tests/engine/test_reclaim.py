@@ -368,3 +368,16 @@ def test_what_a_team_keeps_idle_counts_toward_its_departments_min():
     play.settle().add_many("owner", 8, "owner")
     play.wait(60)
     assert (play.used("owner"), play.used("borrower")) == (8, 4)
+
+
+def test_what_a_victim_leaves_idle_in_a_quota_that_keeps_it_does_not_count_twice():
+    play = Play(5, 4)
+    play.quota("dept", 4, is_parent=True)
+    play.quota("keeper", 2, parent="dept", lend=False, weight={"gpu": 1})
+    play.quota("other", parent="dept")
+    play.quota("a", 5)
+    play.add("needed-for-the-min", "keeper", 3, on="n0")
+    play.add("borrower", "other", 2, on="n0", priority=9)
+    play.add("beside", "other", on="n1")
+    play.add("owner", "a", 5)
+    assert not play.wait(600).evicted

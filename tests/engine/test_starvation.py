@@ -103,3 +103,14 @@ def test_a_quota_can_be_deleted_while_room_is_held_for_its_pod():
     assert "held for it" in play.wait(300).why("large").message
     play.engine.remove_quota("a")
     assert play.settle().why("large").reason is Reason.UNKNOWN_QUOTA
+
+
+def test_no_room_is_held_for_a_pod_that_needs_what_another_quota_keeps():
+    play = Play(6)
+    play.quota("keeper", 4, lend=False)
+    play.quota("a", 2)
+    play.quota("b")
+    play.add("large", "a", 4)
+    play.wait(600)
+    play.add("small", "b", 2)
+    assert play.settle().running() == ["small"]

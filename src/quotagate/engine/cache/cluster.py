@@ -336,7 +336,8 @@ class Cache:
             self.unplaced.pop(record, None)
         is_terminating = record.state in ADMITTED and record.is_terminating
         gone_at = self.times.gone_at(record, self.now) if is_terminating else None
-        if gone_at is not None and gone_at < self.leaving.entries.get(record, (gone_at,))[0]:
+        expected = self.leaving.entries.get(record)
+        if expected and (gone_at is None or gone_at < expected[0]):
             self.changes.signals[self.leaving] = None
         self.leaving.set(record, record.number, gone_at)
         self._index_limit(record)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from quotagate.engine.cache.accounts import Account, Tally
+from quotagate.engine.cache.accounts import Account, ByAccount, Tally
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.shares import scaled_min
 from quotagate.engine.model.amounts import (
@@ -48,6 +48,7 @@ class Tree:
         self._capacities: dict[str, Amounts] = {"": policy.capacity}
         self._keepers: dict[Account, Quota] = {}
         self._kept_for: object = None
+        self._kept_under: ByAccount = {}
 
     def capacity(self, tree: str) -> Amounts:
         return self._capacities.get(tree, NOTHING)
@@ -155,6 +156,17 @@ class Tree:
                 if kept != account.kept:
                     account.keep(kept)
                     self.touch(quota)
+            self._kept_under = _kept_under(self._keepers)
+
+    def is_kept_from(self, asked: ByAccount) -> bool:
+        """Whether what other quotas keep would leave too little for this, with nothing running."""
+        if not self._keepers:
+            return False
+        taken = {level: self._kept_under.get(level, 0) for level in asked}
+        for level in asked:
+            for above in level.levels[1:]:
+                taken[above] -= max(level.kept - self._kept_under.get(level, 0), 0)
+        return any(amount and taken[level] + amount > level.max for level, amount in asked.items())
 
     def _forget_parent(self, quota: Quota, parent: str) -> None:
         del self._named_as_parent[parent][quota]
@@ -300,6 +312,16 @@ def _load(quota: Quota, account: Account) -> None:
     quota.accounts[account.resource] = account
     for tally, amounts in quota.own.items():
         account.post(tally, amounts.get(account.resource, 0))
+
+
+def _kept_under(keepers: Iterable[Account]) -> ByAccount:
+    """At each level, what the quotas under it keep."""
+    under: ByAccount = {}
+    for account in sorted(keepers, key=lambda each: len(each.levels), reverse=True):
+        more = max(account.kept - under.get(account, 0), 0)
+        for level in account.levels[1:]:
+            under[level] = under.get(level, 0) + more
+    return under
 
 
 def _assured_min(account: Account) -> int:

@@ -196,6 +196,8 @@ def _could_gather(blocked: Blocked, *, is_timed: bool = False) -> bool:
         return False
     if any(record.pod.blocked_elsewhere for record in request.workload):
         return False
+    if request.cache.tree.is_kept_from(request.asked):
+        return False
     if request.minds_peers and not is_timed and emptiest_places(request, EVERYWHERE) is None:
         # It is other pods that keep it out. Unless they end in time, free room is of no use.
         return False
