@@ -47,8 +47,10 @@ class Evictions:
                 self._check_times(plain, owner, pod)
         if world.is_calm:
             self._check_patience(world, plain, owner, running)
+            # Rule 10: once it has won room and lost it, other winners may be out of its reach.
+            spared = world.judge.winning_pods if world.judge.has_lost(owner) else ()
             for pod in running:
-                self._check_order(plain, pod, world.named_in_cycle)
+                self._check_order(plain, pod, world.named_in_cycle, spared)
 
     def _follow_restart(self, world):
         if self._engine is not world.engine:
@@ -100,7 +102,7 @@ class Evictions:
             longest = max(policy.max_patience, policy.reclaim_deadline or 0)
             assert notice.at <= world.now + longest, "a plan waits for longer than --max-patience"
 
-    def _check_order(self, plain, victim, named):
+    def _check_order(self, plain, victim, named, spared):
         """Against a pod that differed from it in nothing but priority, when it was chosen."""
         chosen_at = self._told_since(victim, plain.now)
         protected = plain.setting(victim.quota, "min_run_time")
@@ -110,6 +112,7 @@ class Evictions:
         )
         for pod in plain.admitted:
             is_taken = plain.is_leaving(pod) or self._told.get(pod.uid, (0, 0))[1] >= chosen_at
+            is_taken = is_taken or pod.uid in spared
             is_free = not (is_taken or pod in plain.planned or pod.labels["app"] in shielded)
             if is_free and _likeness(pod) == _likeness(victim) and not has_rules:
                 self._seen["choices of victim"] += 1

@@ -142,9 +142,9 @@ class Enforcer:
         elif record.is_admitted and (key := record.gang_key):
             # It was to leave with its whole gang, and the rest is no use without the others.
             gangs = self._cache.gangs.group(key)
+            rest = tuple(self._rest_of(eviction, {gang.key for gang in gangs}))
             if any(any(gang.lacking().values()) for gang in gangs):
-                rest = self._rest_of(eviction, {gang.key for gang in gangs})
-                yield self._evictor.evict(eviction._replace(leavers=tuple(rest)), insist=True)
+                yield self._evictor.evict(eviction._replace(leavers=rest), insist=True)
                 return
         del insisted[record]
 

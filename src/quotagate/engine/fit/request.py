@@ -13,6 +13,7 @@ from quotagate.engine.cache.pods import PodRecord, Workload, charge_with, reques
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.model.amounts import Amounts, total, weight
 from quotagate.engine.model.objects import Flavor, Pod, SharedClaim
+from quotagate.engine.model.selectors import PodSelector
 
 
 class PodSet(NamedTuple):
@@ -72,11 +73,19 @@ class Request:
     def quotas(self) -> set[Quota]:
         return {record.quota for record in self.workload}
 
+    @cached_property
+    def _affinity(self) -> set[PodSelector]:
+        rules = (record.pod.placement.peers for record in self.workload)
+        return {term for peers in rules if peers for term in peers.affinity}
+
     @property
     def needs_partners(self) -> bool:
         """Whether one of its pods must be near other pods."""
-        rules = (record.pod.placement.peers for record in self.workload)
-        return self.minds_peers and any(peers and peers.affinity for peers in rules)
+        return self.minds_peers and bool(self._affinity)
+
+    def must_be_near(self, other: PodRecord) -> bool:
+        """Or near another such pod."""
+        return any(term.has(other.pod.namespace, other.pod.labels) for term in self._affinity)
 
     @property
     def flavors(self) -> tuple[Flavor, ...]:

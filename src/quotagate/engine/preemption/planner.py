@@ -288,6 +288,15 @@ class Planner:
             self._obstacles.winner = next(iter(barred)).choices[0][0]
         return [each for each in candidates if each not in barred]
 
+    def _with_partners_apart(self, candidate: Candidate) -> list[Candidate]:
+        """The one beside it must stay, and so is not like the others."""
+        pods = [choice[0] for choice in candidate.choices]
+        partners = dict.fromkeys(filter(self._request.must_be_near, pods))
+        if len(pods) == 1 or not partners:
+            return [candidate]
+        rest = self._candidates.among(record for record in pods if record not in partners)
+        return [*rest, *(each for r in partners for each in self._candidates.with_pod(r))]
+
     def _for_levels(self, lacking: frozenset[str]) -> Pausable[Sequence[Candidate]]:
         """The candidates of its own quota, and of each in its tree that owes what it lacks."""
         findings, candidates, rights = self._findings, self._candidates, self._candidates.rights
@@ -301,6 +310,8 @@ class Planner:
                 if quota.priorities and candidates.debtors.ground(quota):
                     pool += candidates.of(quota)
                     yield
+            if self._request.needs_partners:
+                pool = [part for each in pool for part in self._with_partners_apart(each)]
             # A gang may have pods in several quotas.
             allowed = self._allowed(list(dict.fromkeys(pool)))
             findings.pools[lacking] = sorted(allowed, key=cheapness)
