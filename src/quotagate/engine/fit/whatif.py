@@ -153,15 +153,31 @@ class WhatIf(Overlay):
 
         What the quotas under it keep idle counts, since nobody else may have that either.
         """
-        usage = self.usage_of(account)
+        usage = self._without_plans(account, after_plans)
         if account.children and self.cache.tree.keeps_any:
-            usage += self._later(account) - account.staying - self.change_of(account)
+            usage += self._kept_idle_under(account, after_plans)
+        return usage
+
+    def _without_plans(self, account: Account, after_plans: bool) -> int:
+        usage = self.usage_of(account)
         if account.pledged or account.losing:
             views = [layer for layer in self.layers if isinstance(layer, WhatIf)]
             usage -= account.pledged - sum(view._unpledged.get(account, 0) for view in views)
             if after_plans:
                 usage -= account.losing - sum(view._spared.get(account, 0) for view in views)
         return usage
+
+    def _kept_idle_under(self, level: Account, after_plans: bool) -> int:
+        idle = self._later(level) - level.staying - self.change_of(level)
+        if not (level.pledged or level.losing or level.credit):
+            return idle
+        for child in level.children:
+            if child.pledged or child.losing or child.credit:
+                # The books have what is idle beside its nominated pods and its planned victims.
+                idle -= max(self._later(child), child.kept) - child.staying - self.change_of(child)
+                under = self._kept_idle_under(child, after_plans)
+                idle += max(under, child.kept - self._without_plans(child, after_plans))
+        return idle
 
     def overdue_of(self, account: Account, *, after_plans: bool) -> int:
         """The part of `certain_usage_of` that has long had no node."""
