@@ -42,7 +42,9 @@ class Judge:
         batches = {}
         for eviction in evictions:
             self._saw_eviction(plain, eviction)
-            if not (eviction.pod.uid in again or self._is_the_rest_of_a_gang(plain, eviction)):
+            if not (
+                eviction.pod.uid in again or self._is_the_rest_of_a_gang(plain, eviction, again)
+            ):
                 owner = eviction.for_pod and eviction.for_pod.uid
                 batches.setdefault(owner or eviction.cause, []).append(eviction)
         for key, batch in batches.items():
@@ -60,13 +62,14 @@ class Judge:
         self._start_times.saw_rest(world)
         self._owners.saw_rest(world.truth["pod"], self.evictions)
 
-    def _is_the_rest_of_a_gang(self, plain, eviction):
+    def _is_the_rest_of_a_gang(self, plain, eviction, evicted):
         """It was to leave whole, and was judged then. Some members' evictions were refused."""
         pod = eviction.pod
         if not pod.gang or pod.grace_ends is not None:
             return False
         gangs = plain.gangs_with(pod)
         running = [p for p in plain.admitted if p.gang in gangs and p.grace_ends is None]
+        running = [p for p in running if p.uid not in evicted]
         is_short = any(
             sum(p.gang == gang for p in running) < pod.gang_spec.min_members for gang in gangs
         )
@@ -176,6 +179,7 @@ class Judge:
 
     def check_rest(self, world, *, for_good=True):
         plain, rows = world.plain(), world.engine.reservations()
+        plain.budgets = world.budgets_as_spent()
         self._held_room.check(world, plain, rows)
         self._waits.check(world, plain, rows, for_good=for_good)
         if for_good:

@@ -1,7 +1,7 @@
 """A cluster that misbehaves on purpose, and the engine that watches it from a distance."""
 
 import random
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from itertools import count
 
 from quotagate.engine.engine import Engine
@@ -19,6 +19,7 @@ HOUR = 3600
 _UNPLACED = (Stage.RELEASED, Stage.UNSCHEDULABLE)
 # The steps that the engine may take in a day with no new fact.
 _MOST_STEPS = 3000
+_BUDGET_LAG = 5
 
 
 class World:
@@ -102,6 +103,13 @@ class World:
             tuple(each.pod for each in expected.values()),
             frozenset(self.judge.winning_pods),
         )
+
+    def budgets_as_spent(self):
+        """A budget counts an eviction for the few seconds that its status needs to show it."""
+        recent = [uid for uid, at in self.evicted.items() if at + _BUDGET_LAG > self.now]
+        spent = Counter(uid.rpartition("-")[0] for uid in recent)
+        budgets = self.view["disruption_budget"].values()
+        return [each._replace(allowed=max(each.allowed - spent[each.name], 0)) for each in budgets]
 
     # The watch
 

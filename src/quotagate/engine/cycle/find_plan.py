@@ -134,19 +134,19 @@ class PlanSearch:
         self, verdict: Verdict, obstacles: Obstacles
     ) -> Pausable[tuple[Plan, Due] | None]:
         """It joins a plan, unless victims of its own would give it the room sooner."""
-        cache, request, horizons = self._cache, verdict.request, self._queue.horizons
+        cache, request = self._cache, verdict.request
         delay, tier = reclaim_delay(request), tier_of(request, verdict.entitlement)
         planned = request.first.clock and request.first.clock.planned
         since = cache.now if planned is None else planned
         deadline = deadline_of(request) if tier <= Tier.SCARCE_MIN else None
         times = Times(delay, max(since + delay, cache.now), deadline)
-        if joined := plan_to_join(request, tier, horizons, times.due + PROMPT):
+        if joined := plan_to_join(request, tier, self._queue, times.due + PROMPT):
             return joined, due_of(joined, since)
         confirmer = Confirmer(self._queue, self._prospects, tier, obstacles)
         plan = yield from Finder(request, confirmer, self._seen).find(times)
         gone_at = due_of(plan, since).gone_at if plan else math.inf
         if gone_at > times.due + PROMPT:
-            plan = plan_to_join(request, tier, horizons, gone_at) or plan
+            plan = plan_to_join(request, tier, self._queue, gone_at) or plan
         return plan and (plan, due_of(plan, since))
 
     def _propose(self, plan: Plan, due: Due) -> Proposal | None:

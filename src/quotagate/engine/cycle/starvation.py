@@ -26,10 +26,14 @@ from quotagate.engine.queue.wakeups import Precedence
 
 def consider_holding(queue: Queue, waiter: Waiter, blocked: Blocked) -> None:
     """For a waiter that cannot start and has no plan."""
-    if not _could_gather(blocked, is_timed=bool(waiter.hold and waiter.hold.starts_by)):
+    hold = waiter.hold
+    is_timed = bool(hold and hold.starts_by)
+    choices = [blocked] if _could_gather(blocked, is_timed=is_timed) else []
+    choices += filter(_could_gather, blocked.others)
+    if not choices:
         queue.end_hold(waiter)
         return
-    hold, blocked = waiter.hold, _flavor_to_hold(queue, waiter, blocked)
+    blocked = _flavor_to_hold(queue, waiter, choices)
     line = _line_of(blocked)
     if hold is None:
         hold = _begin(queue, waiter, blocked, line)
@@ -77,9 +81,9 @@ def expire(queue: Queue, hold: Hold) -> Iterator[None]:
         yield
 
 
-def _flavor_to_hold(queue: Queue, waiter: Waiter, blocked: Blocked) -> Blocked:
+def _flavor_to_hold(queue: Queue, waiter: Waiter, choices: list[Blocked]) -> Blocked:
     """One in which only pods that passed it are in its way, best the one that it holds."""
-    choices = [blocked, *filter(_could_gather, blocked.others)]
+    blocked = choices[0]
     if hold := waiter.hold:
         held = next((each for each in choices if each.request.flavors == hold.flavors), blocked)
         if len(choices) == 1 or hold.starts_by is not None:

@@ -8,16 +8,16 @@ from quotagate.engine.cache.credit import Freed
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.fit.admission import fits_later
-from quotagate.engine.fit.horizon import Horizons
 from quotagate.engine.fit.nodes import place
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.preemption.plans import Plan
 from quotagate.engine.preemption.rules import outranked
 from quotagate.engine.preemption.timing import Timing
+from quotagate.engine.queue.pending import Queue
 
 
-def plan_to_join(request: Request, tier: Tier, horizons: Horizons, by: float) -> Plan | None:
+def plan_to_join(request: Request, tier: Tier, queue: Queue, by: float) -> Plan | None:
     """The oldest of those whose room is free by that time."""
     cache = request.cache
     if not cache.reservations.with_surplus:
@@ -29,13 +29,14 @@ def plan_to_join(request: Request, tier: Tier, horizons: Horizons, by: float) ->
         return None
     # It can cancel those that it outranks, and so have their victims for itself.
     barred = {*outranked(request, tier), *_freeing_its_claims(request)}
+    barred.update(_behind_its_hold(request, queue))
     for nomination in cache.reservations.with_surplus:
         surplus = nomination.surplus
         if surplus is None or nomination.ready_at > by or nomination in barred:
             continue
         if (lacks_nodes and not _frees_a_place(surplus, request)) or not _covers(surplus, short):
             continue
-        view = horizons.view(nomination.ready_at)
+        view = queue.horizons.view(nomination.ready_at)
         view.use_surplus(nomination)
         places = None if view.lacking(request.asked) else place(request, view, at_once=False)
         (in_the_end := WhatIf(cache)).use_surplus(nomination)
@@ -43,6 +44,13 @@ def plan_to_join(request: Request, tier: Tier, horizons: Horizons, by: float) ->
             timing = Timing(nomination.due, nomination.ready_at)
             return Plan(request, places, [], timing, tier, tier, joins=nomination)
     return None
+
+
+def _behind_its_hold(request: Request, queue: Queue) -> Iterator[Nomination]:
+    """Joining ends its hold. Such a workload would then start in that room, and drop its plan."""
+    if (filed := queue.filed.get(request.first)) and filed.waiter.hold:
+        own = request.cache.reservations.by_quota.get(request.quota, ())
+        yield from (each for each in own if each.workload[0].order > request.first.order)
 
 
 def _freeing_its_claims(request: Request) -> Iterator[Nomination | None]:
