@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from quotagate.engine.model.decisions import Cause, Release
+from quotagate.engine.model.decisions import Cause, Release, ReservationState
 from quotagate.engine.model.objects import Stage
 from tests.engine.simulation import reclaims, releases
-from tests.engine.simulation.evictions import Evictions
+from tests.engine.simulation.evictions import FOR_A_POD, Evictions
 from tests.engine.simulation.held import HeldRoom
 from tests.engine.simulation.owners import Owners
 from tests.engine.simulation.start_times import StartTimes
@@ -37,6 +37,7 @@ class Judge:
     def saw(self, world, actions, plain, *, again=()):
         """Actions with no pause between them. `again`: the UIDs of pods evicted before."""
         evictions = [action for action in actions if not isinstance(action, Release)]
+        evictions = [_with_its_owner(world, plain, eviction) for eviction in evictions]
         for release in (action for action in actions if isinstance(action, Release)):
             self._saw_release(world, plain, release, is_alone=len(actions) == 1)
         batches = {}
@@ -189,6 +190,19 @@ class Judge:
         for pod in plain.admitted:
             is_draining = any(terms.drain for terms in plain.terms_of(pod.quota))
             assert not is_draining, f"{pod.name} outstays its quota's drain"
+
+
+def _with_its_owner(world, plain, eviction):
+    """An eviction for a gang's pods to come names no pod, and is judged as for their stand-in."""
+    if eviction.for_pod or eviction.cause not in FOR_A_POD:
+        return eviction
+    newest = reversed(world.engine.reservations())
+    firsts = (row.pods[0] for row in newest if row.state is ReservationState.DRAINING)
+    first = next((each.pod for each in firsts if each.is_placeholder), None)
+    if first is None or first.gang is None:
+        return eviction
+    spec = next(pod.gang_spec for pod in plain.all_pods if pod.gang == first.gang)
+    return eviction._replace(for_pod=first._replace(gang_spec=spec))
 
 
 def _kind(pod):

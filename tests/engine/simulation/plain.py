@@ -353,7 +353,8 @@ class Plain(Shares):
             gated = [p for p in self.pods if p.gang == gang and p not in self.admitted]
             gated += [p for p in self.expected if p.gang == gang and p not in self.held]
             lacking = max(pod.gang_spec.min_members - len(live) - done, 0)
-            if len(gated) < lacking and not is_live:
+            lacks_its_leader = pod.gang_spec.roles and not any(p.leader for p in gated)
+            if (len(gated) < lacking or lacks_its_leader) and not is_live:
                 return None
             unit += gated[:lacking]
         named = [key.split("/")[1] for key in pod.gang_spec.group]

@@ -71,9 +71,7 @@ class Waits:
                 assert not books.has_room(unit, flavor), f"promise 4: {pod.name} fits"
         if not flavors:
             return
-        keeps_its_right = is_owed and _mins(beside_own, unit, flavors) == _mins(
-            plain, unit, flavors
-        )
+        keeps_its_right = is_owed and _rights(beside_own, unit) == _rights(plain, unit)
         leaving = [pod for pod, _ in plain.on_nodes if plain.is_leaving(pod)]
         if not own or (
             keeps_its_right and not any(plain.has_room(unit, each, leaving) for each in flavors)
@@ -155,8 +153,15 @@ def _lacks_what_is_not_owed(plain, unit, may_go):
     return False
 
 
-def _mins(plain, unit, flavors):
-    return plain.within_min(unit), [plain.has_devices_within_min(unit, each) for each in flavors]
+def _rights(plain, unit):
+    """Which mins cover it, and in which flavors it is within its own max."""
+    quota, flavors = unit[0].quota, plain.flavors_for(unit)
+    within_max = [
+        all(plain.taken[quota, r] + n <= plain.limit(quota, r) for r, n in asks.items())
+        for asks in (plain.asks(unit, each) for each in flavors)
+    ]
+    by_devices = [plain.has_devices_within_min(unit, each) for each in flavors]
+    return plain.within_min(unit), by_devices, within_max
 
 
 def _is_awaited(plain, pod):

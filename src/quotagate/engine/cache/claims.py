@@ -41,9 +41,10 @@ class Claims:
     def file(self, record: PodRecord, *, gone: bool = False) -> list[PodRecord]:
         """After any change to a pod. Returns the others that have gained or lost a claim."""
         place = place_of(record)
-        old_place, old = self._filed.pop(record, (place, []))
+        old_place, old = self._filed.get(record, (place, []))
         new = [] if gone else [sharing(record, claim) for claim in record.pod.shared_claims]
-        before = {key: self._bearers(key) for key in (*old, *new)}
+        before = {key: self._parts(key) for key in (*old, *new)}
+        self._filed.pop(record, None)
         for key in old:
             del self._users[key][old_place]
             if not self._users[key]:
@@ -52,10 +53,11 @@ class Claims:
             self._users.setdefault(key, SortedDict())[place] = record
         if new:
             self._filed[record] = place, new
-        claims = zip(record.pod.shared_claims, new, strict=False)
+        claims = list(zip(record.pod.shared_claims, new, strict=False))
         record.borne = tuple(claim for claim, key in claims if record in self._bearers(key))
-        passed = [(was, self._bearers(key)) for key, was in before.items()]
-        moved = (each for was, now in passed if was != now for each in (*was, *now))
+        record.occupied = tuple(claim for claim, key in claims if record in self._occupants(key))
+        passed = [(was, self._parts(key)) for key, was in before.items()]
+        moved = (each for was, now in passed if was != now for each in (*was[1], *now[1]))
         return [each for each in dict.fromkeys(moved) if each is not record]
 
     def bearer(self, key: Sharing) -> PodRecord | None:
@@ -114,11 +116,20 @@ class Claims:
             if standing is Standing.HELD and record is not bearer
         ]
 
+    def _parts(self, key: Sharing) -> tuple[list[PodRecord], list[PodRecord]]:
+        return self._bearers(key), self._occupants(key)
+
     def _bearers(self, key: Sharing) -> list[PodRecord]:
+        occupants = self._occupants(key)
+        is_passing = occupants and self._filed[occupants[0]][0][0] is Standing.HELD
+        return occupants if is_passing else occupants[:1]
+
+    def _occupants(self, key: Sharing) -> list[PodRecord]:
+        """Who takes its devices on a node. A leaving user does, until the next has a node."""
         if not (users := self._users.get(key)):
             return []
         (standing, _, _), first = users.peekitem(0)
-        if standing is not Standing.HELD:
+        if standing not in (Standing.RELEASED, Standing.HELD):
             return [first]
         place = next(users.irange((Standing.LEAVING, False, 0)), None)
         return [first, users[place]] if place and place[0] is Standing.LEAVING else [first]

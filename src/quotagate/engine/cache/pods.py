@@ -97,8 +97,9 @@ class Clock(NamedTuple):
 class PodRecord:
     __slots__ = (
         "admitted_at", "amounts", "borne", "charge", "clock", "evicted_at", "flavors", "gone_by",
-        "membership", "nomination", "number", "placeholder", "pod", "promised", "quota", "signed",
-        "slot", "start", "state", "told", "victim_of", "was_evicted", "win", "within_min_since",
+        "membership", "nomination", "number", "occupied", "placeholder", "pod", "promised", "quota",
+        "signed", "slot", "start", "state", "told", "victim_of", "was_evicted", "win",
+        "within_min_since",
     )  # fmt: skip
 
     def __init__(self, pod: Pod, number: int, membership: Membership, quota: Quota) -> None:
@@ -115,8 +116,9 @@ class PodRecord:
         self.flavors: tuple[Flavor, ...] = ()
         # What the webhook allowed and the watch has yet to show, and when that runs out.
         self.promised: tuple[Amounts, float] | None = None
-        # The shared claims that it is charged for.
+        # The shared claims that it is charged for, and those that it takes from its node.
         self.borne: tuple[SharedClaim, ...] = ()
+        self.occupied: tuple[SharedClaim, ...] = ()
         # What its quota pays, flavors included.
         self.amounts = pod.charge
         self.charge: Charge | None = None
@@ -163,7 +165,7 @@ class PodRecord:
     @property
     def requests(self) -> Amounts:
         """What it takes from a node."""
-        return requests_with(self.pod, self.borne) if self.borne else self.pod.requests
+        return requests_with(self.pod, self.occupied) if self.occupied else self.pod.requests
 
     @property
     def nominated_node(self) -> str | None:

@@ -37,32 +37,35 @@ class _History:
 
 class Win(NamedTuple):
     rank: Rank
-    # What demand was at the time, in the quota and anywhere, and the shares that it gave.
+    # What demand was at the time, in the quota,
     history: _History
-    epoch: int
-    runtimes: tuple[tuple[str, int], ...]
+    # and anywhere: each resource that was scarce, its epoch, and the share that this gave.
+    runtimes: tuple[tuple[str, int, int], ...]
 
 
 class Wins:
     def __init__(self) -> None:
         self._histories: dict[Quota, _History] = {}
-        self._epoch = 0
+        # How often anything, and the demand for each resource that was ever won, has changed.
+        self._changes = 0
+        self._changes_of: dict[str, int] = {}
 
     def new(self, record: PodRecord, rank: Rank) -> Win:
         accounts = record.quota.accounts
         # A flavor's share also moves when waiting pods turn to another, which is no new demand.
         plain = (r for r in _scarce(record) if all(r != flavor.key for flavor in record.flavors))
-        runtimes = tuple((r, runtime(accounts[r])) for r in plain if r in accounts)
-        return Win(rank, self._history(record), self._epoch, runtimes)
+        runtimes = tuple((r, self._epoch(r), runtime(accounts[r])) for r in plain if r in accounts)
+        return Win(rank, self._history(record), runtimes)
 
     def rank_of(self, record: PodRecord) -> Rank | None:
         """What it won its room with. That ends when its quota's demand or share has changed."""
         win, accounts = record.win, record.quota.accounts
         if win is None or not self.is_current(record):
             return None
-        if win.epoch != self._epoch and any(
-            resource in accounts and runtime(accounts[resource]) < share
-            for resource, share in win.runtimes
+        if any(
+            epoch != self._epoch(resource) and runtime(accounts[resource]) < share
+            for resource, epoch, share in win.runtimes
+            if resource in accounts
         ):
             return None
         return win.rank
@@ -101,14 +104,21 @@ class Wins:
 
     def note_demand(self, record: PodRecord) -> None:
         """A pod came or went. One that asks for nothing contested settles no contest."""
+        asked = [resource for resource, amount in _asked(record).items() if amount]
+        for resource in asked:
+            if resource in self._changes_of:
+                self._changes_of[resource] += 1
         history = self._histories.get(record.quota)
-        is_unrelated = history is not None and not any(map(_asked(record).get, history.contested))
-        self.demand_changed(None if is_unrelated else record.quota)
+        if history is not None and not history.contested.isdisjoint(asked):
+            del self._histories[record.quota]
 
     def demand_changed(self, quota: Quota | None) -> None:
-        self._epoch += 1
+        self._changes += 1
         if quota is not None:
             self._histories.pop(quota, None)
+
+    def _epoch(self, resource: str) -> int:
+        return self._changes + self._changes_of.setdefault(resource, 0)
 
     def _history(self, record: PodRecord) -> _History:
         """Of its quota, which now has a contest over what this pod asks for."""

@@ -169,7 +169,7 @@ def _is_worth_holding(plan: Plan, due: Due, waiter: Waiter, queue: Queue) -> boo
     """Room that is being vacated anyway is held if the workload has the best right to it."""
     request = plan.request
     own, wide = queue.holds.binding(waiter)
-    # A start time in its quota may rest on the pods that it would displace, or on their room.
+    # A start time in its quota may rest on the pods that it would displace.
     is_behind_a_promise = any(hold.starts_by for hold in own)
     starts_by = waiter.hold.starts_by if waiter.hold else None
     is_later = starts_by is not None and due.gone_at > starts_by
@@ -177,7 +177,7 @@ def _is_worth_holding(plan: Plan, due: Due, waiter: Waiter, queue: Queue) -> boo
         return not is_later and (plan.is_reclaim or not is_behind_a_promise)
     if request.first.win is not None:
         return True
-    if is_behind_a_promise or (own and not _fits_beside(plan, own, queue)):
+    if own and not _fits_beside(plan, own, queue):
         return False
     if any(a.used + need > a.max for a, need in request.needs.items()):
         return False
