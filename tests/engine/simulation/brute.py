@@ -194,6 +194,6 @@ def sparable(plain, unit, flavor, victims):
     """The victims, or whole gangs of them, without whom there would be room all the same."""
     return [
         piece
-        for piece in pieces(plain, victims)
+        for piece in pieces(plain, victims) or ([pod] for pod in victims)
         if plain.has_room(unit, flavor, [pod for pod in victims if pod not in piece])
     ]

@@ -312,6 +312,8 @@ class Cache:
                 wanted = filter(amounts.get, flavors.by_resource)
                 first = (flavors.accepted(r, pod.placement, allowed)[:1] for r in wanted)
                 record.flavors = tuple(c.flavor for each in first for c in each if c.flavor)
+                if record.is_admitted and not record.flavors:
+                    record.flavors = flavors.required_by(pod.placement, amounts)
         record.amounts = with_flavors(amounts, record.flavors)
 
     def _apply_deadlines(self, record: PodRecord) -> None:

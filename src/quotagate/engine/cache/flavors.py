@@ -1,5 +1,6 @@
 """Flavors: which nodes have which, and which of them a pod accepts."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from quotagate.engine.cache.nodes import Nodes, NodeSet
@@ -48,12 +49,7 @@ class Flavors:
 
     def on(self, node: Node, amounts: Amounts) -> tuple[Flavor, ...]:
         """The node's flavor of each of these resources that has one."""
-        found = (
-            next((f for f in flavors if all(node.labels.get(k) == v for k, v in f.node_labels)), 0)
-            for resource, flavors in self.by_resource.items()
-            if amounts.get(resource)
-        )
-        return tuple(flavor for flavor in found if isinstance(flavor, Flavor))
+        return self._having(node.labels, amounts)
 
     def headroom(self, flavor: Flavor) -> int:
         """How much of it an autoscaler can still add."""
@@ -79,6 +75,19 @@ class Flavors:
             for choice in self._all(resource)
             if choice.nodes & allowed or self._could_come(choice, placement)
         ]
+
+    def required_by(self, placement: Placement, amounts: Amounts) -> tuple[Flavor, ...]:
+        """Those that a release has written into the pod's selector, whatever nodes there are."""
+        selector = (each for each in placement.node_selector if each.operator == "In")
+        return self._having({r.key: r.values[0] for r in selector if len(r.values) == 1}, amounts)
+
+    def _having(self, labels: Mapping[str, str], amounts: Amounts) -> tuple[Flavor, ...]:
+        found = (
+            next((f for f in flavors if all(labels.get(k) == v for k, v in f.node_labels)), 0)
+            for resource, flavors in self.by_resource.items()
+            if amounts.get(resource)
+        )
+        return tuple(flavor for flavor in found if isinstance(flavor, Flavor))
 
     def unflavored(self, resource: str) -> Choice:
         return self._all(resource)[-1]

@@ -21,6 +21,9 @@ def earliest_room(
     `refused` has the pods that the API server has just refused to evict.
     """
     cache, asked = request.cache, request.asked
+    if any(len(s.claims) < len(s.pods[0].pod.shared_claims) for s in request.pod_sets):
+        # Another pod pays for its claim. That may end first, and it would then need more.
+        return None
     view = held.under()
     # Terminating pods are gone from the view, but take their time too.
     time = max(cache.leaving.last_by(float("inf")) or cache.now, cache.now)
