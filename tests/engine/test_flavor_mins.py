@@ -2,7 +2,7 @@
 
 import pytest
 
-from quotagate.engine.model.objects import Flavor, Pod
+from quotagate.engine.model.objects import Flavor, Pod, Stage
 from tests.engine.strict import DAY, HOUR, StrictPlay, selecting
 
 H100 = "flavor.quotagate.io/h100"
@@ -101,3 +101,16 @@ def test_a_departments_flavor_min_does_not_shield_one_of_its_teams_from_another(
     play.add("borrower", "borrower", 4, on="h100")
     play.add("owner", "owner", 4, placement=selecting(model="a100"))
     assert play.wait(HOUR).running() == ["owner"]
+
+
+@pytest.mark.parametrize("has_its_node", [False, True])
+def test_a_new_leader_charges_a_long_unschedulable_pod_to_its_flavor(has_its_node):
+    play = StrictPlay()
+    new = Flavor("new", "gpu", (("model", "new"),))
+    play.engine.set_flavor(new)
+    play.quota("a", 4)
+    if has_its_node:
+        play.node("n0", 1, labels={"model": "new"})
+    since, placement = play.now - 3600, selecting(model="new")
+    play.add("old", "a", 2, stage=Stage.UNSCHEDULABLE, since=since, placement=placement)
+    assert play.engine.figures("a").used[new.key] == 2

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from quotagate.engine.model.decisions import Reason
-from quotagate.engine.model.objects import SharedClaim
+from quotagate.engine.model.objects import SharedClaim, Stage
 from tests.engine.stage import Play
 from tests.engine.strict import StrictPlay
 
@@ -122,3 +122,16 @@ def test_its_other_users_wait_while_the_one_that_pays_for_it_has_no_node():
     play.unplaceable = set()
     play.node("new", 4)
     assert play.wait(60).gated() == []
+
+
+@pytest.mark.parametrize("grace_ended", [-30, 600], ids=["terminating", "stuck"])
+def test_the_last_user_on_a_node_keeps_the_devices_until_the_next_has_a_node(grace_ended):
+    play = Play(4)
+    play.node("cordoned", 8, usable=False)
+    play.quota("a", 12)
+    play.schedules = False
+    play.add("last", "a", on="n0", grace_ends=play.now - grace_ended, **using("c", 4))
+    stage = Stage.UNSCHEDULABLE if grace_ended < 0 else Stage.GATED
+    play.add("next", "a", stage=stage, since=play.now - 3600, veto="held", **using("c", 4))
+    play.add("other", "a", 4)
+    assert "other" in play.settle().gated()

@@ -24,7 +24,9 @@ class Standing(IntEnum):
     HELD = 2
     LEAVING = 3
     WAITING = 4
-    ENDED = 5
+    # No quota pays for it any more, but it keeps the devices.
+    STUCK = 5
+    ENDED = 6
 
 
 _Place = tuple[Standing, bool, int]
@@ -99,8 +101,7 @@ class Claims:
             yield record
 
     def has_a_stuck_user(self, key: Sharing) -> bool:
-        """No quota pays for it any more, but it keeps the devices."""
-        return any(record.state is State.STUCK for record in self._users.get(key, {}).values())
+        return bool(self._first(key, Standing.STUCK))
 
     def would_pass_on(self, bearer: PodRecord) -> bool:
         """Another pod holds a claim that it pays for, so its going does not free that."""
@@ -120,19 +121,27 @@ class Claims:
         return self._bearers(key), self._occupants(key)
 
     def _bearers(self, key: Sharing) -> list[PodRecord]:
-        occupants = self._occupants(key)
-        is_passing = occupants and self._filed[occupants[0]][0][0] is Standing.HELD
-        return occupants if is_passing else occupants[:1]
-
-    def _occupants(self, key: Sharing) -> list[PodRecord]:
-        """Who takes its devices on a node. A leaving user does, until the next has a node."""
         if not (users := self._users.get(key)):
             return []
         (standing, _, _), first = users.peekitem(0)
-        if standing not in (Standing.RELEASED, Standing.HELD):
+        is_passing = standing is Standing.HELD
+        return [first, *self._first(key, Standing.LEAVING)] if is_passing else [first]
+
+    def _occupants(self, key: Sharing) -> list[PodRecord]:
+        """Who takes its devices on a node. The last user there does, until the next has a node."""
+        if not (users := self._users.get(key)):
+            return []
+        (standing, _, _), first = users.peekitem(0)
+        if standing in (Standing.BOUND, Standing.LEAVING, Standing.STUCK):
             return [first]
-        place = next(users.irange((Standing.LEAVING, False, 0)), None)
-        return [first, users[place]] if place and place[0] is Standing.LEAVING else [first]
+        return [first, *(self._first(key, Standing.LEAVING) or self._first(key, Standing.STUCK))]
+
+    def _first(self, key: Sharing, standing: Standing) -> list[PodRecord]:
+        """The first user of that standing, if there is one."""
+        if not (users := self._users.get(key)):
+            return []
+        place = next(users.irange((standing, False, 0)), None)
+        return [users[place]] if place and place[0] is standing else []
 
 
 def sharing(record: PodRecord, claim: SharedClaim) -> Sharing:
@@ -151,4 +160,6 @@ def standing_of(record: PodRecord) -> Standing:
         return Standing.BOUND if record.state is State.BOUND else Standing.RELEASED
     if record.state is State.HELD:
         return Standing.HELD
+    if record.state is State.STUCK:
+        return Standing.STUCK
     return Standing.WAITING if record.state in WAITING else Standing.ENDED

@@ -378,4 +378,4 @@ class Cache:
 
 def _has_chosen(record: PodRecord) -> bool:
     """Its flavors, be they none. A claim that passes to it afterwards still needs one."""
-    return bool(record.start or record.nomination or record.pod.node)
+    return bool(any(record.start or ()) or record.nomination or record.pod.node)
