@@ -7,7 +7,7 @@ import pytest
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.model.objects import SharedClaim, Stage
 from tests.engine.stage import Play
-from tests.engine.strict import StrictPlay
+from tests.engine.strict import StrictPlay, selecting
 
 
 def using(name, size):
@@ -129,9 +129,9 @@ def test_the_last_user_on_a_node_keeps_the_devices_until_the_next_has_a_node(gra
     play = Play(4)
     play.node("cordoned", 8, usable=False)
     play.quota("a", 12)
-    play.schedules = False
     play.add("last", "a", on="n0", grace_ends=play.now - grace_ended, **using("c", 4))
     stage = Stage.UNSCHEDULABLE if grace_ended < 0 else Stage.GATED
-    play.add("next", "a", stage=stage, since=play.now - 3600, veto="held", **using("c", 4))
+    nowhere = selecting(zone="none")
+    play.add("next", "a", stage=stage, since=play.now - 3600, placement=nowhere, **using("c", 4))
     play.add("other", "a", 4)
     assert "other" in play.settle().gated()

@@ -104,8 +104,11 @@ class Waits:
             self._seen["excused: it would borrow cores"] += 1
             return
         self._seen["guarantees"] += 1
-        # A quota's own leaving pods count until they are gone.
+        # A quota's own leaving pods count until they are gone, as do those outside every quota.
         leaving = [p for p, _ in plain.on_nodes if plain.is_leaving(p) and p.quota != quota]
+        leaving = [
+            pod for pod in leaving if plain.path(pod.quota) or not plain.levels_lack(unit, None)
+        ]
         later = plain.without(leaving)
         taken = {pod.labels["app"] for pod in plain.planned}
         taken |= {pod.labels["app"] for pod, _ in (*plain.decided.held, *plain.decided.pledged)}
