@@ -42,10 +42,10 @@ class Judge:
             self._saw_release(world, plain, release, is_alone=len(actions) == 1)
         batches = {}
         for eviction in evictions:
+            if self._is_the_rest_of_a_gang(plain, eviction, again):
+                continue
             self._saw_eviction(plain, eviction)
-            if not (
-                eviction.pod.uid in again or self._is_the_rest_of_a_gang(plain, eviction, again)
-            ):
+            if eviction.pod.uid not in again:
                 owner = eviction.for_pod and eviction.for_pod.uid
                 batches.setdefault(owner or eviction.cause, []).append(eviction)
         for key, batch in batches.items():
@@ -75,7 +75,7 @@ class Judge:
             sum(p.gang == gang for p in running) < pod.gang_spec.min_members for gang in gangs
         )
         earlier = (old for old in self.evictions if old.pod.uid == pod.uid)
-        return is_short and any(old.for_pod == eviction.for_pod for old in earlier)
+        return is_short and any(_why(old) == _why(eviction) for old in earlier)
 
     def _saw_release(self, world, plain, release, *, is_alone):
         pod = release.pod
@@ -203,6 +203,10 @@ def _with_its_owner(world, plain, eviction):
         return eviction
     spec = next(pod.gang_spec for pod in plain.all_pods if pod.gang == first.gang)
     return eviction._replace(for_pod=first._replace(gang_spec=spec))
+
+
+def _why(eviction):
+    return eviction.cause, eviction.for_pod, eviction.force, eviction.grace
 
 
 def _kind(pod):

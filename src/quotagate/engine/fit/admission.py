@@ -74,7 +74,8 @@ def _fit(request: Request, view: WhatIf, for_loans: Overlay | None, may_grow: bo
         view = view.under(for_loans)
         signals += (Signal(request.quota), *meanwhile) if meanwhile else ()
     if cache.tree.terms and not request.released and (stop := quota.stopped(request, view)):
-        return Blocked(request, entitlement, view, stop[0].reason, stop[1], wait=stop[0])
+        wait, thresholds = stop
+        return Blocked(request, entitlement, view, wait.reason, thresholds + signals, wait=wait)
     as_borrower = borrows and for_loans is cache.reservations.against_borrowers
     found = _by_quota(request, entitlement, view, as_borrower)
     verdict = found or _on_nodes(request, entitlement, view, as_borrower, may_grow)
