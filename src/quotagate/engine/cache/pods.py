@@ -87,8 +87,9 @@ class Clock(NamedTuple):
 
     entitled: float
     planned: float | None
-    # It gave up a hold for a plan.
+    # It gave up a hold for a plan, and the start time that this had promised.
     had_a_hold: bool = False
+    starts_by: float | None = None
 
     def is_starving(self, now: float, policy: Policy) -> bool:
         return self.had_a_hold or self.entitled + policy.hold_after <= now

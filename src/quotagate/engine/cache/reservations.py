@@ -117,6 +117,8 @@ class Reservations:
         self.nominations: Timeline[Nomination] = Timeline()
         self.by_tier: dict[Tier, dict[Nomination, None]] = {tier: {} for tier in Tier}
         self.by_quota: dict[Quota, dict[Nomination, None]] = {}
+        # Those that were promised a start time which they can keep, by that time.
+        self.promised: Timeline[Nomination] = Timeline()
         # The plans that others could join, and those whose pods have changed since their booking.
         self.with_surplus: dict[Nomination, None] = {}
         self.to_rebook: dict[Nomination, None] = {}
@@ -152,12 +154,16 @@ class Reservations:
             self.by_quota.setdefault(reservation.quota, {})[reservation] = None
             if any(record.pod.placement.peers for record in reservation.workload):
                 self.with_rules[reservation] = None
+            clock = reservation.workload[0].clock
+            if clock and clock.starts_by and clock.starts_by >= reservation.ready_at:
+                self.promised.set(reservation, reservation.number, clock.starts_by)
 
     def remove(self, reservation: Reservation) -> None:
         del self._rows[reservation]
         self.timers.set(reservation, None)
         if isinstance(reservation, Nomination):
             self.nominations.set(reservation, reservation.number, None)
+            self.promised.set(reservation, reservation.number, None)
             del self.by_tier[reservation.tier][reservation]
             self.with_rules.pop(reservation, None)
             del self.by_quota[reservation.quota][reservation]

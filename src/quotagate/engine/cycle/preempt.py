@@ -39,7 +39,8 @@ class Preemptor:
     def nominate(self, waiter: Waiter, proposal: Proposal) -> list[Evict]:
         cache, plan, first = self._cache, proposal.plan, proposal.plan.request.first
         clock = first.clock or Clock(cache.now, None)
-        clock = clock._replace(had_a_hold=True) if waiter.hold else clock
+        if hold := waiter.hold:
+            clock = clock._replace(had_a_hold=True, starts_by=hold.starts_by)
         is_made_again = clock.planned is not None
         first.clock = clock if is_made_again else clock._replace(planned=cache.now)
         self._cancel(proposal.cancels)

@@ -1,5 +1,6 @@
 """The queue: who waits in each quota, in which order, and what `fit` says of each."""
 
+import math
 from collections.abc import Hashable, Iterator
 from itertools import count
 from typing import NamedTuple
@@ -288,7 +289,8 @@ class Queue:
         first = now if has_pods_to_come else table.nominations.first
         if first is None:
             return None
-        return self.horizons.at(max(first, now) + LATENESS, own=assignment.request.first.nomination)
+        latest = min(max(first, now) + LATENESS, max(table.promised.first or math.inf, now))
+        return self.horizons.at(latest, own=assignment.request.first.nomination)
 
     def should_reclaim_first(self, assignment: Assignment) -> bool:
         """Within its min, it does not wait for a new node where others have waited in vain."""
