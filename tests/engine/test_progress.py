@@ -263,3 +263,37 @@ def test_a_worse_right_does_not_evict_the_pod_that_a_plan_must_be_near():
     play.add("client", "a", placement=BESIDE_A_CACHE)
     play.settle().add("urgent", "b", priority=9)
     assert play.settle().engine.notice("cache") is None
+
+
+def test_a_plan_that_takes_over_a_victim_keeps_the_time_that_it_was_told():
+    play = StrictPlay(8, reclaim_delay=30)
+    play.quota("a", 8)
+    play.quota("b")
+    play.add("borrower", "b", 8, on="n0", grace=0)
+    play.add("first", "a", 8)
+    due = play.settle().engine.notice("borrower").at
+    play.wait(20).add("urgent", "a", 8, priority=9)
+    assert play.settle().engine.notice("borrower").at == due
+    assert play.wait(10).running() == ["urgent"]
+
+
+def test_a_windows_own_pod_is_told_that_it_waits_for_the_loans():
+    play = StrictPlay(8, reclaim_delay=30)
+    play.quota("window")
+    play.quota("b")
+    play.add("stays", "b", 4, on="n0", priority=9)
+    play.add("leaves", "b", 2, on="n0", grace=30)
+    terms = Terms(min={"gpu": 4}, lending_limit={"gpu": 0}, calls_in_loans=True)
+    play.engine.set_terms("window", terms)
+    play.wait(35).add("own", "window", 2)
+    assert "the loans that quota window calls in" in play.settle().why("own").message
+    assert play.wait(30).running() == ["own", "stays"]
+
+
+def test_a_pod_that_has_yet_to_be_examined_is_not_told_that_nobody_can_be_evicted():
+    play = StrictPlay(8)
+    play.quota("a", 8)
+    play.quota("b")
+    play.add("borrower", "b", 8, on="n0")
+    play.add("owner", "a", 8)
+    assert "victims have yet to be looked for" in play.why("owner").message

@@ -99,3 +99,17 @@ def test_a_time_is_withdrawn_when_the_pod_that_it_rests_on_cannot_be_stopped():
     assert play.settle().why("next").starts_by is not None
     assert play.wait(600).refused == ["old"]
     assert play.why("next").starts_by is None
+
+
+@pytest.mark.parametrize("is_terminating", [True, False])
+def test_another_teams_slow_pod_does_not_put_a_start_time_off(is_terminating):
+    play = StrictPlay(8, 1)
+    play.quota("a", 8, 8)
+    play.quota("b")
+    slow = {"grace_ends": play.now + 24 * HOUR} if is_terminating else {"max_run_time": 20}
+    play.add("slow", "b", on="n1", grace=24 * HOUR, **slow)
+    play.add("run", "a", 4, on="n0", max_run_time=60, grace=0)
+    play.add("large", "a", 8, max_run_time=600)
+    play.wait(1).add("small", "a", 4, max_run_time=8 * HOUR)
+    assert play.settle().why("large").starts_by == START + 60
+    assert play.wait(60).running("large") and play.gated() == ["small"]

@@ -4,6 +4,7 @@ Each quota pays for itself, or a claim that passed from one to another could bre
 While a claim passes from a leaving pod to a nominated one it has two bearers: for now, and later.
 """
 
+import math
 from collections.abc import Iterator
 from enum import IntEnum
 
@@ -29,7 +30,7 @@ class Standing(IntEnum):
     ENDED = 6
 
 
-_Place = tuple[Standing, bool, int]
+_Place = tuple[Standing, float, int]
 
 
 class Claims:
@@ -140,7 +141,7 @@ class Claims:
         """The first user of that standing, if there is one."""
         if not (users := self._users.get(key)):
             return []
-        place = next(users.irange((standing, False, 0)), None)
+        place = next(users.irange((standing, -math.inf, 0)), None)
         return [users[place]] if place and place[0] is standing else []
 
 
@@ -149,8 +150,12 @@ def sharing(record: PodRecord, claim: SharedClaim) -> Sharing:
 
 
 def place_of(record: PodRecord) -> _Place:
-    """A pod that cannot be evicted bears the claim, so that the others can be."""
-    return standing_of(record), record.pod.preemptible, record.number
+    standing, pod = standing_of(record), record.pod
+    if standing is Standing.LEAVING:
+        # The slowest bears the claim, which is free only once that has gone.
+        return standing, -(pod.grace_ends or (record.evicted_at or 0) + pod.grace), record.number
+    # A pod that cannot be evicted bears it, so that the others can be.
+    return standing, pod.preemptible, record.number
 
 
 def standing_of(record: PodRecord) -> Standing:

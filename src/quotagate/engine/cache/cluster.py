@@ -13,7 +13,15 @@ from quotagate.engine.cache.ledger import Ledger
 from quotagate.engine.cache.membership import Memberships
 from quotagate.engine.cache.nodes import Nodes, NodeSet
 from quotagate.engine.cache.peers import PeerIndex
-from quotagate.engine.cache.pods import ADMITTED, UNPLACED, PodRecord, Start, State, charge_with
+from quotagate.engine.cache.pods import (
+    ADMITTED,
+    UNPLACED,
+    PodRecord,
+    Start,
+    State,
+    Told,
+    charge_with,
+)
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.reservations import Nomination, Reservations
 from quotagate.engine.cache.timeline import Timeline
@@ -279,7 +287,8 @@ class Cache:
     def _mark_victims(self, nomination: Nomination, mark: Nomination | None) -> None:
         for victim in nomination.victims:
             victim.victim_of = mark
-            victim.told = (victim.told_since(self.now), math.inf if mark else self.now)
+            until = math.inf if mark else self.now
+            victim.told = Told(victim.told_since(self.now), until, nomination.due)
             self.noticed.add(victim.pod.uid)
             if mark and not mark.budgets:
                 self.budgets.spend(victim)

@@ -1,5 +1,6 @@
 """What the engine remembers about one pod."""
 
+import math
 from collections.abc import Iterable
 from enum import IntEnum
 from functools import lru_cache
@@ -95,6 +96,14 @@ class Clock(NamedTuple):
         return self.had_a_hold or self.entitled + policy.hold_after <= now
 
 
+class Told(NamedTuple):
+    """From when until when a victim has had notice, and of which time."""
+
+    since: float
+    until: float
+    due: float
+
+
 class PodRecord:
     __slots__ = (
         "admitted_at", "amounts", "borne", "charge", "clock", "evicted_at", "flavors", "gone_by",
@@ -133,8 +142,7 @@ class PodRecord:
         self.win: Win | None = None
         # and as a victim: chosen by a plan that is not yet due, and then evicted.
         self.victim_of: Nomination | None = None
-        # From when until when it has had notice of that.
-        self.told: tuple[float, float] | None = None
+        self.told: Told | None = None
         self.evicted_at: float | None = None
         # The watch has not shown that eviction in time, and yet it may have worked.
         self.was_evicted = False
@@ -161,7 +169,11 @@ class PodRecord:
 
     def told_since(self, now: float) -> float:
         """Since when it has had notice without a break, if it is a victim now."""
-        return self.told[0] if self.told and now <= self.told[1] + _REPLANNING else now
+        return self.told.since if self.told and now <= self.told.until + _REPLANNING else now
+
+    def told_due(self, now: float) -> float:
+        """When it expects to be evicted. Never, if it has no notice."""
+        return self.told.due if self.told and now <= self.told.until + _REPLANNING else math.inf
 
     @property
     def requests(self) -> Amounts:

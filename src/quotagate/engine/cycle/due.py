@@ -41,6 +41,9 @@ def due_of(plan: Plan, planned_since: float | None) -> Due:
     if joined := plan.joins:
         return Due(joined.due, joined.waits_for, joined.ready_at, timing, joined.is_patient)
     deadline = deadline_of(plan.request) if plan.tier_before <= Tier.SCARCE_MIN else None
+    # A plan that takes over another's victims keeps the time of which they have had notice.
+    expected = max((record.told_due(cache.now) for record in pods), default=math.inf)
+    timing = timing._replace(due=min(timing.due, max(expected, cache.now)))
     protected = max(map(cache.times.protected_until, pods), default=-math.inf)
     overruled = timing.forced_at if plan.overrules_budgets else None
     at, waits_for = max(

@@ -177,7 +177,9 @@ def _is_worth_holding(plan: Plan, due: Due, waiter: Waiter, queue: Queue) -> boo
         return not is_later and (plan.is_reclaim or not is_behind_a_promise)
     if request.first.win is not None:
         return True
-    if own and not _fits_beside(plan, own, queue):
+    # It would not wait for its own room if that of an earlier start time came free first.
+    would_pass = any(hold.starts_by and hold.starts_by < due.gone_at for hold in own)
+    if would_pass or (own and not _fits_beside(plan, own, queue)):
         return False
     if any(a.used + need > a.max for a, need in request.needs.items()):
         return False

@@ -2,8 +2,9 @@
 
 import heapq
 import math
-from collections.abc import Container, Hashable
+from collections.abc import Container, Hashable, Iterator
 
+from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.fit.nodes import Places, all_fit, place
 from quotagate.engine.fit.request import Request
@@ -11,6 +12,8 @@ from quotagate.engine.fit.whatif import Load, WhatIf
 
 # What is allowed for a released pod to be bound, and for its end to be seen.
 STARTING = 10
+# When a pod will be gone, its number, and the pod.
+_Departure = tuple[float, int, PodRecord]
 
 
 def earliest_room(
@@ -25,36 +28,43 @@ def earliest_room(
         # Another pod pays for its claim. That may end first, and it would then need more.
         return None
     view = held.under()
-    # Terminating pods are gone from the view, but take their time too.
-    time = max(cache.leaving.last_by(float("inf")) or cache.now, cache.now)
+    # Terminating pods are gone from the books, but take their time too.
+    view.restore(Load(record for _, _, record in cache.leaving))
+    time, departures, look_at_nodes = cache.now, _departures(cache, refused), True
+    while True:
+        if look_at_nodes and not view.lacking(asked):
+            if (places := place(request, view, at_once=False)) is not None:
+                return (time, places) if _keeps_its_partners(request, view, places, time) else None
+            look_at_nodes = False
+        if (departure := next(departures, None)) is None:
+            return None
+        gone_at, _, record = departure
+        time = max(time, gone_at)
+        view.remove(load := Load([record]))
+        look_at_nodes |= (request.minds_peers and record.is_terminating) or any(
+            view.has_room(info, pod_set.need, at_once=False)
+            for pod_set in request.on_nodes
+            for info in cache.nodes.each(cache.nodes.named(load.nodes) & pod_set.nodes)
+        )
+
+
+def _departures(cache: Cache, refused: Container[Hashable]) -> Iterator[_Departure]:
+    """By when they will be gone, so that a slow pod delays only those who need its room."""
     # A limit counts from when the pod has a node, which a released one is about to.
     landing = [
         (cache.now + STARTING + limit, record.number, record)
         for record in cache.unplaced
         if record.slot and not record.is_leaving and (limit := cache.times.run_time_of(record))
     ]
-    ends = heapq.merge(cache.limited, sorted(landing))
-    look_at_nodes = True
-    while True:
-        if look_at_nodes and not view.lacking(asked):
-            if (places := place(request, view, at_once=False)) is not None:
-                return (time, places) if _keeps_its_partners(request, view, places, time) else None
-            look_at_nodes = False
-        if (end := next(ends, None)) is None:
-            return None
-        ends_at, _, record = end
-        if ends_at < cache.now or record in refused:
-            continue
-        if record.victim_of or cache.claims.would_pass_on(record):
-            # Its room goes to a plan, or to its claim's other users.
-            continue
-        time = max(time, ends_at + record.pod.grace)
-        view.remove(load := Load([record]))
-        look_at_nodes |= any(
-            view.has_room(info, pod_set.need, at_once=False)
-            for pod_set in request.on_nodes
-            for info in cache.nodes.each(cache.nodes.named(load.nodes) & pod_set.nodes)
-        )
+    stopping = list(cache.leaving)
+    for ends_at, number, record in heapq.merge(cache.limited, sorted(landing)):
+        while stopping and stopping[0][0] <= ends_at:
+            yield heapq.heappop(stopping)
+        # The room of some goes to a plan, or to their claim's other users.
+        frees_nothing = record.victim_of or cache.claims.would_pass_on(record)
+        if not (frees_nothing or ends_at < cache.now or record in refused):
+            heapq.heappush(stopping, (ends_at + record.pod.grace, number, record))
+    yield from sorted(stopping)
 
 
 def stopped_by(time: float, view: WhatIf, but_for: Container[PodRecord] = ()) -> Load:

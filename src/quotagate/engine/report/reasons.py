@@ -203,7 +203,10 @@ def _blocked(queue: Queue, waiter: Waiter, blocked: Blocked) -> Wait:
         return Wait(reason, clauses([rules, _why_nobody_is_evicted(queue, waiter, blocked)]))
     if holder := _holder(queue, waiter, blocked):
         name = named_placeholder(holder.pod) if holder.placeholder else named_pod(holder.pod)
-        wait = _wait(Reason.ROOM_HELD, limits, ("the room that is free is held for ", name))
+        note: Text = ("the room that is free is held for ", name)
+        if holder.calls_in_loans and holder.quota in request.quota.path:
+            note = f"it starts once the loans that quota {holder.quota.name} calls in are back"
+        wait = _wait(Reason.ROOM_HELD, limits, note)
         return wait._replace(holder=holder.pod)
     if blocked.entitlement.beyond_share and reason is not Reason.NO_NODE:
         return _over_share(blocked)
@@ -343,6 +346,8 @@ def _why_nobody_is_evicted(queue: Queue, waiter: Waiter, blocked: Blocked) -> Te
         return "reclaim goes only as far as min, and it is beyond that"
     if blocked.entitlement.beyond_share:
         return "it is beyond its quota's share, so it waits for room to come free"
+    if failed is None and all(bucket.threshold is None for bucket in waiter.buckets):
+        return "victims have yet to be looked for"
     if failed is not None and failed.version is None:
         return "the search for victims waits behind other searches of its quota"
     if failed is not None and failed.is_needless:
