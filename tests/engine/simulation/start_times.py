@@ -54,16 +54,21 @@ class StartTimes:
 
     def saw_start(self, plain, started):
         """A start time assumes that nothing with a better right takes the room."""
-        for uid, (pod, _, is_local) in list(self._promised.items()):
+        for uid, (pod, time, is_local) in list(self._promised.items()):
             is_under_way = len(plain.gang_of(started)) > 1 and started.gang != pod.gang
             if started.quota == pod.quota:
                 is_better = plain.is_ahead(started, pod)
             else:
                 asks = [r for r in plain.asks([started]) if r in RESOURCES]
-                before, flavor = plain.without([started]), plain.flavor_of(started)
+                # Its quota's leaving pods would not have counted against it by the promised time.
+                gone = [
+                    p for p in plain.admitted if plain.is_leaving(p) and _ends_by(plain, p, time)
+                ]
+                later, flavor = plain.without(gone), plain.flavor_of(started)
+                before = later.without([started])
                 is_better = is_local or before.has_devices_within_min([started], flavor)
                 is_better = is_better or all(
-                    plain.used[started.quota, r] <= plain.share(started.quota, r) for r in asks
+                    later.used[started.quota, r] <= plain.share(started.quota, r) for r in asks
                 )
             was_first = started.uid in self._winners or any(
                 started.labels["app"] == older.labels["app"]
@@ -72,6 +77,10 @@ class StartTimes:
             )
             if is_better or is_under_way or was_first:
                 del self._promised[uid]
+
+
+def _ends_by(plain, pod, time):
+    return (pod.grace_ends or plain.now + pod.grace) <= time
 
 
 def _is_overtaken(world, rows, pod, is_local):

@@ -157,8 +157,14 @@ class Cycle:
             yield from self._start_or_sleep(waiter, verdict, precedence)
             return
         wanted = _reclaim_precedence(worth_a_search[0])
-        if precedence >= wanted or not queue.wakeups.defer(waiter, wanted):
+        # Or the pods that a starving workload's plan kept out would pass while it is made again.
+        is_next = precedence >= wanted or self._had_a_plan_and_starves(waiter)
+        if is_next or not queue.wakeups.defer(waiter, wanted):
             yield from self._search(waiter, verdict, worth_a_search, precedence)
+
+    def _had_a_plan_and_starves(self, waiter: Waiter) -> bool:
+        cache, clock = self._cache, waiter.workload[0].clock
+        return bool(clock and clock.planned and clock.is_starving(cache.now, cache.policy))
 
     def _has_another_try(self, waiter: Waiter, blocked: Blocked) -> bool:
         """Each of these mends what made the verdict out of date, and wakes the waiter."""

@@ -205,5 +205,6 @@ def _could_gather(blocked: Blocked, *, is_timed: bool = False) -> bool:
     if request.minds_peers and not is_timed and emptiest_places(request, EVERYWHERE) is None:
         # It is other pods that keep it out. Unless they end in time, free room is of no use.
         return False
-    lends = request.cache.policy.lends_leftovers
-    return lends or all(need <= runtime(account) for account, need in request.needs.items())
+    # A flavor's share is no limit.
+    flavored, lends = request.cache.tree.flavored, request.cache.policy.lends_leftovers
+    return lends or all(n <= runtime(a) or a.resource in flavored for a, n in request.needs.items())
