@@ -56,27 +56,28 @@ class StartTimes:
         """A start time assumes that nothing with a better right takes the room."""
         for uid, (pod, time, is_local) in list(self._promised.items()):
             is_under_way = len(plain.gang_of(started)) > 1 and started.gang != pod.gang
-            if started.quota == pod.quota:
-                is_better = plain.is_ahead(started, pod)
-            else:
-                asks = [r for r in plain.asks([started]) if r in RESOURCES]
-                # Its quota's leaving pods would not have counted against it by the promised time.
-                gone = [
-                    p for p in plain.admitted if plain.is_leaving(p) and _ends_by(plain, p, time)
-                ]
-                later, flavor = plain.without(gone), plain.flavor_of(started)
-                before = later.without([started])
-                is_better = is_local or before.has_devices_within_min([started], flavor)
-                is_better = is_better or all(
-                    later.used[started.quota, r] <= plain.share(started.quota, r) for r in asks
-                )
-            was_first = started.uid in self._winners or any(
+            # An older hold that loses its room takes that of a younger one.
+            is_better = _has_a_better_right(plain, started, pod, time, is_local) or any(
                 started.labels["app"] == older.labels["app"]
-                or (started.quota == older.quota and plain.is_ahead(started, older))
+                or _has_a_better_right(plain, started, older, time)
                 for older in self._older[uid]
             )
-            if is_better or is_under_way or was_first:
+            if is_better or is_under_way or started.uid in self._winners:
                 del self._promised[uid]
+
+
+def _has_a_better_right(plain, started, pod, time, is_local=False):
+    if started.quota == pod.quota:
+        return plain.is_ahead(started, pod)
+    # Its quota's leaving pods would not have counted against it by the promised time.
+    gone = [p for p in plain.admitted if plain.is_leaving(p) and _ends_by(plain, p, time)]
+    later, flavor = plain.without(gone), plain.flavor_of(started)
+    asks = [r for r in plain.asks([started]) if r in RESOURCES]
+    return (
+        is_local
+        or later.without([started]).has_devices_within_min([started], flavor)
+        or all(later.used[started.quota, r] <= plain.share(started.quota, r) for r in asks)
+    )
 
 
 def _ends_by(plain, pod, time):

@@ -73,7 +73,7 @@ class Waits:
             return
         keeps_its_right = is_owed and _rights(beside_own, unit) == _rights(plain, unit)
         leaving = [pod for pod, _ in plain.on_nodes if plain.is_leaving(pod)]
-        leaving += plain.planned
+        leaving += [*plain.planned, *plain.held]
         if not own or (
             keeps_its_right and not any(plain.has_room(unit, each, leaving) for each in flavors)
         ):

@@ -25,16 +25,20 @@ def place(request: Request, view: WhatIf, *, at_once: bool, within: NodeSet = -1
     """A node for every pod, if there is one."""
     spec = request.gang and request.gang.spec
     if spec and spec.topology and request.on_nodes:
-        tries = (_place_within(request, view, at_once, within & d) for d in domains(request, view))
+        tries = (_place_near(request, view, at_once, within & d) for d in domains(request, view))
         places = next((places for places in tries if places is not None), None)
         if places is not None or spec.topology_required:
             return places
+    return _place_near(request, view, at_once, within)
+
+
+def _place_near(request: Request, view: WhatIf, at_once: bool, within: NodeSet) -> Places | None:
     places = _place_within(request, view, at_once, within)
     peers = request.first.pod.placement.peers
     if places is None and peers and peers.affinity and len(request.workload) > 1:
         # Pods that attract each other follow the first, which may have gone where few fit.
         each = request.cache.nodes.domains(peers.affinity[0].topology).values()
-        tries = (_place_within(request, view, at_once, within & domain) for domain in each)
+        tries = (_place_within(request, view, at_once, within & d) for d in each if within & d)
         return next(filter(None, tries), None)
     return places
 
