@@ -3,7 +3,7 @@
 from collections import Counter
 from copy import copy
 from functools import cached_property
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, permutations
 from typing import NamedTuple
 
 from quotagate.engine.model.objects import Stage
@@ -304,7 +304,10 @@ class Plain(Shares):
             racks = {self.nodes[n].labels["rack"] for n in (*seating, *started) if n in self.nodes}
             is_allowed = not (in_one_rack and len(racks) > 1)
             has_room = is_allowed and not self.nodes_lack(unit, seating, gone)
-            if has_room and self._suits_its_peers(unit, seating, gone):
+            # Linked gangs have other labels, so it matters which pod has which seat.
+            is_mixed = has_room and len({pod.gang for pod in unit}) > 1
+            orders = dict.fromkeys(permutations(seating)) if is_mixed else [seating]
+            if has_room and any(self._suits_its_peers(unit, each, gone) for each in orders):
                 yield seating
 
     def _suits_its_peers(self, unit, seating, gone):

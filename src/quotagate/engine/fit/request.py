@@ -125,7 +125,8 @@ def _pod_sets(cache: Cache, workload: Workload) -> list[PodSet]:
         nodes = cache.allowed_nodes(record)
         claims = paying.get(record, ())
         shape = (record.signature.shape, nodes, record.placeholder, _is_its_own_partner(record.pod))
-        key = record if claims else shape
+        repelled_by = frozenset(cache.peers.against(record.pod))
+        key = record if claims else (shape, repelled_by)
         if key not in alike:
             alike[key] = PodSet([], footprint(requests_with(record.pod, claims)), nodes, (), claims)
         alike[key].pods.append(record)
