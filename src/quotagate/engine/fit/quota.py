@@ -197,8 +197,9 @@ def share_thresholds(blocked: Blocked, outranked: Signal) -> Iterator[Threshold]
             if gap > 0:
                 yield BelowMin(account, account.min - account.staying + gap)
             if gap > 0 and floor(account) < account.min and (parent := account.parent):
-                # Its min is scaled down until its parent gets more.
+                # Its min is scaled down until its parent gets more, be that used at once.
                 yield BelowShare(parent, runtime(parent) - parent.staying + 1)
+                yield Signal(cache.tree.quotas.get(parent.quota or ""))
 
 
 def growth_limit(cache: Cache, record: PodRecord, growth: Amounts) -> Limit | None:

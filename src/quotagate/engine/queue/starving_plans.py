@@ -1,5 +1,7 @@
 """A right to evict depends on the quota's usage, so later pods could keep taking it away."""
 
+import math
+
 from quotagate.engine.cache.accounts import summed_upward
 from quotagate.engine.cache.pods import charge_of
 from quotagate.engine.cache.reservations import Nomination
@@ -37,11 +39,18 @@ def _loses_its_right(plan: Nomination, fits: Assignment) -> bool:
     request, view, flavored = fits.request, fits.view, fits.request.cache.tree.flavored
     needed = charge_of(plan.workload)
     for account in needed.keys() & request.needs.keys():
-        if (account.resource in flavored) != (plan.tier is Tier.FLAVOR_MIN):
-            continue
-        bound = floor(account) if plan.tier is Tier.FLAVOR_MIN else runtime(account)
-        bound = min(bound, account.min) if plan.tier <= Tier.SCARCE_MIN else bound
-        if view.usage_of(account) + request.needs[account] > bound:
+        is_flavor, usage = account.resource in flavored, view.usage_of(account)
+        if plan.tier is Tier.FLAVOR_MIN:
+            bound = floor(account) if is_flavor else math.inf
+        elif is_flavor:
+            # It may rest on its share of the flavor, if it is within that.
+            rests_on_it = plan.tier > Tier.SCARCE_MIN and usage <= runtime(account)
+            bound = runtime(account) if rests_on_it else math.inf
+        elif plan.tier <= Tier.SCARCE_MIN:
+            bound = min(runtime(account), account.min)
+        else:
+            bound = runtime(account)
+        if usage + request.needs[account] > bound:
             return True
     by_share = plan.tier > Tier.SCARCE_MIN
     return by_share and not summed_upward(needed).keys().isdisjoint(tied_units(request, view))
