@@ -113,3 +113,14 @@ def test_another_teams_slow_pod_does_not_put_a_start_time_off(is_terminating):
     play.wait(1).add("small", "a", 4, max_run_time=8 * HOUR)
     assert play.settle().why("large").starts_by == START + 60
     assert play.wait(60).running("large") and play.gated() == ["small"]
+
+
+def test_a_start_time_is_not_traded_for_a_slow_pods_later_room():
+    play = StrictPlay(4, 4, reclaim_deadline=None)
+    play.quota("a", 8)
+    play.quota("b")
+    play.add("own", "a", 4, on="n0", max_run_time=600, grace=0)
+    play.add("slow", "b", 4, on="n1", grace=HOUR, preemptible=False)
+    play.add("next", "a", 4, max_run_time=600)
+    play.wait(60).terminate("slow")
+    assert play.wait(60).why("next").starts_by == START + 600

@@ -171,6 +171,7 @@ def _is_worth_holding(plan: Plan, due: Due, waiter: Waiter, queue: Queue) -> boo
     own, wide = queue.holds.binding(waiter)
     # A start time in its quota may rest on the pods that it would displace.
     is_behind_a_promise = any(hold.starts_by for hold in own)
+    # It does not trade its own start time for a later one.
     starts_by = waiter.hold.starts_by if waiter.hold else None
     is_later = starts_by is not None and due.gone_at > starts_by
     if plan.victims:
@@ -183,8 +184,7 @@ def _is_worth_holding(plan: Plan, due: Due, waiter: Waiter, queue: Queue) -> boo
         return False
     if any(a.used + need > a.max for a, need in request.needs.items()):
         return False
-    # A borrower can lose a nomination, so it does not trade a start time for a later one.
-    if (wide or is_later) and (plan.tier > Tier.SHARE or borrows_meanwhile(request)):
+    if is_later or (wide and (plan.tier > Tier.SHARE or borrows_meanwhile(request))):
         return False
     # Room that is promised goes to no pod that borrows anything.
     is_promised = any(hold.starts_by for hold in wide)
