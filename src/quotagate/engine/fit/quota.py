@@ -86,7 +86,7 @@ def stopped(request: Request, view: WhatIf) -> tuple[Wait, tuple[Threshold, ...]
         for account in map(quota.accounts.get, sorted(resources)):
             if account and terms.stop_borrowing:
                 # What is held for a workload ahead of it in its quota is not borrowed yet.
-                usage = account.staying + view.change_of(account)
+                usage = view.usage_in_the_end(account)
                 gap = usage + request.asked.get(account, 0) - account.min
                 if gap > 0:
                     amount = account.min - account.staying + gap

@@ -192,6 +192,11 @@ class WhatIf(Overlay):
             overdue -= summed_upward(lost.overdue).get(account, 0)
         return max(overdue, 0)
 
+    def usage_in_the_end(self, account: Account) -> int:
+        """With no hold, and without the slow pods that a view of an earlier time has put back."""
+        views = (layer for layer in self.layers if isinstance(layer, WhatIf) and not layer.back)
+        return account.staying + sum(view.usage.get(account, 0) for view in views)
+
     def change_of(self, account: Account) -> int:
         """What pods that came or went add to its usage."""
         return sum(each.usage.get(account, 0) for each in self.layers if isinstance(each, WhatIf))
