@@ -8,6 +8,7 @@
 
 import math
 from collections.abc import Hashable
+from itertools import count
 from typing import NamedTuple
 
 from quotagate.engine.fit.quota import entitlement_of
@@ -28,6 +29,8 @@ from quotagate.engine.preemption.timing import PROMPT, Times, Timing
 _WORTH_WAITING = 900
 # A plan that loses more hours than this gives way to one that loses so many times less.
 _DEAR, _FAR_LESS = 1, 4
+# How many places are given up to a rival one by one, before all that it may use.
+_DETOURS = 3
 
 
 class Outcome(NamedTuple):
@@ -138,6 +141,7 @@ class Finder:
         key = (first.signature, first.gang_key, request.flavors, rights, timing, confirmer.tier)
         view, seen = confirmer.view(request, timing.horizon), self._seen
         surveys: SharedSurveys | None = seen.surveys
+        detours = count()
         while True:
             is_fresh = key not in seen.findings
             if is_fresh:
@@ -154,8 +158,10 @@ class Finder:
             later = min(later, findings.candidates.next_horizon)
             # What it saw for an earlier pod may be out of date.
             del seen.findings[key]
-            if rival and within & (nodes := self._cache.allowed_nodes(rival)):
-                within &= ~nodes
+            if draft and rival and within & (nodes := self._cache.allowed_nodes(rival)):
+                # It may be too large for what would be cleared on the next few nodes.
+                lost = self._cache.nodes.named(draft.places.values()) & nodes & within
+                within &= ~(lost if lost and next(detours) < _DETOURS else nodes)
                 confirmer.obstacles.rival = rival
             elif is_fresh and findings.is_fresh:
                 return Outcome(None, later)
