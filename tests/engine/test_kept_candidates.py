@@ -3,8 +3,6 @@
 import random
 from collections import Counter
 
-import pytest
-
 from quotagate.engine.preemption.candidates import Candidates
 from tests.engine.strict import HOUR, StrictPlay
 
@@ -43,8 +41,7 @@ def churn(rng):
         play.wait(rng.choice([0, 10, 60]))
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_quotas_kept_candidates_are_those_of_its_pods_as_they_are_now(seed, monkeypatch):
+def test_a_quotas_kept_candidates_are_those_of_its_pods_as_they_are_now(monkeypatch):
     compared = []
 
     def of(candidates, quota, of=Candidates.of):
@@ -54,5 +51,6 @@ def test_a_quotas_kept_candidates_are_those_of_its_pods_as_they_are_now(seed, mo
         return kept
 
     monkeypatch.setattr(Candidates, "of", of)
-    churn(random.Random(seed))
-    assert compared
+    for seed in range(6):
+        churn(random.Random(seed))
+    assert len(compared) > 100

@@ -40,7 +40,6 @@ class Timekeeper:
     def follow_clock(self) -> Iterator[Action | None]:
         cache, queue, now = self._cache, self._queue, self._cache.now
         for key in queue.backoff.ended(now):
-            cache.signal(key)
             if isinstance(key, PodRecord):
                 cache.timers.set(key, now)
         for record in cache.timers.due(now):

@@ -1,6 +1,6 @@
 """The one back-off table: whatever is not to be tried again before some time, and why."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 from quotagate.engine.cache.timers import Timers
@@ -24,7 +24,9 @@ class GangTimedOut(NamedTuple):
 class BackoffTable:
     """Keyed by a pod (a write refused, or no node although one has room), a signature or a gang."""
 
-    def __init__(self) -> None:
+    def __init__(self, signal: Callable[[Hashable], None]) -> None:
+        """`signal` wakes whoever sleeps on a key, however its back-off ends."""
+        self._signal = signal
         self.entries: dict[Hashable, Backoff] = {}
         self.timers: Timers[Hashable] = Timers()
         self._memory: dict[Hashable, float] = {}
@@ -46,11 +48,13 @@ class BackoffTable:
         if self.entries.pop(key, None):
             del self._memory[key]
             self.timers.set(key, None)
+            self._signal(key)
 
     def ended(self, now: float) -> Iterator[Hashable]:
         for key in list(self.timers.due(now)):
             if self._memory[key] > now:
                 self.timers.set(key, self._memory[key])
+                self._signal(key)
             else:
                 self.clear(key)
             yield key

@@ -70,7 +70,7 @@ class Queue:
     def __init__(self, cache: Cache) -> None:
         self.cache = cache
         self.wakeups = Wakeups(cache)
-        self.backoff = BackoffTable()
+        self.backoff = BackoffTable(cache.signal)
         self.holds = Holds(cache)
         self.horizons = Horizons(cache)
         self.waiters: dict[Quota, dict[Hashable, Waiter]] = {}
@@ -338,7 +338,6 @@ class Queue:
             self.backoff.clear(record)
         if signature := self._rejected.pop(record, None):
             self.backoff.clear(signature)
-            self.cache.signal(signature)
 
     def _blocked_since(self, record: PodRecord) -> float:
         """A plan that came to nothing does not start the wait for a hold anew."""
