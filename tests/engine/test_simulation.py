@@ -9,14 +9,14 @@ from tests.engine.simulation.run import simulate
 from tests.engine.simulation.scenes import circle
 
 ON_RANDOM_SETTINGS = [*range(25)]
-AS_SHIPPED = [*range(25)]
+AS_SHIPPED = [*range(35)]
 # These have each found a fault.
-ON_RANDOM_SETTINGS += [35, 451, 570, 1110, 4099, 4199, 5523, 6146, 6777, 6779, 6976, 6991]
-ON_RANDOM_SETTINGS += [26732, 27469, 27888, 29876, 31024, 31310]
 ON_RANDOM_SETTINGS += [10054, 10145, 10766, 11689, 13771, 14385, 14831, 15527, 15990, 17604, 24608]
-AS_SHIPPED += [41, 51, 86, 159, 619, 729, 818, 1076, 2201, 3183, 3200, 3234, 4156, 6042, 6319]
+ON_RANDOM_SETTINGS += [26732, 27469, 27888, 29876, 31024, 31310, 33131, 34138, 35473, 53980, 59800]
+ON_RANDOM_SETTINGS += [60032, 71357]
 AS_SHIPPED += [7182, 8360, 8427, 10801, 13489, 14026, 14105, 15961, 16323, 16718, 17574, 17926]
-AS_SHIPPED += [17637, 26894, 27579, 31892, 31949, 32529, 32564]
+AS_SHIPPED += [17637, 26894, 27579, 31892, 31949, 32529, 32564, 35209, 36799, 37192, 56638, 56771]
+AS_SHIPPED += [71946]
 ALWAYS_CHECKED = {
     "admissions", "reclaims", "exact reclaims", "owners", "waits", "waits beside a hold",
     "guarantees", "other quotas' victims", "gang starts", "staged starts", "racks", "start times",

@@ -145,6 +145,14 @@ class Reservations:
     def has_nominations(self) -> bool:
         return bool(self.nominations.entries)
 
+    def windows_beside(self, nomination: Nomination) -> list[Nomination]:
+        """The plans that call in loans for its quota. They ask only for what its pods leave."""
+        if nomination.workload[0].calls_in_loans:
+            return []
+        near = (each for level in nomination.quota.path for each in self.by_quota.get(level, ()))
+        windows = (each for each in near if each.is_planned and each.workload[0].calls_in_loans)
+        return [each for each in windows if each is not nomination.joined]
+
     def add(self, reservation: Reservation, expires: float | None) -> None:
         self._rows[reservation] = None
         self.timers.set(reservation, expires)

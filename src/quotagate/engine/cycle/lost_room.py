@@ -40,6 +40,7 @@ def keeps_its_room(queue: Queue, nomination: Nomination) -> bool:
     view = WhatIf(cache)
     view.unhold(nomination)
     view.use_surplus(nomination.plan)
+    view.lift(*cache.reservations.windows_beside(nomination))
     view.remove(Load(filter(cache.ledger.has, waiter.replaces)))
     if fits_later(request, view, nomination.places):
         return True

@@ -244,7 +244,7 @@ class Queue:
         own, wide = self.holds.binding(waiter)
         view = WhatIf(cache, *[hold.room for hold in own])
         if nomination := waiter.nomination:
-            view.lift(nomination)
+            view.lift(nomination, *cache.reservations.windows_beside(nomination))
         if waiter.replaces and not waiter.is_doomed:
             view.remove(Load(filter(cache.ledger.has, waiter.replaces)))
         is_usual = not waiter.under_way and len(wide) == len(self.holds.against_borrowers)
