@@ -101,9 +101,7 @@ def test_shares_follow_a_node_that_leaves_and_say_that_the_mins_exceed_the_capac
     cluster.pod("again", lost[0], gpu=1)
     wait_for(shares, ["7", "8"])
     cluster.pod("one-too-many", "b", gpu=1)
-    message = cluster.wait_reason("one-too-many", saying="15")["message"]
-    assert "16" in message
-    assert "min" in message
+    cluster.wait_reason("one-too-many", saying="min of 8 is scaled to")
 
 
 def test_a_pod_that_fits_starts_and_shows_in_the_status(cluster):

@@ -13,4 +13,4 @@ def test_kubectl_describe_says_why_a_pod_waits_with_the_numbers(cluster):
         return cluster.kubectl("describe", "pod", "second").stdout
 
     wait_for(lambda: "AtMax" in description())
-    assert "cpu: it asks for 1, and quota a's max is 1 with 1 taken" in description()
+    assert "Waiting for 1 cpu: too little is left of quota a's max of 1." in description()

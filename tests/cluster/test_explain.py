@@ -160,7 +160,7 @@ def test_a_tenant_learns_why_it_waits_and_which_quota_needed_its_room(cluster, t
     cluster.wait_reason("again", "OverShare")
     answer = explain(cluster, "again", "-n", TEAM, kubeconfig=tenant)
     assert (answer["reason"], answer["place"]) == ("OverShare", 1)
-    assert "runtime is 1 with 1 taken" in answer["message"]
+    assert "share of 1," in answer["message"]
     assert [each["name"] for each in answer["holders"]] == ["team/keeps"]
 
     rule = {

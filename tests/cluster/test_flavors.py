@@ -77,7 +77,7 @@ def test_the_choice_is_written_both_on_the_fast_path_and_at_a_release(cluster):
     cluster.wait_running("gated")
     assert cluster.get_pod("gated")["spec"]["nodeSelector"] == {MODEL: "H100"}
     cluster.pod("too-many", "a", gpu=1, spec=only("A100"))
-    cluster.wait_reason("too-many", saying=A100)
+    cluster.wait_reason("too-many", saying="of flavor a100")
 
 
 def test_a_pod_with_no_gpu_gets_no_selector(cluster):

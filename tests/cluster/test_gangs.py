@@ -86,7 +86,7 @@ def test_one_whole_gang_goes_and_the_other_is_untouched(cluster):
     members = cluster.wait_running("", 8)
     cluster.pod("owner", "a", gpu=2)
     cluster.wait_running("owner")
-    cluster.wait_reason(cluster.wait_gated("", 4)[0], saying="starts 4 pods together")
+    cluster.wait_reason(cluster.wait_gated("", 4)[0], saying="for 4 pods of gang")
     assert sorted(cluster.evictions()) in (members[:4], members[4:])
 
 

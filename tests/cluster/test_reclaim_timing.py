@@ -141,5 +141,5 @@ def test_a_reclaim_that_an_unmodelled_constraint_defeats_is_not_repeated(cluster
     wait_for(lambda: is_unschedulable(cluster, "picky"))
     cluster.wait_running("b", 4)
     cluster.pod("picky-too", "a", spec=unbound)
-    cluster.wait_reason("picky-too", saying="nobody more is evicted for such pods")
+    cluster.wait_reason("picky-too", saying="Nobody more is evicted for such pods")
     assert len(cluster.evictions()) == 1

@@ -104,6 +104,6 @@ def test_an_admin_is_told_for_whom_a_pod_of_another_namespace_will_be_evicted(cl
     cluster.wait_running("borrower")
     cluster.pod("owner", "a", namespace="team-a")
     wait_for(lambda: cluster.events(reason="EvictionPlanned"))
-    cluster.wait_reason("owner", "ReclaimPlanned", saying="a pod of another namespace will be")
+    cluster.wait_reason("owner", "ReclaimPlanned", saying="of another namespace to be evicted")
     assert "borrower" not in str(cluster.get(PODS, "owner", "team-a"))
     assert "Z, for team-a/owner" in cluster.quotagate("explain", "team-b/borrower").stdout

@@ -1,5 +1,7 @@
 """A small obliging cluster around the engine, for tests that tell a story."""
 
+import re
+
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.decisions import Evict, Release
 from quotagate.engine.model.objects import GangSpec, Node, Pod, QuotaSpec, Stage
@@ -7,6 +9,7 @@ from quotagate.engine.model.policy import Policy
 
 PLENTY = 1000
 START = 1_000_000
+TWO_SENTENCES = r"(?:[A-Z](?:[^.;]|\.\S){1,220}\. ?){1,2}"
 
 
 def amounts(value):
@@ -114,6 +117,7 @@ class Play:
 
     def why(self, name):
         wait = self.engine.why(name, self.now)
+        assert not wait or re.fullmatch(TWO_SENTENCES, wait.message), wait.message
         return wait and discreet(wait)
 
     def used(self, quota):

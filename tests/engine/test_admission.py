@@ -33,7 +33,10 @@ def test_a_pod_at_max_is_told_the_numbers():
     play.add_many("a", 2, "a", 3)
     wait = play.settle().why("a1")
     assert wait.reason is Reason.AT_MAX
-    assert wait.message == "gpu: it asks for 3, and quota a's max is 4 with 3 taken"
+    assert wait.message == (
+        "Waiting for 3 gpu: too little is left of quota a's max of 4. "
+        "It starts when other pods of its quota end, or when an admin raises the max."
+    )
 
 
 def test_pods_go_by_priority_then_age():
@@ -114,7 +117,7 @@ def test_scaled_mins_are_explained():
     play.add_many("a", 8, "a")
     play.add_many("b", 8, "b")
     (waiting,) = play.settle().gated()
-    assert "the mins (16) exceed the capacity (15)" in play.why(waiting).message
+    assert "is scaled to 7, since the mins exceed the capacity" in play.why(waiting).message
 
 
 def test_non_lending_quotas_whose_mins_exceed_the_capacity_do_not_lock_each_other_out():
@@ -230,3 +233,21 @@ def test_a_stalled_rollout_names_its_cure():
     wait = play.settle().why("new")
     assert wait.reason is Reason.ROLLOUT_STALLED
     assert "maxUnavailable" in wait.message
+
+
+def test_a_reader_counts_those_ahead_and_plans_no_reclaim():
+    play = Play(4, 4)
+    play.quota("a", 2, 2)
+    play.quota("b", 6)
+    play.quota("c")
+    play.add_many("c", 6, "c", on="n0")
+    play.add_many("a", 2, "a", 2)
+    play.add("b", "b", 4)
+    play.engine.try_admissions(play.now)
+    assert [play.why(name) and play.why(name).reason for name in ("a0", "a1", "b")] == [
+        None,
+        Reason.AT_MAX,
+        Reason.NO_ROOM,
+    ]
+    assert "victims have yet to be looked for" in play.why("b").message
+    assert not any(row.victims for row in play.engine.reservations())

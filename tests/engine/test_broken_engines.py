@@ -19,7 +19,7 @@ from quotagate.engine.preemption.debtors import Debtors
 from quotagate.engine.preemption.rules import Judge
 from quotagate.engine.queue import pending
 from quotagate.engine.queue.wakeups import Wakeups
-from quotagate.engine.report import reasons
+from quotagate.engine.report import shortage
 from tests.engine.simulation import judge, world
 from tests.engine.simulation.run import simulate, watch
 from tests.engine.simulation.scenes import circle
@@ -49,7 +49,7 @@ def want_too_much(chosen, short_levels=victims.VictimSet.short_levels):
     return short if short or len(chosen.victim_of) != 1 else dict.fromkeys(chosen._asked, 1)
 
 
-def misquote(request, account, gap, share_limit=reasons._share_limit):
+def misquote(request, account, gap, share_limit=shortage._share_limit):
     limit = share_limit(request, account, gap)
     return limit._replace(limit=limit.limit - 1)
 
@@ -137,7 +137,7 @@ BROKEN = {
     "freed room wakes nobody": ([(Wakeups, "quotas_changed", nothing)], "promise 4", 0),
     "one victim too many": ([(victims.VictimSet, "short_levels", want_too_much)], "promise 5", 4),
     "a winner never starts": ([(pending.Queue, "verdict", shun_winners)], "promise [45]", 2),
-    "a wrong figure in a reason": ([(reasons, "_share_limit", misquote)], "promise 7", 0),
+    "a wrong figure in a reason": ([(shortage, "_share_limit", misquote)], "promise 7", 0),
     "everybody owes": (
         [(Judge, "_above", always), (Debtors, "_is_above", always)],
         "promise 9",

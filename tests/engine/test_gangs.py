@@ -17,7 +17,7 @@ def one_quota(*nodes, **policy):
 def test_a_gang_waits_for_its_minimum_and_holds_nothing():
     play = one_quota(4)
     play.gang("g", 3, "a", minimum=4)
-    assert play.settle().why("g-0").message == "gang ns/g has 3 of the 4 pods that it needs"
+    assert "gang ns/g: it has 3 of the 4 pods" in play.settle().why("g-0").message
     assert play.used("a") == 0
     play.add("g-3", "a", **OF_FOUR)
     assert len(play.settle().running()) == 4

@@ -108,9 +108,9 @@ def test_a_released_pod_whose_node_was_taken_is_not_told_that_there_is_room():
     play = Zones("x").fill()
     play.add("srv", "a")
     play.schedules = False
-    assert "a node has room" in play.settle().why("srv").message
+    assert "A node has room" in play.settle().why("srv").message
     play.add("intruder", None, on="n0")
-    assert "a node has room" not in play.why("srv").message
+    assert "A node has room" not in play.why("srv").message
 
 
 def test_the_victim_is_the_pod_that_holds_the_port():

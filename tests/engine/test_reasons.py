@@ -137,7 +137,7 @@ def test_a_wait_names_what_is_in_its_way_only_to_those_who_may_know(story, reaso
 def test_a_standoff_does_not_name_the_winner_to_another_tenant():
     play, obstacles = planned(), Obstacles()
     obstacles.winner = SimpleNamespace(pod=play.pods["secret"])
-    wait = describe(obstacles, None, BackoffTable())
+    wait = describe(obstacles, None, BackoffTable(signal=print))
     assert "secret" in wait.message and "secret" not in wait.message_for("ns")
 
 

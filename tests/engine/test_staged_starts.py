@@ -75,7 +75,7 @@ def test_a_leader_that_names_a_huge_job_costs_few_placeholders():
     play = Play(8)
     play.quota("a", 8)
     lead(play, staged("huge", 100_000, 1))
-    assert "asks for 100001" in play.settle().why("huge-leader").message
+    assert "can never get 100001" in play.settle().why("huge-leader").message
     assert len(play.engine._cache.ledger.records) == 1 + 128 + 1
 
 

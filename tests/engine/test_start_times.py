@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from quotagate.policies.rulings import at_once
 from tests.engine.stage import START, Play
 from tests.engine.strict import StrictPlay
 
@@ -16,8 +17,13 @@ def full_quota(*limits):
     return play.settle()
 
 
+def start_times(play):
+    firsts = (pods[0].uid for pods in at_once(play.engine.queue("a")))
+    return {uid: play.why(uid).starts_by for uid in firsts}
+
+
 def hours(play):
-    found = (each.wait.starts_by for each in play.engine.queue("a", play.now))
+    found = start_times(play).values()
     return [at and round((at - START) / HOUR, 1) for at in found]
 
 
@@ -37,7 +43,7 @@ def test_the_next_in_line_takes_the_hold_over_and_counts_on_the_pod_that_just_st
     for name, limit in (("first", HOUR), ("second", 2 * HOUR), ("like-first", HOUR)):
         play.add(name, "a", max_run_time=limit, grace=0)
     assert hours(play.wait(HOUR + 10)) == [2, 4]
-    assert "room is held for it" in play.why("second").message
+    assert "Room is held for it" in play.why("second").message
 
 
 def test_behind_a_workload_with_no_limit_or_of_another_size_the_time_is_unknown():
@@ -78,10 +84,7 @@ def test_no_time_in_a_line_is_missed_though_pods_end_early(seed):
         play.wait(1)
     promises = set()
     while play.gated():
-        line = play.engine.queue("a", play.now)
-        promises |= {
-            (each.pods[0].uid, each.wait.starts_by) for each in line if each.wait.starts_by
-        }
+        promises |= {(uid, at) for uid, at in start_times(play).items() if at}
         if rng.random() < 0.2 and gang == 1:
             play.delete(rng.choice(play.running()))
         coming = [at - play.now for _, at in promises if at > play.now]

@@ -1,7 +1,7 @@
 """The engine's one door: facts go in, decisions and figures come out."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from quotagate.engine.cache.cluster import Cache
@@ -22,7 +22,6 @@ from quotagate.engine.model.decisions import (
     ReservedPod,
     ReservedRoom,
     Wait,
-    Waiting,
 )
 from quotagate.engine.model.objects import (
     ROOT_QUOTA,
@@ -128,10 +127,9 @@ class Engine:
         """The gate stays on for certain: refund the pod, and try again later."""
         cycle, record = self._at(now), self._record(uid)
         if record is not None and record.pod.stage is Stage.GATED:
-            message = f"the API server refused its release: {message}"
-            self._queue.backoff.set(
-                record, Wait(Reason.RELEASE_REFUSED, message, due=now + _BACKOFF)
-            )
+            text, due = f"the API server refused its release: {message}", now + _BACKOFF
+            wait = Wait(Reason.RELEASE_REFUSED, text, due=due, advice="that is tried again")
+            self._queue.backoff.set(record, wait)
             cycle.take_back_release(record)
 
     def eviction_refused(self, uid: str, message: str, now: float) -> None:
@@ -154,6 +152,13 @@ class Engine:
         None is only such a chance. Call it again whenever `next_decision` has come.
         """
         return self._at(now).run()
+
+    def try_admissions(self, now: float) -> None:
+        """For a reader's own engine: admit what fits, so that `why` counts those that are ahead.
+
+        It looks for no victims, and evicts nobody.
+        """
+        self._at(now).admit_only()
 
     @property
     def next_decision(self) -> float | None:
@@ -224,6 +229,10 @@ class Engine:
     def runtime(self, name: str) -> Amounts:
         """The one figure, where all of them would cost too much."""
         return runtimes_of(self._cache.tree.quotas[name])
+
+    def used(self, name: str) -> Amounts:
+        """Likewise."""
+        return {r: account.used for r, account in self._cache.tree.quotas[name].accounts.items()}
 
     def own_used(self, name: str) -> Amounts:
         """What the quota's own pods use, of every resource, with no share worked out."""
@@ -296,14 +305,15 @@ class Engine:
         groups = groups_of(self._queue, self._waiting_in(quota))
         return [[record.pod.uid for record in group] for group in groups]
 
-    def queue(self, quota: str, now: float) -> list[Waiting]:
-        """The quota's waiting workloads, in order."""
+    def queue(self, quota: str) -> Generator[None, None, list[tuple[Pod, ...]]]:
+        """The quota's waiting workloads in order: each a pod, or the waiting members of a gang.
+
+        It yields wherever the caller may pause and feed facts.
+        """
         return workloads_of(self._queue, self._waiting_in(quota))
 
-    def place_in_queue(self, uid: str) -> tuple[int, int]:
-        record = self._cache.ledger.records[uid]
-        waiting, order = self._waiting_in(record.quota.name), record.order
-        return 1 + sum(other.order < order for other in waiting), len(waiting)
+    def waiting_count(self, quota: str) -> int:
+        return len(self._waiting_in(quota))
 
     def reservations(self) -> list[ReservedRoom]:
         """All room that is kept for work which has yet to start."""

@@ -22,6 +22,7 @@ from quotagate.manifests.objects import Json
 from quotagate.planning.scene import Scene
 from quotagate.planning.standings import Standings, reported_standings, standings_of
 from quotagate.planning.tenant_report import OwnQuota, TenantReport
+from quotagate.policies.rulings import at_once
 from quotagate.workloads.model import Owner
 
 _MOST_EVENTS = 10
@@ -221,7 +222,8 @@ def _from_the_engine(
     scene, quota = evidence.scene, engine.quota_of(pod.uid)
     limits = first.limits if (first := engine.why(pod.uid, scene.now)) else ()
     answer.limits = room.binding_limits(standings, limits)
-    answer.place, answer.queue_length = engine.place_in_queue(pod.uid)
+    line = [each.uid for pods in at_once(engine.queue(quota)) for each in pods]
+    answer.place, answer.queue_length = line.index(pod.uid) + 1, len(line)
     if not engine.membership(pod.namespace, pod.quota).refusal:
         resources = {limit.resource for limit in limits} or pod.charge.keys()
         answer.share = room.share(engine, quota, resources)

@@ -21,6 +21,7 @@ from quotagate.manifests.quantities import to_quantities
 from quotagate.planning.held_back import allowed_with
 from quotagate.planning.scene import Scene
 from quotagate.planning.standings import standings_of
+from quotagate.policies.rulings import at_once
 
 _MOST_ALTERNATIVES = 3
 _HOSTNAME = "kubernetes.io/hostname"
@@ -43,7 +44,8 @@ class Options:
         self._paths = {p.uid: path(standings, engine.quota_of(p.uid)) for p in gated}
         mine = {spec.name for spec in self._path}
         self.rivals = sorted(others, key=lambda p: -len(mine.intersection(self._paths[p.uid])))
-        self.ahead = engine.place_in_queue(pod.uid)[0] - 1
+        line = [each.uid for pods in at_once(engine.queue(self._quota)) for each in pods]
+        self.ahead = line.index(pod.uid)
         self.neighbours = sorted(
             (p for p in engine.pods(self._quota) if p.node and not p.exempt and p.uid not in unit),
             key=lambda p: (

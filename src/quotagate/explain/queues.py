@@ -19,6 +19,7 @@ from quotagate.manifests.objects import Json
 from quotagate.planning.scene import Scene
 from quotagate.planning.tenant_report import LONGEST_QUEUE
 from quotagate.planning.workload_names import WorkloadName
+from quotagate.policies.rulings import at_once
 
 
 class Queued(NamedTuple):
@@ -81,8 +82,8 @@ def _by_quota(scene: Scene, engine: Engine) -> dict[str, list[Pod]]:
 def _lines(evidence: Evidence, engine: Engine, quota: str, pods: list[Pod]) -> list[_Line]:
     scene = evidence.scene
     if evidence.is_whole:
-        order = engine.queue(engine.quota_of(pods[0].uid), scene.now)
-        ranks = {pod.uid: rank for rank, each in enumerate(order) for pod in each.pods}
+        order = at_once(engine.queue(engine.quota_of(pods[0].uid)))
+        ranks = {pod.uid: rank for rank, each in enumerate(order) for pod in each}
         pods = sorted(pods, key=lambda pod: ranks.get(pod.uid, len(order)))
     lines: dict[WorkloadName, _Line] = {}
     places: dict[object, int] = {}

@@ -38,11 +38,9 @@ def spent_wait(quota: str, balance: Balance) -> Wait:
     budget = balance.budget
     limits = " and ".join(format_hours(name, budget.limits[name]) for name in balance.spent)
     effect = "starts nothing new" if budget.stops_all else "may not go above its min"
-    message = (
-        f"quota {quota} has used its budget of {limits} a {budget.period}, so it {effect} "
-        f"until the budget renews at {instant(balance.period.end)}"
-    )
-    return Wait(Reason.BUDGET_SPENT, message)
+    text = f"quota {quota} has used its budget of {limits} a {budget.period}, so it {effect}"
+    advice = f"the budget renews at {instant(balance.period.end)}, or an admin can raise it"
+    return Wait(Reason.BUDGET_SPENT, text, advice=advice)
 
 
 def in_hours(resource: str, figure: int) -> float:

@@ -139,14 +139,11 @@ def _own_ruling(
 def _with_stops(terms: Terms, policy: QuotaPolicy, balance: Balance | None) -> Terms:
     if policy.state != "Open":
         drain = policy.state == "Draining"
-        text = (
-            f"quota {policy.name} is {policy.state.lower()}: it starts nothing until its ",
-            Private(policy.namespace, f"QuotaPolicy {policy.key}", "QuotaPolicy"),
-            " has state Open",
-        )
-        return terms._replace(
-            stop=Wait(Reason.DRAINING if drain else Reason.PAUSED, text), drain=drain
-        )
+        text = f"quota {policy.name} is {policy.state.lower()}, so it starts nothing"
+        its_policy = Private(policy.namespace, f"QuotaPolicy {policy.key}", "QuotaPolicy")
+        advice = ("an admin can set the state of its ", its_policy, " to Open")
+        stop = Wait(Reason.DRAINING if drain else Reason.PAUSED, text, advice=advice)
+        return terms._replace(stop=stop, drain=drain)
     if balance is None or not balance.spent:
         return terms
     wait, terms = (

@@ -124,7 +124,7 @@ class Replay:
     def why_stuck(self) -> Iterator[tuple[Row, str]]:
         for uid, row in self._row_of.items():
             if wait := self._engine.why(uid, 0):
-                yield self.trace.rows[row], wait.message
+                yield self.trace.rows[row], wait.clause
 
     def _next_moment(self, busy_until: float) -> float:
         rows, ends = self.trace.rows, self._ends

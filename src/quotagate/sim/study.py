@@ -117,7 +117,7 @@ def check_quotas(trace: Trace, scenario: Scenario) -> None:
         if row.quota not in checked and (
             refusal := engine.membership(row.quota, row.quota).refusal
         ):
-            problem = refusal.message
+            problem = refusal.clause
             if row.quota not in engine.quotas:
                 hint = did_you_mean(row.quota, engine.quotas)
                 problem = f"no quota is named {quoted(row.quota)}{hint}"

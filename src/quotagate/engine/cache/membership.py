@@ -32,23 +32,22 @@ class Memberships:
             return self._membership(self._by_namespace(namespace))
         quota = self._tree.quotas.get(label)
         if label == ROOT_QUOTA:
-            return _refused(DEFAULT_QUOTA, Reason.PARENT_QUOTA, _parent_message(label))
+            return _refused(DEFAULT_QUOTA, _is_a_parent(label))
         if quota is None:
             if self._policy.unknown_quota == "default":
                 # A made-up name must not be a way into a quota that is closed.
                 default = self._tree.quotas[DEFAULT_QUOTA]
                 is_open = self._is_open(default, namespace)
                 return self._membership(default if is_open else self._by_namespace(namespace))
-            message = f"quota {label!r} does not exist; the pod waits until it does"
-            return _refused(DEFAULT_QUOTA, Reason.UNKNOWN_QUOTA, message)
+            text = f"quota {label!r} does not exist"
+            advice = "the pod waits until it does, so check its quota label"
+            return _refused(DEFAULT_QUOTA, Wait(Reason.UNKNOWN_QUOTA, text, advice=advice))
         if not self._takes_pods(quota):
-            return _refused(label, Reason.PARENT_QUOTA, _parent_message(label))
+            return _refused(label, _is_a_parent(label))
         if not self._is_open(quota, namespace):
-            message = (
-                f"quota {label} is not open to pods of namespace {namespace}; an admin can list "
-                "it in the quota's annotation quotagate.io/allowed-namespaces"
-            )
-            return _refused(label, Reason.NAMESPACE_NOT_ALLOWED, message)
+            text = f"quota {label} is not open to pods of namespace {namespace}"
+            advice = "an admin can add it to the quota's quotagate.io/allowed-namespaces"
+            return _refused(label, Wait(Reason.NAMESPACE_NOT_ALLOWED, text, advice=advice))
         return self._membership(quota)
 
     def _by_namespace(self, namespace: str) -> Quota:
@@ -78,14 +77,15 @@ class Memberships:
             fault = quota.spec.fault or (
                 f"its ancestors form a cycle, nest over {MAX_DEPTH} deep or include a faulty quota"
             )
-            message = f"quota {quota.name} cannot be used: {fault}"
-            return _refused(quota.name, Reason.BROKEN_QUOTA, message)
+            text, advice = f"quota {quota.name} cannot be used: {fault}", "ask an admin to mend it"
+            return _refused(quota.name, Wait(Reason.BROKEN_QUOTA, text, advice=advice))
         return Membership(quota.name, gated=True)
 
 
-def _refused(quota: str, reason: Reason, message: str) -> Membership:
-    return Membership(quota, gated=True, refusal=Wait(reason, message))
+def _refused(quota: str, refusal: Wait) -> Membership:
+    return Membership(quota, gated=True, refusal=refusal)
 
 
-def _parent_message(name: str) -> str:
-    return f"quota {name} is a parent and takes no pods; name one of its children"
+def _is_a_parent(name: str) -> Wait:
+    text = f"quota {name} is a parent and takes no pods"
+    return Wait(Reason.PARENT_QUOTA, text, advice="name one of its children")

@@ -88,6 +88,18 @@ class Cycle:
         yield from observer.overstays.evict_due(self.evictor)
         yield from self._revoker.sweep()
 
+    def admit_only(self) -> None:
+        """Steps 1 to 3. Whoever could reclaim sleeps as if its search were still to come."""
+        self.observer.observe()
+        while head := self._queue.wakeups.next():
+            waiter, precedence = head
+            verdict = self._queue.verdict(waiter)
+            if not (isinstance(verdict, Blocked) and self._has_another_try(waiter, verdict)):
+                may_reclaim = self._worth_a_search(waiter, verdict)
+                waiter.failed_search = FailedSearch(waiter) if may_reclaim else None
+                self._start_or_sleep(waiter, verdict, precedence)
+            self.observer.observe()
+
     @property
     def has_work(self) -> bool:
         observer = self.observer
@@ -290,8 +302,7 @@ class Cycle:
         queue.wakeups.sleep(waiter, thresholds)
 
     def _stands(self, waiter: Waiter, nomination: Nomination, blocked: Blocked) -> bool:
-        flavors = {flavor for record in waiter.workload for flavor in record.flavors}
-        own = next((b for b in blocked.others if set(b.request.flavors) == flavors), blocked)
+        own = next((each for each in blocked.others if each.request.has_its_flavors), blocked)
         if own.wait or (nomination.is_planned and own.reason not in FOR_LACK_OF_ROOM):
             return False
         if nomination.is_planned and not nomination.plan.victims_left:

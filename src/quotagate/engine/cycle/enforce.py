@@ -201,8 +201,9 @@ class Enforcer:
         """Twice as long after each timeout, so that a gang that cannot be placed calms down."""
         backoff = self._queue.backoff
         due = self._cache.now + max(timeout, 1) * 2 ** min(backoff.times(key) + 1, 30)
-        rest = f" was released but not wholly placed in time; it tries again at {instant(due)}"
-        wait = Wait(Reason.UNSCHEDULABLE, (named("gang", key.gang), rest), due=due, gang=key.gang)
+        text = ("the scheduler did not place all of ", named("gang", key.gang), " in time")
+        advice = f"it tries again at {instant(due)}"
+        wait = Wait(Reason.UNSCHEDULABLE, text, due=due, gang=key.gang, advice=advice)
         backoff.set(key, wait, remember=_DAY)
 
 

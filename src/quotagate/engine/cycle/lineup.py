@@ -86,7 +86,8 @@ class Lineups:
             return _waiting_for(gang.key, cause)
         if gangs.has_too_many_links(gang):
             rest = f" is in a group of more than {MAX_LINKED_GANGS} gangs, which is the limit"
-            return Wait(Reason.NEVER_FITS, (named("gang", gang.key), rest), gang=gang.key)
+            text = ("it can never start: ", named("gang", gang.key), rest)
+            return Wait(Reason.NEVER_FITS, text, gang=gang.key, advice="link fewer gangs")
         if other := gangs.awaited(gang):
             return _waiting_for(other, "it has no pods or no PodGroup yet")
         return None
@@ -106,8 +107,9 @@ class Lineups:
     def _incomplete(self, gang: Gang, lacking: dict[Role, int], have: dict[Role, int]) -> Wait:
         needed = sum(role.minimum for role in lacking if not role.staged)
         missing = sum(n - have.get(role, 0) for role, n in lacking.items() if not role.staged)
-        rest = f" has {needed - missing} of the {needed} pods that it needs"
-        return Wait(Reason.GANG_INCOMPLETE, (named("gang", gang.key), rest), gang=gang.key)
+        return _waiting_for(
+            gang.key, f"it has {needed - missing} of the {needed} pods that it needs"
+        )
 
     def _queue_together(
         self,
@@ -207,4 +209,4 @@ def _kept_for(waiter: Waiter) -> list[PodRecord]:
 
 def _waiting_for(gang: str, cause: str) -> Wait:
     text = ("waiting for ", named("gang", gang), f": {cause}")
-    return Wait(Reason.GANG_INCOMPLETE, text, gang=gang)
+    return Wait(Reason.GANG_INCOMPLETE, text, gang=gang, advice="create what is missing")

@@ -72,6 +72,5 @@ def move_placeholders(queue: Queue, lost: NodeSet) -> None:
 
 def _request_of(queue: Queue, waiter: Waiter) -> Request | None:
     """In the flavors for which it is nominated."""
-    flavors = {flavor for record in waiter.workload for flavor in record.flavors}
     requests = requests_of(queue.cache, waiter.workload)
-    return next((r for r in requests if r.released or set(r.flavors) == flavors), None)
+    return next((r for r in requests if r.released or r.has_its_flavors), None)

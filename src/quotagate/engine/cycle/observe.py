@@ -122,11 +122,11 @@ class Observer:
             for waiter in list(queue.waiters.get(quota, {}).values()):
                 if quota in quotas:
                     queue.end_hold(waiter)
-                elif waiter.hold:
-                    waiter.hold.is_outdated = waiter.hold.starts_by is not None
                 queue.wakeups.wake(waiter)
         if quotas:
             self._wake_gangs_of(quotas)
+        # What any quota keeps idle may have changed, and a start time counts on the rest.
+        queue.doubt_start_times()
 
     def _wake_gangs_of(self, quotas: dict[Quota, None]) -> None:
         """A gang's waiter is filed under one quota, and may have pods of others."""

@@ -47,10 +47,17 @@ from quotagate.engine.model.wording import named, named_pod
 
 
 def fit(
-    workload: Workload, view: WhatIf, *, for_loans: Overlay | None = None, may_grow: bool = True
+    workload: Workload,
+    view: WhatIf,
+    *,
+    for_loans: Overlay | None = None,
+    may_grow: bool = True,
+    keeps_flavors: bool = False,
 ) -> Verdict:
     """`for_loans` is more room that is held, but only against a workload beyond its share."""
     requests = requests_of(view.cache, workload)
+    if keeps_flavors:
+        requests = [each for each in requests if each.has_its_flavors] or requests
     if len(requests) == 1:
         return _fit(requests[0], view, for_loans, may_grow)
     best, *rest = sorted((_fit(r, view, for_loans, may_grow) for r in requests), key=_preference)

@@ -79,6 +79,11 @@ class Request:
         return {term for peers in rules if peers for term in peers.affinity}
 
     @property
+    def has_its_flavors(self) -> bool:
+        """Those that its pods count in now, or are nominated for."""
+        return set(self.flavors) == {each for record in self.workload for each in record.flavors}
+
+    @property
     def needs_partners(self) -> bool:
         """Whether one of its pods must be near other pods."""
         return self.minds_peers and bool(self._affinity)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from quotagate.engine.model.amounts import Amounts
 from quotagate.engine.model.objects import Pod, QuotaSpec
 from quotagate.engine.model.selectors import Selector
-from quotagate.engine.model.wording import Text, instant, render
+from quotagate.engine.model.wording import Text, clauses, instant, render, sentences
 
 
 class Release(NamedTuple):
@@ -196,6 +196,7 @@ class Wait(NamedTuple):
     """Why a pod waits. Programs read the fields, and only people read the message."""
 
     reason: Reason
+    # What it waits for. It begins with a plain word, which a message writes with a capital.
     text: Text
     limits: tuple[Limit, ...] = ()
     # The pods that are to go for it.
@@ -219,14 +220,24 @@ class Wait(NamedTuple):
     budgets: tuple[str, ...] = ()
     # The gang that it waits for or starts with, as `namespace/name`.
     gang: str | None = None
+    # The second sentence: what its user can do, or what happens next.
+    advice: Text = ""
 
     @property
     def message(self) -> str:
         """For an admin."""
-        return render(self.text)
+        return sentences((self.text, self.advice), None)
 
     def message_for(self, tenant: str) -> str:
-        return render(self.text, tenant)
+        return sentences((self.text, self.advice), tenant)
+
+    @property
+    def clause(self) -> str:
+        """For an admin, as part of another sentence."""
+        return render(clauses((self.text, self.advice)))
+
+
+QUEUED = Wait(Reason.QUEUED, "waiting for its turn")
 
 
 class Binds(StrEnum):
@@ -256,14 +267,6 @@ class ReservedRoom(NamedTuple):
     victims: tuple[Pod, ...]
     # When the room should be free, if that is known.
     starts_by: float | None
-
-
-class Waiting(NamedTuple):
-    """One workload in a quota's queue: a pod, or the waiting members of a gang."""
-
-    pods: tuple[Pod, ...]
-    gang: str | None
-    wait: Wait
 
 
 class Figures(NamedTuple):

@@ -41,6 +41,12 @@ def render(text: Text, tenant: str | None = None) -> str:
     return "".join([render(part, tenant) for part in text])
 
 
+def sentences(parts: Iterable[Text], tenant: str | None) -> str:
+    """One for each part that is not empty."""
+    said = filter(None, (render(part, tenant) for part in parts))
+    return " ".join(f"{each[0].upper()}{each[1:].removesuffix('.')}." for each in said)
+
+
 def _listed(pods: Sequence[Pod], tenant: str | None) -> str:
     own = [pod.key for pod in pods if tenant in (None, pod.namespace)]
     if not (others := len(pods) - len(own)):

@@ -6,7 +6,6 @@ from quotagate.engine.cache.accounts import Account
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.disruption import BudgetKey
 from quotagate.engine.cache.pods import PodRecord
-from quotagate.engine.model.amounts import format_amount
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.wording import named, named_pod
 from quotagate.engine.queue.backoff import BackoffTable
@@ -34,7 +33,10 @@ class Obstacles:
 
 
 def describe(obstacles: Obstacles, cache: Cache, backoff: BackoffTable) -> Wait | None:
-    """A rival comes first: it spoils a whole plan, and the others may bar only part of one."""
+    """Its text is a cause, to follow what the workload waits for.
+
+    A rival comes first: it spoils a whole plan, and the others may bar only part of one.
+    """
     if rival := obstacles.rival:
         rest = " is released, has no node yet and would take the room first"
         return Wait(Reason.NO_NODE, (named_pod(rival.pod), rest), rival=rival.pod)
@@ -42,33 +44,30 @@ def describe(obstacles: Obstacles, cache: Cache, backoff: BackoffTable) -> Wait 
     if isinstance(shield, tuple):
         keys = tuple("/".join(key) for key in shield)
         budgets = named("PodDisruptionBudget", *keys)
-        text = (
-            "a pod in its way is under ",
-            budgets,
-            "; Kubernetes evicts no pod that is under two",
-        )
-        return Wait(Reason.DISRUPTION_BUDGET, text, budgets=keys)
+        text = ("a pod in its way is under ", budgets)
+        advice = "Kubernetes evicts no pod that is under two, so ask its owner to remove one"
+        return Wait(Reason.DISRUPTION_BUDGET, text, budgets=keys, advice=advice)
     for key in obstacles.budgets:
         name = "/".join(key)
-        rest = f" allows {cache.budgets.left(key)} more evictions, too few to make room"
-        budget = named("PodDisruptionBudget", name)
-        return Wait(Reason.DISRUPTION_BUDGET, (budget, rest), budgets=(name,))
+        spent = (named("PodDisruptionBudget", name), " allows too few evictions to make room")
+        advice = "it starts when the budget allows more, or when other pods end"
+        return Wait(Reason.DISRUPTION_BUDGET, spent, budgets=(name,), advice=advice)
     if shield and (refusal := backoff.get(shield, cache.now)):
         # What the API server says can name the pod in any way.
         refused = (
             "the API server refused to evict ",
-            named_pod(shield.pod, f": {refusal.message}"),
+            named_pod(shield.pod, f": {refusal.clause}"),
         )
-        return Wait(Reason.EVICTION_REFUSED, refused, due=refusal.due)
+        return Wait(Reason.EVICTION_REFUSED, refused, due=refusal.due, advice="that is tried again")
     if account := obstacles.standoff:
+        resource = account.resource
         return Wait(
             Reason.STANDOFF,
-            f"it would have to borrow {account.resource} that quota {account.quota} (min "
-            f"{format_amount(account.resource, account.min)}) has a right to, so each could evict "
-            f"the other for ever; raise its own quota's min of {account.resource}",
+            f"it would borrow {resource} that quota {account.quota} has a right to, so each could "
+            "evict the other for ever",
+            advice=f"ask for less {resource}, or ask an admin for a higher min of it",
         )
     if winner := obstacles.winner:
-        lost = "such a pod has got room by eviction and lost it again, and "
-        rest = " got its room with as good a right, so they could evict each other for ever"
-        return Wait(Reason.STANDOFF, (lost, named_pod(winner.pod), rest))
+        rest = " has as good a right to the room, so each could evict the other for ever"
+        return Wait(Reason.STANDOFF, (named_pod(winner.pod), rest))
     return None

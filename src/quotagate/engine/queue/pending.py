@@ -1,7 +1,8 @@
 """The queue: who waits in each quota, in which order, and what `fit` says of each."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.signature import Signature
 from quotagate.engine.model.wording import named_pod
 from quotagate.engine.queue.backoff import BackoffTable, GangTimedOut
-from quotagate.engine.queue.holds import Holds, merged
+from quotagate.engine.queue.holds import Hold, Holds, merged
 from quotagate.engine.queue.starving_plans import unless_it_spoils_a_plan
 from quotagate.engine.queue.waiters import Order, PodOrder, Waiter
 from quotagate.engine.queue.wakeups import Wakeups
@@ -220,9 +221,12 @@ class Queue:
         for member in waiter.members[:1]:
             self._member_turns.setdefault(waiter.quota, {})[member] = number
 
-    def doubt_start_times(self, quota: Quota) -> None:
-        """A pod of this quota has taken room, which may have been promised to another."""
-        for hold in filter(None, (*self.holds.against_borrowers, self.holds.of_quota.get(quota))):
+    def doubt_start_times(self, quota: Quota | None = None) -> None:
+        """All of them, or those whose room a pod of this quota may have taken."""
+        holds: Iterable[Hold | None] = self.holds.of_quota.values()
+        if quota is not None:
+            holds = (*self.holds.against_borrowers, self.holds.of_quota.get(quota))
+        for hold in filter(None, holds):
             if hold.starts_by is not None:
                 hold.is_outdated = True
                 if hold.waiter.buckets:
@@ -251,11 +255,19 @@ class Queue:
         for_loans = cache.reservations.against_borrowers if is_usual else merged(wide)
         gang = workload[0].gang_key or ""
         is_barred = gang and self.backoff.get(GangTimedOut(gang, True), cache.now)
-        may_grow = not (is_barred or nomination)
-        verdict = fit(workload, view, for_loans=for_loans, may_grow=may_grow)
+        # No hold binds it once its room is on the way, so it must not move to a held flavor.
+        is_on_the_way = bool(nomination and not nomination.is_planned)
+        fit_in = partial(
+            fit,
+            workload,
+            for_loans=for_loans,
+            may_grow=not (is_barred or nomination),
+            keeps_flavors=is_on_the_way and waiter.quota in self.holds.of_quota,
+        )
+        verdict = fit_in(view)
         signals: list[Hashable] = [*own, *(() if is_usual else wide)]
         if isinstance(verdict, Assignment) and (doubtful := self.doubtful_room(verdict)):
-            verdict = fit(workload, view.under(doubtful), for_loans=for_loans, may_grow=may_grow)
+            verdict = fit_in(view.under(doubtful))
             signals.append(cache.leaving)
         if self.backoff.entries and (key := self._backed_off(waiter)):
             wait = self.backoff.entries[key].wait
@@ -316,15 +328,13 @@ class Queue:
     def reject(self, record: PodRecord) -> None:
         """The scheduler refuses a node that has room, so evicting would not help this pod."""
         unknown = ", ".join(record.pod.placement.unmodelled) or "see the scheduler's events"
-        message = (
-            "released, but the scheduler finds no node for it; a node has room, so "
-            f"something that quotagate does not model is in the way: {unknown}"
-        )
-        self.backoff.set(record, Wait(Reason.UNSCHEDULABLE, message))
+        text = "released, but the scheduler finds no node for it although a node has room"
+        advice = f"something that quotagate does not model is in the way: {unknown}"
+        self.backoff.set(record, Wait(Reason.UNSCHEDULABLE, text, advice=advice))
         if record.win is not None:
             until = ("until ", named_pod(record.pod), " has a node")
-            text = ("nobody more is evicted for such pods ", until)
-            self.backoff.set(record.signature, Wait(Reason.UNSCHEDULABLE, text))
+            cause = ("nobody more is evicted for such pods ", until)
+            self.backoff.set(record.signature, Wait(Reason.UNSCHEDULABLE, cause))
             self._rejected[record] = record.signature
 
     def rejection_of(self, waiter: Waiter) -> Wait | None:

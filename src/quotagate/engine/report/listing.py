@@ -1,11 +1,11 @@
 """A quota's waiting pods, in groups that share a reason, and as workloads in order."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Generator, Hashable, Iterable
+from operator import itemgetter
 
 from quotagate.engine.cache.pods import PodRecord
-from quotagate.engine.model.decisions import Waiting
+from quotagate.engine.model.objects import Pod
 from quotagate.engine.queue.pending import Queue
-from quotagate.engine.report.reasons import why
 from quotagate.engine.report.starts import starts_in
 
 
@@ -23,21 +23,25 @@ def groups_of(queue: Queue, waiting: Iterable[PodRecord]) -> list[list[PodRecord
     return list(groups.values())
 
 
-def workloads_of(queue: Queue, waiting: Iterable[PodRecord]) -> list[Waiting]:
-    workloads: dict[Hashable, list[tuple[tuple[object, ...], PodRecord, Waiting]]] = {}
-    for group in groups_of(queue, waiting):
-        wait, filed = why(queue, group[0]), queue.filed.get(group[0])
-        for record in group:
-            assert wait is not None
-            priority, *age = record.order
-            is_new, member_turn = True, (0.0, 0)
-            if filed is not None:
-                is_new, member_turn = filed.waiter.order.is_new, filed.waiter.order.member_turn
-            # Members take turns, so each one's second pod comes after everybody's first.
-            alike = filed.waiter.alike if filed and filed.waiter.members else None
-            turn = (alike.index((queue.filed[record].order, record)) if alike else 0, member_turn)
-            order = (filed is None, is_new, priority, turn, *age)
-            entry = (order, record, Waiting((), record.gang_key, wait))
-            workloads.setdefault(record.gang_key or record, []).append(entry)
-    ordered = sorted(sorted(entries, key=lambda e: e[0]) for entries in workloads.values())
-    return [each[0][2]._replace(pods=tuple(entry[1].pod for entry in each)) for each in ordered]
+def workloads_of(
+    queue: Queue, waiting: Iterable[PodRecord]
+) -> Generator[None, None, list[tuple[Pod, ...]]]:
+    records, orders = list(waiting), []
+    for record in records:
+        orders.append(_order_of(queue, record))
+        yield
+    workloads: dict[Hashable, list[Pod]] = {}
+    for _, record in sorted(zip(orders, records, strict=True), key=itemgetter(0)):
+        workloads.setdefault(record.gang_key or record, []).append(record.pod)
+        yield
+    return list(map(tuple, workloads.values()))
+
+
+def _order_of(queue: Queue, record: PodRecord) -> tuple[object, ...]:
+    priority, *age = record.order
+    if (filed := queue.filed.get(record)) is None:
+        return (True, True, priority, (0, (0.0, 0)), *age)
+    waiter = filed.waiter
+    # Members take turns, so each one's second pod comes after everybody's first.
+    round_ = waiter.alike.index((filed.order, record)) if waiter.members and waiter.alike else 0
+    return (False, waiter.order.is_new, priority, (round_, waiter.order.member_turn), *age)

@@ -95,8 +95,8 @@ def _none_would_do(nodes: Nodes, pod_set: PodSet) -> str | None:
         return None
     if absent := [r for r in pod_set.need if not nodes.large_enough({r: 1})]:
         return (
-            f"no node reports {', '.join(absent)}; if its scheduler places pods by resources that "
-            "nodes do not report, use --no-check-nodes"
+            f"no node reports {', '.join(absent)} (a scheduler that does not go by what nodes "
+            "report needs --no-check-nodes)"
         )
     return f"no node that it may use is large enough for {_size(pod_set)} {count}"
 

@@ -13,14 +13,13 @@ from operator import itemgetter
 from quotagate.engine.cache.pods import PodRecord, Workload
 from quotagate.engine.fit.estimate import STARTING
 from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, ReservationState, Wait
-from quotagate.engine.model.wording import clauses, instant
+from quotagate.engine.model.wording import instant
 from quotagate.engine.queue.holds import Hold
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import PodOrder, Waiter
 
 # Each start moves the times of those behind, and each new time is written to a pod.
 MOST_TIMED = 20
-_BY_LIMITS = "if pods end within their limits, the nodes stay"
 
 Starts = dict[PodRecord, float]
 
@@ -30,26 +29,21 @@ def with_start(queue: Queue, waiter: Waiter, record: PodRecord, wait: Wait) -> W
     hold, first = waiter.hold, waiter.workload[0]
     is_first = bool(waiter.together) or record is first
     starts_by = starts_in(queue, record).get(first if is_first else record)
-    notes = []
-    if starts_by is not None and hold is not None and is_first:
-        wait = _held(wait, hold)._replace(assumes_room=not hold.line)
-        elsewhere = ", the cluster has room then" if wait.assumes_room else ""
-        notes.append(
-            f"room is held for it, and it starts by {instant(starts_by)} {_BY_LIMITS}{elsewhere} "
-            "and nothing with a better right takes the room"
-        )
-    elif starts_by is not None:
-        notes.append(
-            f"it starts by {instant(starts_by)} {_BY_LIMITS}, those ahead of it start in time "
-            "and nothing else takes the room first"
-        )
-    elif hold is not None and hold.starts_by is None:
-        wait = _held(wait, hold)
-        notes.append(f"room that comes free is held for it until {instant(hold.ends)}")
+    wait = wait._replace(starts_by=starts_by)
+    if starts_by is not None:
+        promise = f"it starts by {instant(starts_by)} if pods end within their limits"
+        if hold is None or not is_first:
+            return wait._replace(advice=f"{promise} and nothing else takes the room first")
+        elsewhere = "" if hold.line else " and the cluster has room then"
+        advice = f"room is held for it, and {promise}{elsewhere}"
+        return _held(wait, hold)._replace(advice=advice, assumes_room=not hold.line)
+    if hold is not None and hold.starts_by is None:
+        advice = f"room that comes free is held for it until {instant(hold.ends)}"
+        return _held(wait, hold)._replace(advice=advice)
     has_limits = queue.cache.limited.entries or queue.cache.times.run_time_of(record)
-    if starts_by is None and has_limits and wait.reason in FOR_LACK_OF_ROOM:
-        notes.append(f"its start time is unknown: {_why_unknown(queue, waiter)}")
-    return wait._replace(text=clauses([wait.text, *notes]), starts_by=starts_by)
+    if has_limits and wait.reason in FOR_LACK_OF_ROOM:
+        return wait._replace(advice=f"its start time is unknown: {_why_unknown(queue, waiter)}")
+    return wait
 
 
 def _held(wait: Wait, hold: Hold) -> Wait:

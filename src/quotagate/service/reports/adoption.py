@@ -100,7 +100,7 @@ def _misbound(engine: Engine, pod: Pod) -> str | None:
     refusal = engine.membership(pod.namespace, pod.quota).refusal
     if refusal is None or pod.exempt or not engine.is_admitted(pod.uid):
         return None
-    return f"pod {pod.key} runs on, but a new one like it would not start: {refusal.message}"
+    return f"pod {pod.key} runs on, but a new one like it would not start: {refusal.clause}"
 
 
 def _never_gated(view: ClusterView) -> list[Pod]:

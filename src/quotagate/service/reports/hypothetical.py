@@ -9,5 +9,5 @@ def hypothetical(wait: Wait) -> Wait:
         return wait
     when = f"at {instant(wait.due)}" if wait.due else "now"
     return wait._replace(
-        text=(PodList(wait.victims), f" would be evicted {when} to make room for it")
+        text=("it would wait for ", PodList(wait.victims), f" to be evicted {when}"), advice=""
     )

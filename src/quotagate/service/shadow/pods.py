@@ -122,7 +122,7 @@ class PodJudge:
             return
         wait = hypothetical(wait)
         if uid in self._pinned:
-            message = f"a pod created with spec.nodeName cannot wait its turn: {wait.message}"
+            message = f"a pod created with spec.nodeName cannot wait its turn: {wait.clause}"
             self._findings.add(Finding("refuse", "Pod", pod.key, quota, wait.reason, message))
         else:
             self._findings.add(Finding("gate", "Pod", pod.key, quota, wait.reason, wait.message))

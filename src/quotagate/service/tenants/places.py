@@ -5,7 +5,7 @@ from collections import defaultdict
 from quotagate.engine.engine import Engine
 from quotagate.planning.tenant_report import LONGEST_QUEUE
 from quotagate.planning.workload_names import WorkloadName, workload_of
-from quotagate.service import clock
+from quotagate.policies.rulings import at_once
 
 _MOST_PLACES = 200
 
@@ -16,8 +16,8 @@ def places_by_namespace(engine: Engine, quota: str) -> dict[str, dict[str, int]]
         return {}
     places: dict[str, dict[str, int]] = defaultdict(dict)
     seen: set[WorkloadName] = set()
-    for place, waiting in enumerate(engine.queue(quota, clock.now()), 1):
-        pod = waiting.pods[0]
+    for place, waiting in enumerate(at_once(engine.queue(quota)), 1):
+        pod = waiting[0]
         own, workload = places[pod.namespace], workload_of(pod)
         if workload not in seen and len(own) < _MOST_PLACES:
             seen.add(workload)

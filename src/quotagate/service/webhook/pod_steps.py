@@ -42,7 +42,7 @@ def may_use_quota(_: Request[PodObject], pod: Pod, membership: Membership) -> st
     """A quota that is unknown or broken may yet come right, so its pods wait instead."""
     wait = membership.refusal
     final = wait and wait.reason in (Reason.PARENT_QUOTA, Reason.NAMESPACE_NOT_ALLOWED)
-    return wait.message if wait and final else None
+    return wait.clause if wait and final else None
 
 
 def is_what_it_claims(request: Request[PodObject], pod: Pod, membership: Membership) -> str | None:

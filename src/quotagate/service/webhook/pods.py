@@ -165,7 +165,7 @@ class PodReviewer:
         if pod.stage is not Stage.GATED:
             patch.append(_gating(manifest))
         if membership.refusal:
-            warnings += (membership.refusal.message,)
+            warnings += (membership.refusal.clause,)
         return Verdict("gated", patch, None, warnings)
 
     def _reserve(self, request: Request[PodObject], pod: Pod) -> tuple[str, Release] | None:
@@ -193,7 +193,7 @@ class PodReviewer:
     def _no_room_now(self, pod: Pod, membership: Membership, genuine: bool) -> str:
         cause = pod.veto or f"quota {membership.quota} cannot start it at once"
         if membership.refusal:
-            cause = membership.refusal.message
+            cause = membership.refusal.clause
         elif not (genuine and self._may_admit()):
             cause = _NO_LEADER
         return (
