@@ -11,28 +11,35 @@ from quotagate.engine.fit.exclusions import nodes_that_repel
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import Amounts, total
-from quotagate.engine.preemption.victims import VictimSet
+from quotagate.engine.preemption.victims import Victim, VictimSet
 from quotagate.engine.queue.backoff import BackoffTable
 
 
 def stop_rivals(request: Request, chosen: VictimSet, backoff: BackoffTable) -> PodRecord | None:
     """Makes each a victim too. Returns one that would still take the room, if any."""
-    taken = []
-    for rival in dict.fromkeys(_rivals(request, chosen, backoff)):
-        for whole in (False, True):
-            if victim := chosen.take_anew((rival,), whole=whole):
-                # What goes with it may include a pod that the preemptor must be near.
-                if chosen.is_permitted() and chosen.suffices():
-                    taken.append(victim)
-                    break
-                chosen.drop(victim)
-        # Between two released pods with a right to the room, either may be the first. Not
-        # so if the room would only go back to the quota that it is taken from.
-        losers = {r.quota for v in chosen.victims if not v.candidate.own for r in v.records}
-        if rival not in chosen.victim_of and (rival.quota in losers or not request.released):
-            return rival
-    if taken:
+    taken: list[Victim] = []
+    while True:
+        before = len(taken)
+        for rival in dict.fromkeys(_rivals(request, chosen, backoff)):
+            taken += filter(None, [_take(rival, chosen)])
+            # Between two released pods with a right to the room, either may be the first. Not
+            # so if the room would only go back to the quota that it is taken from.
+            losers = {r.quota for v in chosen.victims if not v.candidate.own for r in v.records}
+            if rival not in chosen.victim_of and (rival.quota in losers or not request.released):
+                return rival
+        if len(taken) == before:
+            return None
+        # A victim that is spared, and has no node, is a rival in the next round.
         chosen.spare([victim for victim in chosen.victims if victim not in taken])
+
+
+def _take(rival: PodRecord, chosen: VictimSet) -> Victim | None:
+    for whole in (False, True):
+        if victim := chosen.take_anew((rival,), whole=whole):
+            # What goes with it may include a pod that the preemptor must be near.
+            if chosen.is_permitted() and chosen.suffices():
+                return victim
+            chosen.drop(victim)
     return None
 
 
