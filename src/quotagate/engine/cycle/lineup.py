@@ -171,7 +171,7 @@ class Lineups:
         holds_nothing = lineup.awaits_growth and not gang.count(Phase.PLACED)
         if lineup.was_whole or not is_live or holds_nothing or spec is None:
             lineup.short_since = None
-        elif lineup.short_since is None and awaits_founder(gang):
+        elif lineup.short_since is None and awaits_founder(gang) and self._could_time_out(gang):
             lineup.short_since = self._cache.now
         table, ends = self._cache.reservations, expiry.of_pods_to_come(self._cache, gang)
         for reservation in filter(None, map(table.ready.get, gang.each(Phase.HELD))):
@@ -179,6 +179,11 @@ class Lineups:
         # Placeholders that still wait for their room have no reservation, and end at the same time.
         times = [self.deadline(gang), ends if gang.count(Phase.EXPECTED) else None]
         queue.gang_timers.set(gang.key, min(filter(None, times), default=None))
+
+    def _could_time_out(self, gang: Gang) -> bool:
+        """With no member that may be evicted, a timer would only come round again."""
+        pods = (r.pod for each in self._cache.gangs.group(gang.key) for r in each.each(*LIVE))
+        return any(pod.preemptible and not pod.critical for pod in pods)
 
 
 def awaits_founder(gang: Gang) -> bool:
