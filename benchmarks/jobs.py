@@ -15,14 +15,14 @@ from benchmarks.cluster.rig import Rig
 from benchmarks.cluster.rounds import play
 from benchmarks.cluster.workload import Sizes
 from benchmarks.report import MIB, Table
+from quotagate.api import keys
 from quotagate.engine.model.policy import Policy
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import JOBS, PODS
 from quotagate.kube.watcher import Applied
-from quotagate.manifests import keys
-from quotagate.service.metrics import Metrics
-from quotagate.service.view.cluster import ClusterView
-from quotagate.service.view.owners import StoredOwner
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.owners import StoredOwner
+from quotagate.service.metrics.registry import Metrics
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
 

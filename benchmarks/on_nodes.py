@@ -11,13 +11,13 @@ import sys
 from benchmarks.engine import GPU, cpu_seconds
 from benchmarks.report import Table, progress
 from quotagate.cli.scenes import scene_of_files
-from quotagate.manifests.durations import format_duration
+from quotagate.common.durations import format_duration
 from quotagate.settings.model import Values
-from quotagate.sim.fixed import fixed_at_min
-from quotagate.sim.hardware import Hardware
-from quotagate.sim.measures import measure
-from quotagate.sim.replay import Replay, Scenario
-from quotagate.sim.trace import read_trace
+from quotagate.simulation.study.fixed import fixed_at_min
+from quotagate.simulation.study.hardware import Hardware
+from quotagate.simulation.study.measures import measure
+from quotagate.simulation.study.replay import Replay, Scenario
+from quotagate.simulation.trace.reading import read_trace
 
 _HEADER = ("", "Replay", "Ratio", "Mean wait", "p95 wait", "Worst", "Unfinished", "GPU-hours lost")
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.report import MIB, Spread, Table, progress
+from quotagate.api import keys
 from quotagate.kube.objects import Json
-from quotagate.manifests import keys
 from quotagate.sandbox.nodes import node_manifest
 
 _GPU = "nvidia.com/gpu"

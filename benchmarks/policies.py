@@ -10,13 +10,13 @@ from quotagate.engine.model.objects import QuotaSpec
 from quotagate.policies.history import History
 from quotagate.policies.model import Span
 from quotagate.service import clock, memory
+from quotagate.service.informers.quotas import QuotaFeed
+from quotagate.service.informers.terms import TermsKeeper
 from quotagate.service.tasks import paced
-from quotagate.service.view.books import Books
-from quotagate.service.view.policies import PolicyFeed
-from quotagate.service.view.quotas import QuotaFeed
-from quotagate.service.view.terms import TermsKeeper
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
+from quotagate.state.holder import Books
+from quotagate.state.policies import PolicyFeed
 
 HALF_LIFE = 168 * 3600
 

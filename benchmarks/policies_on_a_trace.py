@@ -15,10 +15,10 @@ from benchmarks.report import Table, progress
 from quotagate.cli.scenes import scene_of_files
 from quotagate.engine.model.amounts import total
 from quotagate.settings.model import Values
-from quotagate.sim.hardware import Hardware
-from quotagate.sim.measures import measure
-from quotagate.sim.replay import Scenario, replay
-from quotagate.sim.trace import read_trace
+from quotagate.simulation.study.hardware import Hardware
+from quotagate.simulation.study.measures import measure
+from quotagate.simulation.study.replay import Scenario, replay
+from quotagate.simulation.trace.reading import read_trace
 
 HOUR = 3600
 _HEADER = ("", "Mean wait", "p95", "Worst", "Worst team's mean", "Evictions", "GPU-hours lost")

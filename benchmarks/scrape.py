@@ -12,14 +12,14 @@ from functools import partial
 import aiohttp
 from aiohttp.test_utils import TestServer
 
+from quotagate.api import keys
+from quotagate.api.quotas.quota import quota_manifest
 from quotagate.engine.model.policy import Policy
 from quotagate.kube.watcher import Applied
-from quotagate.manifests import keys
-from quotagate.manifests.quotas import quota_manifest
 from quotagate.service.http import application
-from quotagate.service.metrics import Metrics
-from quotagate.service.reports.gauges import quota_gauges
-from quotagate.service.view.cluster import ClusterView
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.metrics.quotas import quota_gauges
+from quotagate.service.metrics.registry import Metrics
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
 

@@ -12,10 +12,10 @@ import time
 
 from quotagate.cli.scenes import scene_of_files
 from quotagate.settings.model import Values
-from quotagate.sim.demand import peak
-from quotagate.sim.measures import measure
-from quotagate.sim.replay import Scenario, replay
-from quotagate.sim.trace import read_trace
+from quotagate.simulation.study.measures import measure
+from quotagate.simulation.study.replay import Scenario, replay
+from quotagate.simulation.trace.demand import peak
+from quotagate.simulation.trace.reading import read_trace
 
 TIMES = 10
 

@@ -9,9 +9,10 @@ from benchmarks.report import Table, progress, ratio_row
 from quotagate.cli.scenes import scene_of_files
 from quotagate.engine.model.amounts import Amounts
 from quotagate.settings.model import Values
-from quotagate.sim.demand import peak
-from quotagate.sim.replay import Replay, Scenario, replay
-from quotagate.sim.trace import Trace, read_trace
+from quotagate.simulation.study.replay import Replay, Scenario, replay
+from quotagate.simulation.trace.demand import peak
+from quotagate.simulation.trace.reading import read_trace
+from quotagate.simulation.trace.rows import Trace
 
 TRACES = Path(__file__).parents[2] / "shared" / "traces"
 _REPLAYS_AT_THE_PEAK = 3

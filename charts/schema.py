@@ -2,7 +2,7 @@
 
 import json
 
-from quotagate.manifests.errors import InputError
+from quotagate.common.errors import InputError
 from quotagate.service import settings as own
 from quotagate.settings import decisions
 from quotagate.settings.kinds import DURATION

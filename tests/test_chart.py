@@ -8,7 +8,7 @@ import yaml
 from click.testing import CliRunner
 
 from charts.schema import SET_BY_CHART, values_schema
-from quotagate.cli.options import with_settings
+from quotagate.cli.options.settings import with_settings
 from quotagate.service import settings as own
 from quotagate.settings import decisions
 from tests.chart import CHART, HOME, ROOT, container_of, helm_template, only, rendered

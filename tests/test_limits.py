@@ -7,13 +7,16 @@ import sys
 
 import pytest
 
+from quotagate.api.pods import peers
+from quotagate.api.policies import policy
+from quotagate.api.quotas.rules import MAX_QUOTAS
+from quotagate.common import durations, quantities
 from quotagate.engine.cache.gangs import MAX_LINKED_GANGS
 from quotagate.engine.model.objects import MAX_DEPTH
-from quotagate.manifests import documents, durations, peers, policies, quantities
-from quotagate.manifests.rules import MAX_QUOTAS
+from quotagate.files import documents
 from quotagate.service.access import MOST_REVIEWS_A_SECOND
 from quotagate.service.webhook.server import MOST_BODY_BYTES
-from quotagate.sim import cells, trace
+from quotagate.simulation.trace import cells, reading
 from quotagate.workloads.fields import MAX_PODS
 from tests.chart import ROOT
 from tests.cluster.objects import quota
@@ -30,12 +33,12 @@ LIMITS = {
     "Exponent of a quantity": quantities.MAX_EXPONENT,
     "Value of a quantity": quantities.MAX_VALUE,
     "Length of a duration": durations.MAX_LENGTH,
-    "Windows of a QuotaPolicy": policies.MOST_WINDOWS,
+    "Windows of a QuotaPolicy": policy.MOST_WINDOWS,
     "Size of a job": MAX_PODS,
     "Gangs that start together": MAX_LINKED_GANGS,
     "A pod's required affinity, anti-affinity and spread rules about other pods": peers.MAX_RULES,
-    "Rows of a trace": trace.MAX_ROWS,
-    "Columns of a trace": trace.MAX_COLUMNS,
+    "Rows of a trace": reading.MAX_ROWS,
+    "Columns of a trace": reading.MAX_COLUMNS,
     "Times in a trace": cells.MAX_SECONDS,
     "New bearer tokens checked by a replica": MOST_REVIEWS_A_SECOND,
 }

@@ -17,9 +17,9 @@ from benchmarks.cluster.rig import Rig
 from benchmarks.cluster.rounds import Results, play
 from benchmarks.cluster.workload import Sizes
 from benchmarks.report import Table, progress
+from quotagate.api import keys
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import PRIORITY_CLASSES
-from quotagate.manifests import keys
 
 _NODES, _NODE_CORES = 5, 120
 _DEPARTMENTS = [f"department-{number}" for number in range(5)]

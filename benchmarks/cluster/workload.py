@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from quotagate.api import keys
 from quotagate.kube.objects import Json
-from quotagate.manifests import keys
 
 DEPARTMENTS = 10
 TEAMS = [f"team-{number}" for number in range(100)]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from quotagate.api import keys
 from quotagate.kube.objects import Json
-from quotagate.manifests import keys
 from quotagate.sandbox.nodes import node_manifest
 
 PODS_A_WORKLOAD = 10

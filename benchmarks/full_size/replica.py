@@ -16,22 +16,22 @@ import uvloop
 
 from benchmarks.full_size import objects
 from benchmarks.full_size.objects import Scale
+from quotagate.api.objects import PodObject
 from quotagate.kube.client import Client, connect
 from quotagate.kube.credentials import Credentials
 from quotagate.kube.watcher import Applied
-from quotagate.manifests.objects import PodObject
 from quotagate.sandbox.processes import LOOPBACK, free_port
 from quotagate.service import memory
 from quotagate.service import settings as own
 from quotagate.service.addresses import Address
-from quotagate.service.control.term import Term
+from quotagate.service.controllers.term import Term
+from quotagate.service.controllers.usage.recorder import Recorder
 from quotagate.service.http import application, serve_http
-from quotagate.service.metrics import Metrics
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.metrics.quotas import quota_gauges
+from quotagate.service.metrics.registry import Metrics
 from quotagate.service.reports.adoption import announce_adoption
-from quotagate.service.reports.gauges import quota_gauges
 from quotagate.service.tasks import wait_until
-from quotagate.service.usage.recorder import Recorder
-from quotagate.service.view.cluster import ClusterView
 from quotagate.settings.build import build_policy, build_reader, build_rules
 from quotagate.settings.model import Values
 

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from quotagate.manifests.devices.naming import NAMES_ANNOTATION
+from quotagate.api.devices.naming import NAMES_ANNOTATION
 from quotagate.planning.overlay import merged
 from tests.cli.running import broken_rules, plan, run
 from tests.manifests.claimed import DEVICES, device_class, from_template, resource_slice, template

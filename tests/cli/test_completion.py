@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from quotagate.cli.completion import complete_for_kubectl
+from quotagate.cli.commands.completion import complete_for_kubectl
 from tests.cli.running import run
 
 

@@ -2,8 +2,8 @@
 
 import json
 
-from quotagate.manifests.index import QuotaIndex
-from quotagate.manifests.rules import Rules
+from quotagate.api.quotas.index import QuotaIndex
+from quotagate.api.quotas.rules import Rules
 from tests.cli.running import broken_rules, plan, saved
 from tests.manifests.written import Q, pod, quota, read_quota
 from tests.shared_data import conformance_cases

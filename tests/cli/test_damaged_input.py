@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from quotagate.manifests import keys
+from quotagate.api import keys
 from tests.cli.running import run, saved
 from tests.cli.test_import import cpu, koordinator, kueue, manifest
 from tests.cli.test_jobs import TEAM, job, job_set, owner, pytorch, template
@@ -98,7 +98,7 @@ def test_a_long_list_of_plain_values_is_refused_at_its_first_item():
 
 
 def test_reading_a_large_file_shows_its_progress(monkeypatch):
-    monkeypatch.setattr("quotagate.cli.reading._QUIET_SECONDS", 0)
+    monkeypatch.setattr("quotagate.cli.inputs.files._QUIET_SECONDS", 0)
     result = run("validate", "-", given="- {apiVersion: v1, kind: Secret}\n" * 16_000)
     assert "Reading standard input: 42%\nReading standard input: 83%\n" in result.stderr
 

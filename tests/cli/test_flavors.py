@@ -3,9 +3,9 @@ import random
 import pytest
 import yaml
 
-from quotagate.cli.tree_view import short_amount
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.flavors import flavor_manifest, read_flavor
+from quotagate.api.flavors.flavor import flavor_manifest, read_flavor
+from quotagate.cli.render.tree import short_amount
+from quotagate.common.errors import InputError
 from quotagate.sandbox.nodes import GPU, MODEL, RACK, node_labels
 from tests.cli.running import broken_rules, problems, run, saved
 from tests.manifests.written import node, quota

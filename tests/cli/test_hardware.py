@@ -5,9 +5,9 @@ import json
 import pytest
 
 from quotagate.cli.scenes import scene_of_files
-from quotagate.planning.difference import moves
 from quotagate.sandbox.nodes import GPU, MODEL
 from quotagate.settings.model import Values
+from quotagate.simulation.difference import moves
 from tests.cli.running import plan, run, saved
 from tests.cli.test_flavors import H100, flavor, gpu_nodes
 from tests.manifests.written import Q, node, pod, profile, quota

@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 
+from quotagate.api import keys
 from quotagate.engine.model.objects import DEFAULT_QUOTA, SYSTEM_QUOTA
-from quotagate.manifests import keys
 from tests.cli.running import broken_rules, plan, problems, run, saved
 from tests.cli.test_lapses import template, thing
 from tests.manifests.written import node, pod, quota

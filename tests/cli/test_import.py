@@ -2,7 +2,7 @@ import json
 
 import yaml
 
-from quotagate.manifests import keys
+from quotagate.api import keys
 from tests.cli.running import broken_rules, run
 from tests.manifests.written import quota, read_quota
 from tests.shared_data import shared_path

@@ -5,16 +5,10 @@ import json
 import pytest
 import yaml
 
+from quotagate.sandbox.devices import DRIVER
 from tests.cli.running import plan, run
 from tests.cli.test_import_queues import ACK, imported, kai, kueue, volcano
-from tests.manifests.claimed import (
-    DEVICES,
-    DRIVER,
-    device_class,
-    from_template,
-    resource_slice,
-    template,
-)
+from tests.manifests.claimed import DEVICES, device_class, from_template, resource_slice, template
 from tests.manifests.written import Q, node, pod
 
 GPU = "nvidia.com/gpu"

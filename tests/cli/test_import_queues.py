@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 import yaml
 
-from quotagate.manifests.flavors import read_flavor
+from quotagate.api.flavors.flavor import read_flavor
 from tests.cli.running import broken_rules, plan, run
 from tests.manifests.written import quota, read_quota
 from tests.shared_data import shared_path

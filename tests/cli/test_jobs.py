@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from quotagate.manifests import keys
+from quotagate.api import keys
 from tests.cli.running import plan, run
 from tests.manifests.written import node, pod, quota
 from tests.shared_data import shared_path

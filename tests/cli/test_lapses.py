@@ -2,7 +2,7 @@
 
 import pytest
 
-from quotagate.manifests import keys
+from quotagate.api import keys
 from tests.cli.running import broken_rules, problems, run, saved
 from tests.manifests.claimed import DEVICES, claim, device_class
 from tests.manifests.written import node, pod, quota

@@ -5,7 +5,7 @@ import sys
 import pytest
 import yaml
 
-from quotagate.manifests import keys
+from quotagate.api import keys
 from tests.cli.running import plan, run
 from tests.manifests.written import Q, node, pod, profile, quota
 from tests.shared_data import shared_path

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from quotagate.api import keys
+from quotagate.api.quotas import rules
 from quotagate.engine.model.objects import DEFAULT_QUOTA, MAX_DEPTH, SYSTEM_QUOTA
-from quotagate.manifests import keys, rules
 from tests.cli.running import broken_rules, problems, run, saved
 from tests.manifests.written import Q, node, pod, profile, quota
 from tests.shared_data import shared_path

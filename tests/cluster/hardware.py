@@ -1,7 +1,7 @@
 """GPU models, racks and flavors for tests on the real control plane."""
 
+from quotagate.api.pods.placement import REQUIRED
 from quotagate.kube import resources as kinds
-from quotagate.manifests.placement import REQUIRED
 from quotagate.sandbox.nodes import GPU, MODEL
 from tests.cluster.waiting import wait_for
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from quotagate.kube import resources as kinds
 from quotagate.kube.errors import ApiError
 from quotagate.workloads import keys
-from quotagate.workloads.kinds import resource
+from quotagate.workloads.kinds.table import resource
 from tests.cluster import objects
 from tests.cluster.readers import condition_of, is_terminating, name_of
 from tests.cluster.waiting import wait_for

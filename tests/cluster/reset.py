@@ -8,10 +8,10 @@ import uuid
 from base64 import b64encode
 from contextlib import suppress
 
+from quotagate.api.own_objects import ALLOW_DELETION
 from quotagate.kube import resources as kinds
 from quotagate.kube.errors import ApiError
 from quotagate.kube.resources import Resource
-from quotagate.service.names import ALLOW_DELETION
 from tests.cluster.objects import PRIORITY_CLASS_PREFIX
 from tests.cluster.waiting import wait_for
 

@@ -1,6 +1,7 @@
 """A first start on a cluster that is already full."""
 
-from tests.cluster.hardware import H100, MODEL, flavor
+from quotagate.sandbox.nodes import MODEL
+from tests.cluster.hardware import H100, flavor
 from tests.cluster.waiting import wait_for
 
 

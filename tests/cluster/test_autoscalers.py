@@ -2,12 +2,12 @@
 
 import json
 
+from quotagate.api.crd_schema import definition, fields
+from quotagate.api.objects import PodSpec, typed
+from quotagate.api.pods.placement import read_placement
 from quotagate.kube import resources as kinds
 from quotagate.kube.resources import Resource
-from quotagate.manifests.objects import PodSpec, typed
-from quotagate.manifests.placement import read_placement
 from quotagate.sandbox.nodes import GPU, MODEL
-from quotagate.service.install.schemas import definition, fields
 from tests.cluster import objects
 from tests.cluster.hardware import H100, flavor, only, required_terms, wait_capacity, wait_used
 from tests.cluster.objects import Q

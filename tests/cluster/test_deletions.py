@@ -2,9 +2,9 @@
 
 import pytest
 
+from quotagate.api.own_objects import OURS
 from quotagate.kube import resources as kinds
 from quotagate.kube.client import Patch
-from quotagate.service.names import OURS
 from tests.chart import HOME
 from tests.cluster.hardware import H100, flavor
 from tests.cluster.manual import commands_in

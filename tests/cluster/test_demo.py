@@ -1,8 +1,8 @@
 from contextlib import nullcontext
 from types import SimpleNamespace
 
-from quotagate.cli import demo
-from quotagate.demo import witness
+from quotagate.cli.commands import demo
+from quotagate.sandbox.demo import checks
 from tests.cli.running import run
 
 
@@ -28,14 +28,14 @@ def test_the_demo_narrates_what_the_api_server_shows(cluster, monkeypatch):
 
 
 def test_the_demo_fails_if_the_owner_does_not_get_its_guarantee(cluster, monkeypatch):
-    expect_pods = witness.Witness.expect_pods
+    expect_pods = checks.Witness.expect_pods
 
     async def impatient_for_web(self, workload, *counts, **named):
         if workload.team == "web":
-            monkeypatch.setattr(witness, "PATIENCE_SECONDS", 0)
+            monkeypatch.setattr(checks, "PATIENCE_SECONDS", 0)
         await expect_pods(self, workload, *counts, **named)
 
-    monkeypatch.setattr(witness.Witness, "expect_pods", impatient_for_web)
+    monkeypatch.setattr(checks.Witness, "expect_pods", impatient_for_web)
     result = run_demo(cluster, monkeypatch, "--reclaim", "off")
     assert result.exit_code == 1
     assert "ReclaimOff" in result.stdout

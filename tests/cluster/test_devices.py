@@ -4,15 +4,15 @@ import json
 
 import pytest
 
+from quotagate.api.devices.naming import NAMES_ANNOTATION
 from quotagate.kube import resources as kinds
-from quotagate.manifests.devices.naming import NAMES_ANNOTATION
-from quotagate.service.usage.sheets import Sheet, Split, day_of
+from quotagate.sandbox.devices import DRIVER
+from quotagate.usage.daily import Sheet, Split, day_of
 from tests.cluster.test_policies import set_policy, today
 from tests.cluster.test_usage import OFTEN, start_recording
 from tests.cluster.waiting import wait_for
 from tests.manifests.claimed import (
     DEVICES,
-    DRIVER,
     attribute,
     claim,
     device_class,

@@ -3,8 +3,8 @@ import shlex
 
 import pytest
 
+from quotagate.api import keys
 from quotagate.kube import resources as kinds
-from quotagate.manifests import keys
 from tests.cluster.reset import ROLE_BINDINGS, ROLES
 from tests.cluster.tenant import TEAM, role_binding, tenant_of
 from tests.cluster.waiting import wait_for

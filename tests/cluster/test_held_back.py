@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 
+from quotagate.api import keys
 from quotagate.kube.errors import ApiError
-from quotagate.manifests import keys
 from tests.cluster.waiting import wait_for
 
 RUN = ("-n", "ci", "run", "new", "--image=x", f"--labels={keys.QUOTA_NAME}=team")

@@ -4,11 +4,11 @@ from contextlib import closing
 
 import pytest
 
+from quotagate.api.keys import GANG_MIN, GANG_NAME
 from quotagate.kube import resources as kinds
-from quotagate.manifests.keys import GANG_MIN, GANG_NAME
 from quotagate.sandbox.kubelet import SIGTERM_EXIT_CODE
 from quotagate.workloads import groups, keys
-from quotagate.workloads.kinds import resource
+from quotagate.workloads.kinds.table import resource
 from tests.cluster import objects
 from tests.cluster.operators import (
     JOB_SETS,

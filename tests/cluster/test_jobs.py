@@ -9,7 +9,7 @@ import pytest
 from quotagate.kube import resources as kinds
 from quotagate.workloads import keys
 from quotagate.workloads.groups import VOLCANO_POD_GROUPS
-from quotagate.workloads.kinds import resource
+from quotagate.workloads.kinds.table import resource
 from tests.cluster import objects
 from tests.cluster.objects import POD_GROUP, Q
 from tests.cluster.operators import (

@@ -5,17 +5,17 @@ from collections import Counter
 
 import pytest
 
+from quotagate.api.objects import NodeObject, PodObject, typed
+from quotagate.api.pods.placement import REQUIRED
+from quotagate.api.related import KINDS
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.decisions import Release
 from quotagate.engine.model.objects import QuotaSpec, Stage
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.selectors import CORDON
 from quotagate.kube import resources as kinds
-from quotagate.manifests.objects import NodeObject, PodObject, typed
-from quotagate.manifests.placement import REQUIRED
-from quotagate.manifests.related import KINDS
-from quotagate.planning.scheduler import Scheduler
 from quotagate.settings.build import build_reader
+from quotagate.simulation.scheduler import Scheduler
 from tests.cluster import objects
 from tests.cluster.readers import condition_of
 from tests.cluster.waiting import wait_for

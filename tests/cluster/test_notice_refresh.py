@@ -1,6 +1,6 @@
 """The writes that make a kubelet look again. tests/node shows that a container then sees them."""
 
-from quotagate.manifests.keys import EVICT_AT, REFRESHED_AT
+from quotagate.api.keys import EVICT_AT, REFRESHED_AT
 from tests.cluster.waiting import wait_for
 from tests.service.test_refreshes import NOTICE
 

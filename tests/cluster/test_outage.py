@@ -2,9 +2,9 @@
 
 import pytest
 
+from quotagate.api.own_objects import own_metadata
 from quotagate.kube import resources as kinds
 from quotagate.kube.errors import ApiError
-from quotagate.service.names import own_metadata
 from tests.cluster.objects import GATE
 from tests.cluster.readers import is_gated
 from tests.cluster.waiting import wait_for

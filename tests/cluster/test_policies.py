@@ -4,13 +4,13 @@ import time
 
 import pytest
 
+from quotagate.api import keys
+from quotagate.api.policies.policy import parse_time
 from quotagate.engine.model.wording import instant
 from quotagate.kube.errors import ApiError
 from quotagate.kube.resources import CONFIG_MAPS, QUOTA_POLICIES
-from quotagate.manifests import keys
-from quotagate.manifests.policies import parse_time
-from quotagate.service.usage.records import INDEX
-from quotagate.service.usage.sheets import DAY, Sheet, Split, day_of
+from quotagate.usage.daily import DAY, Sheet, Split, day_of
+from quotagate.usage.records import INDEX
 from tests.cluster.readers import condition_of
 from tests.cluster.test_usage import GPU, HOME, OFTEN, archive_of, start_recording
 from tests.cluster.waiting import wait_for

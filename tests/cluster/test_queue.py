@@ -5,8 +5,8 @@ import signal
 import subprocess
 import sys
 
+from quotagate.api import keys
 from quotagate.kube.resources import JOBS, PODS
-from quotagate.manifests import keys
 from tests.cluster import objects
 from tests.cluster.waiting import wait_for
 

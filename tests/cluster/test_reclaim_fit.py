@@ -2,8 +2,8 @@
 
 import pytest
 
+from quotagate.api.pods.placement import REQUIRED
 from quotagate.kube import resources as kinds
-from quotagate.manifests.placement import REQUIRED
 from tests.manifests.claimed import bound_volume, mounting
 
 HOST = "kubernetes.io/hostname"

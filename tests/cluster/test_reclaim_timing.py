@@ -3,10 +3,10 @@
 import time
 from itertools import count
 
+from quotagate.api.pods.admission_annotation import ungating_patch
 from quotagate.engine.model.wording import instant
 from quotagate.kube import resources as kinds
 from quotagate.kube.client import Patch
-from quotagate.service.control.releases import ungating_patch
 from tests.cluster.waiting import wait_for
 
 

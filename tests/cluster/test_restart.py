@@ -6,9 +6,9 @@ from base64 import b64decode
 
 import pytest
 
+from quotagate.api.crds import DEFINITIONS
 from quotagate.kube import resources as kinds
 from quotagate.service.install.authority import Authority
-from quotagate.service.install.crds import DEFINITIONS
 from tests.cluster import objects
 from tests.cluster.objects import Q
 from tests.cluster.proxy import LOST_REPLY

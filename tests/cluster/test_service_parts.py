@@ -8,14 +8,14 @@ from quotagate.engine.model.decisions import Release
 from quotagate.engine.model.policy import Policy
 from quotagate.kube import resources as kinds
 from quotagate.service.addresses import Endpoint
-from quotagate.service.control.releases import Releases
-from quotagate.service.control.term import Term
+from quotagate.service.controllers.release.releases import Releases
+from quotagate.service.controllers.tenants.figures import FigureCopies
+from quotagate.service.controllers.tenants.tenancy import Tenancy
+from quotagate.service.controllers.term import Term
+from quotagate.service.informers.live_state import ClusterView
 from quotagate.service.install.webhooks import WebhookConfigurations
-from quotagate.service.metrics import Metrics
+from quotagate.service.metrics.registry import Metrics
 from quotagate.service.tasks import cancel, wait_until
-from quotagate.service.tenants.figures import FigureCopies
-from quotagate.service.tenants.tenancy import Tenancy
-from quotagate.service.view.cluster import ClusterView
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
 from tests.cluster.objects import GATE

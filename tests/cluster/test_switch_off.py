@@ -6,13 +6,13 @@ from functools import partial
 
 import pytest
 
+from quotagate.api.crd_schema import definition
+from quotagate.api.keys import SUSPENDED, UNTRACKED
 from quotagate.kube import resources as kinds
 from quotagate.kube.client import Patch
-from quotagate.manifests.keys import SUSPENDED, UNTRACKED
 from quotagate.service.install.resumption import rewrite
-from quotagate.service.install.schemas import definition
 from quotagate.workloads.keys import JOB_TRACKING
-from quotagate.workloads.kinds import BUILT_IN
+from quotagate.workloads.kinds.table import BUILT_IN
 from quotagate.workloads.suspension import is_suspended, suspending, untracking
 from tests.cluster import objects
 from tests.cluster.manual import commands_in

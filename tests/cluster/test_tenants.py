@@ -2,9 +2,9 @@
 
 import json
 
+from quotagate.api import keys
 from quotagate.kube.resources import CONFIG_MAPS, ELASTIC_QUOTAS, PODS, QUOTA_POLICIES
-from quotagate.manifests import keys
-from quotagate.planning.tenant_report import CONFIG_MAP
+from quotagate.status.tenant import CONFIG_MAP
 from tests.cluster.tenant import TEAM, tenant_of
 from tests.cluster.waiting import wait_for
 

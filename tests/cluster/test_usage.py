@@ -9,9 +9,9 @@ import pytest
 from quotagate.kube.client import Patch
 from quotagate.kube.errors import ApiError
 from quotagate.kube.resources import CONFIG_MAPS, ELASTIC_QUOTAS, PODS
-from quotagate.service.usage.archive import Archive
-from quotagate.service.usage.records import INDEX, LABEL
-from quotagate.service.usage.sheets import DAY, Sheet, Split, by_name, day_of, rolled_up
+from quotagate.usage.daily import DAY, Sheet, Split, by_name, day_of, rolled_up
+from quotagate.usage.records import INDEX, LABEL
+from quotagate.usage.store import Archive
 from tests.cluster.proxy import LOST_REPLY
 from tests.cluster.readers import name_of
 from tests.cluster.tenant import TEAM, tenant_of

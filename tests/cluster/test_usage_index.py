@@ -8,8 +8,8 @@ import time
 import pytest
 
 from quotagate.kube.resources import CONFIG_MAPS
-from quotagate.service.usage.records import INDEX, LABEL, MOST_BYTES
-from quotagate.service.usage.sheets import DAY, Sheet, Split, day_of
+from quotagate.usage.daily import DAY, Sheet, Split, day_of
+from quotagate.usage.records import INDEX, LABEL, MOST_BYTES
 from tests.chart import ROOT
 from tests.cluster.readers import name_of
 from tests.cluster.test_usage import (

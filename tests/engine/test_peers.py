@@ -14,7 +14,7 @@ from quotagate.engine.model.selectors import (
     Requirement,
     Spread,
 )
-from quotagate.planning.scheduler import Scheduler
+from quotagate.simulation.scheduler import Scheduler
 from tests.engine.stage import Play
 
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from quotagate.policies.rulings import at_once
+from quotagate.common.steps import at_once
 from tests.engine.stage import START, Play
 from tests.engine.strict import StrictPlay
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from quotagate.manifests import keys
+from quotagate.api import keys
 from tests.cli.running import run
 from tests.manifests.written import node, pod, quota
 

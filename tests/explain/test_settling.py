@@ -1,9 +1,9 @@
 import pytest
 
+from quotagate.api.pods.outlook import Outlook
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.explain.record import Statement
 from quotagate.explain.settling import best_statement
-from quotagate.manifests.outlook import Outlook
 
 
 def test_a_start_time_comes_only_from_the_leader_who_holds_the_room():

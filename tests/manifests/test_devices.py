@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from quotagate.manifests.devices.expressions import Expression, version
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.objects import NodeObject, PodObject, typed
-from quotagate.manifests.related import KINDS
+from quotagate.api.devices.expressions import Expression, version
+from quotagate.api.objects import NodeObject, PodObject, typed
+from quotagate.api.related import KINDS
+from quotagate.common.errors import InputError
 from quotagate.sandbox.devices import DRIVER
 from quotagate.settings.build import build_reader
 from tests.manifests.claimed import (

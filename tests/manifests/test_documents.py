@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from quotagate.manifests.documents import MAX_NESTING, parse_documents, read_documents
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.files import read_sources
+from quotagate.common.errors import InputError
+from quotagate.files.documents import MAX_NESTING, parse_documents, read_documents
+from quotagate.files.sources import read_sources
 
 POD = "{apiVersion: v1, kind: Pod, metadata: {name: %s}}"
 

@@ -1,9 +1,9 @@
 import pytest
 
+from quotagate.api import keys
+from quotagate.api.pods.outlook import Outlook, outlook_of, read_outlook
 from quotagate.engine.model.decisions import Limit, Reason, ReservationState, Wait
 from quotagate.engine.model.objects import Pod
-from quotagate.manifests import keys
-from quotagate.manifests.outlook import Outlook, outlook_of, read_outlook
 
 
 def read(text):

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from quotagate.api.annotations import format_resource_list, parse_names, parse_resource_list
+from quotagate.api.pods.admission_annotation import MAX_TICKETS, Stamp, read_stamp
+from quotagate.common.durations import format_duration, parse_duration
+from quotagate.common.errors import InputError
+from quotagate.common.quantities import canonical, parse_nanos, parse_quantity, to_amounts
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, as_quantity, format_amount
-from quotagate.manifests.annotations import format_resource_list, parse_names, parse_resource_list
-from quotagate.manifests.durations import format_duration, parse_duration
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.quantities import canonical, parse_nanos, parse_quantity, to_amounts
-from quotagate.manifests.stamp import MAX_TICKETS, Stamp, read_stamp
 from tests.shared_data import conformance_cases
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)

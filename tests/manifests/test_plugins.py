@@ -1,10 +1,10 @@
 import pytest
 
+from quotagate.api import keys
+from quotagate.common.errors import InputError
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.engine.model.policy import Policy
-from quotagate.manifests import keys
-from quotagate.manifests.errors import InputError
 from tests.manifests.written import node, pod, quota, read_node, read_pod, read_quota
 from tests.plugin_package.installing import install_into
 

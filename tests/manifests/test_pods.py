@@ -2,15 +2,15 @@ import tracemalloc
 
 import pytest
 
+from quotagate.api import keys
+from quotagate.api.disruption_budgets import read_budget
+from quotagate.api.objects import PodObject, typed
+from quotagate.api.pods.gangs import read_pod_group
+from quotagate.api.pods.placement import PREFERRED, REQUIRED
+from quotagate.api.pods.pod import pod_warnings
+from quotagate.api.pods.requests import effective_requests
 from quotagate.engine.model.objects import CRITICAL_PRIORITY, GangSpec, Stage
 from quotagate.engine.model.selectors import HostPort, Peers, PodSelector, Spread, Taint
-from quotagate.manifests import keys
-from quotagate.manifests.budgets import read_budget
-from quotagate.manifests.gangs import read_pod_group
-from quotagate.manifests.objects import PodObject, typed
-from quotagate.manifests.placement import PREFERRED, REQUIRED
-from quotagate.manifests.pods import pod_warnings
-from quotagate.manifests.requests import effective_requests
 from quotagate.service.webhook.resizing import as_resized
 from tests.manifests.written import Q, node, pod, read_node, read_pod
 

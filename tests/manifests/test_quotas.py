@@ -1,14 +1,14 @@
 import json
 
+from quotagate.api import keys
+from quotagate.api.pods.node_affinity import with_required
+from quotagate.api.pods.placement import REQUIRED
+from quotagate.api.pools.profile import overlaps, read_profile, root_quota
+from quotagate.api.quotas.defaults import with_defaults
+from quotagate.api.quotas.status import status_patch
 from quotagate.engine.model.decisions import Figures
 from quotagate.engine.model.objects import ROOT_QUOTA, SYSTEM_QUOTA
 from quotagate.engine.model.selectors import Requirement
-from quotagate.manifests import keys
-from quotagate.manifests.defaults import with_defaults
-from quotagate.manifests.placement import REQUIRED
-from quotagate.manifests.profiles import overlaps, read_profile, root_quota
-from quotagate.manifests.status import status_patch
-from quotagate.manifests.steering import with_required
 from tests.manifests.written import node, profile, quota, read_node, read_quota
 
 

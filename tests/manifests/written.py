@@ -1,6 +1,6 @@
 """Manifests as a user would write them, and a reader for them."""
 
-from quotagate.manifests.objects import NodeObject, PodObject, typed
+from quotagate.api.objects import NodeObject, PodObject, typed
 from quotagate.settings import decisions
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import resolve

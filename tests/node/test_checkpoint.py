@@ -5,8 +5,8 @@ from datetime import datetime
 
 import yaml
 
+from quotagate.api import keys
 from quotagate.kube import resources as kinds
-from quotagate.manifests import keys
 from tests.cluster.waiting import wait_for
 from tests.node.harness import BORROWER, GPUS, OWNER
 from tests.node.images import PYTHON

@@ -12,7 +12,7 @@ from quotagate.engine.model.selectors import (
     Spread,
     Taint,
 )
-from quotagate.planning.scheduler import Scheduler
+from quotagate.simulation.scheduler import Scheduler
 
 UIDS = count()
 WEB = (Requirement("app", "In", ("web",)),)

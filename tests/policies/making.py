@@ -2,12 +2,13 @@
 
 from datetime import datetime
 
+from quotagate.api.policies.policy import read_policy
+from quotagate.common.steps import at_once
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.engine.model.policy import Policy
-from quotagate.manifests.documents import parse_documents
-from quotagate.manifests.policies import read_policy
+from quotagate.files.documents import parse_documents
 from quotagate.policies.model import NO_USAGE
-from quotagate.policies.rulings import Facts, at_once, rule
+from quotagate.policies.rulings import Facts, rule
 
 HOUR = 3600
 DAY = 24 * HOUR

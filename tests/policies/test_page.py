@@ -1,10 +1,10 @@
 import re
 from pathlib import Path
 
-from quotagate.manifests.documents import parse_documents
-from quotagate.manifests.policies import read_policy
-from quotagate.manifests.policy_rules import overlaps
-from quotagate.service.install.policy_crd import POLICY_CRD
+from quotagate.api.policies.checks import overlaps
+from quotagate.api.policies.crd import POLICY_CRD
+from quotagate.api.policies.policy import read_policy
+from quotagate.files.documents import parse_documents
 from tests.policies.making import at
 
 SCHEMA = POLICY_CRD["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]

@@ -2,10 +2,10 @@ import random
 
 import pytest
 
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.policies import read_policy
-from quotagate.manifests.policy_rules import conflicts, overlaps
-from quotagate.manifests.policy_status import budget_status, read_percents, read_spent
+from quotagate.api.policies.checks import conflicts, overlaps
+from quotagate.api.policies.policy import read_policy
+from quotagate.api.policies.status import budget_status, read_percents, read_spent
+from quotagate.common.errors import InputError
 from quotagate.policies.model import Balance, Budget, Span, Window
 from tests.policies.making import HOUR, at, policy, quota, rulings
 

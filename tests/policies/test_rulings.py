@@ -3,12 +3,12 @@ from itertools import pairwise
 
 import pytest
 
+from quotagate.common.steps import at_once
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.model.terms import NO_TERMS
 from quotagate.policies.budgets import period_at
 from quotagate.policies.history import History
 from quotagate.policies.model import Span, Usage
-from quotagate.policies.rulings import at_once
 from quotagate.policies.summary import sentences
 from quotagate.policies.windows import next_span
 from tests.policies.making import DAY, HOUR, WEEK, at, policy, quota, rulings

@@ -11,7 +11,7 @@ from threading import Barrier
 import pytest
 from click.testing import CliRunner
 
-from quotagate.cli.sandbox import command
+from quotagate.cli.commands.sandbox import command
 from quotagate.sandbox import binaries
 from quotagate.sandbox.errors import SandboxError
 from quotagate.sandbox.processes import Supervisor

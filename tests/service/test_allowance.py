@@ -1,6 +1,6 @@
 import math
 
-from quotagate.service.control.allowance import Allowance
+from quotagate.service.controllers.status.allowance import Allowance
 
 
 def writes_during(seconds, events_a_second):

@@ -4,18 +4,19 @@ import random
 import msgspec
 import pytest
 
+from quotagate.common.errors import InputError
+from quotagate.common.steps import at_once
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.objects import Flavor, Node, Pod, QuotaSpec, Stage
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.terms import Terms
-from quotagate.manifests.errors import InputError
-from quotagate.policies.rulings import at_once
-from quotagate.service.usage import readings, records
-from quotagate.service.usage.meter import Meter
-from quotagate.service.usage.prices import Price, Prices, read_prices
-from quotagate.service.usage.readings import Readings
-from quotagate.service.usage.report import BREAKDOWNS, Choice, Tally
-from quotagate.service.usage.sheets import OTHERS, Held, Holder, Sheet, Split, start_of
+from quotagate.service.controllers.usage import readings
+from quotagate.service.controllers.usage.readings import Readings
+from quotagate.usage import records
+from quotagate.usage.daily import OTHERS, Held, Holder, Sheet, Split, start_of
+from quotagate.usage.meter import Meter
+from quotagate.usage.prices import Price, Prices, read_prices
+from quotagate.usage.report import BREAKDOWNS, Choice, Tally
 from tests.service.test_usage import stored_and_read
 
 GPU, H100, A100 = "nvidia.com/gpu", "flavor.quotagate.io/h100", "flavor.quotagate.io/a100"

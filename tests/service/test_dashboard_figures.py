@@ -6,11 +6,11 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from quotagate.api.pools.profile import ROOT_MAX
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.objects import Flavor, Node, Pod, QuotaSpec, Stage
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.terms import Terms
-from quotagate.manifests.profiles import ROOT_MAX
 from quotagate.policies.model import Balance, Budget, Ruling, Span
 from tests import browsing
 from tests.browsing import quota_row

@@ -5,13 +5,13 @@ import gzip
 
 import pytest
 
-from quotagate.manifests.errors import InputError
-from quotagate.planning.tenant_report import TenantReport, read_report
-from quotagate.service.usage import records
-from quotagate.service.usage.sheets import Sheet
+from quotagate.common.errors import InputError
 from quotagate.settings import decisions
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import resolve
+from quotagate.status.tenant import TenantReport, read_report
+from quotagate.usage import records
+from quotagate.usage.daily import Sheet
 from quotagate.workloads.batch import owner_from
 
 DEEP = '{"unknown":' + "[" * 100_000

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 
 from quotagate.engine.model.decisions import Cause, Evict, Leaver
 from quotagate.engine.model.objects import Pod
-from quotagate.service.dashboard.evicted import Evicted, by_workload
-from quotagate.service.dashboard.evictions import keep_evictions
+from quotagate.service.controllers.recent_evictions import keep_evictions
 from quotagate.service.tasks import cancel
+from quotagate.status.evictions import Evicted, by_workload
 
 
 class OneConfigMap:

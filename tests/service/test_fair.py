@@ -1,6 +1,6 @@
 import asyncio
 
-from quotagate.service.control.fair import FairQueue
+from quotagate.service.controllers.fair_queue import FairQueue
 from quotagate.service.tasks import cancel, wait_until
 
 

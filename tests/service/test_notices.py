@@ -1,6 +1,6 @@
 from quotagate.engine.model.objects import Pod
-from quotagate.service.control.notices import Notices
-from quotagate.service.view.pods import RELEASED, Statement
+from quotagate.service.controllers.status.wait_events import Notices
+from quotagate.service.informers.pods import RELEASED, Statement
 
 POD = Pod("uid", "ns", "name", {}, {})
 AT_MAX = Statement("False", "AtMax", "the numbers")

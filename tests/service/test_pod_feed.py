@@ -2,11 +2,11 @@
 
 import pytest
 
+from quotagate.api.objects import PodObject, typed
 from quotagate.engine.model.policy import Policy
 from quotagate.kube.watcher import Applied, Deleted
-from quotagate.manifests.objects import PodObject, typed
-from quotagate.service.metrics import Metrics
-from quotagate.service.view.cluster import ClusterView
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.metrics.registry import Metrics
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
 from tests.cluster.objects import pod

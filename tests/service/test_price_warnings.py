@@ -1,8 +1,8 @@
 """What `usage --prices` says that it leaves out."""
 
-from quotagate.service.usage.prices import Price, Prices
-from quotagate.service.usage.report import Choice, Tally
-from quotagate.service.usage.sheets import Sheet, Split
+from quotagate.usage.daily import Sheet, Split
+from quotagate.usage.prices import Price, Prices
+from quotagate.usage.report import Choice, Tally
 
 GPU, H100, A100 = "nvidia.com/gpu", "flavor.quotagate.io/h100", "flavor.quotagate.io/a100"
 

@@ -4,10 +4,10 @@ import pytest
 
 from quotagate.engine.model.policy import Policy
 from quotagate.kube.watcher import Applied, Deleted, RelistDone, RelistStarted
-from quotagate.service.view.books import Books
-from quotagate.service.view.quotas import QuotaFeed
+from quotagate.service.informers.quotas import QuotaFeed
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
+from quotagate.state.holder import Books
 
 
 def stored(name, namespace, year):

@@ -2,8 +2,8 @@ from itertools import pairwise
 
 import pytest
 
-from quotagate.manifests.keys import EVICT_AT, REFRESHED_AT
-from quotagate.service.control.refreshes import Refreshes
+from quotagate.api.keys import EVICT_AT, REFRESHED_AT
+from quotagate.service.controllers.eviction.refreshes import Refreshes
 
 
 def files(field):

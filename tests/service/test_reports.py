@@ -5,9 +5,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from quotagate.engine.model.policy import Policy
 from quotagate.kube.watcher import Applied, Deleted
 from quotagate.service import tasks
-from quotagate.service.metrics import Metrics
-from quotagate.service.reports.gauges import quota_gauges
-from quotagate.service.view.cluster import ClusterView
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.metrics.quotas import quota_gauges
+from quotagate.service.metrics.registry import Metrics
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
 from tests.cluster.objects import quota

@@ -9,7 +9,7 @@ import pytest
 
 from quotagate.sandbox.processes import free_port
 from quotagate.service.addresses import Address
-from quotagate.service.metrics import Metrics
+from quotagate.service.metrics.registry import Metrics
 from quotagate.service.webhook.review import Review, Verdict, decode_reply, encode_reply, pointer
 from quotagate.service.webhook.server import MOST_BODY_BYTES, WebhookServer
 

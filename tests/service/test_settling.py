@@ -6,17 +6,17 @@ from itertools import count
 
 import pytest
 
+from quotagate.api.quotas.conflicts import settled_specs
+from quotagate.api.quotas.rules import Rules
 from quotagate.engine.model.objects import DEFAULT_QUOTA, Pod, Stage
 from quotagate.engine.model.policy import Policy
 from quotagate.kube.watcher import Applied, Deleted
-from quotagate.manifests.rules import Rules
-from quotagate.manifests.settling import settled_specs
+from quotagate.service.informers.quotas import QuotaFeed
 from quotagate.service.tasks import wait_until
-from quotagate.service.view import settling
-from quotagate.service.view.books import Books
-from quotagate.service.view.quotas import QuotaFeed
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
+from quotagate.state import tree_changes
+from quotagate.state.holder import Books
 
 Q = "quota.scheduling.koordinator.sh/"
 
@@ -91,7 +91,7 @@ async def test_from_one_sound_tree_to_another_no_pod_is_let_go_and_history_leave
 
 
 async def test_a_deleted_quota_holds_its_pods_for_a_while_and_no_longer(monkeypatch):
-    monkeypatch.setattr(settling, "LINGER_SECONDS", 0)
+    monkeypatch.setattr(tree_changes, "LINGER_SECONDS", 0)
     tree = Tree()
     tree.put("org", is_parent=True)
     tree.put("team", "org", namespaces=["n"])

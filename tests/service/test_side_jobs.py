@@ -4,11 +4,11 @@ from functools import partial
 import pytest
 
 from quotagate.engine.model.policy import Policy
-from quotagate.service.control.side_jobs import attempt, on_the_side
-from quotagate.service.metrics import Metrics
+from quotagate.service.controllers.side_jobs import attempt, on_the_side
+from quotagate.service.controllers.tenants.job import inform_tenants
+from quotagate.service.metrics.registry import Metrics
 from quotagate.service.tasks import run_together
-from quotagate.service.tenants.job import inform_tenants
-from quotagate.service.view.books import Books
+from quotagate.state.holder import Books
 
 
 def failures(metrics, task=__name__):

@@ -1,7 +1,7 @@
 import pytest
 
 from quotagate.engine.model.decisions import GangFigures
-from quotagate.service.control.statuses import phase
+from quotagate.service.controllers.status.statuses import phase
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.objects import Pod, QuotaSpec
 from quotagate.engine.model.policy import Policy
-from quotagate.service.tenants.tenancy import Tenancy
+from quotagate.service.controllers.tenants.tenancy import Tenancy
 
 ONE = {"cpu": 1000}
 

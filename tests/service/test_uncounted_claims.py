@@ -2,12 +2,12 @@
 
 import pytest
 
+from quotagate.api.objects import PodObject, typed
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.engine.model.policy import Policy
-from quotagate.manifests.objects import PodObject, typed
-from quotagate.service.view.books import Books
-from quotagate.service.view.dependents import Dependents
 from quotagate.settings.build import build_reader
+from quotagate.state.dependents import Dependents
+from quotagate.state.holder import Books
 from tests.manifests.claimed import DEVICES, using_claim
 from tests.manifests.written import pod, settings
 

@@ -3,19 +3,16 @@ import random
 
 import pytest
 
-from quotagate.cli.usage_view import spreadsheet_cell
+from quotagate.cli.render.usage import spreadsheet_cell
+from quotagate.common.errors import InputError
+from quotagate.common.steps import at_once
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.objects import Flavor, Node, Pod, QuotaSpec, Stage
 from quotagate.engine.model.policy import Policy
-from quotagate.manifests.errors import InputError
-from quotagate.policies.rulings import at_once
-from quotagate.service.usage import records
-from quotagate.service.usage.finished import Finished
-from quotagate.service.usage.meter import Holding, Meter
-from quotagate.service.usage.readings import Readings
-from quotagate.service.usage.records import Index, LaterFormat, Stored
-from quotagate.service.usage.report import Choice, Tally
-from quotagate.service.usage.sheets import (
+from quotagate.service.controllers.usage.finished import Finished
+from quotagate.service.controllers.usage.readings import Readings
+from quotagate.usage import records
+from quotagate.usage.daily import (
     DAY,
     MOST_GAPS,
     Gap,
@@ -27,6 +24,9 @@ from quotagate.service.usage.sheets import (
     rolled_up,
     start_of,
 )
+from quotagate.usage.meter import Holding, Meter
+from quotagate.usage.records import Index, LaterFormat, Stored
+from quotagate.usage.report import Choice, Tally
 
 GPU = "nvidia.com/gpu"
 HOUR = 3600

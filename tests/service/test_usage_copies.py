@@ -1,6 +1,6 @@
 """A tenant's copy says from when it is whole, if not all of its days fit."""
 
-from quotagate.service.tenants.usage import OwnUsage, UsageCopies
+from quotagate.service.controllers.tenants.usage import OwnUsage, UsageCopies
 
 
 def copy_of(sizes):

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from quotagate.service.usage.records import MOST_BYTES, Index, Stored
-from quotagate.service.usage.room import NOTICE_DAYS, days_until_full, nearly_full
-from quotagate.service.usage.sheets import DAY, day_of, start_of
+from quotagate.usage.daily import DAY, day_of, start_of
+from quotagate.usage.records import MOST_BYTES, Index, Stored
+from quotagate.usage.size_limit import NOTICE_DAYS, days_until_full, nearly_full
 
 START = start_of("2026-03-01")
 

@@ -3,10 +3,10 @@
 import pytest
 
 from quotagate.engine.model.wording import instant
-from quotagate.service.usage import records
-from quotagate.service.usage.records import PARTS, UNTIL, Stored
-from quotagate.service.usage.salvage import Salvage
-from quotagate.service.usage.sheets import DAY, start_of
+from quotagate.usage import records
+from quotagate.usage.daily import DAY, start_of
+from quotagate.usage.records import PARTS, UNTIL, Stored
+from quotagate.usage.salvage import Salvage
 
 TODAY = "2026-03-01"
 NOON = start_of(TODAY) + DAY // 2

@@ -1,11 +1,11 @@
 """Room that is held for pods to come is billed to the job's quota."""
 
+from quotagate.common.steps import at_once
 from quotagate.engine.model.objects import Flavor, GangSpec, PodTemplate, Role, Stage
 from quotagate.engine.model.terms import Terms
-from quotagate.policies.rulings import at_once
-from quotagate.service.usage.meter import Meter
-from quotagate.service.usage.readings import Readings
-from quotagate.service.usage.sheets import Holder, Split
+from quotagate.service.controllers.usage.readings import Readings
+from quotagate.usage.daily import Holder, Split
+from quotagate.usage.meter import Meter
 from tests.engine.stage import Play
 
 ANN = {"labels": {"user": "ann"}}

@@ -1,7 +1,7 @@
 import pytest
 
+from quotagate.common.errors import InputError
 from quotagate.engine.model.policy import Policy
-from quotagate.manifests.errors import InputError
 from quotagate.settings import decisions
 from quotagate.settings.build import build_policy
 from quotagate.settings.kinds import text

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from quotagate.sandbox.nodes import node_manifest
-from quotagate.sim.wording import amount_text
+from quotagate.simulation.report.wording import amount_text
 from tests.cli.running import run, saved
 from tests.cli.test_import_queues import GPU, KUEUE
 from tests.cluster.waiting import wait_for

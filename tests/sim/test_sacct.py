@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from quotagate.common.errors import InputError
 from quotagate.engine.model.objects import Flavor
-from quotagate.manifests.errors import InputError
-from quotagate.sim.trace import parse_trace
+from quotagate.simulation.trace.reading import parse_trace
 
 GPU = "nvidia.com/gpu"
 GI = 2**30

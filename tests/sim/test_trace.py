@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from quotagate.common.errors import InputError
 from quotagate.engine.model.objects import Flavor, Node
-from quotagate.manifests.errors import InputError
-from quotagate.sim.columns import parse_titles
-from quotagate.sim.gangs import split_to_fit
-from quotagate.sim.trace import parse_trace, read_trace
+from quotagate.simulation.trace.columns import parse_titles
+from quotagate.simulation.trace.gangs import split_to_fit
+from quotagate.simulation.trace.reading import parse_trace, read_trace
 from tests.shared_data import shared_path
 
 GPU = "nvidia.com/gpu"

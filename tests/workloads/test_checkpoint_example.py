@@ -3,7 +3,7 @@ import sys
 
 import yaml
 
-from quotagate.manifests import keys
+from quotagate.api import keys
 from tests.test_examples import EXAMPLES
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from quotagate.api.objects import PodObject, typed
+from quotagate.common.errors import InputError
 from quotagate.engine.model.objects import GangSpec
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.objects import PodObject, typed
 from quotagate.workloads import keys
 from quotagate.workloads.batch import join_all, owner_from
 from quotagate.workloads.groups import read_group, read_layers

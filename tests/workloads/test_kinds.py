@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.objects import PodObject, typed
+from quotagate.api.objects import PodObject, typed
+from quotagate.common.errors import InputError
 from quotagate.settings import decisions
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import resolve
@@ -14,7 +14,7 @@ from quotagate.workloads import keys
 from quotagate.workloads.batch import join_all, owner_from
 from quotagate.workloads.expansion import expand
 from quotagate.workloads.groups import read_group, read_layers
-from quotagate.workloads.rows import parse_rows
+from quotagate.workloads.kinds.custom import parse_rows
 from tests.workloads import owners
 from tests.workloads.owners import job, job_set, owner, pytorch_job, replicated_job, template
 

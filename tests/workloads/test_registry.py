@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Sized
 
+from quotagate.api.objects import PodObject, typed
 from quotagate.engine.model.objects import GangSpec
-from quotagate.manifests.objects import PodObject, typed
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
 from quotagate.workloads import keys

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from quotagate.workloads import groups
-from quotagate.workloads.kinds import Kinds
-from quotagate.workloads.rows import parse_rows
+from quotagate.workloads.kinds.custom import parse_rows
+from quotagate.workloads.kinds.table import Kinds
 from tests.chart import rendered
 
 ROWS = [

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.objects import PodObject, typed
+from quotagate.api.objects import PodObject, typed
+from quotagate.common.errors import InputError
 from quotagate.settings import decisions
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import resolve

@@ -4,11 +4,11 @@ import pytest
 
 from quotagate.workloads import keys
 from quotagate.workloads.batch import owner_from
-from quotagate.workloads.countdown import Countdown, Remains
 from quotagate.workloads.failure_policy import read_failure_policy
 from quotagate.workloads.fields import Tree
-from quotagate.workloads.kinds import Kinds
+from quotagate.workloads.kinds.table import Kinds
 from quotagate.workloads.model import FailurePolicy, Resume
+from quotagate.workloads.resumption import Countdown, Remains
 from tests.cluster.objects import metadata
 from tests.workloads import owners
 from tests.workloads.owners import failure_policy, job, owned, owner, ray_job, training_job

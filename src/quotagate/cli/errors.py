@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import click
 
-from quotagate.cli.output import safe
-from quotagate.manifests.errors import InputError
+from quotagate.cli.render.output import safe
+from quotagate.common.errors import InputError
 
 
 class Failure(click.ClickException):

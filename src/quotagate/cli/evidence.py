@@ -3,17 +3,17 @@
 import time
 from collections.abc import Sequence
 
-from quotagate.cli.access import Access
-from quotagate.cli.output import warn
+from quotagate.cli.inputs.access import Access
+from quotagate.cli.render.output import warn
 from quotagate.cli.scenes import scene_of_cluster
 from quotagate.engine.model.wording import instant
 from quotagate.explain.causes import awaited_schedulers
 from quotagate.explain.inquiry import Evidence
 from quotagate.explain.record import statements
 from quotagate.explain.victims import notices
-from quotagate.manifests.files import Source
-from quotagate.planning.sorting import is_quota
-from quotagate.planning.tenant_report import CONFIG_MAP, REFRESH_SECONDS, read_report, report_among
+from quotagate.files.sources import Source
+from quotagate.state.files.kinds import is_quota
+from quotagate.status.tenant import CONFIG_MAP, REFRESH_SECONDS, read_report, report_among
 
 
 def evidence_of(access: Access, sources: Sequence[Source]) -> Evidence:

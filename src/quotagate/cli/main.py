@@ -35,7 +35,7 @@ class LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module = "import_" if cmd_name == "import" else cmd_name
-        command: click.Command = import_module(f"quotagate.cli.{module}").command
+        command: click.Command = import_module(f"quotagate.cli.commands.{module}").command
         return command
 
     def invoke(self, ctx: click.Context) -> object:

@@ -6,20 +6,20 @@ from collections.abc import Sequence
 import click
 
 from quotagate.cli.errors import Failure
-from quotagate.cli.output import warn
-from quotagate.cli.reading import read_files
-from quotagate.manifests.files import Source
-from quotagate.planning.expanding import with_their_pods
+from quotagate.cli.inputs.files import read_files
+from quotagate.cli.render.output import warn
+from quotagate.files.sources import Source
 from quotagate.planning.flavor_review import flavor_findings
-from quotagate.planning.outsized import outsized
 from quotagate.planning.policy_review import policy_findings
-from quotagate.planning.review import Finding, Review, pool_findings
 from quotagate.planning.scene import Scene
 from quotagate.planning.skipped import warn_of_skipped
 from quotagate.planning.snapshot import Snapshot, read_snapshot
 from quotagate.settings.build import build_policy, build_reader, build_rules
 from quotagate.settings.decisions import CAPACITY
 from quotagate.settings.model import Values
+from quotagate.state.files.job_pods import with_their_pods
+from quotagate.state.files.quota_review import Finding, Review, pool_findings
+from quotagate.state.files.tree_limits import outsized
 
 # A tree that breaks one of these has no shares.
 _FATAL_RULES = (

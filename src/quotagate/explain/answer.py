@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from quotagate.api.objects import Json
 from quotagate.engine.model.amounts import Amounts
-from quotagate.manifests.objects import Json
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from quotagate.engine.model.selectors import selects
 from quotagate.engine.model.wording import some_of
 from quotagate.explain.answer import Remedy
 from quotagate.explain.change import kubectl
-from quotagate.planning.difference import beyond
 from quotagate.planning.playthrough import Outcome
 from quotagate.planning.scene import Scene
+from quotagate.simulation.difference import beyond
 
 
 class Obstacle(NamedTuple):

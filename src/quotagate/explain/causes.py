@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from quotagate.engine.model.objects import Pod, QuotaSpec, Stage
 from quotagate.engine.model.selectors import NODE_NAME, Placement, Requirement, Selector, selects
-from quotagate.manifests.files import Source
+from quotagate.files.sources import Source
 from quotagate.planning.scene import Scene
 
 _DEFAULT_SCHEDULER = "default-scheduler"

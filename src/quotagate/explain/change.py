@@ -6,13 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from quotagate.api.objects import Json
+from quotagate.api.pools.profile import root_quota
+from quotagate.api.quotas.index import QuotaIndex
+from quotagate.api.quotas.quota import Quota
+from quotagate.common.quantities import Nanos, format_nanos
 from quotagate.engine.model.amounts import NOTHING, Amounts
 from quotagate.engine.model.objects import Node, Pod
-from quotagate.manifests.index import QuotaIndex
-from quotagate.manifests.objects import Json
-from quotagate.manifests.profiles import root_quota
-from quotagate.manifests.quantities import Nanos, format_nanos
-from quotagate.manifests.quotas import Quota
 from quotagate.planning.overlay import merged
 from quotagate.planning.scene import Scene
 

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from quotagate.api.objects import Json
+from quotagate.common.errors import InputError, did_you_mean, quoted
+from quotagate.common.steps import at_once
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, Cause, Reason
 from quotagate.engine.model.objects import DEFAULT_QUOTA, RESERVED_QUOTAS, Pod
@@ -17,12 +20,9 @@ from quotagate.explain.search import find_remedies
 from quotagate.explain.settling import best_statement, settled_waits
 from quotagate.explain.subject import Subject, count_states, in_queue_order, state_of
 from quotagate.explain.victims import announced_eviction, likely_eviction
-from quotagate.manifests.errors import InputError, did_you_mean, quoted
-from quotagate.manifests.objects import Json
 from quotagate.planning.scene import Scene
-from quotagate.planning.standings import Standings, reported_standings, standings_of
-from quotagate.planning.tenant_report import OwnQuota, TenantReport
-from quotagate.policies.rulings import at_once
+from quotagate.status.quotas import Standings, reported_standings, standings_of
+from quotagate.status.tenant import OwnQuota, TenantReport
 from quotagate.workloads.model import Owner
 
 _MOST_EVENTS = 10

@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from quotagate.api import keys
+from quotagate.common.errors import closest
+from quotagate.common.quantities import to_quantities
+from quotagate.common.steps import at_once
 from quotagate.engine.model.amounts import (
     FLAVOR_PREFIX,
     Amounts,
@@ -15,13 +19,9 @@ from quotagate.engine.model.wording import some_of
 from quotagate.explain.change import Change, kubectl
 from quotagate.explain.room import path
 from quotagate.explain.subject import in_queue_order
-from quotagate.manifests import keys
-from quotagate.manifests.errors import closest
-from quotagate.manifests.quantities import to_quantities
-from quotagate.planning.held_back import allowed_with
 from quotagate.planning.scene import Scene
-from quotagate.planning.standings import standings_of
-from quotagate.policies.rulings import at_once
+from quotagate.status.quotas import standings_of
+from quotagate.validation.held_back import allowed_with
 
 _MOST_ALTERNATIVES = 3
 _HOSTNAME = "kubernetes.io/hostname"

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from quotagate.api.objects import Json
+from quotagate.common.errors import InputError, did_you_mean, quoted
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import called
 from quotagate.explain.inquiry import Evidence
@@ -10,9 +12,7 @@ from quotagate.explain.record import UNSAID
 from quotagate.explain.room import path
 from quotagate.explain.settling import best_statement, settled_waits
 from quotagate.explain.subject import in_queue_order
-from quotagate.manifests.errors import InputError, did_you_mean, quoted
-from quotagate.manifests.objects import Json
-from quotagate.planning.standings import Standings
+from quotagate.status.quotas import Standings
 
 
 class Choice(NamedTuple):

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import islice
 
+from quotagate.api.objects import Json
 from quotagate.engine.model.objects import Pod
 from quotagate.explain.answer import Remedy
 from quotagate.explain.change import kubectl
-from quotagate.manifests.objects import Json
 from quotagate.planning.playthrough import Outcome
 from quotagate.planning.scene import Scene
 from quotagate.policies.model import QuotaPolicy

@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from quotagate.api.objects import Json
+from quotagate.common.errors import InputError, did_you_mean, quoted
+from quotagate.common.steps import at_once
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import Amounts, total
 from quotagate.engine.model.objects import DEFAULT_QUOTA, Pod
@@ -14,12 +17,9 @@ from quotagate.explain.inquiry import Evidence
 from quotagate.explain.record import UNSAID
 from quotagate.explain.settling import best_statement, settled_engine
 from quotagate.explain.subject import in_queue_order
-from quotagate.manifests.errors import InputError, did_you_mean, quoted
-from quotagate.manifests.objects import Json
 from quotagate.planning.scene import Scene
-from quotagate.planning.tenant_report import LONGEST_QUEUE
-from quotagate.planning.workload_names import WorkloadName
-from quotagate.policies.rulings import at_once
+from quotagate.status.tenant import LONGEST_QUEUE
+from quotagate.workloads.names import WorkloadName
 
 
 class Queued(NamedTuple):

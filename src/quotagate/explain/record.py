@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from quotagate.api import keys
+from quotagate.api.pods.outlook import Outlook, read_outlook
 from quotagate.engine.model.decisions import Cause, Reason
 from quotagate.explain.answer import Happening
 from quotagate.explain.subject import Subject
+from quotagate.files.sources import Source
 from quotagate.kube.client import Client
 from quotagate.kube.errors import ApiError
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import EVENTS
-from quotagate.manifests import keys
-from quotagate.manifests.files import Source
-from quotagate.manifests.outlook import Outlook, read_outlook
 
 EVICTIONS = frozenset(Cause)
 PLANNED = "EvictionPlanned"

@@ -7,7 +7,7 @@ from quotagate.engine.model.decisions import Limit
 from quotagate.engine.model.objects import Pod
 from quotagate.explain.answer import BindingLimit, Holder, Step
 from quotagate.explain.subject import state_of
-from quotagate.planning.standings import Standings
+from quotagate.status.quotas import Standings
 
 _MOST_HOLDERS = 8
 _HOLDING = ("Released", "Unschedulable", "Starting", "Running", "Terminating")

@@ -5,16 +5,16 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
+from quotagate.common.units import whole_unit
 from quotagate.engine.model.amounts import Amounts
 from quotagate.engine.model.decisions import Limit
 from quotagate.engine.model.objects import Pod
 from quotagate.explain.answer import Remedy
 from quotagate.explain.change import Change
 from quotagate.explain.options import Options
-from quotagate.manifests.units import whole_unit
-from quotagate.planning.difference import beyond
 from quotagate.planning.playthrough import Outcome
 from quotagate.planning.scene import Scene
+from quotagate.simulation.difference import beyond
 
 _PATIENCE_SECONDS = 20
 _MOST_REMEDIES = 3

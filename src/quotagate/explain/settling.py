@@ -3,12 +3,12 @@
 from collections import deque
 from collections.abc import Sequence
 
+from quotagate.api.pods.outlook import outlook_of
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.objects import Pod
 from quotagate.explain import record
 from quotagate.explain.record import Statement
-from quotagate.manifests.outlook import outlook_of
 from quotagate.planning.scene import Scene
 
 

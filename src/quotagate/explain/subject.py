@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from quotagate.common.errors import InputError, did_you_mean, quoted
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.kube.resources import DEPLOYMENTS, POD_GROUPS, Resource
-from quotagate.manifests.errors import InputError, did_you_mean, quoted
-from quotagate.manifests.name_checks import namespace_refusal
 from quotagate.planning.ownership import Ownership
 from quotagate.planning.snapshot import Snapshot
-from quotagate.planning.workload_names import WorkloadName
-from quotagate.workloads.kinds import Kinds
+from quotagate.validation.names import namespace_refusal
+from quotagate.workloads.kinds.table import Kinds
+from quotagate.workloads.names import WorkloadName
 
 _SPELLINGS = {
     "Pod": ("pod", "pods", "po"),

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from quotagate.api import keys
 from quotagate.engine.model.objects import Pod
 from quotagate.explain.answer import Happening, PlannedEviction
 from quotagate.explain.record import PLANNED, Statement
 from quotagate.explain.settling import settled_engine
-from quotagate.manifests import keys
-from quotagate.manifests.files import Source
+from quotagate.files.sources import Source
 from quotagate.planning.scene import Scene
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from quotagate.api.objects import Fields
+from quotagate.common.errors import within
+from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft, read_amounts
 from quotagate.importers.fields import read
 from quotagate.importers.trees import complete, pod_resources
-from quotagate.manifests.errors import within
-from quotagate.manifests.files import Source
-from quotagate.manifests.objects import Fields
 
 _HOME = "kube-system"
 _INSTEAD = {"attributes": "to keep a team on some nodes, use Flavors or a node pool"}

@@ -4,7 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from quotagate.api.flavors.flavor import flavor_manifest
+from quotagate.api.objects import Json
+from quotagate.api.quotas.quota import read_quota
+from quotagate.common.errors import quoted, within
 from quotagate.engine.model.objects import namespaces_of
+from quotagate.files import other_systems
+from quotagate.files.sources import Source
 from quotagate.importers.ack import convert_ack
 from quotagate.importers.drafts import Draft, to_manifests
 from quotagate.importers.fields import require_name
@@ -22,13 +28,7 @@ from quotagate.importers.native import convert_native
 from quotagate.importers.upstream import convert_upstream
 from quotagate.importers.volcano import convert_volcano
 from quotagate.importers.yunikorn import convert_yunikorn
-from quotagate.manifests import foreign
-from quotagate.manifests.errors import quoted, within
-from quotagate.manifests.files import Source
-from quotagate.manifests.flavors import flavor_manifest
-from quotagate.manifests.name_checks import namespace_refusal
-from quotagate.manifests.objects import Json
-from quotagate.manifests.quotas import read_quota
+from quotagate.validation.names import namespace_refusal
 
 _OURS = ("scheduling.sigs.k8s.io", "ElasticQuota")
 _NATIVE = ("", "ResourceQuota")
@@ -44,9 +44,9 @@ class Conversion(NamedTuple):
 def convert_quotas(sources: Sequence[Source], namespace: str) -> Conversion:
     notes: list[str] = []
 
-    def of(*kinds: foreign.Kind) -> list[Source]:
+    def of(*kinds: other_systems.Kind) -> list[Source]:
         found: dict[tuple[str, str, str], Source] = {}
-        for each in (require_name(s) for s in sources if foreign.kind_of(s) in kinds):
+        for each in (require_name(s) for s in sources if other_systems.kind_of(s) in kinds):
             key = (each.kind, each.namespace, each.name)
             if key in found and found[key].manifest != each.manifest:
                 notes.append(f"{each.place}: replaces the one of that name in {found[key].origin}")
@@ -58,14 +58,16 @@ def convert_quotas(sources: Sequence[Source], namespace: str) -> Conversion:
         with within(source.place):
             existing.append(read_quota(source.manifest, {}, restrict_namespaces=False).spec)
     namespaces = of(_NAMESPACE)
-    tops = convert_upstream(of(foreign.UPSTREAM), namespace, notes)
-    settings = [each for each in sources if foreign.kind_of(each) == foreign.KUEUE_SETTINGS]
-    kueue, flavors = convert_kueue(of(*foreign.KUEUE), settings, namespaces, namespace, notes)
+    tops = convert_upstream(of(other_systems.UPSTREAM), namespace, notes)
+    settings = [
+        each for each in sources if other_systems.kind_of(each) == other_systems.KUEUE_SETTINGS
+    ]
+    kueue, flavors = convert_kueue(of(*other_systems.KUEUE), settings, namespaces, namespace, notes)
     tops += kueue
-    tops += convert_volcano(of(foreign.VOLCANO), namespaces, namespace, notes)
-    tops += convert_kai(of(foreign.KAI), namespace, notes)
-    tops += convert_ack(of(foreign.ACK), namespace, notes)
-    yunikorn = [each for each in sources if foreign.kind_of(each) == foreign.YUNIKORN]
+    tops += convert_volcano(of(other_systems.VOLCANO), namespaces, namespace, notes)
+    tops += convert_kai(of(other_systems.KAI), namespace, notes)
+    tops += convert_ack(of(other_systems.ACK), namespace, notes)
+    yunikorn = [each for each in sources if other_systems.kind_of(each) == other_systems.YUNIKORN]
     tops += convert_yunikorn(yunikorn, namespaces, namespace, notes)
     if tops:
         notes.append("a pod that names no quota, in a namespace that none binds, is not limited")
@@ -116,12 +118,12 @@ def convert_settings(sources: Sequence[Source], feature_gates: Sequence[str]) ->
 
 def unconverted(sources: Sequence[Source]) -> Iterator[str]:
     """A note for each kind of object that neither conversion reads."""
-    read = {*foreign.QUEUES, *foreign.KUEUE, foreign.KUEUE_SETTINGS, _NATIVE}
+    read = {*other_systems.QUEUES, *other_systems.KUEUE, other_systems.KUEUE_SETTINGS, _NATIVE}
     counts = Counter(
-        foreign.kind_of(source)
+        other_systems.kind_of(source)
         for source in sources
-        if foreign.kind_of(source) not in read
-        and source.kind not in (foreign.SCHEDULER_SETTINGS, "ElasticQuotaArgs")
+        if other_systems.kind_of(source) not in read
+        and source.kind not in (other_systems.SCHEDULER_SETTINGS, "ElasticQuotaArgs")
         and not feature_gate_flags(source)
     )
     for (group, kind), count in counts.items():

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from quotagate.api import keys
+from quotagate.api.annotations import format_json, format_resource_list
+from quotagate.api.flavors.flavor import API_VERSION
+from quotagate.api.objects import Json
+from quotagate.api.quotas.quota import quota_manifest
+from quotagate.common.errors import InputError, within
+from quotagate.common.names import MAX_NAME, usable_name
+from quotagate.common.quantities import parse_non_negative, to_amounts, to_quantities
 from quotagate.engine.model.amounts import Amounts
 from quotagate.engine.model.objects import MAX_DEPTH, RESERVED_QUOTAS
-from quotagate.manifests import keys
-from quotagate.manifests.annotations import format_json, format_resource_list
-from quotagate.manifests.errors import InputError, within
-from quotagate.manifests.flavors import API_VERSION
-from quotagate.manifests.names import MAX_NAME, usable_name
-from quotagate.manifests.objects import Json
-from quotagate.manifests.quantities import parse_non_negative, to_amounts, to_quantities
-from quotagate.manifests.quotas import quota_manifest
 
 
 @dataclass

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from quotagate.manifests import keys
-from quotagate.manifests.errors import InputError, closest
-from quotagate.manifests.files import Source
-from quotagate.manifests.objects import Metadata, typed
+from quotagate.api import keys
+from quotagate.api.objects import Metadata, typed
+from quotagate.common.errors import InputError, closest
+from quotagate.files.sources import Source
 
 T = TypeVar("T")
 

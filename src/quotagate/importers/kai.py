@@ -5,16 +5,16 @@ from typing import Any
 
 import msgspec
 
+from quotagate.api import keys
+from quotagate.api.objects import Fields
+from quotagate.common.durations import format_duration, parse_duration
+from quotagate.common.errors import InputError, within
+from quotagate.common.quantities import parse_nanos
+from quotagate.files.other_systems import KAI_FRACTIONS
+from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft
 from quotagate.importers.fields import listed, read
 from quotagate.importers.trees import GPU, complete, link, open_to_all, weights
-from quotagate.manifests import keys
-from quotagate.manifests.durations import format_duration, parse_duration
-from quotagate.manifests.errors import InputError, within
-from quotagate.manifests.files import Source
-from quotagate.manifests.foreign import KAI_FRACTIONS
-from quotagate.manifests.objects import Fields
-from quotagate.manifests.quantities import parse_nanos
 
 _ONE = parse_nanos(1)
 _UNLIMITED = -_ONE

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from quotagate.manifests.errors import InputError, did_you_mean, within
-from quotagate.manifests.files import Source
-from quotagate.manifests.foreign import SCHEDULER_SETTINGS
-from quotagate.manifests.objects import Fields, Json, Named, typed
+from quotagate.api.objects import Fields, Json, Named, typed
+from quotagate.common.errors import InputError, did_you_mean, within
+from quotagate.files.other_systems import SCHEDULER_SETTINGS
+from quotagate.files.sources import Source
 from quotagate.settings import decisions as ours
 from quotagate.settings.kinds import SWITCH, as_text
 from quotagate.settings.model import Setting

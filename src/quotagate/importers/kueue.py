@@ -6,19 +6,19 @@ from typing import Any
 
 import msgspec
 
+from quotagate.api import keys
+from quotagate.api.objects import Fields, Json, Metadata, typed
+from quotagate.api.pods.placement import LabelSelector
+from quotagate.api.quotas.quota import EVERY_NAMESPACE
+from quotagate.common.errors import InputError, quoted, within
+from quotagate.common.quantities import parse_nanos, parse_non_negative, to_amounts
 from quotagate.engine.model.objects import Flavor
 from quotagate.engine.model.selectors import selects
+from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft
 from quotagate.importers.fields import listed, read
 from quotagate.importers.kueue_amounts import Labels, Member, size
 from quotagate.importers.kueue_names import ONE, Charged, Names
-from quotagate.manifests import keys
-from quotagate.manifests.errors import InputError, quoted, within
-from quotagate.manifests.files import Source
-from quotagate.manifests.objects import Fields, Json, Metadata, typed
-from quotagate.manifests.placement import LabelSelector
-from quotagate.manifests.quantities import parse_nanos, parse_non_negative, to_amounts
-from quotagate.manifests.quotas import EVERY_NAMESPACE
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _STATES = {"None": None, "Hold": "Paused", "HoldAndDrain": "Draining"}

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from quotagate.common.names import MAX_NAME, usable_name
 from quotagate.engine.model.amounts import CPU_FLAVOR_SUFFIX, Amounts, add_to, total
 from quotagate.engine.model.objects import Flavor
 from quotagate.importers.drafts import Draft
 from quotagate.importers.fields import listed
 from quotagate.importers.trees import WEIGHT_ONE, weights
-from quotagate.manifests.names import MAX_NAME, usable_name
 
 # A flavor's name, and a resource.
 Slot = tuple[str, str]

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from quotagate.api.devices.naming import CLASS_SUFFIX
+from quotagate.api.objects import Fields, typed
+from quotagate.api.quotas.quota import NATIVE_RESOURCES, is_pod_resource
+from quotagate.common.errors import within
+from quotagate.common.quantities import parse_nanos
+from quotagate.files.sources import Source
 from quotagate.importers.fields import listed
-from quotagate.manifests.devices.naming import CLASS_SUFFIX
-from quotagate.manifests.errors import within
-from quotagate.manifests.files import Source
-from quotagate.manifests.objects import Fields, typed
-from quotagate.manifests.quantities import parse_nanos
-from quotagate.manifests.quotas import NATIVE_RESOURCES, is_pod_resource
 
 ONE = parse_nanos(1)
 

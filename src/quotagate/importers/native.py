@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
+from quotagate.api.objects import Fields, Json
+from quotagate.api.quotas.quota import is_pod_resource
+from quotagate.common.errors import within
+from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft, read_amounts, tighter
 from quotagate.importers.fields import read
-from quotagate.manifests.errors import within
-from quotagate.manifests.files import Source
-from quotagate.manifests.objects import Fields, Json
-from quotagate.manifests.quotas import is_pod_resource
 
 
 class _Spec(Fields):

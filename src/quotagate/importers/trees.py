@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from quotagate.api import keys
+from quotagate.api.quotas.quota import EVERY_NAMESPACE, is_pod_resource
+from quotagate.common.errors import InputError
+from quotagate.common.quantities import parse_nanos
 from quotagate.engine.model.amounts import format_amount, is_cpu, total
 from quotagate.importers.drafts import Draft
 from quotagate.importers.fields import listed
-from quotagate.manifests import keys
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.quantities import parse_nanos
-from quotagate.manifests.quotas import EVERY_NAMESPACE, is_pod_resource
 
 GPU = "nvidia.com/gpu"
 WEIGHT_ONE = parse_nanos(1)

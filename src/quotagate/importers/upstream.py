@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
+from quotagate.api.objects import Fields
+from quotagate.api.quotas.quota import NATIVE_RESOURCES
+from quotagate.common.errors import within
 from quotagate.engine.model.amounts import total
+from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft, read_amounts
 from quotagate.importers.fields import read
-from quotagate.manifests.errors import within
-from quotagate.manifests.files import Source
-from quotagate.manifests.objects import Fields
-from quotagate.manifests.quotas import NATIVE_RESOURCES
 
 _PARENT = "elastic-quotas"
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import msgspec
 
+from quotagate.api import keys
+from quotagate.api.devices.naming import CLASS_SUFFIX
+from quotagate.api.objects import Fields, Metadata, typed
+from quotagate.common.errors import within
+from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft, read_amounts
 from quotagate.importers.fields import read
 from quotagate.importers.trees import WEIGHT_ONE, complete, link, open_to_all, pod_resources
-from quotagate.manifests import keys
-from quotagate.manifests.devices.naming import CLASS_SUFFIX
-from quotagate.manifests.errors import within
-from quotagate.manifests.files import Source
-from quotagate.manifests.objects import Fields, Metadata, typed
 
 _ROOT = "root"
 _QUEUE_NAME = "scheduling.volcano.sh/queue-name"

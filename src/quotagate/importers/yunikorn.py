@@ -5,6 +5,13 @@ from typing import Any
 
 import msgspec
 
+from quotagate.api import keys
+from quotagate.api.objects import Fields, Json
+from quotagate.api.quotas.quota import EVERY_NAMESPACE
+from quotagate.common.durations import parse_duration
+from quotagate.common.errors import within
+from quotagate.common.quantities import to_quantities
+from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft, read_amounts, tighter
 from quotagate.importers.fields import listed, read
 from quotagate.importers.trees import complete, pod_resources
@@ -16,13 +23,6 @@ from quotagate.importers.yunikorn_placement import (
     read_namespace,
     states_amounts,
 )
-from quotagate.manifests import keys
-from quotagate.manifests.durations import parse_duration
-from quotagate.manifests.errors import within
-from quotagate.manifests.files import Source
-from quotagate.manifests.objects import Fields, Json
-from quotagate.manifests.quantities import to_quantities
-from quotagate.manifests.quotas import EVERY_NAMESPACE
 
 _USER_LABEL = "yunikorn.apache.org/username"
 # YuniKorn lets its other ConfigMap, yunikorn-configs, replace this one's queues.

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from quotagate.api.annotations import parse_quantity_texts
+from quotagate.api.objects import Fields, Metadata, typed
+from quotagate.common.errors import within
+from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft, read_amounts
 from quotagate.importers.fields import listed
 from quotagate.importers.trees import pod_resources
-from quotagate.manifests.annotations import parse_quantity_texts
-from quotagate.manifests.errors import within
-from quotagate.manifests.files import Source
-from quotagate.manifests.objects import Fields, Metadata, typed
 
 ROOT = "root"
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from quotagate.manifests.flavor_checks import flavor_overlaps, flavor_problems
-from quotagate.manifests.index import QuotaIndex
-from quotagate.manifests.quotas import Problem
-from quotagate.planning.review import Finding
+from quotagate.api.flavors.checks import flavor_overlaps, flavor_problems
+from quotagate.api.quotas.index import QuotaIndex
+from quotagate.api.quotas.quota import Problem
 from quotagate.planning.snapshot import Snapshot
+from quotagate.state.files.quota_review import Finding
 
 
 def flavor_findings(change: Snapshot, stored: Snapshot, quotas: QuotaIndex) -> Iterator[Finding]:

@@ -4,9 +4,9 @@ import asyncio
 
 from quotagate.kube.client import Client
 from quotagate.kube.resources import Resource
-from quotagate.planning.live import Reach, try_listing
+from quotagate.state.listing import Reach, try_listing
 from quotagate.workloads import groups
-from quotagate.workloads.kinds import Kinds
+from quotagate.workloads.kinds.table import Kinds
 
 _DECLARATIONS = (*groups.FOREIGN_POD_GROUPS, *groups.TOPOLOGIES)
 

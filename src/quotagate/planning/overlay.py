@@ -5,23 +5,23 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from quotagate.manifests import keys
-from quotagate.manifests.annotations import parse_object
-from quotagate.manifests.documents import Warn
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.files import Source
-from quotagate.manifests.objects import Json
-from quotagate.manifests.policy_rules import OVERLAP
-from quotagate.manifests.related import CLASS, SLICE
-from quotagate.manifests.related import KINDS as RELATED_KINDS
-from quotagate.planning.expanding import with_their_pods
+from quotagate.api import keys
+from quotagate.api.annotations import parse_object
+from quotagate.api.objects import Json
+from quotagate.api.policies.checks import OVERLAP
+from quotagate.api.related import CLASS, SLICE
+from quotagate.api.related import KINDS as RELATED_KINDS
+from quotagate.common.errors import InputError
+from quotagate.files.documents import Warn
+from quotagate.files.sources import Source
 from quotagate.planning.flavor_review import flavor_findings
 from quotagate.planning.policies import applied
 from quotagate.planning.policy_review import policy_findings
-from quotagate.planning.review import Finding, Review, pool_findings
 from quotagate.planning.scene import Scene
 from quotagate.planning.skipped import warn_of_skipped
 from quotagate.planning.snapshot import Snapshot, read_snapshot
+from quotagate.state.files.job_pods import with_their_pods
+from quotagate.state.files.quota_review import Finding, Review, pool_findings
 
 
 def overlay(

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from quotagate.engine.model.objects import Pod
-from quotagate.planning.workload_names import WorkloadName, workload_of
 from quotagate.workloads.model import Owner
+from quotagate.workloads.names import WorkloadName, workload_of
 
 
 class Ownership(NamedTuple):

@@ -8,7 +8,7 @@ from quotagate.engine.engine import Engine
 from quotagate.engine.model.decisions import Evict, PodEviction, Reason, Release, Wait
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.engine.model.policy import Policy
-from quotagate.planning.scheduler import Scheduler, as_released
+from quotagate.simulation.scheduler import Scheduler, as_released
 
 _ON_NODE = (Stage.BOUND, Stage.RUNNING)
 _UNPLACED = (Stage.RELEASED, Stage.UNSCHEDULABLE)

@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from quotagate.api.objects import Json
+from quotagate.api.policies.policy import read_policy
+from quotagate.api.policies.status import read_percents, read_spent
+from quotagate.api.quotas.index import QuotaIndex
+from quotagate.common.steps import at_once
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.policy import Policy
-from quotagate.manifests.files import Source
-from quotagate.manifests.index import QuotaIndex
-from quotagate.manifests.objects import Json
-from quotagate.manifests.policies import read_policy
-from quotagate.manifests.policy_status import read_percents, read_spent
+from quotagate.files.sources import Source
 from quotagate.policies.model import QuotaPolicy, Spent, Usage
-from quotagate.policies.rulings import Facts, Rulings, applies, at_once, rule
+from quotagate.policies.rulings import Facts, Rulings, applies, rule
 
 
 class GivenPolicy(NamedTuple):

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from quotagate.api.policies.checks import conflicts, overlaps
+from quotagate.api.quotas.index import QuotaIndex
 from quotagate.engine.model.objects import QuotaSpec
-from quotagate.manifests.index import QuotaIndex
-from quotagate.manifests.policy_rules import conflicts, overlaps
-from quotagate.planning.review import Finding
 from quotagate.planning.snapshot import Snapshot
+from quotagate.state.files.quota_review import Finding
 
 
 def policy_findings(

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeVar
 
-from quotagate.manifests.documents import Warn
-from quotagate.manifests.errors import InputError, within
-from quotagate.manifests.files import Source
-from quotagate.manifests.objects import typed
-from quotagate.manifests.reader import Reader
-from quotagate.manifests.related import KINDS, Related
+from quotagate.api.objects import typed
+from quotagate.api.reader import Reader
+from quotagate.api.related import KINDS, Related
+from quotagate.common.errors import InputError, within
+from quotagate.files.documents import Warn
+from quotagate.files.sources import Source
 
 R = TypeVar("R", bound=Reader)
 

@@ -2,21 +2,21 @@
 
 from dataclasses import dataclass, replace
 
+from quotagate.api.objects import Json
+from quotagate.api.quotas.conflicts import settled_specs
+from quotagate.api.quotas.index import QuotaIndex
+from quotagate.api.quotas.rules import Census, Rules
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import Amounts
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.engine.model.policy import Policy
-from quotagate.manifests.index import QuotaIndex
-from quotagate.manifests.objects import Json
-from quotagate.manifests.rules import Census, Rules
-from quotagate.manifests.settling import settled_specs
 from quotagate.planning.loading import load_engine
 from quotagate.planning.playthrough import Outcome, play_through, without_delays
 from quotagate.planning.policies import rulings_of
 from quotagate.planning.snapshot import Snapshot
-from quotagate.planning.to_come import totals_to_come
 from quotagate.policies.rulings import Rulings
 from quotagate.policies.summary import as_data
+from quotagate.status.to_come import totals_to_come
 from quotagate.workloads.reader import WorkloadReader
 
 

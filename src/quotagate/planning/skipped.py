@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from quotagate.manifests.documents import Warn
-from quotagate.manifests.files import Source
-from quotagate.manifests.foreign import Kind, kind_of
-from quotagate.manifests.name_checks import pod_templates
-from quotagate.planning.sorting import is_read, near_miss
-from quotagate.workloads.kinds import Kinds
+from quotagate.files.documents import Warn
+from quotagate.files.other_systems import Kind, kind_of
+from quotagate.files.sources import Source
+from quotagate.state.files.kinds import is_read, near_miss
+from quotagate.validation.names import pod_templates
+from quotagate.workloads.kinds.table import Kinds
 
 DEPLOYMENT = ("apps", "Deployment")
 

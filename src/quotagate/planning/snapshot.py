@@ -4,31 +4,31 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from quotagate.api import keys
+from quotagate.api.disruption_budgets import read_budget
+from quotagate.api.flavors.flavor import read_flavor
+from quotagate.api.objects import Fields, Named, NodeObject, PodObject, typed
+from quotagate.api.pods.admission_annotation import Stamp
+from quotagate.api.pods.placement import read_placement
+from quotagate.api.pods.pod import SYSTEM_PRIORITIES, pod_warnings
+from quotagate.api.pods.requests import effective_requests
+from quotagate.api.pools.profile import Profile, read_profile, root_quota
+from quotagate.api.quotas.quota import quota_warnings
+from quotagate.api.related import Related
+from quotagate.common.errors import InputError, within
 from quotagate.engine.model.amounts import NOTHING, Amounts
 from quotagate.engine.model.objects import DisruptionBudget, Flavor, GangSpec, Node, Pod, Stage
-from quotagate.manifests import keys
-from quotagate.manifests.budgets import read_budget
-from quotagate.manifests.documents import Warn
-from quotagate.manifests.errors import InputError, within
-from quotagate.manifests.files import Source
-from quotagate.manifests.flavors import read_flavor
-from quotagate.manifests.foreign import KAI_FRACTIONS
-from quotagate.manifests.objects import Fields, Named, NodeObject, PodObject, typed
-from quotagate.manifests.placement import read_placement
-from quotagate.manifests.pods import SYSTEM_PRIORITIES, pod_warnings
-from quotagate.manifests.profiles import Profile, read_profile, root_quota
-from quotagate.manifests.quotas import quota_warnings
-from quotagate.manifests.related import Related
-from quotagate.manifests.requests import effective_requests
-from quotagate.manifests.stamp import Stamp
+from quotagate.files.documents import Warn
+from quotagate.files.other_systems import KAI_FRACTIONS
+from quotagate.files.sources import Source
 from quotagate.planning.ownership import Ownership, name_of
 from quotagate.planning.policies import GivenPolicy, Policies
 from quotagate.planning.related import with_related
-from quotagate.planning.sorting import OWNER, sort_by_kind
-from quotagate.planning.workload_names import WorkloadName
+from quotagate.state.files.kinds import OWNER, sort_by_kind
 from quotagate.workloads.batch import join_all, owner_from
 from quotagate.workloads.groups import read_group, read_layers
 from quotagate.workloads.model import Owner
+from quotagate.workloads.names import WorkloadName
 from quotagate.workloads.reader import WorkloadReader
 
 _OBJECT_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")

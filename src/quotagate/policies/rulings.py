@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Generator, Iterable, Mapping
 from functools import cache, partial
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import NOTHING, Amounts, add_to
@@ -26,7 +26,6 @@ from quotagate.policies.mins import changed_mins
 from quotagate.policies.model import Balance, Opening, QuotaPolicy, Ruling, Usage
 from quotagate.policies.windows import next_span
 
-T = TypeVar("T")
 Rulings = dict[str, Ruling]
 
 # What evicted pods get to shut down in before a window opens.
@@ -98,16 +97,6 @@ def enforce(
             if (changes := changes + 1) % _CHANGES_AT_ONCE == 0:
                 engine.take_in()
         yield
-
-
-def at_once(steps: Generator[None, None, T]) -> T:
-    """For a caller that has nothing else to do meanwhile."""
-    while True:
-        try:
-            next(steps)
-        except StopIteration as done:
-            result: T = done.value
-            return result
 
 
 def applies(policy: QuotaPolicy, spec: QuotaSpec | None) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from quotagate.common.steps import at_once
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import add_to
 from quotagate.engine.model.objects import MAX_DEPTH, Pod
@@ -10,7 +11,7 @@ from quotagate.policies.budgets import DAY
 from quotagate.policies.fairness import step_length, step_of
 from quotagate.policies.history import History
 from quotagate.policies.model import QuotaPolicy, Span
-from quotagate.policies.rulings import Facts, Rulings, at_once, enforce, rule
+from quotagate.policies.rulings import Facts, Rulings, enforce, rule
 
 # As often as `serve` saves its usage records by default.
 _BUDGET_SECONDS = 60

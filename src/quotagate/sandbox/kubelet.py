@@ -15,12 +15,12 @@ from functools import partial
 
 import uvloop
 
+from quotagate.common.durations import parse_duration
 from quotagate.kube.client import Client, Patch, connect
 from quotagate.kube.errors import ApiError, KubeError
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import NODES, PODS
 from quotagate.kube.watcher import Applied, Deleted, Event, RelistDone, RelistStarted, Watcher
-from quotagate.manifests.durations import parse_duration
 from quotagate.sandbox import pod_status
 from quotagate.sandbox.addresses import Addresses
 

@@ -13,16 +13,16 @@ from quotagate.service import settings as own
 from quotagate.service.access import Doorkeeper
 from quotagate.service.addresses import Address
 from quotagate.service.dashboard.routes import Dashboard
-from quotagate.service.enforcer import Enforcer
 from quotagate.service.http import application, serve_http
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.manager import Enforcer
 from quotagate.service.memory import tame_collector
-from quotagate.service.metrics import Metrics
-from quotagate.service.reports.eviction_counts import eviction_counts
-from quotagate.service.reports.gauges import quota_gauges
+from quotagate.service.metrics.evictions import eviction_counts
+from quotagate.service.metrics.quotas import quota_gauges
+from quotagate.service.metrics.registry import Metrics
 from quotagate.service.reports.routes import report_routes
 from quotagate.service.shadow.mode import Shadow
 from quotagate.service.tasks import Job, cancel, first_failure, run_together
-from quotagate.service.view.cluster import ClusterView
 from quotagate.settings.build import build_policy, build_reader, build_rules
 from quotagate.settings.decisions import PLUGINS, SYSTEM_NAMESPACES
 from quotagate.settings.model import Values

@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from quotagate.service.addresses import Address, listening
-from quotagate.service.metrics import Metrics
+from quotagate.service.metrics.registry import Metrics
 from quotagate.service.tasks import Pacer
 
 _PIECES_A_WRITE = 200

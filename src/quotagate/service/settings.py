@@ -1,8 +1,8 @@
 """The settings of `quotagate serve` alone. Other commands import this, so keep it light."""
 
+from quotagate.api.own_objects import DEFAULT_NAMESPACE
+from quotagate.common.errors import InputError, quoted
 from quotagate.engine.model.policy import Policy
-from quotagate.manifests.errors import InputError, quoted
-from quotagate.service.names import DEFAULT_NAMESPACE
 from quotagate.settings.kinds import DURATION, SWITCH, Kind, choice, integer, text
 from quotagate.settings.model import Setting
 

@@ -1,17 +1,17 @@
 """From the settings' values to the things that they configure."""
 
+from quotagate.api.objects import Json
+from quotagate.api.plugins import builtin
+from quotagate.api.plugins.runner import Chain, load_plugin
+from quotagate.api.quotas.reserved import reserved_quotas
+from quotagate.api.quotas.rules import Rules
+from quotagate.common.errors import InputError
 from quotagate.engine.model.objects import KUBE_SYSTEM
 from quotagate.engine.model.policy import Policy
-from quotagate.manifests import decorators
-from quotagate.manifests.chain import Chain, load_plugin
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.objects import Json
-from quotagate.manifests.reserved import reserved_quotas
-from quotagate.manifests.rules import Rules
 from quotagate.plugins import Plugin
 from quotagate.settings import decisions
 from quotagate.settings.model import Setting, Values
-from quotagate.workloads.kinds import Kinds
+from quotagate.workloads.kinds.table import Kinds
 from quotagate.workloads.reader import WorkloadReader
 
 
@@ -45,7 +45,7 @@ def build_reader(values: Values) -> WorkloadReader:
     """Raises InputError if a plug-in cannot be loaded."""
     return WorkloadReader(
         Chain(_plugins(values)),
-        quota_renames=decorators.BATCH_RENAMES | values[decisions.RENAME_RESOURCES],
+        quota_renames=builtin.BATCH_RENAMES | values[decisions.RENAME_RESOURCES],
         koord_scheduler_absent=values[decisions.REWRITE_KOORD_SCHEDULER],
         restrict_namespaces=values[decisions.RESTRICT_NAMESPACES],
         system_namespaces=frozenset({KUBE_SYSTEM, *values[decisions.SYSTEM_NAMESPACES]}),
@@ -62,14 +62,14 @@ def _plugins(values: Values) -> dict[str, Plugin]:
         raise InputError(f"plugin-options has an entry for {name}, which --plugins does not list")
     surcharges = values[decisions.SURCHARGES]
     return {
-        **when(decisions.IGNORE_OVERHEAD, decorators.IgnoreOverhead()),
-        decisions.RENAME_RESOURCES.name: decorators.Renames(values[decisions.RENAME_RESOURCES]),
-        **when(decisions.REPLACE_RESOURCES, decorators.ReplaceResources()),
-        **when(decisions.NODE_RESERVATIONS, decorators.NodeReservation()),
-        **when(decisions.KOORDINATOR_PRIORITY, decorators.KoordinatorPriority()),
-        **when(decisions.PREEMPTION_POLICY_LABEL, decorators.PreemptionPolicyLabel()),
-        **({decisions.SURCHARGES.name: decorators.Surcharges(surcharges)} if surcharges else {}),
+        **when(decisions.IGNORE_OVERHEAD, builtin.IgnoreOverhead()),
+        decisions.RENAME_RESOURCES.name: builtin.Renames(values[decisions.RENAME_RESOURCES]),
+        **when(decisions.REPLACE_RESOURCES, builtin.ReplaceResources()),
+        **when(decisions.NODE_RESERVATIONS, builtin.NodeReservation()),
+        **when(decisions.KOORDINATOR_PRIORITY, builtin.KoordinatorPriority()),
+        **when(decisions.PREEMPTION_POLICY_LABEL, builtin.PreemptionPolicyLabel()),
+        **({decisions.SURCHARGES.name: builtin.Surcharges(surcharges)} if surcharges else {}),
         **{name: load_plugin(name, options.get(name, {})) for name in names},
         # Last, so that nothing is added to a charge that has ended.
-        **when(decisions.IGNORE_TERMINATING, decorators.IgnoreTerminating()),
+        **when(decisions.IGNORE_TERMINATING, builtin.IgnoreTerminating()),
     }

@@ -2,15 +2,14 @@
 
 from typing import Any
 
+from quotagate.api.objects import typed
+from quotagate.api.plugins.builtin import Surcharge
+from quotagate.api.pods.placement import LabelSelector
+from quotagate.api.quotas.quota import is_pod_resource
+from quotagate.api.quotas.reserved import UNLIMITED
+from quotagate.common.errors import InputError, did_you_mean, quoted, within
 from quotagate.engine.model.amounts import NOTHING, format_amounts
 from quotagate.engine.model.policy import AUTO, Policy
-from quotagate.manifests.decorators import Surcharge
-from quotagate.manifests.errors import InputError, did_you_mean, quoted, within
-from quotagate.manifests.name_checks import namespace_refusal
-from quotagate.manifests.objects import typed
-from quotagate.manifests.placement import LabelSelector
-from quotagate.manifests.quotas import is_pod_resource
-from quotagate.manifests.reserved import UNLIMITED
 from quotagate.settings.kinds import (
     DURATION,
     NAMES,
@@ -26,8 +25,9 @@ from quotagate.settings.kinds import (
     text,
 )
 from quotagate.settings.model import Setting
+from quotagate.validation.names import namespace_refusal
+from quotagate.workloads.kinds.custom import parse_rows
 from quotagate.workloads.model import Kind as OwnerKind
-from quotagate.workloads.rows import parse_rows
 
 _POLICY = Policy()
 _SURCHARGE_FIELDS = ("add", "selector", "runtime-class")

@@ -7,11 +7,11 @@ import re
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from quotagate.common.durations import format_duration, parse_duration
+from quotagate.common.errors import InputError, quoted
+from quotagate.common.quantities import parse_non_negative, to_amounts
 from quotagate.engine.model.amounts import Amounts, format_amounts
-from quotagate.manifests.documents import parse_documents
-from quotagate.manifests.durations import format_duration, parse_duration
-from quotagate.manifests.errors import InputError, quoted
-from quotagate.manifests.quantities import parse_non_negative, to_amounts
+from quotagate.files.documents import parse_documents
 
 T = TypeVar("T")
 

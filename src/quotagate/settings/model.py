@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from quotagate.manifests.documents import read_documents
-from quotagate.manifests.errors import InputError, did_you_mean, quoted, within
+from quotagate.common.errors import InputError, did_you_mean, quoted, within
+from quotagate.files.documents import read_documents
 from quotagate.settings.kinds import Kind
 
 T = TypeVar("T")

@@ -2,9 +2,9 @@
 
 import json
 
-from quotagate.manifests.annotations import parse_object
-from quotagate.manifests.documents import Warn
-from quotagate.manifests.errors import InputError
+from quotagate.api.annotations import parse_object
+from quotagate.common.errors import InputError
+from quotagate.files.documents import Warn
 from quotagate.settings import decisions
 from quotagate.settings.model import Values, resolve
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from quotagate.api.objects import Json, Metadata, PodObject, typed
 from quotagate.engine.model.objects import GangSpec, Pod
 from quotagate.kube.resources import Resource
-from quotagate.manifests.objects import Json, Metadata, PodObject, typed
 from quotagate.workloads.groups import VOLCANO_POD_GROUPS
 from quotagate.workloads.model import Owner
 from quotagate.workloads.owners import read_owner

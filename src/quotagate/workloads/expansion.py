@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.objects import Json, Metadata, typed
+from quotagate.api.objects import Json, Metadata, typed
+from quotagate.common.errors import InputError
 from quotagate.workloads import keys
 from quotagate.workloads.fields import MAX_PODS
-from quotagate.workloads.kinds import LEADER_WORKER_SET
+from quotagate.workloads.kinds.table import LEADER_WORKER_SET
 from quotagate.workloads.model import Kind, PodSet
 from quotagate.workloads.owners import tree_of
 from quotagate.workloads.reader import labels_of

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from quotagate.manifests.errors import InputError, quoted
-from quotagate.manifests.objects import Json
+from quotagate.api.objects import Json
+from quotagate.common.errors import InputError, quoted
 
 # The largest gang, and the most pod sets of one owner.
 MAX_PODS = 100_000

@@ -1,15 +1,15 @@
 """Objects that declare a gang: the PodGroups of every project, and their topologies."""
 
+from quotagate.api.objects import Json
+from quotagate.api.pods.gangs import read_pod_group
+from quotagate.common.errors import InputError, within
+from quotagate.common.quantities import parse_non_negative, to_amounts
 from quotagate.engine.model.objects import GangSpec, Role
 from quotagate.kube.resources import Resource
-from quotagate.manifests.errors import InputError, within
-from quotagate.manifests.gangs import read_pod_group
-from quotagate.manifests.objects import Json
-from quotagate.manifests.quantities import parse_non_negative, to_amounts
 from quotagate.workloads import keys
+from quotagate.workloads.annotations import read_wishes
 from quotagate.workloads.fields import MAX_PODS, Tree, check_role_names
-from quotagate.workloads.kinds import resource
-from quotagate.workloads.wishes import read_wishes
+from quotagate.workloads.kinds.table import resource
 
 VOLCANO_POD_GROUPS = resource("scheduling.volcano.sh/v1beta1", "PodGroup")
 KAI_POD_GROUPS = resource("scheduling.run.ai/v2alpha2", "PodGroup")

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from quotagate.api.objects import Metadata
+from quotagate.common.durations import format_duration
 from quotagate.engine.model.objects import Pod
-from quotagate.manifests.durations import format_duration
-from quotagate.manifests.objects import Metadata
 from quotagate.workloads import keys
 from quotagate.workloads.model import Hazard, Owner, Reference
 from quotagate.workloads.parts import is_vital, parts_of

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
+from quotagate.api import keys as ours
+from quotagate.api.objects import Json, Metadata
+from quotagate.api.pods.gangs import parse_count
+from quotagate.common.errors import InputError, within
+from quotagate.common.interning import shared, shared_text
 from quotagate.engine.model.amounts import NOTHING, add_to
-from quotagate.manifests import keys as ours
-from quotagate.manifests.errors import InputError, within
-from quotagate.manifests.gangs import parse_count
-from quotagate.manifests.objects import Json, Metadata
-from quotagate.manifests.sharing import shared, shared_text
 from quotagate.workloads import keys
+from quotagate.workloads.annotations import combined, read_wishes
 from quotagate.workloads.fields import MAX_PODS, Tree, check_role_names
-from quotagate.workloads.kinds import JOB
+from quotagate.workloads.kinds.table import JOB
 from quotagate.workloads.model import Deadline, Kind, Layout, Owner, Part, PodSet, Reference, Shape
 from quotagate.workloads.progress import says_ended, says_suspended
 from quotagate.workloads.reader import WorkloadReader, labels_of
-from quotagate.workloads.wishes import combined, read_wishes
 
 _UNREAD = Layout()
 _JOB_CONTROLLER = "kubernetes.io/job-controller"

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from quotagate.api.objects import Json, PodObject, typed
+from quotagate.api.pods.placement import read_placement
+from quotagate.api.pods.requests import effective_requests
+from quotagate.api.reader import Reader
 from quotagate.engine.model.objects import PodTemplate
-from quotagate.manifests.objects import Json, PodObject, typed
-from quotagate.manifests.placement import read_placement
-from quotagate.manifests.reader import Reader
-from quotagate.manifests.requests import effective_requests
-from quotagate.workloads.kinds import Kinds
+from quotagate.workloads.kinds.table import Kinds
 
 
 @dataclass(frozen=True)

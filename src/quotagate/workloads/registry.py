@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
+from quotagate.api.objects import PodObject
+from quotagate.common.interning import shared, shared_text
 from quotagate.engine.model.objects import GangSpec, Pod, Stage
 from quotagate.kube.resources import PODS, Resource
-from quotagate.manifests.objects import PodObject
-from quotagate.manifests.sharing import shared, shared_text
 from quotagate.workloads import hazards, keys
+from quotagate.workloads.gang_counts import Addition, Additions, Successes
 from quotagate.workloads.groups import KAI_POD_GROUPS, VOLCANO_POD_GROUPS, is_level_name
-from quotagate.workloads.joining import Family, join, vetoed, wishes_of
+from quotagate.workloads.kinds.ray import REDIS_CLEANUP
+from quotagate.workloads.membership import Family, join, vetoed, wishes_of
 from quotagate.workloads.model import Hazard, Owner, Reference
 from quotagate.workloads.parts import shaper
-from quotagate.workloads.ray import REDIS_CLEANUP
+from quotagate.workloads.pod_links import Declared, Ties, read_ties
 from quotagate.workloads.reader import WorkloadReader
-from quotagate.workloads.tallies import Addition, Additions, Successes
-from quotagate.workloads.ties import Declared, Ties, read_ties
 
 # A TrainJob's pod has three. A forged cycle would have no end.
 _MOST_OWNERS = 6

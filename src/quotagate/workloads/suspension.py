@@ -1,8 +1,8 @@
 """The writes that take pods from a workload without failing it, and those that undo them."""
 
+from quotagate.api import keys as ours
+from quotagate.api.objects import Json
 from quotagate.engine.model.wording import instant
-from quotagate.manifests import keys as ours
-from quotagate.manifests.objects import Json
 from quotagate.workloads import keys
 
 # The name under which the API server records the fields that we set.

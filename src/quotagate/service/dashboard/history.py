@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from quotagate.kube.client import Client
 from quotagate.kube.objects import Json
-from quotagate.service.usage.archive import Archive
-from quotagate.service.usage.records import Stored
-from quotagate.service.usage.sheets import DAY, Sheet, Usage, add_usage, day_of, hours
+from quotagate.usage.daily import DAY, Sheet, Usage, add_usage, day_of, hours
+from quotagate.usage.records import Stored
+from quotagate.usage.store import Archive
 
 log = logging.getLogger(__name__)
 

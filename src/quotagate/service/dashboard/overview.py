@@ -4,8 +4,8 @@ from quotagate.engine.model.amounts import FLAVOR_PREFIX, add_to
 from quotagate.engine.model.objects import RESERVED_QUOTAS
 from quotagate.kube.objects import Json
 from quotagate.service.dashboard.waiting import waiting_counts
+from quotagate.service.informers.live_state import ClusterView
 from quotagate.service.tasks import Pacer
-from quotagate.service.view.cluster import ClusterView
 
 
 def flavors_last(resource: str) -> tuple[bool, str]:

@@ -9,18 +9,18 @@ from pathlib import PurePath
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from quotagate.common.errors import InputError
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
 from quotagate.kube.objects import Json
-from quotagate.manifests.errors import InputError
-from quotagate.service.dashboard.evicted import by_workload, recent_evictions
 from quotagate.service.dashboard.history import History
 from quotagate.service.dashboard.overview import overview
 from quotagate.service.dashboard.scope import Scope
 from quotagate.service.dashboard.tree import Tree
 from quotagate.service.dashboard.waiting import waiting
+from quotagate.service.informers.live_state import ClusterView
 from quotagate.service.reports.debug import json_reply
-from quotagate.service.view.cluster import ClusterView
+from quotagate.status.evictions import by_workload, recent_evictions
 
 _TYPES = {
     ".html": "text/html",

@@ -3,22 +3,22 @@
 from collections.abc import Mapping
 from heapq import nlargest
 
+from quotagate.api.pools.profile import ROOT_MAX
+from quotagate.common.quantities import parse_quantity
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import NOTHING, Amounts
 from quotagate.engine.model.objects import DEFAULT_QUOTA, SYSTEM_QUOTA, QuotaSpec
 from quotagate.kube.objects import Json
-from quotagate.manifests.profiles import ROOT_MAX
-from quotagate.manifests.quantities import parse_quantity
-from quotagate.planning.to_come import totals_to_come
 from quotagate.policies.summary import as_data
 from quotagate.service import clock
+from quotagate.service.controllers.usage.readings import path_of
 from quotagate.service.dashboard.overview import flavors_last
 from quotagate.service.dashboard.paging import page_of
 from quotagate.service.dashboard.waiting import waiting_counts
+from quotagate.service.informers.live_state import ClusterView
 from quotagate.service.reports.loans import Loans
 from quotagate.service.tasks import Pacer
-from quotagate.service.usage.readings import path_of
-from quotagate.service.view.cluster import ClusterView
+from quotagate.status.to_come import totals_to_come
 
 _OUTSIDE = (DEFAULT_QUOTA, SYSTEM_QUOTA)
 _MOST_PARTNERS = 5

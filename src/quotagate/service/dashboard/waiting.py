@@ -7,13 +7,13 @@ from quotagate.engine.model.amounts import add_to
 from quotagate.engine.model.objects import Pod
 from quotagate.kube.objects import Json
 from quotagate.planning.ownership import name_of
-from quotagate.planning.workload_names import WorkloadName, stands_alone, workload_of
 from quotagate.service import clock
 from quotagate.service.dashboard.paging import page_of
 from quotagate.service.dashboard.scope import Scope
-from quotagate.service.reports.hypothetical import hypothetical
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.shadow.wording import hypothetical
 from quotagate.service.tasks import Pacer
-from quotagate.service.view.cluster import ClusterView
+from quotagate.workloads.names import WorkloadName, stands_alone, workload_of
 
 _PODS_NAMED = 3
 

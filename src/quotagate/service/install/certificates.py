@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from quotagate.api.own_objects import AUTHORITY_SECRET, WEBHOOK_CONFIGURATION, own_metadata
 from quotagate.kube.client import Client
 from quotagate.kube.errors import ConfigError, KubeError
 from quotagate.kube.objects import Json
@@ -16,7 +17,6 @@ from quotagate.kube.resources import MUTATING_WEBHOOKS, SECRETS
 from quotagate.service import clock
 from quotagate.service.install.authority import Authority, KeyPair, renewed, signer
 from quotagate.service.install.creation import create_if_absent, unless_conflict
-from quotagate.service.names import AUTHORITY_SECRET, WEBHOOK_CONFIGURATION, own_metadata
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from quotagate.api.flavors.checks import flavor_names
+from quotagate.api.own_objects import ALLOW_DELETION
 from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec, namespaces_of
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import ELASTIC_QUOTAS, FLAVORS, QUOTA_POLICIES, QUOTA_PROFILES
-from quotagate.manifests.flavor_checks import flavor_names
-from quotagate.service.names import ALLOW_DELETION
 
 _DEFINED = (ELASTIC_QUOTAS, FLAVORS, QUOTA_POLICIES, QUOTA_PROFILES)
 _NAME = "oldObject.metadata.name"

@@ -7,10 +7,10 @@ That is the leader, once it has installed everything. The others wait for the pr
 from collections.abc import Callable
 from datetime import datetime
 
+from quotagate.api.own_objects import WEBHOOK_CONFIGURATION
 from quotagate.kube.client import Client
 from quotagate.kube.resources import MUTATING_WEBHOOKS
 from quotagate.service import clock
-from quotagate.service.names import WEBHOOK_CONFIGURATION
 from quotagate.service.tasks import persist, wait_until
 
 # Longer than Helm waits. After that a replica that starts is wanted at once, to end an outage.

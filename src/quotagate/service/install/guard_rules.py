@@ -2,10 +2,10 @@
 
 import msgspec
 
+from quotagate.api import keys
+from quotagate.api.own_objects import DAEMON_SET_CONTROLLERS, WEBHOOK_CONFIGURATION
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import ELASTIC_QUOTAS, MUTATING_WEBHOOKS, Resource
-from quotagate.manifests import keys
-from quotagate.service.names import DAEMON_SET_CONTROLLERS, WEBHOOK_CONFIGURATION
 
 # All that is read from a pod's metadata to charge, rank, group or spare it.
 GUARDED_LABELS = (

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from quotagate.api.own_objects import GUARDS_PROBE_NAME, OURS, PROBE_ANSWER, own_metadata
 from quotagate.engine.model.objects import DEFAULT_QUOTA, SYSTEM_QUOTA
 from quotagate.kube.client import Client
 from quotagate.kube.objects import Json
@@ -17,12 +18,11 @@ from quotagate.kube.resources import (
     PODS,
     Resource,
 )
+from quotagate.service.informers.live_state import ClusterView
 from quotagate.service.install import deletions, guard_rules, selections
-from quotagate.service.install.keeper import Keeper
+from quotagate.service.install.reconciler import Keeper
 from quotagate.service.install.selections import Selection, rule
-from quotagate.service.names import GUARDS_PROBE_NAME, OURS, PROBE_ANSWER, own_metadata
 from quotagate.service.tasks import persist
-from quotagate.service.view.cluster import ClusterView
 
 _BINDINGS = Resource("", "v1", "bindings", "Binding")
 _CLOSABLE = (DEFAULT_QUOTA, SYSTEM_QUOTA)

@@ -1,10 +1,10 @@
 """What replicas keep in their own namespace, and would put back for as long as they run."""
 
+from quotagate.api.own_objects import AUTHORITY_SECRET, LEASE, OFF_MARKER
 from quotagate.kube.client import Client
 from quotagate.kube.errors import ApiError
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import CONFIG_MAPS, LEASES, SECRETS
-from quotagate.service.names import AUTHORITY_SECRET, LEASE, OFF_MARKER
 from quotagate.settings.published import CONFIG_MAP
 
 _LEFTOVERS = (

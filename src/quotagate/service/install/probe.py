@@ -5,11 +5,11 @@ import logging
 import time
 from dataclasses import replace
 
+from quotagate.api.own_objects import GUARDS_PROBE_NAME, PROBE_ANSWER, PROBE_NAME
 from quotagate.kube.client import Client
 from quotagate.kube.errors import ApiError, KubeError
 from quotagate.kube.resources import ELASTIC_QUOTAS
 from quotagate.service.install.switch import Switch
-from quotagate.service.names import GUARDS_PROBE_NAME, PROBE_ANSWER, PROBE_NAME
 from quotagate.service.tasks import Signal
 
 log = logging.getLogger(__name__)

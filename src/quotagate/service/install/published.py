@@ -2,9 +2,9 @@
 
 import asyncio
 
+from quotagate.api.own_objects import own_metadata
 from quotagate.kube.client import Client
 from quotagate.kube.resources import CONFIG_MAPS
-from quotagate.service.names import own_metadata
 from quotagate.service.tasks import persist
 from quotagate.settings.model import Values
 from quotagate.settings.published import CONFIG_MAP, to_data

@@ -7,9 +7,9 @@ from functools import partial
 from quotagate.kube.client import Client
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import ELASTIC_QUOTAS
+from quotagate.service.informers.quotas import QuotaFeed
 from quotagate.service.install.creation import create_if_absent
 from quotagate.service.tasks import persist
-from quotagate.service.view.quotas import QuotaFeed
 
 
 async def keep_reserved_quotas(client: Client, feed: QuotaFeed, manifests: Sequence[Json]) -> None:

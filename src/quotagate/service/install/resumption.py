@@ -10,17 +10,17 @@ from itertools import starmap
 
 import msgspec
 
+from quotagate.api import keys
+from quotagate.api.objects import Metadata
+from quotagate.common.errors import InputError
 from quotagate.kube.client import Client, Patch
 from quotagate.kube.errors import ApiError
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import PODS, Resource
-from quotagate.manifests import keys
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.objects import Metadata
-from quotagate.workloads.countdown import Countdown, Remains
 from quotagate.workloads.fields import Tree
 from quotagate.workloads.model import Kind, Resume
 from quotagate.workloads.progress import says_ended, says_suspended
+from quotagate.workloads.resumption import Countdown, Remains
 from quotagate.workloads.suspension import (
     MANAGER,
     is_suspended,

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from quotagate.api import keys
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.objects import (
     DEFAULT_QUOTA,
@@ -15,7 +16,6 @@ from quotagate.engine.model.objects import (
 from quotagate.engine.model.policy import Policy
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import Resource
-from quotagate.manifests import keys
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 

@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from quotagate.api import keys
+from quotagate.api.objects import PodObject
+from quotagate.api.own_objects import OFF_MARKER, OURS, own_metadata
+from quotagate.api.pods.admission_annotation import ungating_patch
 from quotagate.kube import resources as kinds
 from quotagate.kube.client import Client, Patch
 from quotagate.kube.errors import ApiError
 from quotagate.kube.objects import Json
 from quotagate.kube.watcher import Applied, Event, RelistDone, RelistStarted, Watcher
-from quotagate.manifests import keys
-from quotagate.manifests.objects import PodObject
-from quotagate.manifests.stamp import ungating_patch
 from quotagate.service.install.resumption import resume_all, spare_victims
-from quotagate.service.names import OFF_MARKER, OURS, own_metadata
 from quotagate.workloads.model import Kind
 
 log = logging.getLogger(__name__)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import msgspec
 
+from quotagate.api import keys
+from quotagate.api.own_objects import DONE, HOME, OPEN, RECHECK, WEBHOOK_CONFIGURATION, own_metadata
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import ELASTIC_QUOTAS, PODS, QUOTA_POLICIES
-from quotagate.manifests import keys
 from quotagate.service.addresses import Endpoint
 from quotagate.service.install import selections
 from quotagate.service.install.selections import Selection, rule
-from quotagate.service.names import DONE, HOME, OPEN, RECHECK, WEBHOOK_CONFIGURATION, own_metadata
 
 PODS_PATH = "/pods"
 QUOTA_DEFAULTS_PATH = "/quota-defaults"

@@ -4,18 +4,18 @@ import logging
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from quotagate.api.quotas.quota import Problem, Quota
+from quotagate.api.quotas.rules import Rules
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import format_amount
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Pod, Stage
 from quotagate.kube.resources import ELASTIC_QUOTAS, PODS, Resource
-from quotagate.manifests.quotas import Problem, Quota
-from quotagate.manifests.rules import Rules
-from quotagate.service.control.events import Subject
-from quotagate.service.control.term import Term
-from quotagate.service.control.warnings import stranded_pods
+from quotagate.service.controllers.events import Subject
+from quotagate.service.controllers.status.warnings import stranded_pods
+from quotagate.service.controllers.term import Term
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.pending_writes import replaced
 from quotagate.service.tasks import Pacer
-from quotagate.service.view.cluster import ClusterView
-from quotagate.service.view.pending import replaced
 
 log = logging.getLogger(__name__)
 

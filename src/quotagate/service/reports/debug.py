@@ -5,13 +5,13 @@ from collections.abc import Callable
 import msgspec
 from aiohttp import web
 
+from quotagate.common.quantities import to_quantities
 from quotagate.engine.model.amounts import NOTHING
 from quotagate.engine.model.objects import ROOT_QUOTA, Stage
 from quotagate.kube.objects import Json
-from quotagate.manifests.quantities import to_quantities
-from quotagate.service.reports.gauges import weight_of
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.metrics.quotas import weight_of
 from quotagate.service.tasks import Pacer
-from quotagate.service.view.cluster import ClusterView
 
 _FINISHED = (Stage.SUCCEEDED, Stage.FAILED)
 _ROOT = {"name": ROOT_QUOTA, "parentName": "", "isParent": True, "allowLentResource": False}

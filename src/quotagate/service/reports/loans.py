@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from quotagate.engine.model.amounts import NOTHING, Amounts
 from quotagate.engine.model.objects import QuotaSpec
-from quotagate.planning.lending import Lending, Use, family_of
 from quotagate.service.tasks import Pacer
-from quotagate.service.view.books import Books
+from quotagate.state.holder import Books
+from quotagate.status.loans import Lending, Use, family_of
 
 # A family is worked out again only after this many times as long as it took.
 _REST = 20

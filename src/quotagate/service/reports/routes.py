@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from quotagate.manifests.rules import Rules
+from quotagate.api.quotas.rules import Rules
+from quotagate.service.informers.live_state import ClusterView
 from quotagate.service.reports import adoption
 from quotagate.service.reports.debug import DebugRoutes, json_reply
-from quotagate.service.view.cluster import ClusterView
 
 _QUOTAS = "/apis/v1/plugins/ElasticQuota/quotas"
 

@@ -8,7 +8,7 @@ import msgspec
 
 from quotagate.kube.objects import Json
 from quotagate.service import clock
-from quotagate.service.metrics import Metrics
+from quotagate.service.metrics.registry import Metrics
 
 log = logging.getLogger(__name__)
 

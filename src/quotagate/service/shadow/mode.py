@@ -7,15 +7,15 @@ from aiohttp import web
 
 from quotagate.kube.objects import Json
 from quotagate.service import clock
-from quotagate.service.control.side_jobs import on_the_side
-from quotagate.service.metrics import Metrics
+from quotagate.service.controllers.side_jobs import on_the_side
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.metrics.registry import Metrics
 from quotagate.service.reports.debug import json_reply
 from quotagate.service.shadow.findings import Findings
 from quotagate.service.shadow.pods import PodJudge
 from quotagate.service.shadow.quotas import QuotaJudge
 from quotagate.service.shadow.runtimes import Runtimes
 from quotagate.service.tasks import run_together, wait_until
-from quotagate.service.view.cluster import ClusterView
 from quotagate.service.webhook.creation_limit import CreationLimit
 from quotagate.service.webhook.pod_steps import Check, may_use_quota
 from quotagate.settings.build import build_rules

@@ -4,14 +4,14 @@ The engine is shown each new pod as gated, and decides. From then on it sees the
 is, so that every verdict is on the real cluster and not on an imagined one that drifts from it.
 """
 
+from quotagate.api.objects import PodObject
 from quotagate.engine.model.decisions import Cause, Evict, Release
 from quotagate.engine.model.objects import Pod, Stage
-from quotagate.manifests.objects import PodObject
 from quotagate.service import clock
-from quotagate.service.reports.hypothetical import hypothetical
+from quotagate.service.informers.live_state import ClusterView
 from quotagate.service.shadow.findings import Finding, Findings
+from quotagate.service.shadow.wording import hypothetical
 from quotagate.service.tasks import Pacer
-from quotagate.service.view.cluster import ClusterView
 from quotagate.service.webhook.pod_steps import Check
 from quotagate.service.webhook.review import Request
 

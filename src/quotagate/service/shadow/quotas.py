@@ -1,11 +1,11 @@
 """Judges each change to a quota by the rules that the webhook would apply."""
 
+from quotagate.api.quotas.quota import Quota
+from quotagate.api.quotas.rules import Rules
 from quotagate.engine.model.objects import RESERVED_QUOTAS
-from quotagate.manifests.quotas import Quota
-from quotagate.manifests.rules import Rules
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.pending_writes import replaced
 from quotagate.service.shadow.findings import Finding, Findings
-from quotagate.service.view.cluster import ClusterView
-from quotagate.service.view.pending import replaced
 from quotagate.service.webhook.quotas import census_of
 
 

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 
 import msgspec
 
+from quotagate.api import keys
+from quotagate.api.annotations import parse_resource_list
+from quotagate.common.errors import InputError
+from quotagate.common.quantities import to_amounts
 from quotagate.engine.model.amounts import Amounts, format_amount
 from quotagate.engine.model.objects import RESERVED_QUOTAS
 from quotagate.kube.objects import Json
-from quotagate.manifests import keys
-from quotagate.manifests.annotations import parse_resource_list
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.quantities import to_amounts
-from quotagate.service.reports.gauges import label_text
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.metrics.quotas import label_text
 from quotagate.service.tasks import Pacer
-from quotagate.service.view.cluster import ClusterView
 
 log = logging.getLogger(__name__)
 

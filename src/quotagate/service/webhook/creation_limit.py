@@ -4,11 +4,11 @@ import secrets
 import time
 from typing import NamedTuple
 
+from quotagate.api.objects import PodObject
 from quotagate.engine.model.amounts import Amounts, add_to, format_amount
 from quotagate.engine.model.decisions import Membership
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Pod
-from quotagate.manifests.objects import PodObject
-from quotagate.service.view.cluster import ClusterView
+from quotagate.service.informers.live_state import ClusterView
 from quotagate.service.webhook.review import Request
 
 

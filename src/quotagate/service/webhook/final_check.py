@@ -2,10 +2,10 @@
 
 import msgspec
 
+from quotagate.api.objects import PodObject, PodStatus
+from quotagate.common.errors import InputError
 from quotagate.engine.model.objects import Stage
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.objects import PodObject, PodStatus
-from quotagate.service.view.cluster import ClusterView
+from quotagate.service.informers.live_state import ClusterView
 from quotagate.service.webhook.forward import Forwarder
 from quotagate.service.webhook.pod_steps import is_what_it_claims
 from quotagate.service.webhook.reservations import earlier_reservation, give_back

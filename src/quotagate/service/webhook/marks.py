@@ -10,10 +10,10 @@ only those of our webhooks that it has called already and that still match. So:
 - Failing open, a pod with no mark was never seen, and is let in. So every pod that we see gets one.
 """
 
+from quotagate.api import keys
+from quotagate.api.objects import PodObject
+from quotagate.api.own_objects import DONE, OPEN, RECHECK
 from quotagate.kube.objects import Json
-from quotagate.manifests import keys
-from quotagate.manifests.objects import PodObject
-from quotagate.service.names import DONE, OPEN, RECHECK
 from quotagate.service.webhook.review import Call, pointer
 
 _PATH = pointer("metadata", "labels", keys.REVIEW)

@@ -9,7 +9,7 @@ import asyncio
 import secrets
 from collections.abc import Callable
 
-from quotagate.service.names import OPEN
+from quotagate.api.own_objects import OPEN
 
 RENEW_SECONDS = 300
 _OVERLAP_SECONDS = 30

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
+from quotagate.api import keys
+from quotagate.api.objects import PodObject, decode
+from quotagate.api.own_objects import DAEMON_SET_CONTROLLERS
+from quotagate.api.pods.node_affinity import steering
 from quotagate.engine.model.decisions import Membership, Reason, Release
 from quotagate.engine.model.objects import Pod
 from quotagate.kube.objects import Json
-from quotagate.manifests import keys
-from quotagate.manifests.objects import PodObject, decode
-from quotagate.manifests.steering import steering
-from quotagate.service.names import DAEMON_SET_CONTROLLERS
 from quotagate.service.webhook.review import Request, pointer
 
 # Changes the object in place, so that it is read as it will be stored, and returns the JSON patch.

@@ -4,19 +4,19 @@ from collections.abc import Callable
 
 import msgspec
 
+from quotagate.api import keys
+from quotagate.api.objects import PodObject, PodStatus
+from quotagate.api.pods.admission_annotation import Stamp, stamp_for
+from quotagate.api.pods.pod import pod_warnings
+from quotagate.api.related import Joined
+from quotagate.common.durations import format_duration
+from quotagate.common.errors import InputError
 from quotagate.engine.model.amounts import format_amount
 from quotagate.engine.model.decisions import Limit, Membership, Release
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.kube.objects import Json
-from quotagate.manifests import keys
-from quotagate.manifests.durations import format_duration
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.objects import PodObject, PodStatus
-from quotagate.manifests.pods import pod_warnings
-from quotagate.manifests.related import Joined
-from quotagate.manifests.stamp import Stamp, stamp_for
 from quotagate.service import clock
-from quotagate.service.view.cluster import ClusterView
+from quotagate.service.informers.live_state import ClusterView
 from quotagate.service.webhook.creation_limit import CreationLimit
 from quotagate.service.webhook.forward import Forwarder
 from quotagate.service.webhook.marks import mark_for, marking
@@ -30,7 +30,7 @@ from quotagate.service.webhook.pod_steps import (
 from quotagate.service.webhook.reservations import earlier_reservation, give_back, new_ticket
 from quotagate.service.webhook.resizing import as_resized, read_resized
 from quotagate.service.webhook.review import PASSED, Call, Request, Review, Verdict, pointer, refuse
-from quotagate.workloads.wishes import read_wishes
+from quotagate.workloads.annotations import read_wishes
 
 _decode = msgspec.json.Decoder(Review[PodObject]).decode
 

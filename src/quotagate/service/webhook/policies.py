@@ -4,12 +4,12 @@ import asyncio
 
 import msgspec
 
+from quotagate.api.policies.checks import MALFORMED, conflicts, overlaps, problem
+from quotagate.api.policies.policy import read_policy
+from quotagate.common.errors import InputError
 from quotagate.kube.objects import Json
-from quotagate.manifests.errors import InputError
-from quotagate.manifests.policies import read_policy
-from quotagate.manifests.policy_rules import MALFORMED, conflicts, overlaps, problem
 from quotagate.service import clock
-from quotagate.service.view.cluster import ClusterView
+from quotagate.service.informers.live_state import ClusterView
 from quotagate.service.webhook.review import PASSED, Call, Review, Verdict, refuse
 
 _decode = msgspec.json.Decoder(Review[Json]).decode

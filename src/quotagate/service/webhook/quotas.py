@@ -7,21 +7,21 @@ from functools import partial
 
 import msgspec
 
+from quotagate.api import keys
+from quotagate.api.flavors.checks import flavor_names
+from quotagate.api.own_objects import PROBE_ANSWER, PROBE_LABEL, PROBE_NAME
+from quotagate.api.quotas.defaults import with_defaults
+from quotagate.api.quotas.index import QuotaIndex
+from quotagate.api.quotas.quota import Problem, Quota, quota_warnings
+from quotagate.api.quotas.rules import Census, Rules, lasting
 from quotagate.engine.engine import Engine
 from quotagate.kube.errors import KubeError
 from quotagate.kube.objects import Json
-from quotagate.manifests import keys
-from quotagate.manifests.defaults import with_defaults
-from quotagate.manifests.flavor_checks import flavor_names
-from quotagate.manifests.index import QuotaIndex
-from quotagate.manifests.quotas import Problem, Quota, quota_warnings
-from quotagate.manifests.rules import Census, Rules, lasting
-from quotagate.service.names import PROBE_ANSWER, PROBE_LABEL, PROBE_NAME
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.pending_writes import PATIENCE_SECONDS, replaced
 from quotagate.service.tasks import wait_until
-from quotagate.service.view.cluster import ClusterView
-from quotagate.service.view.pending import PATIENCE_SECONDS, replaced
 from quotagate.service.webhook.forward import Forwarder
-from quotagate.service.webhook.lapses import lapses_of
+from quotagate.service.webhook.missing_limits import lapses_of
 from quotagate.service.webhook.review import PASSED, Call, Request, Review, Verdict, pointer, refuse
 
 _decode = msgspec.json.Decoder(Review[Json]).decode

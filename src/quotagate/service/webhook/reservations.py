@@ -3,12 +3,12 @@
 import secrets
 from typing import NamedTuple
 
+from quotagate.api import keys
 from quotagate.engine.model.decisions import Membership
 from quotagate.engine.model.objects import Pod
-from quotagate.manifests import keys
 from quotagate.service import clock
-from quotagate.service.view.books import Books
 from quotagate.service.webhook.review import Call
+from quotagate.state.holder import Books
 
 # The API server notes in managedFields each key that the client sent, and none that a webhook adds.
 _STAMP_FROM_CLIENT = f'"f:{keys.ADMISSION}"'.encode()

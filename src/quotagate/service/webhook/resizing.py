@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
+from quotagate.api.objects import Container, PodObject
+from quotagate.api.reader import Reader
 from quotagate.engine.model.objects import Pod
-from quotagate.manifests.objects import Container, PodObject
-from quotagate.manifests.reader import Reader
 
 
 def as_resized(stored: PodObject, sent: PodObject) -> PodObject:

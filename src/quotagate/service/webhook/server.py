@@ -9,10 +9,10 @@ from functools import cache
 import msgspec
 from aiohttp import web
 
+from quotagate.common.errors import InputError
 from quotagate.kube.objects import DECODE_ERRORS, Json
-from quotagate.manifests.errors import InputError
 from quotagate.service.addresses import Address, listening
-from quotagate.service.metrics import Metrics
+from quotagate.service.metrics.registry import Metrics
 from quotagate.service.tasks import wait_until
 from quotagate.service.webhook.review import PASSED, Call, Review, Verdict, encode_reply
 

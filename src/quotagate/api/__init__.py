@@ -1,0 +1,1 @@
+"""Kubernetes objects to engine values and back, with our CRDs and the rules for quotas."""

@@ -1,0 +1,1 @@
+"""Dynamic resource allocation: device classes, slices and claims."""

@@ -1,0 +1,51 @@
+"""Nodes."""
+
+from types import MappingProxyType
+
+from quotagate.api.devices.catalog import Catalog
+from quotagate.api.objects import Json, NodeObject, decode
+from quotagate.api.plugins.runner import Chain
+from quotagate.common.errors import within
+from quotagate.common.interning import shared, shared_labels, shared_text
+from quotagate.common.quantities import parse_non_negative, to_amounts
+from quotagate.engine.model.amounts import Amounts
+from quotagate.engine.model.objects import Node
+from quotagate.engine.model.selectors import CORDON, Taint
+from quotagate.plugins import NodeInfo
+
+
+def read_node(node: NodeObject, chain: Chain, catalog: Catalog) -> tuple[Node, str | None]:
+    """The node, and the failure of a plug-in that was passed over for it, if any."""
+    metadata, status = node.metadata, node.status
+    name = shared_text(metadata.name)
+    labels = shared_labels(*metadata.labels, *metadata.labels.values())
+    # The API server fills an absent allocatable from the capacity.
+    with within("status.allocatable" if status.allocatable else "status.capacity"):
+        allocatable = _allocatable(bytes(status.allocatable or status.capacity))
+    owned = allocatable
+    if catalog.classes:
+        allocatable, owned = (_with(allocatable, each) for each in catalog.on_node(name, labels))
+    capacity, fault = chain.node(NodeInfo(name, labels, metadata.annotations, owned))
+    ready = all(each.status == "True" for each in status.conditions if each.type == "Ready")
+    taints = tuple(Taint(each.key, each.value, each.effect) for each in node.spec.taints)
+    if node.spec.unschedulable and CORDON not in taints:
+        taints += (CORDON,)
+    return Node(
+        name,
+        allocatable,
+        None if capacity == allocatable else capacity,
+        labels,
+        taints,
+        usable=ready,
+    ), fault
+
+
+def _with(allocatable: Amounts, devices: Amounts) -> Amounts:
+    """Where a device plug-in lists the resource too, those are the same devices."""
+    added = {name: count for name, count in devices.items() if not allocatable.get(name)}
+    return MappingProxyType({**allocatable, **added}) if added else allocatable
+
+
+@shared
+def _allocatable(data: bytes) -> Amounts:
+    return MappingProxyType(to_amounts(parse_non_negative(decode(data, Json))))

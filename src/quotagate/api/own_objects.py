@@ -1,0 +1,46 @@
+"""The names of what quotagate stores in a cluster."""
+
+from quotagate.api.objects import Json
+
+DEFAULT_NAMESPACE = "quotagate-system"
+LEASE = "quotagate"
+WEBHOOK_CONFIGURATION = "quotagate"
+AUTHORITY_SECRET = "quotagate-ca"
+OFF_MARKER = "quotagate-off"
+
+# Switching off removes every admission configuration and policy that has this label.
+OWNER_LABEL = "app.kubernetes.io/part-of"
+OWNER = "quotagate"
+OURS = f"{OWNER_LABEL}={OWNER}"
+
+FORMAT = "quotagate.io/format"
+# On the webhook configuration: the namespace that holds the lease and the marker.
+HOME = "quotagate.io/namespace"
+# On a CRD, Flavor or namespace: "true" lets it be deleted although limits end with it.
+ALLOW_DELETION = "quotagate.io/allow-deletion"
+
+PROBE_NAME = "quotagate-readiness-probe"
+GUARDS_PROBE_NAME = "quotagate-guards-probe"
+# The mutating webhook sets this label on the probe, and the validating one then refuses it.
+PROBE_LABEL = "quotagate.io/probe"
+PROBE_ANSWER = "quotagate is in force"
+
+# The values of a pod's label `quotagate.io/review`.
+DONE = "done"
+RECHECK = "recheck"
+# Ends the path of a webhook that fails open. An older replica would not answer a path of its own.
+OPEN = "-open"
+
+DAEMON_SET_CONTROLLERS = (
+    "system:serviceaccount:kube-system:daemon-set-controller",
+    "system:kube-controller-manager",
+)
+
+
+def own_metadata(name: str, namespace: str = "") -> Json:
+    metadata = {"name": name, "labels": {OWNER_LABEL: OWNER}, "annotations": {FORMAT: "1"}}
+    return metadata | ({"namespace": namespace} if namespace else {})
+
+
+def is_ours(stored: Json) -> bool:
+    return bool(stored["metadata"].get("labels", {}).get(OWNER_LABEL) == OWNER)

@@ -1,0 +1,1 @@
+"""Running plug-ins. Their public interface is `quotagate.plugins`."""

@@ -1,0 +1,1 @@
+"""Pods: their size, their placement, and what we write on them."""

@@ -1,0 +1,81 @@
+"""What can be wrong with a QuotaPolicy that is well formed."""
+
+from collections.abc import Callable, Iterator
+
+from quotagate.api.quotas.quota import Problem
+from quotagate.common.errors import did_you_mean
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amounts, format_amount
+from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec
+from quotagate.engine.model.wording import instant
+from quotagate.policies.model import QuotaPolicy
+from quotagate.policies.windows import first_overlap
+
+MALFORMED = "policy-malformed"
+OVERLAP = "policy-windows-overlap"
+
+FindQuota = Callable[[str], QuotaSpec | None]
+
+
+def problem(rule: str, name: str, message: str) -> Problem:
+    return Problem(rule, name, message, "policy")
+
+
+def overlaps(policy: QuotaPolicy, now: float) -> list[Problem]:
+    """It looks a year ahead, which takes some milliseconds for each schedule."""
+    if not (found := first_overlap(policy.windows, now)):
+        return []
+    first, second = (f"spec.windows[{number}]" for number in found[:2])
+    message = f"{first} and {second} are both open at {instant(found.at)}"
+    if first == second:
+        message = f"{first} opens again at {instant(found.at)}, before its duration has passed"
+    return [problem(OVERLAP, policy.name, message)]
+
+
+def conflicts(policy: QuotaPolicy, find: FindQuota) -> list[Problem]:
+    """With the quotas, which may be applied later."""
+    return [problem(rule, policy.name, message) for rule, message in _conflicts(policy, find)]
+
+
+def _conflicts(policy: QuotaPolicy, find: FindQuota) -> Iterator[tuple[str, str]]:
+    spec = find(policy.name)
+    if policy.name in RESERVED_QUOTAS:
+        yield "policy-no-quota", "metadata.name: a reserved quota takes no policy"
+    elif spec is None:
+        yield "policy-no-quota", "metadata.name: no ElasticQuota has this name, so it has no effect"
+    elif spec.namespace != policy.namespace:
+        where = f"its ElasticQuota is in namespace {spec.namespace}"
+        yield "policy-no-quota", f"metadata.namespace: {where}, so it has no effect here"
+    else:
+        yield from _unknown_resources(policy, spec)
+        yield from _oversized_windows(policy, spec, find(spec.parent) if spec.parent else None)
+
+
+def _unknown_resources(policy: QuotaPolicy, spec: QuotaSpec) -> Iterator[tuple[str, str]]:
+    fields: dict[str, Amounts] = {
+        "lendingLimit": policy.lending_limit,
+        "members.max": policy.member_max,
+        "budget.hours": policy.budget.limits if policy.budget else {},
+        **{f"windows[{number}].min": each.min for number, each in enumerate(policy.windows)},
+    }
+    for field, amounts in fields.items():
+        for name in amounts:
+            if name not in spec.max and not name.startswith(FLAVOR_PREFIX):
+                cause = f"the quota's max does not name {name}{did_you_mean(name, spec.max)}"
+                yield "policy-unknown-resource", f"spec.{field}: {cause}"
+
+
+def _oversized_windows(
+    policy: QuotaPolicy, spec: QuotaSpec, parent: QuotaSpec | None
+) -> Iterator[tuple[str, str]]:
+    for number, window in enumerate(policy.windows):
+        for name, amount in window.min.items():
+            bounds = {"the quota's max": spec.max.get(name, amount)}
+            if parent:
+                bounds[f"the min of its parent {parent.name}"] = parent.min.get(name, 0)
+            title, most = min(bounds.items(), key=lambda bound: bound[1])
+            if amount > most:
+                yield (
+                    "policy-window-too-large",
+                    f"spec.windows[{number}].min: {name}={format_amount(name, amount)} is above "
+                    f"{title}, so it gets only {format_amount(name, most)}",
+                )

@@ -1,0 +1,1 @@
+"""ElasticQuotaProfiles, which make pools of nodes."""

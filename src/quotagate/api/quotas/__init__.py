@@ -1,0 +1,1 @@
+"""ElasticQuotas: reading, defaults, rules and status."""

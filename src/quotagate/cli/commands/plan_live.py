@@ -1,0 +1,110 @@
+"""`quotagate plan --live`: what a change would do to a cluster."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import click
+
+from quotagate.api.objects import Json
+from quotagate.cli.errors import Failure
+from quotagate.cli.inputs.access import find_access
+from quotagate.cli.options.cluster import Target
+from quotagate.cli.render.outcome import outcome_data, render_outcome, shares_data
+from quotagate.cli.render.output import print_data, warn
+from quotagate.cli.render.terminal import fitted_table, heading, wrapped
+from quotagate.cli.render.tree import short_amount
+from quotagate.cli.scenes import report_findings, scene_of_cluster, sources_of
+from quotagate.engine.model.wording import some_of
+from quotagate.files.sources import Source
+from quotagate.kube.client import Client
+from quotagate.planning.overlay import overlay
+from quotagate.planning.playthrough import Outcome
+from quotagate.settings.model import Values
+from quotagate.simulation.difference import Bounds, Move, beyond, moves
+from quotagate.state.files.tree_limits import outsized
+from quotagate.state.listing import read_cluster
+
+_MOST_ROWS = 50
+
+
+def what_if(
+    files: Sequence[str],
+    deletions: Sequence[str],
+    target: Target,
+    output: str,
+    settings: Values,
+    date: float | None,
+) -> None:
+    async def read(client: Client) -> tuple[list[Source], Values, str]:
+        access = await find_access(client, target, settings)
+        if not access.reach.is_whole:
+            kinds = ", ".join(map(str, access.reach.forbidden))
+            raise Failure(f"a what-if needs the whole cluster, and you may not list all {kinds}")
+        return await read_cluster(client, access.reach), access.settings, access.namespace
+
+    stored, settings, namespace = target.run(read)
+    edits = sources_of(files, namespace)
+    report_findings(outsized(edits, stored))
+    base = scene_of_cluster(stored, settings)
+    changed, findings = overlay(base, stored, edits, deletions, warn)
+    # The cluster as it is now is compared with the changed one at that time.
+    changed = replace(changed, date=date)
+    report_findings(findings)
+    engine, baseline, outcome = changed.engine(), base.outcome(), changed.outcome()
+    moved, effect = list(moves(base.engine(), engine)), beyond(outcome, baseline)
+    spared = sorted(each.pod.key for each in beyond(baseline, outcome).go)
+    if output == "text":
+        click.echo(_render_moves(moved))
+        click.echo(
+            render_outcome(effect) or "\nNo pod would start, wait or be evicted because of it.\n",
+            nl=False,
+        )
+        _print_rest(baseline, spared, refused=bool(findings))
+    else:
+        problems = [each.data for each in findings]
+        rest = {
+            "moved": [_move_data(move) for move in moved],
+            "spared": spared,
+            "problems": problems,
+        }
+        print_data(shares_data(engine) | outcome_data(effect) | rest, output)
+    if findings:
+        raise SystemExit(1)
+
+
+def _move_data(move: Move) -> Json:
+    before, after = (bounds._asdict() if bounds else None for bounds in (move.before, move.after))
+    return {"quota": move.quota, "resource": move.resource, "before": before, "after": after}
+
+
+def _render_moves(moved: list[Move]) -> str:
+    if not moved:
+        return "No share would move."
+    rows = [
+        [move.quota, move.resource, *(_cell(move, field) for field in Bounds._fields)]
+        for move in moved[:_MOST_ROWS]
+    ]
+    header = ["QUOTA", "RESOURCE", *map(str.upper, Bounds._fields)]
+    more = [f"and {len(moved) - _MOST_ROWS} more; -o json lists all"] if moved[_MOST_ROWS:] else []
+    return "\n".join([heading("Shares that would move"), fitted_table(header, rows), *more])
+
+
+def _cell(move: Move, field: str) -> str:
+    before, after = (getattr(each, field) if each else None for each in (move.before, move.after))
+    old, new = ("none" if n is None else short_amount(move.resource, n) for n in (before, after))
+    return old if before == after else f"{old} -> {new}"
+
+
+def _print_rest(baseline: Outcome, spared: list[str], refused: bool) -> None:
+    notes = []
+    if spared:
+        notes.append(f"No longer to be evicted: {some_of(spared, _MOST_ROWS)}.")
+    if baseline.start or baseline.go:
+        notes.append(
+            f"Not listed, as they happen without the change too: {len(baseline.start)} to start, "
+            f"{len(baseline.go)} to be evicted."
+        )
+    if refused:
+        notes.append("The cluster would refuse this change, for the reasons in the warnings.")
+    for note in notes:
+        click.echo("\n" + wrapped(note))

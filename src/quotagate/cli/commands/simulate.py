@@ -1,0 +1,180 @@
+"""`quotagate simulate`."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC
+from pathlib import Path
+
+import click
+
+from quotagate.api.policies.policy import parse_time
+from quotagate.cli.errors import reporting
+from quotagate.cli.inputs.simulation import capacity_for, check_varied, hardware_of, warn_of_unused
+from quotagate.cli.options.settings import with_settings
+from quotagate.cli.render.output import output_option, print_data, safe, warn, warnings_so_far
+from quotagate.cli.render.simulation import progress_bars, study_text
+from quotagate.cli.render.simulation_files import check_destinations, proposal_yaml, write_file
+from quotagate.cli.scenes import scene_of_files
+from quotagate.common.errors import within
+from quotagate.engine.model.amounts import total
+from quotagate.settings import decisions
+from quotagate.settings.model import Values
+from quotagate.simulation.report import summary
+from quotagate.simulation.report.page import Preface, render_report
+from quotagate.simulation.study.policies import Policies
+from quotagate.simulation.study.proposal import flat_quotas, propose
+from quotagate.simulation.study.replay import Scenario
+from quotagate.simulation.study.search import WaitTarget
+from quotagate.simulation.study.study import Study, check_quotas, regimes
+from quotagate.simulation.trace.columns import parse_titles
+from quotagate.simulation.trace.gangs import split_to_fit
+from quotagate.simulation.trace.reading import read_trace
+
+_COMMON_SETTINGS = (
+    *(decisions.CAPACITY, decisions.RECLAIM, decisions.RECLAIM_DELAY, decisions.MIN_RUN_TIME),
+    *(decisions.GUARANTEE_USAGE, decisions.PACK),
+)
+_NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+@click.command("simulate")
+@click.argument("trace_file", type=click.Path(allow_dash=True), metavar="TRACE")
+@click.option(
+    "--column",
+    "columns",
+    metavar="OURS=YOURS",
+    multiple=True,
+    help="Read a column of another name, as in quota=Team or nvidia.com/gpu=GPUs.",
+)
+@click.option(
+    "--quotas",
+    "quota_files",
+    type=click.Path(allow_dash=True),
+    multiple=True,
+    help="A file or folder of quotas. Without it, the proposed quotas are replayed.",
+)
+@click.option(
+    "--nodes",
+    "node_files",
+    type=click.Path(allow_dash=True),
+    multiple=True,
+    help="Replay on the Nodes and Flavors of this file or folder. Without it, on one pool.",
+)
+@click.option(
+    "--fixed",
+    type=click.Choice(["share", "min", "none"]),
+    default="share",
+    show_default=True,
+    help="What each fixed quota owns: its runtime if all asked for their max, or its min.",
+)
+@click.option(
+    "--start",
+    metavar="TIME",
+    help="The date of the trace's first row, for the budgets and windows of QuotaPolicies.",
+)
+@click.option("--report", type=_NEW_FILE, help="Write an HTML report with charts.")
+@click.option("--note", default="", help="A line for the report, such as the trace's source.")
+@click.option(
+    "--wait-target",
+    metavar="[median=|p95=|worst=]DURATION",
+    help="Search for the least capacity that keeps the wait (p95 by default) within this.",
+)
+@click.option(
+    "--vary",
+    metavar="RESOURCE",
+    multiple=True,
+    help="Search over this resource only, and keep the others at --capacity.",
+)
+@click.option("--propose", "proposal", type=_NEW_FILE, help="Write quotas sized from the trace.")
+@output_option
+@with_settings(decisions.SETTINGS, shown=_COMMON_SETTINGS)
+def command(
+    trace_file: str,
+    columns: Sequence[str],
+    quota_files: Sequence[str],
+    node_files: Sequence[str],
+    fixed: str,
+    start: str | None,
+    report: Path | None,
+    note: str,
+    wait_target: str | None,
+    vary: Sequence[str],
+    proposal: Path | None,
+    output: str,
+    settings: Values,
+) -> None:
+    """Replay a trace through the engine, under elastic quotas and under fixed ones.
+
+    The trace is the output of Slurm's `sacct -P`, or CSV with the columns name, quota, submit and
+    duration, and one for each resource. Exits 1 if no capacity meets --wait-target.
+
+    \b
+      quotagate simulate trace.csv --quotas quotas.yaml --capacity cpu=400 --report report.html
+      sacct -aPX -S 2026-03-01 -o JobID,Account,Submit,Elapsed,AllocTRES | quotagate simulate -
+    """
+    with within("--wait-target"):
+        target = WaitTarget.parse(wait_target) if wait_target else None
+    with within("--start"):
+        date = parse_time(start, UTC) if start else None
+    config = click.get_current_context().params["config"]
+    inputs = [path for path in (trace_file, *quota_files, *node_files, config) if path]
+    check_destinations(inputs, [path for path in (report, proposal) if path])
+    if node_files and (target or settings[decisions.CAPACITY]):
+        flag = "--wait-target" if target else "--capacity"
+        raise click.UsageError(f"--nodes fixes the capacity, so it cannot be used with {flag}")
+    scene = scene_of_files(list(dict.fromkeys([*quota_files, *node_files])), settings)
+    snapshot, quotas = scene.snapshot, [quota.spec for quota in scene.quotas]
+    nodes = total(node.capacity or node.allocatable for node in snapshot.nodes)
+    declared = {**nodes, **settings[decisions.CAPACITY]}
+    limited = {r for spec in quotas for r in spec.max} | {*declared}
+    flavors = {each.name: each for each in snapshot.flavors}
+    with within("--column"):
+        titles = parse_titles(columns, limited)
+    trace = read_trace(trace_file, limited, warn, titles, flavors)
+    hardware = hardware_of(node_files, scene, trace)
+    if hardware.nodes:
+        with within(trace_file):
+            hardware.check(trace)
+            trace = split_to_fit(trace, hardware.nodes, warn)
+    check_varied(vary, trace, target)
+    policy = scene.policy._replace(capacity=capacity_for(trace, declared))
+    with within(trace_file):
+        quotas = quotas if quota_files else propose(trace, flat_quotas(trace), policy.capacity)
+        check_quotas(trace, Scenario(quotas, policy))
+    if not quota_files:
+        warn("no --quotas, so each quota gets its mean demand as min and its peak as max")
+    warn_of_unused(trace, quotas, settings[decisions.CAPACITY])
+    resized = None
+    if proposal and quota_files:
+        resized = propose(trace, quotas, policy.capacity, snapshot.flavors)
+    if proposal:
+        write_file(proposal, proposal_yaml(resized or quotas, snapshot))
+    given = [each.policy for each in snapshot.policies.values()]
+    if resized and any(each.lending_limit for each in given):
+        warn("the proposal changes mins but no lendingLimit, so check what each quota still keeps")
+    has_policies = given or policy.usage_half_life
+    policies = Policies.for_trace(given, trace, date, warn) if has_policies else None
+    study = Study(trace, policy, regimes(quotas, fixed, resized, policies), hardware)
+    if proposal or not quota_files:
+        study.proposal = (quotas, resized) if resized else ((), quotas)
+    with reporting(ChildProcessError), progress_bars() as start_task:
+        study.run(start_task, warn)
+        if target:
+            study.search(target, vary or trace.resources, start_task)
+    if output == "text":
+        click.echo(study_text(study))
+    else:
+        print_data(summary.as_data(study), output)
+    if report:
+        title = "Standard input" if trace_file == "-" else safe(Path(trace_file).name)
+        preface = Preface(title, safe(note), warnings_so_far(), list(_as_flags(settings)))
+        write_file(report, render_report(study, preface))
+    if target and study.least["elastic"] is None:
+        raise click.exceptions.Exit(1)
+
+
+def _as_flags(settings: Values) -> Iterator[str]:
+    for name, value in settings.written.items():
+        if isinstance(value, bool):
+            yield f"--{name}" if value else f"--no-{name}"
+        else:
+            yield safe(f"--{name} {value}")

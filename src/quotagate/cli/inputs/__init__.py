@@ -1,0 +1,1 @@
+"""Getting at the files or the cluster that a command is about."""

@@ -1,0 +1,52 @@
+"""What the user may see of a cluster, and the settings that `serve` runs it with."""
+
+from typing import NamedTuple
+
+from quotagate.cli.options.cluster import Target
+from quotagate.cli.render.output import warn
+from quotagate.common.errors import InputError
+from quotagate.files.documents import Warn
+from quotagate.kube.client import Client
+from quotagate.kube.errors import ApiError
+from quotagate.kube.resources import CONFIG_MAPS, DISRUPTION_BUDGETS, JOBS, POD_GROUPS
+from quotagate.planning.live_owners import with_owners
+from quotagate.settings import published
+from quotagate.settings.build import build_reader
+from quotagate.settings.model import Values
+from quotagate.state.listing import Reach, find_reach
+
+
+class Access(NamedTuple):
+    namespace: str
+    reach: Reach
+    settings: Values
+
+
+async def find_access(client: Client, target: Target, own: Values) -> Access:
+    namespace = target.namespace or client.namespace
+    reach = await find_reach(client, namespace)
+    # A tenant's answers are the leader's own, so the settings hardly matter to them.
+    settings = await serve_settings(client, target, own, warn if reach.is_whole else ignore)
+    reach = await with_owners(client, reach, build_reader(settings).kinds, namespace)
+    if reach.is_whole:
+        for resource in (POD_GROUPS, DISRUPTION_BUDGETS, JOBS):
+            if resource in reach.forbidden:
+                warn(f"you may not list {resource} in all namespaces, so they are left out")
+    return Access(namespace, reach, settings)
+
+
+def ignore(_: str) -> None:
+    pass
+
+
+async def serve_settings(client: Client, target: Target, own: Values, warn: Warn) -> Values:
+    home = await target.home(client)
+    try:
+        stored = await client.get(CONFIG_MAPS, published.CONFIG_MAP, home)
+        return published.under(own, stored.get("data", {}), warn)
+    except (ApiError, InputError) as error:
+        warn(
+            f"serve's settings cannot be read from the ConfigMap {home}/{published.CONFIG_MAP}, "
+            f"so your flags and the defaults are used: {error}"
+        )
+        return own

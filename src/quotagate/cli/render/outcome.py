@@ -1,0 +1,74 @@
+"""Which pods would start, wait or be evicted: as text, and as data."""
+
+from collections.abc import Sequence
+
+import click
+
+from quotagate.api.objects import Json
+from quotagate.cli.render.terminal import fitted_table
+from quotagate.engine.engine import Engine
+from quotagate.engine.model.objects import RESERVED_QUOTAS
+from quotagate.planning.playthrough import Outcome
+
+_MAX_ROWS = 50
+
+
+def shares_data(engine: Engine) -> Json:
+    quotas = {}
+    for name in sorted(engine.quotas.keys() - set(RESERVED_QUOTAS)):
+        figures = engine.figures(name)
+        columns = {"request": figures.request, "used": figures.used, "runtime": figures.runtime}
+        quotas[name] = {
+            title: {
+                resource: column.get(resource, 0)
+                for resource in sorted({*figures.spec.max, *figures.runtime})
+            }
+            for title, column in columns.items()
+        }
+    return {"quotas": quotas}
+
+
+def outcome_data(outcome: Outcome) -> Json:
+    start = [
+        {"pod": each.pod.key, "quota": each.quota}
+        | ({"flavor": ",".join(each.flavors)} if each.flavors else {})
+        for each in outcome.start
+    ]
+    wait = [
+        {"pod": pod.key, "quota": quota, "reason": str(wait.reason), "message": wait.message}
+        for pod, quota, wait in outcome.wait
+    ]
+    go = [
+        {
+            "pod": each.pod.key,
+            "quota": each.quota,
+            "reason": str(each.cause),
+            "for": each.for_pod.key if each.for_pod else None,
+            "message": each.message,
+        }
+        for each in outcome.go
+    ]
+    lists: Json = {"start": start, "wait": wait, "go": go}
+    return {name: sorted(rows, key=lambda row: row["pod"]) for name, rows in lists.items()}
+
+
+def render_outcome(outcome: Outcome) -> str:
+    """Empty if no pod is affected. Each section starts with a blank line."""
+    data = outcome_data(outcome)
+    flavor = ["flavor"] if any(each.flavors for each in outcome.start) else []
+    return (
+        _section("start", data["start"], ("pod", "quota", *flavor))
+        + _section("wait", data["wait"], ("pod", "quota", "reason", "message"))
+        + _section("be evicted", data["go"], ("pod", "quota", "reason", "for"))
+    )
+
+
+def _section(verb: str, rows: list[Json], columns: Sequence[str]) -> str:
+    if not rows:
+        return ""
+    title = click.style(
+        f"{len(rows)} {'pod' if len(rows) == 1 else 'pods'} would {verb}", bold=True
+    )
+    cells = [[row.get(column) or "-" for column in columns] for row in rows[:_MAX_ROWS]]
+    more = f"and {len(rows) - _MAX_ROWS} more; -o json lists all\n" if rows[_MAX_ROWS:] else ""
+    return f"\n{title}\n{fitted_table([column.upper() for column in columns], cells)}\n{more}"

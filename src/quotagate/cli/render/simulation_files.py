@@ -1,0 +1,52 @@
+"""The files that `quotagate simulate` writes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from quotagate.api.flavors.flavor import flavor_manifest
+from quotagate.api.quotas.quota import quota_manifest
+from quotagate.cli.errors import Failure
+from quotagate.cli.render.output import safe, to_yaml
+from quotagate.common.errors import InputError
+from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec
+from quotagate.files.sources import files_under
+from quotagate.planning.snapshot import Snapshot
+
+
+def check_destinations(inputs: Sequence[str], outputs: Sequence[Path]) -> None:
+    given = [Path(path) for path in inputs]
+    taken = {each.resolve() for path in given for each in (path, *files_under(path))}
+    for path in outputs:
+        if path.resolve() in taken:
+            raise InputError(f"{path}: it would be overwritten; give another name")
+        if not path.parent.is_dir():
+            raise InputError(f"{path}: there is no folder {path.parent}")
+        taken.add(path.resolve())
+
+
+def proposal_yaml(quotas: Sequence[QuotaSpec], snapshot: Snapshot) -> str:
+    """With the Flavors and QuotaPolicies that were given, so that the file can be applied alone."""
+    given = {source.name: source.metadata for source in snapshot.quotas}
+    resized = (
+        quota_manifest(
+            spec.name,
+            spec.namespace,
+            {"min": spec.min, "max": spec.max},
+            given.get(spec.name, {}).get("labels", {}),
+            given.get(spec.name, {}).get("annotations"),
+        )
+        for spec in quotas
+        if spec.name not in RESERVED_QUOTAS
+    )
+    policies = (each.manifest for each in snapshot.policies.values())
+    return to_yaml([*map(flavor_manifest, snapshot.flavors), *resized, *policies])
+
+
+def write_file(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise Failure(f"{path}: cannot be written: {error.strerror}") from None
+    click.echo(f"Wrote {safe(str(path))}", err=True)

@@ -1,0 +1,187 @@
+"""The quota tree: as a table, or in short lines where the terminal is too narrow for one."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+import click
+
+from quotagate.api.pools.profile import ROOT_MAX
+from quotagate.cli.render.output import table
+from quotagate.cli.render.terminal import fits, wrapped
+from quotagate.common.quantities import parse_quantity
+from quotagate.engine.model.amounts import as_quantity, format_amount, reads_as_bytes
+from quotagate.status.quotas import Standing, Standings
+
+_FIGURES = ("MIN", "MAX", "REQUEST", "USED", "RUNTIME")
+_UNITS = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20))
+_LONG_BAR, _SHORT_BAR = 20, 10
+_USED, _BORROWED, _SHARE, _IDLE, _REST = "█▓▒░·"
+_COLOURS = {
+    _USED: "green",
+    _BORROWED: "yellow",
+    _SHARE: "cyan",
+    _IDLE: "blue",
+    _REST: "bright_black",
+}
+_RUN = re.compile(f"([{''.join(_COLOURS)}])\\1*")
+_LEGEND = (
+    *(f"{_USED} used", f"{_BORROWED} used above min", f"{_SHARE} rest of runtime"),
+    *(f"{_IDLE} rest of min", f"{_REST} up to max"),
+)
+
+
+class _Entry(NamedTuple):
+    standing: Standing
+    # What goes before its name, and before its further lines.
+    branch: str
+    trunk: str
+    resources: list[str]
+    waiting: int
+    is_outside: bool = False
+
+
+def render_tree(standings: Standings) -> str:
+    entries = _entries(standings, None, {})
+    whole = _table(entries, 0)
+    return whole if fits(whole) else _short_lines(entries, 0)
+
+
+def render_bars(
+    standings: Standings, resources: Collection[str], waiting: Mapping[str, int]
+) -> str:
+    entries = _entries(standings, resources, waiting)
+    layouts = ((_LONG_BAR, False), (_SHORT_BAR, False), (_SHORT_BAR, True))
+    tables = (_table(entries, bar, terse) for bar, terse in layouts)
+    body = next(filter(fits, tables), None) or _short_lines(entries, _SHORT_BAR)
+    # The underscores keep each entry of the legend on one line.
+    legend = wrapped("  ".join(each.replace(" ", "_") for each in _LEGEND)).replace("_", " ")
+    return _RUN.sub(lambda run: click.style(run[0], fg=_COLOURS[run[1]]), f"{body}\n\n{legend}")
+
+
+def short_amount(resource: str, amount: int) -> str:
+    """For people: a figure in bytes that is not round gets a ~ and a binary unit."""
+    if amount >= parse_quantity(ROOT_MAX, resource):
+        # The max that means none.
+        return "-"
+    if reads_as_bytes(resource, amount) and len(as_quantity("memory", amount)) > 6:
+        for unit, size in _UNITS:
+            if amount >= size:
+                return f"~{amount / size:.1f}{unit}" if amount % size else f"{amount // size}{unit}"
+    return format_amount(resource, amount)
+
+
+def _entries(
+    standings: Standings, resources: Collection[str] | None, waiting: Mapping[str, int]
+) -> list[_Entry]:
+    def chosen(names: Collection[str]) -> list[str]:
+        return sorted(name for name in names if resources is None or name in resources)
+
+    def subtree(name: str, branch: str, trunk: str) -> Iterator[_Entry]:
+        standing, children = standings.quotas[name], standings.children.get(name, [])
+        below = trunk + ("│" if children else " ")
+        yield _Entry(standing, branch, below, chosen(standing.spec.max), waiting.get(name, 0))
+        for child in children:
+            marks = ("└─ ", "   ") if child == children[-1] else ("├─ ", "│  ")
+            yield from subtree(child, *(trunk + mark for mark in marks))
+
+    entries = [entry for name in standings.children[None] for entry in subtree(name, "", "")]
+    for each in standings.outside:
+        if asked := chosen([resource for resource, amount in each.request.items() if amount]):
+            entries.append(_Entry(each, "", " ", asked, 0, is_outside=True))
+    return entries
+
+
+def _table(entries: list[_Entry], bar: int, terse: bool = False) -> str:
+    """A terse one has no REQUEST, and no vendor before a resource that needs none."""
+    resources = {resource for entry in entries for resource in entry.resources}
+    titles = {resource: resource.rpartition("/")[2] for resource in resources}
+    if not terse or len(set(titles.values())) < len(titles):
+        titles = {resource: resource for resource in resources}
+    rows = []
+    for entry in entries:
+        label, waiting = entry.branch + entry.standing.spec.name, _waiting(entry)
+        for resource in entry.resources:
+            notes = ", ".join([*_notes(entry, resource), *waiting])
+            bars = [_bar(entry, resource, bar)] if bar else []
+            rows.append([label, titles[resource], *_figures(entry, resource), *bars, notes])
+            label, waiting = entry.trunk, []
+        if not entry.resources:
+            notes = ", ".join(["no limit", *waiting])
+            rows.append([label, "-", *[""] * (len(_FIGURES) + bool(bar)), notes])
+    header = ["QUOTA", "RESOURCE", *_FIGURES, *[""] * bool(bar), "NOTE"]
+    if terse:
+        dropped = header.index("REQUEST")
+        for row in (header, *rows):
+            del row[dropped]
+    return table(header, rows, [at for at, title in enumerate(header) if title in _FIGURES])
+
+
+def _short_lines(entries: list[_Entry], bar: int) -> str:
+    lines = []
+    for entry in entries:
+        indent = entry.trunk + " "
+        title = ", ".join([entry.standing.spec.name, *_waiting(entry)])
+        lines.append(wrapped(title, entry.branch, indent))
+        for resource in entry.resources:
+            figures = zip(_FIGURES, _figures(entry, resource), strict=True)
+            facts = [f"{name.lower()}={text}" for name, text in figures if text != "-"]
+            head = f"{_bar(entry, resource, bar)} {resource}".lstrip()
+            text = " ".join([head, *facts, ", ".join(_notes(entry, resource))])
+            lines.append(wrapped(text.rstrip(), indent, indent + "  "))
+    return "\n".join(lines)
+
+
+def _waiting(entry: _Entry) -> list[str]:
+    return [f"{entry.waiting} waiting"] if entry.waiting else []
+
+
+def _figures(entry: _Entry, resource: str) -> list[str]:
+    columns = entry.standing.columns([resource])
+    cells = {title: short_amount(resource, each[resource]) for title, each in columns.items()}
+    if entry.is_outside:
+        cells |= dict.fromkeys(("min", "max", "runtime"), "-")
+    return list(cells.values())
+
+
+def _bar(entry: _Entry, resource: str, length: int) -> str:
+    """Its whole length is the quota's max, or the capacity if that is less."""
+    if entry.is_outside:
+        return ""
+    minimum, most, _, used, runtime = (
+        n[resource] for n in entry.standing.columns([resource]).values()
+    )
+    whole = max(min(most, entry.standing.capacity.get(resource, most)), used, runtime, minimum, 1)
+    marks = {_USED: min(used, minimum), _BORROWED: used, _SHARE: runtime, _IDLE: minimum}
+    bar = ""
+    for mark, reach in marks.items():
+        bar = bar.ljust(max(round(reach * length / whole), reach > 0), mark)
+    return bar.ljust(length, _REST)
+
+
+def _notes(entry: _Entry, resource: str) -> Iterator[str]:
+    if entry.is_outside:
+        yield "outside every quota"
+        return
+    standing = entry.standing
+    minimum, most, request, used, runtime = (
+        n[resource] for n in standing.columns([resource]).values()
+    )
+    floor = standing.floor.get(resource, minimum)
+    # Under an idle parent every min is scaled, to no effect on anybody.
+    if floor < minimum and runtime < min(minimum, request):
+        yield f"min scaled to {short_amount(resource, floor)}"
+    if borrows := standing.borrows(resource):
+        yield f"borrows {short_amount(resource, borrows)}"
+    if lends := standing.lends.get(resource):
+        yield f"lends {short_amount(resource, lends)}"
+    if held := standing.to_come.get(resource):
+        yield f"holds {short_amount(resource, held)} for pods to come"
+    if taken := standing.other_trees.get(resource):
+        yield f"other trees use {short_amount(resource, taken)}"
+    if used > most:
+        yield f"{short_amount(resource, used - most)} over max"
+    elif used > runtime:
+        yield f"{short_amount(resource, used - runtime)} over runtime"
+    if not standing.spec.lend and (idle := min(minimum, runtime) - used) > 0:
+        yield f"keeps {short_amount(resource, idle)} idle"

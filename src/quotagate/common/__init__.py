@@ -1,0 +1,1 @@
+"""Small things that every package uses: errors, quantities, durations and names."""

@@ -1,1 +1,0 @@
-"""The story that `quotagate demo` plays on a real control plane."""

@@ -1,1 +1,0 @@
-"""Devices claimed through Dynamic Resource Allocation (resource.k8s.io/v1)."""

@@ -1,1 +1,0 @@
-"""What only the leader does: decide, release, evict and report."""

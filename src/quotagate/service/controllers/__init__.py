@@ -1,0 +1,1 @@
+"""What the leader does: it decides, and writes to the cluster."""

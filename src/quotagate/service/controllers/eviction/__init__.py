@@ -1,0 +1,1 @@
+"""Evicts pods and suspends jobs, with notice."""

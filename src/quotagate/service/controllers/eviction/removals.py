@@ -1,0 +1,157 @@
+"""Takes one pod away, at no cost to its Job."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+
+from quotagate.api.objects import PodObject, typed
+from quotagate.engine.model.decisions import Cause, PodEviction
+from quotagate.engine.model.objects import Pod
+from quotagate.kube.client import Client, Patch
+from quotagate.kube.errors import ApiError, KubeError, NotLeading
+from quotagate.kube.objects import Identity
+from quotagate.kube.resources import PODS
+from quotagate.service import clock
+from quotagate.service.controllers.events import Events
+from quotagate.service.controllers.eviction.suspension_trials import WILL_NOT_CHANGE
+from quotagate.service.controllers.owner_events import warn_of_hazard
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.workloads.kinds.table import JOB, resource
+from quotagate.workloads.model import Hazard, Owner
+from quotagate.workloads.owners import controller_of
+from quotagate.workloads.parts import needs_disruption_target
+from quotagate.workloads.suspension import disrupting, tracking, untracking
+
+log = logging.getLogger(__name__)
+
+_PERIOD_SECONDS = 0.5
+_MOST_CONFLICTS = 5
+_AT_ONCE = 16
+
+
+class Removals:
+    def __init__(self, client: Client, view: ClusterView, events: Events) -> None:
+        self._client = client
+        self._view = view
+        self._events = events
+        # The pods that we have untracked and whose eviction has not failed.
+        self._leaving: set[str] = set()
+        self._in_hand: set[str] = set()
+        self._failures: dict[str, str] = {}
+
+    async def remove(self, eviction: PodEviction) -> None:
+        """Raises KubeError if the pod stays."""
+        pod = eviction.pod
+        owners = self._view.workloads.owners_of(pod.uid)
+        self._in_hand.add(pod.uid)
+        try:
+            if owners and owners[0].kind is JOB and eviction.cause is not Cause.RUN_TIME_LIMIT:
+                await self._untrack(eviction, owners[0])
+            if eviction.force:
+                await self.mark_disrupted([pod], eviction.cause)
+            await self._end(eviction)
+        except KubeError:
+            self._leaving.discard(pod.uid)
+            raise
+        finally:
+            self._in_hand.discard(pod.uid)
+
+    async def mark_disrupted(self, pods: Sequence[Pod], cause: Cause) -> None:
+        """As the Eviction API would, for pods that pass it by. Raises KubeError."""
+        workloads = self._view.workloads
+        pods = [pod for pod in pods if needs_disruption_target(pod, workloads.owners_of(pod.uid))]
+        for start in range(0, len(pods), _AT_ONCE):
+            await asyncio.gather(
+                *(self._mark(pod, cause) for pod in pods[start : start + _AT_ONCE])
+            )
+
+    async def _mark(self, pod: Pod, cause: Cause) -> None:
+        patch = disrupting(pod.uid, f"quotagate stops the pod: {cause}", clock.now())
+        try:
+            where = (PODS, pod.name, pod.namespace)
+            await self._client.patch(*where, patch, Patch.STRATEGIC, subresource="status")
+        except ApiError as error:
+            if error.status not in (404, *WILL_NOT_CHANGE):
+                raise
+            if error.status != 404 and (owner := self._view.owners.top(pod.uid)):
+                self.warn_of_failure(owner, f"its pod {pod.name} cannot be changed: {error}")
+
+    async def tell_controller(self, eviction: PodEviction) -> None:
+        """For a pod at its run-time limit whose owner cannot be suspended."""
+        pod = eviction.pod
+        with suppress(KubeError):
+            stored = typed(await self._client.get(PODS, pod.name, pod.namespace), PodObject)
+            if owner := controller_of(stored.metadata):
+                message = (
+                    f"Pod {pod.name} was stopped at its run-time limit. A {owner.kind} cannot be "
+                    "suspended, so a pod that replaces it queues like any new pod."
+                )
+                subject = Identity(owner.name, pod.namespace, owner.uid)
+                kind = resource(owner.api_version, owner.kind)
+                self._events.emit(kind, subject, eviction.cause, message)
+
+    async def run(self) -> None:
+        """Gives a pod back to its Job if its eviction failed, under this leader or the last."""
+        while True:
+            untracked = self._view.pods.untracked
+            self._leaving &= untracked | self._in_hand
+            self._failures = {uid: said for uid, said in self._failures.items() if uid in untracked}
+            for uid in untracked - self._leaving - self._in_hand:
+                if (pod := self._view.books.engine.pod(uid)) and uid not in self._in_hand:
+                    await self._give_back(pod)
+            await asyncio.sleep(_PERIOD_SECONDS)
+
+    async def _give_back(self, pod: Pod) -> None:
+        # No finalizer can be added to a pod that is Terminating, so this cannot harm.
+        try:
+            where = (PODS, pod.name, pod.namespace)
+            await self._client.patch(*where, tracking(pod.uid), Patch.STRATEGIC)
+        except NotLeading:
+            return
+        except KubeError as error:
+            is_gone = isinstance(error, ApiError) and error.status == 404
+            if not is_gone and self._failures.get(pod.uid) != str(error):
+                self._failures[pod.uid] = str(error)
+                message = "cannot put back the finalizer by which its Job counts it, still trying"
+                log.warning("%s: %s", message, error, extra={"pod": pod.key})
+
+    async def _end(self, eviction: PodEviction, *, dry_run: bool = False) -> None:
+        pod, grace = eviction.pod, None
+        if eviction.grace is not None:
+            # Zero would drop the pod from the API without waiting for its containers to end.
+            grace = max(math.floor(min(eviction.grace, pod.grace)), 1)
+        if not eviction.force:
+            await self._client.evict(
+                pod.name, pod.namespace, pod.uid, dry_run=dry_run, grace_seconds=grace
+            )
+        elif not dry_run:
+            await self._client.delete(
+                PODS, pod.name, pod.namespace, uid=pod.uid, grace_seconds=grace
+            )
+
+    async def _untrack(self, eviction: PodEviction, job: Owner) -> None:
+        pod = eviction.pod
+        if job.managed_elsewhere:
+            return
+        await self._end(eviction, dry_run=True)
+        for tries_left in reversed(range(_MOST_CONFLICTS)):
+            stored = await self._client.get(PODS, pod.name, pod.namespace)
+            if stored["metadata"]["uid"] != pod.uid or not (patch := untracking(stored)):
+                return
+            self._leaving.add(pod.uid)
+            try:
+                await self._client.patch(PODS, pod.name, pod.namespace, patch, Patch.STRATEGIC)
+                return
+            except ApiError as error:
+                if error.status in (400, 403, 422):
+                    self.warn_of_failure(job, f"its pod {pod.name} cannot be changed: {error}")
+                    return
+                if error.status != 409 or not tries_left:
+                    raise
+
+    def warn_of_failure(self, owner: Owner, why: str) -> None:
+        warn_of_hazard(self._events, owner.namespace, Hazard(owner.reference, why))
+        fields = {"namespace": owner.namespace, "object": owner.name}
+        log.warning("an eviction may fail %s: %s", owner.title, why, extra=fields)

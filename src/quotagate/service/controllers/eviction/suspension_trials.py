@@ -1,0 +1,75 @@
+"""Tries a suspension on each new job as a dry run, to learn early if it would not be stored."""
+
+import asyncio
+import logging
+
+from quotagate.kube.client import Client
+from quotagate.kube.errors import ApiError, KubeError
+from quotagate.service.controllers.events import Events
+from quotagate.service.controllers.owner_events import warn_of_hazard
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.install.resumption import write
+from quotagate.workloads.model import Hazard, Owner
+from quotagate.workloads.suspension import is_suspended, noting_refusal, trial
+
+log = logging.getLogger(__name__)
+
+# The API server's answers that another try would not change.
+WILL_NOT_CHANGE = (400, 403, 405, 422)
+_PERIOD_SECONDS = 1
+
+
+def dropped(owner: Owner) -> str:
+    return f"it cannot be suspended, since its CRD has no field {owner.kind.suspend}"
+
+
+def refused(error: ApiError) -> str:
+    return f"it cannot be suspended: {error}"
+
+
+class SuspensionTrials:
+    def __init__(self, client: Client, view: ClusterView, events: Events) -> None:
+        self._client = client
+        self._view = view
+        self._events = events
+
+    async def run(self) -> None:
+        tried: set[str] = set()
+        while True:
+            owners = dict(self._view.owners.custom)
+            tried &= {owner.uid for owner in owners.values()}
+            for key, owner in owners.items():
+                if owner.uid not in tried and self._may_be_reclaimed(key, owner):
+                    try:
+                        await self._try(owner)
+                        tried.add(owner.uid)
+                    except KubeError as error:
+                        log.debug("cannot try a suspension of %s: %s", owner.title, error)
+            await asyncio.sleep(_PERIOD_SECONDS)
+
+    def _may_be_reclaimed(self, key: str, owner: Owner) -> bool:
+        view = self._view
+        if not owner.may_suspend or not (pod := view.workloads.some_pod_of(key)):
+            return False
+        is_in_quota = view.books.engine.membership(pod.namespace, pod.quota).gated
+        return is_in_quota and view.owners.top(pod.uid) is owner
+
+    async def _try(self, owner: Owner) -> None:
+        """Raises KubeError if it is to be tried again."""
+        path, where = owner.kind.suspend or "", (owner.kind.resource, owner.name, owner.namespace)
+        try:
+            stored = await write(self._client, *where, trial(owner.uid, path), dry_run=True)
+            why = None if is_suspended(stored, path) else dropped(owner)
+        except ApiError as error:
+            if error.status not in WILL_NOT_CHANGE:
+                raise
+            why = refused(error)
+        if why == owner.refusal:
+            return
+        try:
+            await write(self._client, *where, noting_refusal(owner.uid, why))
+        except ApiError as error:
+            if error.status not in WILL_NOT_CHANGE:
+                raise
+            if why:
+                warn_of_hazard(self._events, owner.namespace, Hazard(owner.reference, why))

@@ -1,0 +1,73 @@
+"""Says on a workload's owner, which is what its user describes, what bears on it."""
+
+import time
+from collections.abc import Iterator
+
+from quotagate.common.durations import format_duration
+from quotagate.engine.model.objects import Pod
+from quotagate.kube.objects import Identity
+from quotagate.kube.resources import Resource
+from quotagate.service.controllers.events import Events
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.pods import Statement
+from quotagate.workloads.kinds.table import resource
+from quotagate.workloads.model import Hazard
+
+# A Job of many pods has news all the time.
+_QUIET_SECONDS = 60
+_FORGET_SECONDS = 600
+
+
+def hazards_in_quotas(view: ClusterView) -> Iterator[tuple[str, Hazard]]:
+    """With its namespace, each hazard of a pod that we may evict."""
+    for namespace, quota, hazards in view.workloads.at_risk:
+        if view.books.engine.membership(namespace, quota).gated:
+            yield from ((namespace, hazard) for hazard in hazards)
+
+
+def hazard_event(namespace: str, hazard: Hazard) -> tuple[Resource, Identity, str, str]:
+    job = hazard.job
+    message = f"An eviction by quotagate may fail or end {job.kind}/{job.name}: {hazard.why}."
+    subject = Identity(job.name, namespace, job.uid)
+    return resource(job.api_version, job.kind), subject, "EvictionMayFail", message
+
+
+def warn_of_hazard(events: Events, namespace: str, hazard: Hazard) -> None:
+    events.emit(*hazard_event(namespace, hazard))
+
+
+class OwnerNotices:
+    def __init__(self, view: ClusterView, events: Events) -> None:
+        self._view = view
+        self._events = events
+        # By the owner's UID, and then by reason.
+        self._said: dict[str, dict[str, float]] = {}
+        self._tidied = time.monotonic()
+
+    def post(self, pod: Pod, statement: Statement) -> None:
+        if not (owners := self._view.workloads.owners_of(pod.uid)):
+            return
+        now, top = time.monotonic(), owners[-1]
+        self._tidy(now)
+        is_first = top.uid not in self._said
+        said = self._said.setdefault(top.uid, {})
+        if now - said.get(statement.reason, -_QUIET_SECONDS) >= _QUIET_SECONDS:
+            said[statement.reason] = now
+            message = f"Pod {pod.name} waits: {statement.message}"
+            self._events.emit(top.kind.resource, top, statement.reason, message, "Normal")
+        if not is_first:
+            return
+        for owner in owners:
+            if deadline := owner.deadline:
+                message = (
+                    f"The {deadline.field} of {owner.title}, {format_duration(deadline.seconds)}"
+                    ", counts while its pods wait for quota, and can fail it before it starts. "
+                    "The annotation quotagate.io/max-run-time counts only the time that it runs."
+                )
+                self._events.emit(top.kind.resource, top, "DeadlineRunsDown", message)
+
+    def _tidy(self, now: float) -> None:
+        if now - self._tidied > _FORGET_SECONDS:
+            recent = self._tidied
+            self._said = {uid: s for uid, s in self._said.items() if max(s.values()) > recent}
+            self._tidied = now

@@ -1,0 +1,1 @@
+"""Measures budgets and past borrowing, and writes the status of QuotaPolicies."""

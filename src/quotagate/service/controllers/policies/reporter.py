@@ -1,0 +1,228 @@
+"""The leader's job: each policy's status and events, and the lowered weights on the quotas."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import NamedTuple
+
+from quotagate.api.keys import WEIGHT_PERCENT
+from quotagate.api.policies.checks import MALFORMED, conflicts, overlaps, problem
+from quotagate.api.policies.status import budget_status, format_percents
+from quotagate.api.quotas.quota import Problem
+from quotagate.engine.model.amounts import NOTHING
+from quotagate.engine.model.wording import instant
+from quotagate.kube.objects import Json
+from quotagate.kube.resources import ELASTIC_QUOTAS, QUOTA_POLICIES
+from quotagate.policies.model import Balance, Ruling, Span, Spent
+from quotagate.policies.summary import about_balance
+from quotagate.service import clock
+from quotagate.service import settings as own
+from quotagate.service.controllers.policies.consumption import Consumption
+from quotagate.service.controllers.status.statuses import StatusWriter, Update
+from quotagate.service.controllers.term import Term
+from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.tasks import Pacer, Signal, run_together, wait_until
+from quotagate.settings.model import Values
+from quotagate.state.policies import StoredPolicy
+
+_WARN_AT_PERCENT = 80
+_PAUSE_SECONDS = 0.5
+# After this long, a status that somebody else has changed is put right.
+_LONGEST_PAUSE = 120
+_LOST = "the usage records show less than they did before, so some of them are missing"
+
+
+class Report(NamedTuple):
+    problems: list[Problem]
+    # Why its budget may have been used more than was counted.
+    doubt: str | None
+
+
+class PolicyReporter:
+    def __init__(self, settings: Values) -> None:
+        # By the policy's key, for those that have something wrong.
+        self.troubles: dict[str, Report] = {}
+        self._settings = settings
+
+    async def run(self, term: Term) -> None:
+        settings = self._settings
+        consumption = Consumption(
+            term.client, term.view, settings[own.NAMESPACE], settings[own.USAGE_DAYS]
+        )
+        self.troubles = {}
+        await run_together(
+            partial(consumption.run, settings[own.USAGE_INTERVAL]),
+            _Reporting(term, consumption, self.troubles).run,
+        )
+
+
+class _Memory:
+    """What has been said of one policy. It starts from what the last leader wrote."""
+
+    def __init__(self, stored: StoredPolicy) -> None:
+        self.uid = stored.identity.uid
+        self.generation: int | None = None
+        self.overlaps: list[Problem] = []
+        self.spent = stored.spent
+        self.percent: int = stored.status.get("budget", {}).get("usedPercent", 0)
+        self.said = {each.get("message") for each in stored.status.get("conditions", ())}
+        lost = stored.spent and any(_LOST in (message or "") for message in self.said)
+        self.lost_in: Span | None = stored.spent.period if stored.spent and lost else None
+        self.status: Json = {}
+
+
+class _Reporting:
+    def __init__(self, term: Term, consumption: Consumption, troubles: dict[str, Report]) -> None:
+        self._view, self._events = term.view, term.events
+        self._consumption, self._troubles = consumption, troubles
+        self._statuses = StatusWriter(term.client, term.view, self._status_update)
+        self._weights = StatusWriter(term.client, term.view, _weight_update)
+        self._memories: dict[str, _Memory] = {}
+
+    async def run(self) -> None:
+        await run_together(self._statuses.run, self._weights.run, self._follow)
+
+    async def _follow(self) -> None:
+        view, stepped = self._view, Signal()
+        self._consumption.on_doubt = stepped.notify
+        lowered = {q.name for q in view.quotas.index if WEIGHT_PERCENT in q.annotations}
+        with ExitStack() as stack:
+            view.terms.listeners.append(stepped.notify)
+            stack.callback(view.terms.listeners.remove, stepped.notify)
+            while True:
+                before, lowered = lowered, {n for n, r in view.terms.rulings.items() if r.weights}
+                self._weights.mark_all(before | lowered)
+                await self._review_all()
+                await asyncio.sleep(_PAUSE_SECONDS)
+                await stepped.wait(_LONGEST_PAUSE)
+
+    async def _review_all(self) -> None:
+        policies, pacer = self._view.policies.stored, Pacer()
+        for key in self._memories.keys() - policies.keys():
+            del self._memories[key]
+            self._troubles.pop(key, None)
+        for key in list(policies):
+            if not self._view.current:
+                await wait_until(lambda: self._view.current)
+            if stored := policies.get(key):
+                await self._review(key, stored)
+            await pacer.breathe()
+
+    async def _review(self, key: str, stored: StoredPolicy) -> None:
+        view, policy, memory = self._view, stored.policy, self._memories.get(key)
+        if memory is None or memory.uid != stored.identity.uid:
+            memory = self._memories[key] = _Memory(stored)
+        if memory.generation != stored.generation:
+            memory.generation, memory.overlaps = stored.generation, []
+            if policy and policy.windows:
+                memory.overlaps = await asyncio.to_thread(overlaps, policy, clock.now())
+        ruling = view.terms.rulings.get(stored.identity.name, Ruling())
+        if policy is None:
+            found = view.policies.malformed.get(key)
+            problems = [problem(MALFORMED, stored.identity.name, found.problem)] if found else []
+        else:
+            problems = conflicts(policy, view.books.engine.quotas.get) + memory.overlaps
+        if ruling.policy is None or ruling.policy != policy:
+            if not problems:
+                return  # The next step will have it.
+            ruling = Ruling()
+        doubt = None
+        if ruling.balance:
+            usage, balance = self._consumption.usage, ruling.balance
+            spent = usage.spent.get(stored.identity.name) if usage else None
+            doubt = self._consumption.doubt(balance.period)
+            if not doubt and spent != (balance.period, balance.used):
+                return  # It has yet to be counted.
+            doubt = self._review_budget(stored, memory, balance, doubt)
+        self._tell(key, stored, memory, Report(problems, doubt), ruling)
+
+    def _review_budget(
+        self, stored: StoredPolicy, memory: _Memory, balance: Balance, doubt: str | None
+    ) -> str | None:
+        old, percent = memory.spent, max(map(balance.percent, balance.budget.limits))
+        if old is None or old.period != balance.period:
+            memory.percent = 0
+        elif not doubt and any(balance.used.get(r, n) < n for r, n in old.used.items()):
+            memory.lost_in = balance.period
+        for reason, level in (("BudgetSpent", 100), ("BudgetNearlySpent", _WARN_AT_PERCENT)):
+            if memory.percent < level <= percent:
+                about = about_balance(balance, max(balance.budget.limits, key=balance.percent))
+                self._events.emit(QUOTA_POLICIES, stored.identity, reason, about)
+                break
+        memory.spent, memory.percent = Spent(balance.period, balance.used), percent
+        return doubt or (_LOST if memory.lost_in == balance.period else None)
+
+    def _tell(
+        self, key: str, stored: StoredPolicy, memory: _Memory, report: Report, ruling: Ruling
+    ) -> None:
+        if any(report):
+            self._troubles[key] = report
+        else:
+            self._troubles.pop(key, None)
+        conditions = list(_conditions(report, ruling, stored.status.get("conditions", ())))
+        for each in conditions:
+            # The view reports a malformed object itself.
+            is_news = each["message"] not in memory.said and stored.policy is not None
+            if each["status"] == "False" and is_news:
+                self._events.emit(QUOTA_POLICIES, stored.identity, each["reason"], each["message"])
+        memory.said = {each["message"] for each in conditions}
+        span = ruling.openings[0].span if ruling.openings else None
+        memory.status = {
+            "observedGeneration": stored.generation,
+            "conditions": conditions,
+            "budget": ruling.balance and budget_status(ruling.balance),
+            "window": span and {"from": instant(span.start), "to": instant(span.end)},
+        }
+        if _outline(memory.status) != _outline(stored.status):
+            self._statuses.mark(key)
+
+    def _status_update(self, view: ClusterView, key: str) -> Update | None:
+        stored, memory = view.policies.stored.get(key), self._memories.get(key)
+        if not stored or not memory or _outline(memory.status) == _outline(stored.status):
+            return None
+        status = dict(memory.status)
+        if status.get("budget"):
+            gone = dict.fromkeys(stored.status.get("budget", {}).get("usedHours", ()))
+            status["budget"] = status["budget"] | {
+                "usedHours": gone | status["budget"]["usedHours"]
+            }
+        return Update(QUOTA_POLICIES, stored.identity, {"status": status}, status_only=True)
+
+
+def _outline(status: Json) -> Json:
+    """The hours used grow all the time. They are written when their whole percent changes."""
+    outline = {key: value for key, value in status.items() if value}
+    if budget := outline.get("budget"):
+        outline["budget"] = budget | {"usedHours": sorted(budget.get("usedHours", ()))}
+    return outline
+
+
+def _conditions(report: Report, ruling: Ruling, stored: list[Json]) -> Iterator[Json]:
+    since = {(each["type"], each["status"]): each.get("lastTransitionTime") for each in stored}
+
+    def condition(kind: str, holds: bool, reason: str, message: str) -> Json:
+        changed = since.get((kind, str(holds))) or instant(clock.now())
+        found = {"type": kind, "status": str(holds), "reason": reason, "message": message}
+        return found | {"lastTransitionTime": changed}
+
+    if report.problems:
+        reason = report.problems[0].rule.removeprefix("policy-").title().replace("-", "")
+        message = "; ".join(each.detail for each in report.problems[:5])
+        yield condition("Ready", False, reason, message)
+    else:
+        yield condition("Ready", True, "InForce", "")
+    if report.doubt:
+        message = f"{report.doubt}; the budget counts only what is recorded"
+        yield condition("UsageKnown", False, "UsageIncomplete", message)
+    elif ruling.balance:
+        yield condition("UsageKnown", True, "Recorded", "")
+
+
+def _weight_update(view: ClusterView, name: str) -> Update | None:
+    stored, ruling = view.quotas.stored(name), view.terms.rulings.get(name)
+    text = format_percents(ruling.weights if ruling else NOTHING)
+    if stored is None or stored.quota.annotations.get(WEIGHT_PERCENT) == text:
+        return None
+    patch = {"metadata": {"annotations": {WEIGHT_PERCENT: text}}}
+    return Update(ELASTIC_QUOTAS, stored.identity, patch)

@@ -1,0 +1,1 @@
+"""Lets admitted pods through to the scheduler."""

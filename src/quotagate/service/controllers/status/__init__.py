@@ -1,0 +1,1 @@
+"""Writes conditions on pods, and figures on quotas and PodGroups."""

@@ -1,0 +1,106 @@
+"""Conditions that somebody should hear about, each as one event when it begins."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from quotagate.engine.model.amounts import format_amount
+from quotagate.engine.model.objects import DEFAULT_QUOTA
+from quotagate.kube.resources import ELASTIC_QUOTAS, PODS, Resource
+from quotagate.service.controllers.events import Events, Subject
+from quotagate.service.controllers.owner_events import hazard_event, hazards_in_quotas
+from quotagate.service.informers.live_state import ClusterView
+
+log = logging.getLogger(__name__)
+
+_PERIOD_SECONDS = 2
+
+
+class Concern(NamedTuple):
+    # The same for as long as it is the same concern, whatever its numbers do.
+    key: Hashable
+    resource: Resource
+    subject: Subject
+    reason: str
+    message: str
+
+
+Finder = Callable[[ClusterView], Iterator[Concern]]
+
+
+def malformed_objects(view: ClusterView) -> Iterator[Concern]:
+    for feed in view.feeds:
+        for found in feed.malformed.values():
+            yield Concern(found, feed.resource, found.identity, "Malformed", found.problem)
+
+
+def inexact_claims(view: ClusterView) -> Iterator[Concern]:
+    engine = view.books.engine
+    reason = "ClaimsEstimated" if view.reader.related.has_devices else "ClaimsNotCharged"
+    for uid, notes in view.pods.dependents.notes.items():
+        if (pod := engine.pod(uid)) and engine.membership(pod.namespace, pod.quota).gated:
+            yield Concern(uid, PODS, pod, reason, "; ".join(notes[:3]))
+
+
+def squeezed_mins(view: ClusterView) -> Iterator[Concern]:
+    if default := view.quotas.stored(DEFAULT_QUOTA):
+        for resource, (mins, left) in view.books.engine.squeezed().items():
+            message = (
+                f"pods outside every quota leave {format_amount(resource, max(left, 0))} of "
+                f"{resource} for mins that add up to {format_amount(resource, mins)}; give those "
+                "pods a quota, or see --cap-default-quota"
+            )
+            yield Concern(resource, ELASTIC_QUOTAS, default.identity, "MinsSqueezed", message)
+
+
+def stranded_pods(view: ClusterView) -> Iterator[Concern]:
+    message = (
+        "it waits for koord-scheduler, and a pod's scheduler cannot be changed: "
+        "delete it and create it again, or let its controller do so"
+    )
+    for uid in view.pods.stranded:
+        if pod := view.books.engine.pod(uid):
+            yield Concern(uid, PODS, pod, "NeedsRecreating", message)
+
+
+def inconsistent_quotas(view: ClusterView) -> Iterator[Concern]:
+    settler = view.quotas.settler
+    if settler.rules.warns:
+        for name, problems in settler.problems.items():
+            if stored := view.quotas.stored(name):
+                for each in problems:
+                    key = (stored.identity.uid, each.rule)
+                    yield Concern(key, ELASTIC_QUOTAS, stored.identity, "BreaksRule", str(each))
+
+
+def fragile_jobs(view: ClusterView) -> Iterator[Concern]:
+    for namespace, hazard in hazards_in_quotas(view):
+        yield Concern(hazard, *hazard_event(namespace, hazard))
+
+
+FINDERS: list[Finder] = [
+    fragile_jobs,
+    inconsistent_quotas,
+    malformed_objects,
+    inexact_claims,
+    squeezed_mins,
+    stranded_pods,
+]
+
+
+async def raise_concerns(
+    view: ClusterView, events: Events, finders: Sequence[Finder] = FINDERS
+) -> None:
+    known: set[Hashable] = set()
+    while True:
+        if view.current:
+            found = {(each.reason, each.key): each for find in finders for each in find(view)}
+            for key in found.keys() - known:
+                _, resource, subject, reason, message = found[key]
+                events.emit(resource, subject, reason, message)
+                # The view has logged each malformed object, and a job's concern is its owner's.
+                if resource is not PODS and reason not in ("Malformed", "EvictionMayFail"):
+                    log.warning("%s", message, extra={"reason": reason, "object": subject.name})
+            known = set(found)
+        await asyncio.sleep(_PERIOD_SECONDS)

@@ -1,0 +1,1 @@
+"""Keeps each namespace's copy of its own quotas and usage."""

@@ -1,0 +1,152 @@
+"""The leader's job: keep each namespace's copy of its own quotas' figures current."""
+
+import asyncio
+import time
+from collections import defaultdict
+from contextlib import suppress
+
+import msgspec
+
+from quotagate.common.errors import InputError
+from quotagate.engine.model.amounts import Amounts
+from quotagate.policies.summary import as_data
+from quotagate.service import clock
+from quotagate.service.controllers.status.allowance import Allowance
+from quotagate.service.controllers.tenants.copies import Copies
+from quotagate.service.controllers.tenants.places import places_by_namespace
+from quotagate.service.controllers.tenants.tenancy import MOST_QUOTAS, Tenancy
+from quotagate.service.controllers.term import Term
+from quotagate.service.controllers.usage.readings import path_of
+from quotagate.service.reports.loans import Loans
+from quotagate.service.tasks import Pacer, persist, wait_until
+from quotagate.status.tenant import CONFIG_MAP, OwnQuota, TenantReport, read_report
+from quotagate.status.to_come import totals_to_come
+
+_TICK_SECONDS = 2
+_BURST_PAUSE_SECONDS = 0.5
+# Looking for changes may take a fiftieth of the time, however many pods there are.
+_REST_AFTER_SCAN = 50
+# What a quota lends, and its budget, can change when nothing of its own does.
+_FULL_SCAN_SECONDS = 20
+
+
+class FigureCopies:
+    def __init__(self, term: Term, tenancy: Tenancy) -> None:
+        # Set once the tenancy is known.
+        self.has_looked = asyncio.Event()
+        self._term = term
+        self._view = term.view
+        self._tenancy = tenancy
+        self._copies = Copies(term.client, CONFIG_MAP)
+        self._loans = Loans(term.view.books)
+        self._allowance = Allowance(time.monotonic(), term.view.pods.events)
+        # By quota, for one scan.
+        self._places: dict[str, dict[str, dict[str, int]]] = {}
+        self._to_come: dict[str, Amounts] = {}
+        self._changed: set[str] = set()
+        self._loans_may_differ = False
+        self._remembered: dict[str, set[str]] = defaultdict(set)
+
+    async def run(self) -> None:
+        view = self._view
+        self._term.change_listeners.append(self._note_figures)
+        view.quotas.listeners.append(self._changed.add)
+        try:
+            await persist("list the tenants' copies of their quotas", self._recall)
+            self._changed.update(view.quota_names())
+            await self._keep_current()
+        finally:
+            self._term.change_listeners.remove(self._note_figures)
+            view.quotas.listeners.remove(self._changed.add)
+
+    def _note_figures(self, quotas: set[str]) -> None:
+        self._changed.update(quotas)
+        self._loans_may_differ |= bool(quotas)
+
+    async def _recall(self) -> None:
+        for stored in await self._copies.stored():
+            with suppress(InputError):
+                for quota in read_report(stored).quotas[:MOST_QUOTAS]:
+                    self._remembered[quota.name].add(stored["metadata"]["namespace"])
+
+    async def _keep_current(self) -> None:
+        full_scan_at = 0.0
+        while True:
+            await wait_until(lambda: self._view.current)
+            started = time.monotonic()
+            stale = await self._look_at_changes() | self._copies.overdue()
+            self.has_looked.set()
+            rest = _REST_AFTER_SCAN * (time.monotonic() - started)
+            tenants = self._tenancy.namespaces
+            if started >= full_scan_at:
+                stale, full_scan_at = tenants, started + _FULL_SCAN_SECONDS + len(tenants) / 10
+            pacer, self._places = Pacer(), {}
+            self._to_come = totals_to_come(self._view.books.engine) if stale else {}
+            self._loans.forget_old()
+            for namespace in sorted(stale & tenants):
+                await self._give_way_to_a_burst()
+                await wait_until(lambda: self._view.current)
+                await self._write(namespace)
+                await pacer.breathe()
+            await self._copies.keep_only(tenants)
+            await asyncio.sleep(max(_TICK_SECONDS, min(rest, _FULL_SCAN_SECONDS)))
+
+    async def _look_at_changes(self) -> set[str]:
+        touched, pacer = set[str](), Pacer()
+        changed = list(self._changed)
+        self._changed.clear()
+        for quota in changed:
+            await wait_until(lambda: self._view.current)
+            also = self._remembered.pop(quota, ())
+            touched |= self._tenancy.look_at(self._view.books.engine, quota, also)
+            await pacer.breathe()
+        self._remembered.clear()
+        return touched
+
+    async def _write(self, namespace: str) -> None:
+        if self._loans_may_differ:
+            self._loans_may_differ = False
+            self._loans.forget_old()
+        quotas = [
+            await self._own_quota(name, namespace) for name in self._tenancy.quotas_of(namespace)
+        ]
+        bound_to = self._view.books.engine.membership(namespace, None).quota
+        report = TenantReport(list(filter(None, quotas)), bound_to)
+        digest = hash(msgspec.json.encode(report))
+        report.time = int(clock.now())
+        if await self._copies.write(namespace, {"data": report.as_data()}, digest):
+            self._allowance.spend(1)
+
+    async def _give_way_to_a_burst(self) -> None:
+        while True:
+            if self._allowance.available(time.monotonic(), self._view.pods.events):
+                return
+            await asyncio.sleep(_BURST_PAUSE_SECONDS)
+
+    async def _own_quota(self, name: str, namespace: str) -> OwnQuota | None:
+        lent = await self._loans.lent_by(path_of(self._view.books.engine, name))
+        engine = self._view.books.engine
+        if name not in engine.quotas:
+            return None
+        if name not in self._places:
+            self._places[name] = places_by_namespace(engine, name)
+        figures = engine.figures(name)
+        spec, ruling = figures.spec, self._view.terms.rulings.get(name)
+        return OwnQuota(
+            name,
+            spec.namespace,
+            spec.parent,
+            spec.is_parent,
+            spec.lend,
+            min=dict(spec.min),
+            max=dict(spec.max),
+            request=dict(figures.request),
+            used=dict(figures.used),
+            runtime=dict(figures.runtime),
+            lends=dict(lent),
+            waiting_pods=figures.waiting,
+            policy=as_data(ruling, clock.now()) if ruling else None,
+            window_min=dict(engine.terms(name).min),
+            places=self._places[name].get(namespace, {}),
+            to_come=dict(self._to_come.get(name, {})),
+        )

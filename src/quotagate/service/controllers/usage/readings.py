@@ -1,0 +1,199 @@
+"""What the meter is told, read off the engine."""
+
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from itertools import groupby
+
+from quotagate.api.flavors.flavor import has_labels
+from quotagate.engine.engine import Engine
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts, add_to, total
+from quotagate.engine.model.objects import MAX_DEPTH, RESERVED_QUOTAS, Pod
+from quotagate.engine.model.terms import NO_TERMS, Terms
+from quotagate.service.controllers.usage.finished import Finished
+from quotagate.status.to_come import Room, rooms_to_come
+from quotagate.usage.daily import Held, Holder, Holders, Path, divided
+from quotagate.usage.meter import Holding, Meter, Run
+
+# Finding who holds what means looking at every pod of a quota. This many take about 10 ms.
+PODS_A_SECOND = 3000
+_PODS_A_STEP = 200
+
+
+def path_of(engine: Engine, name: str) -> Path:
+    path, spec = [name], engine.quotas.get(name)
+    while spec and spec.parent and spec.parent not in path and len(path) <= MAX_DEPTH:
+        if spec.name in RESERVED_QUOTAS or spec.parent not in engine.quotas:
+            break
+        path.append(spec.parent)
+        spec = engine.quotas[spec.parent]
+    return tuple(reversed(path))
+
+
+class Readings:
+    """A quota's total is always exact. Who holds it may lag, where very many pods change."""
+
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
+        self._terms: Mapping[str, Terms] = {}
+        self._holders: dict[str, Holders] = {}
+        # The quotas whose pods are to be looked at, longest waiting first.
+        self._stale: dict[str, None] = {}
+        self._allowance = 0
+
+    def follow(self, terms: Mapping[str, Terms]) -> set[str]:
+        """Returns the quotas whose min or kind of member has changed."""
+        before, self._terms = self._terms, terms
+        pairs = ((n, before.get(n, NO_TERMS), terms.get(n, NO_TERMS)) for n in {*before, *terms})
+        return {
+            n for n, old, new in pairs if (old.min, old.members_by) != (new.min, new.members_by)
+        }
+
+    def take(self, engine: Engine, changed: set[str], now: int) -> Generator[None, None, None]:
+        """Call it once a second."""
+        self._stale |= dict.fromkeys(changed)
+        self._allowance = min(self._allowance + PODS_A_SECOND, PODS_A_SECOND)
+        looked_at = set()
+        for name in list(self._stale):
+            if self._allowance <= 0:
+                break
+            pods = list(engine.pods(name)) if engine.has_pods(name) else []
+            self._allowance -= len(pods)
+            yield from self._find_holders(engine, name, pods)
+            looked_at.add(name)
+        to_come = rooms_to_come(engine) if changed or looked_at else {}
+        for name in changed | looked_at:
+            self._hold(engine, name, now, to_come.get(name, ()))
+            yield
+
+    def recall(
+        self, engine: Engine, name: str, now: int, finished: Sequence[Finished] = ()
+    ) -> Generator[None, None, None]:
+        """After a gap: a pod has held its node ever since it got it, or until it finished."""
+        if not (finished or engine.has_pods(name)):
+            return
+        pods = list(engine.pods(name)) if engine.has_pods(name) else []
+        path, runs = path_of(engine, name), dict[str, Run]()
+        for alike, holder, charge in self._admitted(engine, name, pods):
+            began = {pod.uid: int(pod.since) for pod in alike if pod.node and pod.since}
+            runs |= {uid: Run(min(at, now), None, holder, charge) for uid, at in began.items()}
+            yield
+        label = self._member_label(engine, name)
+        for pod, end in finished:
+            if pod.since and pod.uid not in runs and (since := int(pod.since)) < min(end, now):
+                charge = self._charge_on_its_node(engine, pod)
+                runs[pod.uid] = Run(since, min(end, now), _holder_of(pod, label), charge)
+            yield
+        yield from self._find_holders(engine, name, pods)
+        yield from self._meter.recall(path, self._min(engine, name), runs.values(), now)
+        self._hold(engine, name, now)
+
+    def resume(self, engine: Engine, now: int) -> Generator[None, None, None]:
+        """After `recall`. Room for pods to come has no known start, so it counts from now."""
+        for name, rooms in rooms_to_come(engine).items():
+            self._hold(engine, name, now, rooms)
+            yield
+
+    def _charge_on_its_node(self, engine: Engine, pod: Pod) -> Amounts:
+        """Where flavors overlap, the node counts for the first by name."""
+        charge, node = dict(pod.charge), engine.node(pod.node or "")
+        unflavored = {resource for resource, amount in charge.items() if amount}
+        for _, flavor in sorted(engine.flavors.items()):
+            if flavor.resource in unflavored and node and has_labels(node, flavor):
+                unflavored.remove(flavor.resource)
+                charge[flavor.key] = charge[flavor.resource]
+                self._meter.flavors[flavor.key] = flavor.resource
+        return charge
+
+    def _member_label(self, engine: Engine, name: str) -> str:
+        along = (self._terms.get(each, NO_TERMS) for each in reversed(path_of(engine, name)))
+        return next((terms.members_by for terms in along if terms.members_by), "")
+
+    def _find_holders(
+        self, engine: Engine, name: str, pods: list[Pod]
+    ) -> Generator[None, None, None]:
+        holders: dict[Holder, Held] = defaultdict(lambda: Held({}, {}))
+        for alike, holder, charge in self._admitted(engine, name, pods):
+            add_to(holders[holder].used, charge, len(alike))
+            if off_node := sum(not pod.node for pod in alike):
+                add_to(holders[holder].off_node, charge, off_node)
+            yield
+        self._holders[name] = dict(holders)
+        self._stale.pop(name, None)
+        # Getting a node changes none of the quota's figures, so nothing else would tell us.
+        if any(held.off_node for held in holders.values()):
+            self._stale[name] = None
+
+    def _admitted(
+        self, engine: Engine, name: str, pods: list[Pod]
+    ) -> Iterator[tuple[list[Pod], Holder, Amounts]]:
+        """In short runs of pods that are charged alike, with the charge of each."""
+        if not pods or not engine.has_pods(name):
+            return
+        label = self._member_label(engine, name)
+        flavors = _flavors_in(engine, engine.own_used(name))
+
+        def likeness(pod: Pod) -> tuple[Holder, Amounts, tuple[str, ...]]:
+            return _holder_of(pod, label), pod.charge, engine.flavors_of(pod.uid) if flavors else ()
+
+        for start in range(0, len(pods), _PODS_A_STEP):
+            step = (
+                pod for pod in pods[start : start + _PODS_A_STEP] if engine.is_admitted(pod.uid)
+            )
+            for (holder, charge, names), alike in groupby(step, likeness):
+                keys = (FLAVOR_PREFIX + each for each in names)
+                kinds = {key: charge.get(flavors[key], 0) for key in keys if key in flavors}
+                yield list(alike), holder, {**charge, **kinds}
+
+    def _hold(self, engine: Engine, name: str, now: int, to_come: Sequence[Room] = ()) -> None:
+        if not (has_pods := engine.has_pods(name)):
+            self._holders.pop(name, None)
+        if not (has_pods or to_come):
+            self._meter.release(name, now)
+            return
+        used = engine.own_used(name) if has_pods else NOTHING
+        holders = _fitted(self._holders.get(name, {}), used)
+        if to_come:
+            used = total([used, *(room.charge for room in to_come)])
+            _add_off_node(holders, to_come, self._member_label(engine, name))
+        self._meter.flavors |= _flavors_in(engine, used)
+        self._meter.hold(
+            Holding(path_of(engine, name), self._min(engine, name), used, holders), now
+        )
+
+    def _min(self, engine: Engine, name: str) -> Amounts:
+        spec = engine.quotas.get(name)
+        return {**spec.min, **self._terms.get(name, NO_TERMS).min} if spec else NOTHING
+
+
+def _holder_of(pod: Pod, label: str) -> Holder:
+    return Holder(
+        pod.namespace, pod.namespace if label == "namespace" else pod.labels.get(label, "")
+    )
+
+
+def _add_off_node(holders: dict[Holder, Held], rooms: Sequence[Room], label: str) -> None:
+    for pod, charge in rooms:
+        held = holders.setdefault(_holder_of(pod, label), Held({}, {}))
+        add_to(held.used, charge)
+        add_to(held.off_node, charge)
+
+
+def _flavors_in(engine: Engine, used: Amounts) -> dict[str, str]:
+    names = [key.removeprefix(FLAVOR_PREFIX) for key in used if key.startswith(FLAVOR_PREFIX)]
+    found = (engine.flavors.get(name) for name in names)
+    return {flavor.key: flavor.resource for flavor in found if flavor}
+
+
+def _fitted(holders: Holders, used: Amounts) -> dict[Holder, Held]:
+    """The same proportions, adding up to what the quota uses now."""
+    fitted = {holder: Held({}, {}) for holder in holders}
+    for resource, amount in used.items():
+        before = [held.used.get(resource, 0) for held in holders.values()]
+        if not amount or not any(before):
+            continue
+        for holder, old, new in zip(holders, before, divided(amount, before), strict=True):
+            if new:
+                fitted[holder].used[resource] = new
+                if off_node := holders[holder].off_node.get(resource):
+                    fitted[holder].off_node[resource] = off_node * new // old
+    return {holder: held for holder, held in fitted.items() if held.used}

@@ -1,0 +1,221 @@
+"""The leader's job: read what changed once a second, and save the sheets now and then."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable
+from contextlib import ExitStack
+
+from quotagate.common.errors import InputError
+from quotagate.engine.engine import Engine
+from quotagate.kube.errors import ApiError, KubeError
+from quotagate.kube.resources import CONFIG_MAPS
+from quotagate.policies.rulings import Rulings
+from quotagate.service import clock
+from quotagate.service import settings as own
+from quotagate.service.controllers.term import Term
+from quotagate.service.controllers.usage.finished import Finished, finished_after
+from quotagate.service.controllers.usage.readings import Readings
+from quotagate.service.metrics.usage import exposition, summed
+from quotagate.service.tasks import paced
+from quotagate.settings.model import Values
+from quotagate.usage.daily import DAY, Sheet, day_of
+from quotagate.usage.meter import Meter
+from quotagate.usage.size_limit import nearly_full
+from quotagate.usage.store import Archive
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 1
+# Readings that lie further apart than this leave a gap.
+_LONGEST_SILENCE = 30
+
+
+class Recorder:
+    def __init__(self, settings: Values) -> None:
+        # The last save, for /metrics.
+        self.counters: list[bytes] = []
+        self._settings = settings
+        self._problem = ""
+
+    async def record(self, term: Term) -> None:
+        """Starts again from what is stored whenever somebody else has changed that."""
+        while True:
+            try:
+                await _Recording(term, self._settings, self._saved, self._failed).run()
+            except (KubeError, InputError) as error:
+                self._failed(error)
+            finally:
+                self.counters = []
+            await asyncio.sleep(min(self._settings[own.USAGE_INTERVAL], 10))
+
+    def _saved(self, counters: list[bytes]) -> None:
+        self.counters, self._problem = counters, ""
+
+    def _failed(self, error: Exception) -> None:
+        if str(error) != self._problem:
+            log.warning("cannot record usage, still trying: %s", error)
+        self._problem = str(error)
+
+
+class _Recording:
+    def __init__(
+        self,
+        term: Term,
+        settings: Values,
+        saved: Callable[[list[bytes]], None],
+        failed: Callable[[Exception], None],
+    ) -> None:
+        self._term = term
+        self._view = term.view
+        self._interval = settings[own.USAGE_INTERVAL]
+        self._days = settings[own.USAGE_DAYS]
+        self._saved = saved
+        self._failed = failed
+        self._archive = Archive(term.client, settings[own.NAMESPACE], log.warning, wary=True)
+        self._meter = Meter(0, {})
+        self._readings = Readings(self._meter)
+        self._rulings: Rulings = {}
+        self._earlier = Sheet()
+        self._changed: set[str] = set()
+        self._read_at = 0
+        self._warned_on = ""
+        self._watching = self._claimed = False
+        self._busy = asyncio.Lock()
+
+    async def run(self) -> None:
+        term = self._term
+        with ExitStack() as stack:
+            term.change_listeners.append(self._note)
+            stack.callback(term.change_listeners.remove, self._note)
+            await self._open()
+            term.last_writes.append(self._finish)
+            stack.callback(term.last_writes.remove, self._finish)
+            due = time.monotonic() + self._interval
+            while True:
+                async with self._busy:
+                    await self._read()
+                    if time.monotonic() >= due:
+                        await self._try_saving()
+                        due = time.monotonic() + self._interval
+                await asyncio.sleep(_TICK_SECONDS)
+
+    def _note(self, quotas: set[str]) -> None:
+        self._changed |= quotas
+
+    async def _open(self) -> None:
+        archive, now = self._archive, int(clock.now())
+        if not await archive.load():
+            self._watching, self._changed = True, self._view.quota_names()
+        today = day_of(archive.index.until)
+        loaded = archive.index
+        sheet, self._earlier = await archive.day(today), await archive.earlier()
+        if archive.index != loaded:
+            raise InputError("another replica is still writing the records")
+        damage = archive.damage
+        await archive.claim(now)
+        if damage:
+            days = len(archive.index.days)
+            self._tell(
+                "UsageIndexRebuilt", f"{damage}; made it again from the parts of {days} days"
+            )
+        self._claimed, until = True, archive.index.until
+        self._meter = Meter(until, {today: sheet} if today in archive.index.days else {})
+        self._readings = Readings(self._meter)
+        # What would be dropped at once is not worth working out.
+        self._read_at = max(until, now - self._days * DAY)
+        await self._publish(self._view.quota_names())
+
+    async def _read(self) -> None:
+        if not self._view.current or clock.now() - self._read_at > _LONGEST_SILENCE:
+            self._watching = False
+        finished: list[Finished] = []
+        if self._view.current and not self._watching:
+            try:
+                finished = await finished_after(self._term.client, self._view.reader, self._read_at)
+            except KubeError as error:
+                self._failed(error)
+                return
+        if not self._view.current:
+            return
+        now = int(clock.now())
+        engine, rulings = self._view.books.engine, self._view.terms.rulings
+        if rulings is not self._rulings:
+            terms = {name: ruling.terms for name, ruling in rulings.items()}
+            self._rulings, moved = rulings, self._readings.follow(terms)
+            self._changed |= _with_descendants(engine, moved)
+        names, self._changed = self._changed, set()
+        if not self._watching:
+            await asyncio.to_thread(self._meter.lose_sight, self._read_at, now)
+            await paced(self._recall(engine, finished, now))
+        else:
+            await paced(self._readings.take(engine, names, now))
+        self._read_at, self._watching = now, True
+
+    def _recall(
+        self, engine: Engine, finished: list[Finished], now: int
+    ) -> Generator[None, None, None]:
+        by_quota = defaultdict(list)
+        for each in finished:
+            by_quota[engine.membership(each.pod.namespace, each.pod.quota).quota].append(each)
+        for name in self._view.quota_names():
+            yield from self._readings.recall(engine, name, now, by_quota[name])
+        yield from self._readings.resume(engine, now)
+
+    async def _finish(self) -> None:
+        async with self._busy:
+            await self._read()
+            try:
+                await self._save()
+            except KubeError as error:
+                self._failed(error)
+
+    async def _try_saving(self) -> None:
+        """What cannot be saved now stays in the meter for next time."""
+        try:
+            await self._save()
+        except KubeError as error:
+            if isinstance(error, ApiError) and error.status in (404, 409):
+                raise
+            self._failed(error)
+
+    async def _save(self) -> None:
+        meter, existing = self._meter, self._view.quota_names()
+        if not self._claimed:
+            await self._archive.claim(self._read_at)
+        await asyncio.to_thread(meter.advance, self._read_at)
+        closed = [day for day in meter.sheets if day < day_of(meter.until)]
+        earlier = None
+        if closed:
+            sheets = [self._earlier, *(meter.sheets[day] for day in closed)]
+            earlier = await asyncio.to_thread(summed, sheets, existing)
+        self._claimed = False
+        await self._archive.save(meter.until, meter.sheets, earlier, self._days)
+        self._claimed, self._earlier = True, earlier or self._earlier
+        for day in closed:
+            del meter.sheets[day]
+        await self._publish(existing)
+
+    async def _publish(self, existing: set[str]) -> None:
+        sheets, until = self._meter.sheets.values(), self._meter.until
+        totals = await asyncio.to_thread(summed, [self._earlier, *sheets], existing)
+        unknown = sum(sheet.unknown_seconds for sheet in sheets)
+        index = self._archive.index
+        self._saved(await asyncio.to_thread(exposition, totals, until, unknown, index))
+        if (warning := nearly_full(index)) and self._warned_on != day_of(until):
+            self._warned_on = day_of(until)
+            self._tell("UsageNearlyFull", warning)
+
+    def _tell(self, reason: str, message: str) -> None:
+        log.warning("%s", message, extra={"reason": reason})
+        self._term.events.emit(CONFIG_MAPS, self._archive.identity, reason, message)
+
+
+def _with_descendants(engine: Engine, names: Iterable[str]) -> set[str]:
+    found, pending = set[str](), list(names)
+    while pending:
+        if (name := pending.pop()) not in found and name in engine.quotas:
+            found.add(name)
+            pending += engine.children(name)
+    return found

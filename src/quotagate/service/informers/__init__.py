@@ -1,0 +1,1 @@
+"""The watches that keep a ClusterState current."""

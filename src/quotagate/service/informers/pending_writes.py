@@ -1,0 +1,102 @@
+"""Quota writes that the webhook has let through and that may or may not be stored yet."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from quotagate.api.quotas.index import QuotaIndex
+from quotagate.api.quotas.quota import Quota
+from quotagate.engine.model.objects import namespaces_of
+from quotagate.kube.errors import KubeError
+from quotagate.service.informers.quotas import QuotaFeed
+
+# A write that is not stored this long after we allowed it counts as refused by somebody else.
+PATIENCE_SECONDS = 5
+_FIRST_LOOK_SECONDS = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class _Write:
+    namespace: str
+    name: str
+    # None for a delete.
+    quota: Quota | None
+    # The version that it would replace. Once that has moved, it has landed or never will.
+    base: int
+
+
+class PendingWrites:
+    def __init__(self, feed: QuotaFeed) -> None:
+        self.on_settled: Callable[[], None] = lambda: None
+        self._feed = feed
+        self._writes: dict[_Write, asyncio.Task[None]] = {}
+        feed.listeners.append(self._notice)
+
+    def __bool__(self) -> bool:
+        return bool(self._writes)
+
+    def add(self, namespace: str, name: str, quota: Quota | None) -> None:
+        write = _Write(namespace, name, quota, self._feed.version(namespace, name))
+        self._writes[write] = asyncio.create_task(self._look_for(write))
+
+    def quota(self, name: str) -> Quota | None:
+        return next((w.quota for w in reversed(self._writes) if w.name == name), None)
+
+    def claims(self, namespace: str, label: str | None) -> bool:
+        """Whether a pod would bind to a quota that is about to be stored."""
+        specs = (write.quota.spec for write in self._writes if write.quota)
+        return any(s.name == label if label else namespace in namespaces_of(s) for s in specs)
+
+    @contextmanager
+    def overlaid(self) -> Iterator[QuotaIndex]:
+        """The tree as it will be if every write lands. Do not await inside."""
+        with replaced(self._feed.index, {w.name: w.quota for w in self._writes}) as index:
+            yield index
+
+    async def wait_for_claims(self, namespace: str, label: str | None, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        while self.claims(namespace, label) and (left := deadline - time.monotonic()) > 0:
+            await self.next_settled(left)
+
+    async def next_settled(self, timeout: float) -> None:
+        await asyncio.wait(
+            self._writes.values(), timeout=timeout, return_when=asyncio.FIRST_COMPLETED
+        )
+
+    def _notice(self, name: str) -> None:
+        for write in [each for each in self._writes if each.name == name]:
+            if self._feed.version(write.namespace, name) != write.base:
+                self._writes.pop(write).cancel()
+                self.on_settled()
+
+    async def _look_for(self, write: _Write) -> None:
+        deadline, pause = time.monotonic() + PATIENCE_SECONDS, _FIRST_LOOK_SECONDS
+        while (left := deadline - time.monotonic()) > 0:
+            await asyncio.sleep(min(pause, left))
+            with suppress(KubeError, TimeoutError):
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    await self._feed.fetch(write.namespace, write.name)
+            pause *= 2
+        if self._writes.pop(write, None):
+            self.on_settled()
+
+
+@contextmanager
+def replaced(index: QuotaIndex, quotas: dict[str, Quota | None]) -> Iterator[QuotaIndex]:
+    """The index with these quotas in place of its own, for the length of the block."""
+    before = {name: index.get(name) for name in quotas}
+    _set_all(index, quotas)
+    try:
+        yield index
+    finally:
+        _set_all(index, before)
+
+
+def _set_all(index: QuotaIndex, quotas: dict[str, Quota | None]) -> None:
+    for name, quota in quotas.items():
+        if quota:
+            index.put(quota)
+        else:
+            index.remove(name)

@@ -1,1 +1,0 @@
-"""Node pools: ElasticQuotaProfiles, the root quotas that they make, and their pods."""

@@ -1,1 +1,0 @@
-"""Each namespace's own quotas and usage, copied to where its users can read them."""

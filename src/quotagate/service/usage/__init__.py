@@ -1,1 +1,0 @@
-"""Resource-hours by quota and day: measured by the leader, and kept in ConfigMaps."""

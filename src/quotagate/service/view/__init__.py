@@ -1,1 +1,0 @@
-"""The warm view of the cluster that every replica keeps."""

@@ -1,1 +1,0 @@
-"""Trace replay through the engine, and its report."""

@@ -1,0 +1,1 @@
+"""A simulated cluster around the engine, for `plan`, `explain` and `simulate`."""

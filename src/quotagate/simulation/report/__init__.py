@@ -1,0 +1,1 @@
+"""A study for people: tables, charts and the HTML page."""

@@ -1,0 +1,46 @@
+"""A study's figures as people read them."""
+
+import math
+from collections.abc import Sequence
+
+from quotagate.engine.model.amounts import is_bytes
+from quotagate.simulation.study.measures import in_units
+
+_GIBIBYTE = 2**30
+_UNITS = (("d", 86400, "h", 3600), ("h", 3600, "m", 60), ("m", 60, "s", 1))
+
+
+def span_text(seconds: float) -> str:
+    if seconds == math.inf:
+        return "never"
+    for unit, size, part, part_size in _UNITS:
+        if seconds >= size:
+            rest = int(seconds % size // part_size)
+            return f"{int(seconds // size)}{unit}" + (f"{rest}{part}" if rest else "")
+    return f"{seconds:.3g}s" if seconds >= 0.001 else "0s"
+
+
+def titled(resource: str) -> str:
+    return f"{resource} (Gi)" if is_bytes(resource) else resource
+
+
+def hours_text(resource: str, hours: float) -> str:
+    figure = hours / _GIBIBYTE if is_bytes(resource) else hours
+    return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}" if figure >= 0.01 else "0"
+
+
+def amount_text(resource: str, amount: int) -> str:
+    """Rounded up, so that what fits the amount fits the figure too."""
+    size = _GIBIBYTE if is_bytes(resource) else round(1 / in_units(resource, 1))
+    step = 100 if amount >= 1000 * size else 1
+    whole, hundredths = divmod(-(-amount * 100 // (size * step)) * step, 100)
+    return f"{whole:,}.{hundredths:02}".rstrip("0").rstrip(".")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def main_resource(resources: Sequence[str]) -> str:
+    """The one that people ask about first: a device, if the trace has any."""
+    return min(resources, key=lambda name: ("gpu" not in name, "/" not in name, name != "cpu"))

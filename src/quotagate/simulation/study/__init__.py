@@ -1,0 +1,1 @@
+"""Replaying a trace in several ways, and measuring each."""

@@ -1,0 +1,41 @@
+"""The fixed quotas that elastic ones are compared with."""
+
+from quotagate.engine.model.objects import RESERVED_QUOTAS, Pod, QuotaSpec
+from quotagate.simulation.study.replay import Scenario
+
+
+def fixed_at_share(elastic: Scenario) -> Scenario:
+    """Each quota owns the runtime that it would have if every quota asked for its max."""
+    engine = elastic.engine()
+    for spec in elastic.quotas:
+        if not spec.is_parent and spec.name not in RESERVED_QUOTAS:
+            engine.set_pod(Pod(spec.name, "", spec.name, spec.max, spec.max, quota=spec.name), 0)
+
+    def at_share(spec: QuotaSpec) -> QuotaSpec:
+        share = engine.figures(spec.name).runtime
+        return spec._replace(min=share, max=share)
+
+    return _never_lending(elastic, [at_share(spec) for spec in _ordinary(elastic)])
+
+
+def fixed_at_min(elastic: Scenario) -> Scenario:
+    """Each quota owns its min."""
+    quotas = [
+        spec._replace(
+            max={resource: spec.min.get(resource, 0) for resource in {*spec.max, *spec.min}}
+        )
+        for spec in _ordinary(elastic)
+    ]
+    return _never_lending(elastic, quotas)
+
+
+def _ordinary(scenario: Scenario) -> list[QuotaSpec]:
+    return [spec for spec in scenario.quotas if spec.name not in RESERVED_QUOTAS]
+
+
+def _never_lending(elastic: Scenario, quotas: list[QuotaSpec]) -> Scenario:
+    reserved = [spec for spec in elastic.quotas if spec.name in RESERVED_QUOTAS]
+    plain = elastic.without_policies()
+    return plain._replace(
+        quotas=[*quotas, *reserved], policy=plain.policy._replace(enforce_runtime=False)
+    )

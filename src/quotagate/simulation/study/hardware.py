@@ -1,0 +1,40 @@
+"""The nodes that a trace is replayed on."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from quotagate.common.errors import InputError
+from quotagate.engine.model.amounts import total
+from quotagate.engine.model.objects import Flavor, Node, QuotaSpec
+from quotagate.engine.model.policy import AUTO
+from quotagate.engine.model.selectors import Selector
+from quotagate.simulation.trace.rows import Trace
+
+
+class Hardware(NamedTuple):
+    """With no nodes, the capacity is one pool that nothing fragments."""
+
+    nodes: Sequence[Node] = ()
+    flavors: Sequence[Flavor] = ()
+
+    def describe(self, packed: Sequence[str]) -> str:
+        if not self.nodes:
+            return "The capacity is one pool, with no nodes to fragment it."
+        names = ", ".join("the devices that quotas name" if r == AUTO else r for r in packed)
+        how = f"packed by {names}" if packed else "spread as kube-scheduler does"
+        return f"Pods are placed on {len(self.nodes):,} nodes, {how}."
+
+    def check(self, trace: Trace) -> None:
+        """Raises InputError if no pod of some kind could ever be placed."""
+        present = total(node.allocatable for node in self.nodes)
+        if missing := [name for name in trace.resources if not present.get(name)]:
+            raise InputError(f"the trace asks for {', '.join(missing)}, and no node lists any")
+
+
+ONE_POOL = Hardware()
+
+
+def pools_by_quota(quotas: Sequence[QuotaSpec]) -> Mapping[str, Selector]:
+    """The nodes that the webhook would confine each quota's pods to."""
+    by_tree = {spec.tree: spec.pool_nodes for spec in quotas if spec.pool_nodes}
+    return {spec.name: by_tree[spec.tree] for spec in quotas if spec.tree in by_tree}

@@ -1,0 +1,1 @@
+"""Reading a trace from CSV or from Slurm's accounting."""

@@ -1,0 +1,146 @@
+"""The cells of a trace. One that could mean two things is refused, never guessed."""
+
+import re
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from quotagate.common.durations import parse_duration
+from quotagate.common.errors import InputError, quoted
+from quotagate.common.quantities import parse_quantity
+from quotagate.engine.model.selectors import ANYWHERE, Placement, Requirement
+
+MAX_SECONDS = 10**10
+
+_PLAIN = re.compile(r"[+-]?([0-9]{1,20}(\.[0-9]{0,20})?|\.[0-9]{1,20})([eE][+-]?[0-9]{1,2})?")
+_GROUPED = re.compile(r"([+-]?[1-9][0-9]{0,2}([,.'\u2019\s])[0-9]{3}(?:\2[0-9]{3})*)([.,][0-9]+)?")
+_TWO_READINGS = re.compile(r"[+-]?[1-9][0-9]{0,2}[,.][0-9]{3}")
+_DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
+_UNIT = re.compile(r"(.*?[0-9])\s?([A-Za-z]{1,2})")
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_CLOCK = re.compile(r"([0-9]{1,6}):([0-5][0-9]):([0-5][0-9](?:\.[0-9]{1,9})?)")
+_MINUTES = re.compile(r"([0-9]{1,6}):([0-5][0-9](?:\.[0-9]{1,9})?)")
+_DAYS = re.compile(r"([0-9]{1,5})-([01]?[0-9]|2[0-3])(?::([0-5][0-9])(?::([0-5][0-9]))?)?")
+_LABEL = re.compile(r"\s*([\w./-]+)\s*=\s*([\w.-]*)\s*")
+# As Slurm prints them.
+_NO_LIMIT = ("", "unlimited", "infinite", "partition_limit", "invalid")
+
+
+class Cells:
+    """Reads the cells of one file, and refuses a file whose cells disagree on how to write."""
+
+    def __init__(self, decimal_commas: bool = False) -> None:
+        self._decimal_commas = decimal_commas
+        # One such as 1.200, which is 1200 in a file with decimal commas.
+        self._three_decimals = ""
+        # One that has each meaning of the comma.
+        self._commas: dict[str, str] = {}
+        # By the way in which it is written.
+        self._times: dict[str, str] = {}
+        # One such as 30:00, which a spreadsheet would mean as hours.
+        self.minutes_and_seconds = ""
+
+    def number(self, text: str) -> str:
+        """With no grouping and a point for decimals. What is no number comes back unchanged."""
+        text = text.replace("\N{MINUS SIGN}", "-")
+        if _TWO_READINGS.fullmatch(text):
+            if "," in text:
+                raise _two_readings(text)
+            self._three_decimals = text
+        elif _DECIMAL_COMMA.fullmatch(text):
+            self._decimal_commas = True
+            self._note_comma("marks decimals", text)
+            text = text.replace(",", ".")
+        elif grouped := _GROUPED.fullmatch(text):
+            whole, mark, fraction = grouped.groups("")
+            if not fraction.startswith(mark):
+                self._decimal_commas |= mark == "." or "," in fraction
+                if "," in text:
+                    self._note_comma("groups thousands" if mark == "," else "marks decimals", text)
+                text = whole.replace(mark, "") + fraction.replace(",", ".")
+        if self._decimal_commas and self._three_decimals:
+            raise _two_readings(self._three_decimals)
+        return text
+
+    def _note_comma(self, meaning: str, text: str) -> None:
+        self._commas.setdefault(meaning, text)
+        if len(self._commas) > 1:
+            both = ", but ".join(f"{how} in {quoted(each)}" for how, each in self._commas.items())
+            raise InputError(f"the comma {both}: save numbers with no thousands separator")
+
+    def moment(self, text: str) -> float:
+        """A date with no time zone is taken as UTC."""
+        if _DATE.match(text):
+            try:
+                date = datetime.fromisoformat(text.removesuffix(" UTC"))
+            except ValueError:
+                raise InputError(f"{quoted(text)} is not a date like 2026-03-01T08:00:00") from None
+            way = "has a time zone" if date.tzinfo else "is a date with no time zone"
+            value = (date if date.tzinfo else date.replace(tzinfo=UTC)).timestamp()
+        else:
+            way = "is a number of seconds"
+            value = self._seconds(text, "90, or an ISO date such as 2026-03-01T08:00:00")
+        self._times.setdefault(way, text)
+        if len(self._times) > 1:
+            both = ", but ".join(f"{quoted(each)} {how}" for how, each in self._times.items())
+            raise InputError(f"{both}: write all times in the same way")
+        return _in_range(text, value)
+
+    def duration(self, text: str) -> float:
+        if match := _DAYS.fullmatch(text):
+            days, hours, minutes, seconds = map(int, match.groups("0"))
+            return _in_range(text, ((days * 24 + hours) * 60 + minutes) * 60 + seconds)
+        if match := _MINUTES.fullmatch(text):
+            self.minutes_and_seconds = text
+            return 60 * int(match[1]) + float(match[2])
+        return _in_range(text, self._seconds(text, "90, 1m30s, 0:01:30 or 1-02:00:00"))
+
+    def time_limit(self, text: str) -> float | None:
+        return None if text.lower() in _NO_LIMIT else self.duration(text) or None
+
+    def _seconds(self, text: str, examples: str) -> float:
+        if _PLAIN.fullmatch(number := self.number(text)):
+            return float(number)
+        if clock := _CLOCK.fullmatch(text):
+            return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
+        if text[-1:].isalpha() and "/" not in text:
+            return parse_duration(text)
+        raise InputError(f"{quoted(text)} is not a number of seconds, such as {examples}")
+
+    def priority(self, text: str) -> int:
+        number = self.number(text or "0")
+        if not _PLAIN.fullmatch(number) or abs(value := Decimal(number)) >= 2**31 or value % 1:
+            raise InputError(f"{quoted(text)} is not a whole number of 32 bits")
+        return int(value)
+
+    def amount(self, text: str, resource: str) -> int:
+        number, unit = match.groups() if (match := _UNIT.fullmatch(text)) else (text or "0", "")
+        value = parse_quantity(self.number(number) + unit, resource)
+        if value < 0:
+            raise InputError(f"{quoted(text)} is below zero")
+        return value
+
+
+def node_selector(text: str) -> Placement:
+    labels = [_LABEL.fullmatch(pair) for pair in re.split("[,;]", text) if pair.strip()]
+    if not all(labels):
+        raise InputError(f"{quoted(text)} is not a list of labels, such as zone=a;gpu=h100")
+    return on_nodes(ANYWHERE, tuple((each[1], each[2]) for each in labels if each))
+
+
+def on_nodes(placement: Placement, labels: tuple[tuple[str, str], ...]) -> Placement:
+    wanted = tuple(Requirement(key, "In", (value,)) for key, value in labels)
+    return placement._replace(node_selector=placement.node_selector + wanted)
+
+
+def _two_readings(text: str) -> InputError:
+    whole, rest = re.split("[,.]", text)
+    return InputError(
+        f"{quoted(text)} could mean {whole}{rest} or about {whole}: "
+        "save numbers with no thousands separator, and not with exactly three decimals"
+    )
+
+
+def _in_range(text: str, seconds: float) -> float:
+    if not 0 <= seconds <= MAX_SECONDS:
+        raise InputError(f"{quoted(text)} is not between 0 and {MAX_SECONDS} seconds")
+    return seconds

@@ -1,0 +1,1 @@
+"""The one ClusterState, which watches, lists, files and traces all fill."""

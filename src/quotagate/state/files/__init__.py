@@ -1,0 +1,1 @@
+"""Filling a ClusterState from files, as `kubectl apply` and our webhook would."""

@@ -1,0 +1,86 @@
+"""Sorting objects by kind, with a warning for those that only look like ours."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+
+from quotagate.api.related import KINDS as RELATED_KINDS
+from quotagate.common.errors import InputError, closest
+from quotagate.files.documents import Warn
+from quotagate.files.other_systems import QUEUES, kind_of
+from quotagate.files.sources import Source
+from quotagate.workloads.kinds.table import Kinds
+
+_UPSTREAM = "scheduling.x-k8s.io"
+# Other projects have kinds of these names too, so another API group is no mistake.
+_FOREIGN_TOPOLOGIES = {"HyperNode": ("topology.volcano.sh",), "Topology": ("kai.scheduler",)}
+# With their API groups.
+_KINDS = {
+    "PriorityClass": ("scheduling.k8s.io",),
+    "Node": ("",),
+    "Flavor": ("quotagate.io",),
+    "QuotaPolicy": ("quotagate.io",),
+    "ElasticQuota": ("scheduling.sigs.k8s.io",),
+    "ElasticQuotaProfile": ("quota.koordinator.sh",),
+    "Pod": ("",),
+    "PodGroup": (
+        "scheduling.sigs.k8s.io",
+        _UPSTREAM,
+        "scheduling.volcano.sh",
+        "scheduling.k8s.io",
+        "scheduling.run.ai",
+    ),
+    "ClusterNetworkTopology": ("scheduling.koordinator.sh",),
+    **_FOREIGN_TOPOLOGIES,
+    "PodDisruptionBudget": ("policy",),
+    **{name: (kind.group,) for name, kind in RELATED_KINDS.items()},
+}
+# Stands for every kind in the table of owners.
+OWNER = "owner"
+
+
+def is_quota(source: Source) -> bool:
+    return source.kind == "ElasticQuota" and source.group in _KINDS[source.kind]
+
+
+def is_read(source: Source, owners: Kinds) -> bool:
+    is_plain = source.group in _KINDS.get(source.kind, ())
+    return is_plain or bool(owners.find(source.manifest["apiVersion"], source.kind))
+
+
+def sort_by_kind(sources: Iterable[Source], owners: Kinds, warn: Warn) -> dict[str, list[Source]]:
+    found: dict[tuple[str, str, str], Source] = {}
+    by_kind = defaultdict(list)
+    for number, source in enumerate(sources):
+        if source.group not in _KINDS.get(source.kind, ()):
+            if owners.find(source.manifest["apiVersion"], source.kind):
+                by_kind[OWNER].append(source)
+            elif hint := near_miss(source):
+                warn(f"{source.place}: skipped; {hint}")
+            continue
+        if not source.name and not (source.kind == "Pod" and "generateName" in source.metadata):
+            raise InputError(f"{source.place}: metadata.name is missing")
+        key = (source.kind, source.namespace, source.name or f"#{number}")
+        if key in found and found[key].manifest != source.manifest:
+            warn(f"{source.place}: replaces the one of the same name in {found[key].origin}")
+        found[key] = source
+    for source in found.values():
+        by_kind[source.kind].append(source)
+    return by_kind
+
+
+def near_miss(source: Source) -> str | None:
+    """For an object that is not read: what its author may have meant."""
+    if system := QUEUES.get(kind_of(source)):
+        return f"convert {system}'s objects with `quotagate import`"
+    if source.kind in _FOREIGN_TOPOLOGIES:
+        return None
+    if source.kind in _KINDS:
+        return f"its API group should be {_KINDS[source.kind][0]!r}"
+    meant = _kind_meant(source.kind)
+    return meant and f"did you mean the kind {meant}?"
+
+
+@lru_cache(256)
+def _kind_meant(kind: str) -> str | None:
+    return closest(kind, (*(_KINDS.keys() - _FOREIGN_TOPOLOGIES.keys()), "List"), cutoff=0.85)

@@ -1,0 +1,1 @@
+"""What there is to say of a ClusterState. Commands, pages and metrics only render this."""

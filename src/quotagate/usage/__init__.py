@@ -1,0 +1,1 @@
+"""The usage records: their stored form, and reports from them."""

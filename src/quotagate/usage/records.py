@@ -1,0 +1,183 @@
+"""The stored form of usage, format 1: one index, and each sheet as gzipped JSON in parts.
+
+A release skips the fields that it does not know, so optional ones need no new format.
+"""
+
+import base64
+import gzip
+import zlib
+from collections.abc import Iterator
+from typing import Annotated
+
+import msgspec
+
+from quotagate.api.own_objects import FORMAT, own_metadata
+from quotagate.common.errors import InputError
+from quotagate.kube.objects import DECODE_ERRORS, Json
+from quotagate.usage.daily import DAY, Gap, Held, Holder, Path, Sheet, Split, add_usage, day_of
+
+VERSION = "1"
+INDEX = "quotagate-usage"
+# On the index it says "index"; on a part, which sheet it belongs to.
+LABEL = "quotagate.io/usage"
+# The revision of the index that a part was written for.
+REVISION = "quotagate.io/usage-revision"
+# On a part, so that the index can be made again: its sheet's count of parts, and the save's time.
+PARTS, UNTIL = "quotagate.io/usage-parts", "quotagate.io/usage-until"
+# In place of a day, in the name of `Index.earlier`.
+EARLIER = "earlier"
+MOST_BYTES = 64 * 2**20
+
+_INDEX_KEY, _PART_KEY = "index.json", "part.json.gz"
+_PART_LINES = 1000
+_PART_BYTES = 512 * 2**10
+_Day = Annotated[str, msgspec.Meta(pattern=r"^\d{4}-\d\d-\d\d$")]
+_Time = Annotated[int, msgspec.Meta(ge=0, lt=2**37)]
+
+
+class LaterFormat(InputError):
+    """A later release wrote it, so it is neither read nor changed."""
+
+
+class Stored(msgspec.Struct, frozen=True):
+    """Where a sheet is. Its parts never change."""
+
+    id: Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")]
+    parts: Annotated[int, msgspec.Meta(ge=1, le=10_000)]
+    size: int
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{INDEX}-{self.id}-{number}" for number in range(self.parts)]
+
+
+class Index(msgspec.Struct, frozen=True):
+    """Replacing it is the one step that makes new figures count."""
+
+    until: _Time
+    revision: int = 0
+    days: dict[_Day, Stored] = {}
+    # For the counters: each quota's rolled-up total before the day of `until`.
+    earlier: Stored | None = None
+    # The writer's --usage-days, so that a reader can tell which limit comes first.
+    keep_days: Annotated[int, msgspec.Meta(ge=1, le=1000)] | None = None
+
+    @property
+    def sheets(self) -> set[Stored]:
+        return {*self.days.values(), *filter(None, [self.earlier])}
+
+    def trimmed(self, days: int, most_bytes: int = MOST_BYTES) -> "Index":
+        """Without the days that are too old, or too much. The newest always stays."""
+        oldest = day_of(max(self.until - (days - 1) * DAY, 0))
+        kept, size = dict[str, Stored](), self.earlier.size if self.earlier else 0
+        for day in sorted(self.days, reverse=True):
+            size += self.days[day].size
+            if day < oldest or (kept and size > most_bytes):
+                break
+            kept[day] = self.days[day]
+        return msgspec.structs.replace(self, days=kept)
+
+
+class _Holder(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    namespace: str
+    member: str = ""
+    off_node: dict[str, int] = {}
+    # None is all of the line, as is usual.
+    used: dict[str, int] | None = None
+
+
+class _Line(msgspec.Struct, omit_defaults=True, gc=False):
+    path: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+    usage: dict[str, Split]
+    holders: list[_Holder] = []
+
+
+class _Part(msgspec.Struct):
+    lines: list[_Line]
+    gaps: list[Gap] = []
+    flavors: dict[str, str] = {}
+
+
+def index_manifest(index: Index, namespace: str) -> Json:
+    metadata = own_metadata(INDEX, namespace)
+    metadata["labels"][LABEL] = "index"
+    return {"metadata": metadata, "data": {_INDEX_KEY: msgspec.json.encode(index).decode()}}
+
+
+def read_index(stored: Json) -> Index:
+    check_format(stored)
+    try:
+        return msgspec.json.decode(stored.get("data", {}).get(_INDEX_KEY, ""), type=Index)
+    except DECODE_ERRORS as error:
+        raise InputError(f"{_named(stored)}: {_INDEX_KEY} is damaged: {error}") from None
+
+
+def pack(sheet: Sheet) -> list[bytes]:
+    lines = [_line(sheet, path) for path in sheet.lines]
+    return list(_packed(_Part(lines, sheet.gaps, sheet.flavors)))
+
+
+def _line(sheet: Sheet, path: Path) -> _Line:
+    line = _Line(path, sheet.lines[path])
+    whole = _totals(line)
+    for holder, (used, off_node) in sheet.holders.get(path, {}).items():
+        line.holders.append(_Holder(*holder, off_node, None if used == whole else used))
+    return line
+
+
+def _totals(line: _Line) -> dict[str, int]:
+    return {resource: sum(split) for resource, split in line.usage.items()}
+
+
+def _packed(part: _Part) -> Iterator[bytes]:
+    if len(part.lines) <= _PART_LINES:
+        data = gzip.compress(msgspec.json.encode(part), compresslevel=6, mtime=0)
+        if len(data) <= _PART_BYTES or len(part.lines) == 1:
+            yield data
+            return
+    half = len(part.lines) // 2
+    yield from _packed(_Part(part.lines[:half], part.gaps, part.flavors))
+    yield from _packed(_Part(part.lines[half:]))
+
+
+def part_manifests(
+    where: Stored, parts: list[bytes], revision: int, until: int, namespace: str
+) -> Iterator[Json]:
+    for name, data in zip(where.names, parts, strict=True):
+        metadata = own_metadata(name, namespace)
+        metadata["labels"] |= {LABEL: where.id, REVISION: str(revision)}
+        metadata["annotations"] |= {PARTS: str(where.parts), UNTIL: str(until)}
+        content = {_PART_KEY: base64.b64encode(data).decode()}
+        yield {"metadata": metadata, "immutable": True, "binaryData": content}
+
+
+def read_part(stored: Json, into: Sheet, key: str = _PART_KEY) -> None:
+    check_format(stored)
+    try:
+        data = gzip.decompress(base64.b64decode(stored.get("binaryData", {}).get(key, "")))
+        part = msgspec.json.decode(data, type=_Part)
+    except (*DECODE_ERRORS, OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{_named(stored)}: {key} is damaged: {error}") from None
+    into.gaps += part.gaps
+    into.flavors |= part.flavors
+    for line in part.lines:
+        add_usage(into.lines.setdefault(line.path, {}), line.usage)
+        for each in line.holders:
+            held = Held(_totals(line) if each.used is None else each.used, each.off_node)
+            into.add_stored(line.path, Holder(each.namespace, each.member), held)
+
+
+def format_of(stored: Json) -> str:
+    return str(stored["metadata"].get("annotations", {}).get(FORMAT, VERSION))
+
+
+def check_format(stored: Json) -> None:
+    if format_of(stored) != VERSION:
+        raise LaterFormat(
+            f"{_named(stored)} has format {format_of(stored)!r}, and this release of quotagate "
+            f"reads format {VERSION}: upgrade it"
+        )
+
+
+def _named(stored: Json) -> str:
+    return f"ConfigMap {stored['metadata']['namespace']}/{stored['metadata']['name']}"

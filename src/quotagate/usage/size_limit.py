@@ -1,0 +1,39 @@
+"""How soon the size limit will drop a day that is not yet too old."""
+
+from quotagate.service.settings import USAGE_DAYS
+from quotagate.usage.daily import DAY, day_of
+from quotagate.usage.records import MOST_BYTES, Index
+
+# The chart's alert has the same figure.
+NOTICE_DAYS = 30
+
+
+def size_of(index: Index) -> int:
+    return sum(sheet.size for sheet in index.sheets)
+
+
+def days_until_full(index: Index) -> int | None:
+    """If each day to come is like the largest of the last week. None if that never fills them."""
+    keep = index.keep_days or USAGE_DAYS.default
+    sizes = {day: sheet.size for day, sheet in index.days.items()}
+    daily = max((sizes[day] for day in sorted(sizes)[-7:]), default=0)
+    size = size_of(index)
+    for ahead in range(1, keep + 1):
+        too_old = day_of(max(index.until + (ahead - keep) * DAY, 0))
+        size += daily - sizes.pop(too_old, 0)
+        if size > MOST_BYTES:
+            return ahead
+    return None
+
+
+def nearly_full(index: Index) -> str | None:
+    """The warning, if one is due."""
+    days = days_until_full(index)
+    if days is None or days > NOTICE_DAYS:
+        return None
+    oldest, when = min(index.days), "a day" if days == 1 else f"{days} days"
+    return (
+        f"the usage records take {size_of(index) >> 20} of their {MOST_BYTES >> 20} MiB, so within "
+        f"{when} the oldest days will be deleted early. Export them: "
+        f"quotagate usage --from {oldest} --leaves --by namespace,member,flavor -o csv"
+    )

@@ -1,0 +1,197 @@
+"""Reads and writes the usage records in a cluster."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Callable
+
+import msgspec
+from msgspec.structs import replace
+
+from quotagate.common.errors import InputError
+from quotagate.kube.client import Client
+from quotagate.kube.errors import ApiError
+from quotagate.kube.objects import Identity, Json
+from quotagate.kube.resources import CONFIG_MAPS
+from quotagate.usage import records
+from quotagate.usage.daily import DAY, Gap, Sheet, start_of
+from quotagate.usage.records import EARLIER, INDEX, LABEL, REVISION, Index, LaterFormat, Stored
+from quotagate.usage.salvage import Salvage
+
+_PARTS_A_PAGE = 20
+
+
+class Archive:
+    """`load` comes first. A write fails with 409 if anybody has written since.
+
+    `wary` also compares a readable index with the parts, at the cost of a list. A writer must,
+    since it deletes the parts that its index does not name.
+    """
+
+    def __init__(
+        self, client: Client, namespace: str, warn: Callable[[str], None], *, wary: bool = False
+    ) -> None:
+        self.index = Index(0)
+        # Why `index` is not the stored one, but was made from the parts.
+        self.damage: str | None = None
+        # Of the index's ConfigMap.
+        self.identity = Identity(INDEX, namespace)
+        self._client = client
+        self._namespace = namespace
+        self._warn = warn
+        self._wary = wary
+
+    async def load(self) -> bool:
+        """False if nothing was ever recorded."""
+        stored = await self._client.find(CONFIG_MAPS, INDEX, self._namespace)
+        self._note(stored)
+        index, damage = await self._read_index(stored)
+        if damage:
+            index = (await self._list_parts(f"{LABEL},{LABEL}!=index", damage)).index()
+        self.index, self.damage = index or Index(0), damage if stored or index else None
+        return index is not None
+
+    async def day(self, day: str) -> Sheet:
+        """If some of it is lost, what is left, with the whole day marked as unknown."""
+        while where := self.index.days.get(day):
+            sheet, problems = await self._read(where)
+            if problems and await self.load() and self.index.days.get(day) != where:
+                continue  # The leader has just replaced it.
+            for problem in problems:
+                self._warn(f"the usage of {day} is incomplete: {problem}")
+                sheet.gaps = [Gap(start_of(day), min(start_of(day) + DAY, self.index.until))]
+            return sheet
+        return Sheet()
+
+    async def days(self, first: str, last: str) -> AsyncIterator[tuple[str, Sheet]]:
+        for day in sorted(self.index.days):
+            if first <= day <= last:
+                yield day, await self.day(day)
+
+    async def earlier(self) -> Sheet:
+        return (await self._read(self.index.earlier))[0] if self.index.earlier else Sheet()
+
+    async def claim(self, now: int) -> None:
+        """Void every write that is still under way, and clear away what such writes left."""
+        assert self._wary
+        is_new = self.index == Index(0)
+        index = Index(now) if is_new else self.index
+        await self._commit(replace(index, revision=index.revision + 1))
+        await self._delete_matching(f"{_not_in(self.index)},{REVISION}<{self.index.revision + 1}")
+
+    async def save(
+        self, until: int, days: dict[str, Sheet], earlier: Sheet | None, keep_days: int
+    ) -> None:
+        """All of it or, unless only a reply was lost, none. After a failure, `claim` again."""
+        before = self.index
+        # Oldest first, so that whatever is written before a failure has no hole in it.
+        written = {day: await self._write(day, days[day], until) for day in sorted(days)}
+        total = await self._write(EARLIER, earlier, until) if earlier else before.earlier
+        index = Index(until, before.revision + 1, before.days | written, total, keep_days)
+        await self._commit(index.trimmed(keep_days))
+        for sheet in (before.sheets | index.sheets) - self.index.sheets:
+            for name in sheet.names:
+                await self._client.delete(CONFIG_MAPS, name, self._namespace)
+
+    async def erase(self) -> int:
+        """Delete every record of this format. Returns how many ConfigMaps that was."""
+        return await self._delete_matching(LABEL)
+
+    async def _read_index(self, stored: Json | None) -> tuple[Index | None, str | None]:
+        """The index, or why it is of no use."""
+        name = f"ConfigMap {self._namespace}/{INDEX}"
+        if stored is None:
+            return None, f"{name} is missing"
+        try:
+            index = records.read_index(stored)
+        except LaterFormat:
+            raise
+        except InputError as error:
+            return None, str(error)
+        if self._wary and (title := await self._left_out_of(index)):
+            again = await self._client.find(CONFIG_MAPS, INDEX, self._namespace)
+            # Otherwise the leader has saved meanwhile.
+            if again == stored:
+                return None, f"{name} has lost track of {title}"
+        return index, None
+
+    async def _left_out_of(self, index: Index) -> str | None:
+        """A day that has parts, although the index names none, or none that exist."""
+        named = {**index.days, EARLIER: index.earlier}
+        for found in (await self._list_parts(_not_in(index))).sheets.values():
+            if where := named.get(found.title):
+                if not await self._client.find(CONFIG_MAPS, where.names[0], self._namespace):
+                    return found.title
+            # The next save may be under way, or have failed.
+            elif found.revision != index.revision + 1:
+                return found.title
+        return None
+
+    async def _list_parts(self, labels: str, damage: str | None = None) -> Salvage:
+        salvage = Salvage()
+        pages = self._client.batches(
+            CONFIG_MAPS, Json, self._namespace, labels=labels, page_size=_PARTS_A_PAGE
+        )
+        try:
+            async for page in pages:
+                for part in page.items:
+                    if damage:
+                        records.check_format(part)
+                    if records.format_of(part) == records.VERSION:
+                        salvage.add(part)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            if damage:
+                raise InputError(f"{damage}, and its parts cannot be listed: {error}") from None
+        return salvage
+
+    async def _read(self, where: Stored) -> tuple[Sheet, list[str]]:
+        sheet, problems = Sheet(), []
+        for name in where.names:
+            try:
+                if stored := await self._client.find(CONFIG_MAPS, name, self._namespace):
+                    records.read_part(stored, sheet)
+                else:
+                    problems.append(f"ConfigMap {self._namespace}/{name} is missing")
+            except LaterFormat:
+                raise
+            except InputError as error:
+                problems.append(str(error))
+        return sheet, problems
+
+    async def _write(self, title: str, sheet: Sheet, until: int) -> Stored:
+        parts = await asyncio.to_thread(records.pack, sheet)
+        where = Stored(f"{title}-{secrets.token_hex(4)}", len(parts), sum(map(len, parts)))
+        revision = self.index.revision + 1
+        for body in records.part_manifests(where, parts, revision, until, self._namespace):
+            await self._client.create(CONFIG_MAPS, body)
+        return where
+
+    async def _commit(self, index: Index) -> None:
+        body = records.index_manifest(index, self._namespace)
+        if version := self.identity.resource_version:
+            body["metadata"]["resourceVersion"] = version
+            stored = await self._client.replace(CONFIG_MAPS, body)
+        else:
+            stored = await self._client.create(CONFIG_MAPS, body)
+        self.index, self.damage = index, None
+        self._note(stored)
+
+    def _note(self, stored: Json | None) -> None:
+        missing = Identity(INDEX, self._namespace)
+        self.identity = msgspec.convert(stored["metadata"], Identity) if stored else missing
+
+    async def _delete_matching(self, labels: str) -> int:
+        found = self._client.items(CONFIG_MAPS, self._namespace, labels=labels)
+        names = [
+            each["metadata"]["name"]
+            async for each in found
+            if records.format_of(each) == records.VERSION
+        ]
+        return sum([await self._client.delete(CONFIG_MAPS, n, self._namespace) for n in names])
+
+
+def _not_in(index: Index) -> str:
+    """Selects the parts that it does not name."""
+    named = ",".join(["index", *(sheet.id for sheet in index.sheets)])
+    return f"{LABEL},{LABEL} notin ({named})"

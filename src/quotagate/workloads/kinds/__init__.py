@@ -1,0 +1,1 @@
+"""The kinds of owner, and the pods that each makes."""
