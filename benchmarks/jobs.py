@@ -16,15 +16,16 @@ from benchmarks.cluster.rounds import play
 from benchmarks.cluster.workload import Sizes
 from benchmarks.report import MIB, Table
 from quotagate.api import keys
+from quotagate.api.quotas.rules import Rules
 from quotagate.engine.model.policy import Policy
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import JOBS, PODS
 from quotagate.kube.watcher import Applied
-from quotagate.service.informers.live_state import ClusterView
-from quotagate.service.informers.owners import StoredOwner
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.registry import Metrics
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
+from quotagate.state.owners import StoredOwner
 
 _NODE_CORES = 110
 _ALONE, _OF_A_JOB = "with no owner", "each of a Job made just before it"
@@ -52,8 +53,8 @@ def _job(pod: Json) -> Json:
 
 def _memory_for(jobs: int) -> int:
     """Half of them are distributed, and each has a CronJob above it."""
-    view = ClusterView(None, Policy(), build_reader(Values()), Metrics())
-    feed = next(each for each in view.feeds if each.resource is JOBS)
+    state = LiveState(None, Policy(), build_reader(Values()), Rules(), Metrics())
+    informer = state.informers[JOBS]
     gc.collect()
     before = psutil.Process().memory_info().rss
     for number in range(jobs):
@@ -70,8 +71,8 @@ def _memory_for(jobs: int) -> int:
         job["spec"] |= {"parallelism": size, "completions": size, "completionMode": "Indexed"}
         job["spec"]["template"]["spec"]["subdomain"] = name if number % 2 else ""
         job["status"] = {"succeeded": size}
-        feed.handle(Applied(msgspec.json.decode(msgspec.json.encode(job), type=StoredOwner)))
-    if len(view.workloads.owners) != jobs or feed.malformed:
+        informer.handle(Applied(msgspec.json.decode(msgspec.json.encode(job), type=StoredOwner)))
+    if len(state.workloads.owners) != jobs or informer.store.malformed:
         raise RuntimeError("not every Job was read")
     gc.collect()
     return psutil.Process().memory_info().rss - before

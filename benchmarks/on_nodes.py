@@ -10,7 +10,7 @@ import sys
 
 from benchmarks.engine import GPU, cpu_seconds
 from benchmarks.report import Table, progress
-from quotagate.cli.scenes import scene_of_files
+from quotagate.cli.inputs.files import state_of_files
 from quotagate.common.durations import format_duration
 from quotagate.settings.model import Values
 from quotagate.simulation.study.fixed import fixed_at_min
@@ -23,13 +23,13 @@ _HEADER = ("", "Replay", "Ratio", "Mean wait", "p95 wait", "Worst", "Unfinished"
 
 
 def compare(trace_file: str, quota_file: str, node_file: str) -> Table:
-    scene = scene_of_files([quota_file, node_file], Values())
-    trace, nodes = read_trace(trace_file, (), progress), scene.snapshot.nodes
+    state, _ = state_of_files([quota_file, node_file], Values())
+    trace, nodes = read_trace(trace_file, (), progress), state.engine.nodes
     capacity = {r: sum(node.allocatable[r] for node in nodes) for r in trace.resources}
     pool = Scenario(
-        [quota.spec for quota in scene.quotas], scene.policy._replace(capacity=capacity)
+        [quota.spec for quota in state.quotas.index], state.policy._replace(capacity=capacity)
     )
-    packed = pool._replace(hardware=Hardware(nodes, scene.snapshot.flavors))
+    packed = pool._replace(hardware=Hardware(nodes, list(state.flavors.by_name.values())))
     scenarios = {
         "Elastic, one pool": pool,
         "Fixed": fixed_at_min(packed),

@@ -10,13 +10,11 @@ from quotagate.engine.model.objects import QuotaSpec
 from quotagate.policies.history import History
 from quotagate.policies.model import Span
 from quotagate.service import clock, memory
-from quotagate.service.informers.quotas import QuotaFeed
+from quotagate.service.informers.health import Health
 from quotagate.service.informers.terms import TermsKeeper
 from quotagate.service.tasks import paced
-from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
-from quotagate.state.holder import Books
-from quotagate.state.policies import PolicyFeed
+from quotagate.state.cluster import state_for
 
 HALF_LIFE = 168 * 3600
 
@@ -42,11 +40,12 @@ class Replica:
     def __init__(self, leaves: int, nested: bool) -> None:
         engine = cluster(nodes=100, size=1000)
         engine.policy = engine.policy._replace(usage_half_life=HALF_LIFE)
-        self.books = Books(engine.policy)
-        self.books.engine = engine
-        reader = build_reader(Values())
-        self.feed = PolicyFeed(None, self.books, reader)
-        self.keeper = TermsKeeper(self.books, QuotaFeed(None, self.books, reader), self.feed)
+        self.state = state = state_for(Values())
+        state.restart(engine.policy)
+        nodes, engine = engine.nodes, state.engine
+        for node in nodes:
+            engine.set_node(node)
+        self.keeper = TermsKeeper(state, Health())
         self.names = [f"q{index}" for index in range(leaves)]
         departments = round(leaves**0.5) if nested else 0
         for index in range(departments):
@@ -60,7 +59,7 @@ class Replica:
         now = clock.now()
         history = History(HALF_LIFE, now)
         for index, name in enumerate(self.names):
-            self.feed.put(f"/{name}", {"metadata": {"name": name}, "spec": spec(index)})
+            self.state.policies.put(f"/{name}", {"metadata": {"name": name}, "spec": spec(index)})
             borrowed = {GPU: 3600 * (index % 900)}
             history.add(name, Span(now - 1, now), borrowed, borrowed)
         return history
@@ -81,11 +80,13 @@ class Replica:
         await asyncio.sleep(0)
         waiting, began = asyncio.create_task(other_work()), time.process_time()
         await asyncio.sleep(0)
-        quotas = list(self.books.engine.quotas.values())
-        self.keeper.measure(await paced(history.usage(clock.now(), quotas, self.feed.policies())))
+        quotas = list(self.state.engine.quotas.values())
+        self.keeper.measure(
+            await paced(history.usage(clock.now(), quotas, self.state.policies.policies()))
+        )
         await self.keeper.step()
         # The engine may have put some of the work off.
-        await paced(None for _ in self.books.engine.decide(NOW))
+        await paced(None for _ in self.state.engine.decide(NOW))
         await asyncio.sleep(0)
         waiting.cancel()
         collector.cancel()
@@ -96,15 +97,15 @@ def measure(leaves: int = 10_000, rounds: int = 3) -> list[Table]:
     rows = []
     for title, nested in (("Side by side", False), ("In departments", True)):
         plain, ruled = Replica(leaves, nested), Replica(leaves, nested)
-        list(ruled.books.engine.decide(NOW))
+        list(ruled.state.engine.decide(NOW))
         history = ruled.add_policies()
         thresholds = gc.get_threshold()
         steps = [asyncio.run(ruled.step(history)) for _ in range(2)]
         gc.set_threshold(*thresholds)
         gc.unfreeze()
-        assert len(ruled.keeper.rulings) >= leaves
+        assert len(ruled.state.rulings) >= leaves
         costs = [
-            [event_cost(each.books.engine, each.names) for each in (plain, ruled)]
+            [event_cost(each.state.engine, each.names) for each in (plain, ruled)]
             for _ in range(rounds)
         ]
         without, with_them = (min(column) for column in zip(*costs, strict=True))

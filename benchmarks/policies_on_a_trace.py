@@ -12,7 +12,7 @@ import sys
 
 from benchmarks.engine import GPU
 from benchmarks.report import Table, progress
-from quotagate.cli.scenes import scene_of_files
+from quotagate.cli.inputs.files import state_of_files
 from quotagate.engine.model.amounts import total
 from quotagate.settings.model import Values
 from quotagate.simulation.study.hardware import Hardware
@@ -25,12 +25,13 @@ _HEADER = ("", "Mean wait", "p95", "Worst", "Worst team's mean", "Evictions", "G
 
 
 def compare(trace_file: str, *files: str) -> Table:
-    scene = scene_of_files(files, Values())
-    trace, quotas = read_trace(trace_file, (), progress), [quota.spec for quota in scene.quotas]
-    capacity = total(spec.min for spec in quotas if spec.parent is None)
-    plain = Scenario(
-        quotas, scene.policy._replace(capacity=capacity), Hardware(scene.snapshot.nodes)
+    state, _ = state_of_files(files, Values())
+    trace, quotas = (
+        read_trace(trace_file, (), progress),
+        [quota.spec for quota in state.quotas.index],
     )
+    capacity = total(spec.min for spec in quotas if spec.parent is None)
+    plain = Scenario(quotas, state.policy._replace(capacity=capacity), Hardware(state.engine.nodes))
     fair = plain._replace(policy=plain.policy._replace(usage_half_life=168 * HOUR))
     limits = [r._replace(max_run_time=math.ceil(2 * r.duration / HOUR) * HOUR) for r in trace.rows]
     rows = []

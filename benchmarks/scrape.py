@@ -14,10 +14,11 @@ from aiohttp.test_utils import TestServer
 
 from quotagate.api import keys
 from quotagate.api.quotas.quota import quota_manifest
+from quotagate.api.quotas.rules import Rules
 from quotagate.engine.model.policy import Policy
 from quotagate.kube.watcher import Applied
 from quotagate.service.http import application
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.quotas import quota_gauges
 from quotagate.service.metrics.registry import Metrics
 from quotagate.settings.build import build_reader
@@ -29,15 +30,15 @@ AMOUNTS = {"cpu": 8000, "memory": 32 << 30, "nvidia.com/gpu": 1}
 STORED = {"uid": "u", "resourceVersion": "1", "creationTimestamp": "2025-01-01T00:00:00Z"}
 
 
-def filled_view(metrics: Metrics) -> ClusterView:
-    view = ClusterView(None, Policy(), build_reader(Values()), metrics)  # type: ignore[arg-type]
+def filled_state(metrics: Metrics) -> LiveState:
+    state = LiveState(None, Policy(), build_reader(Values()), Rules(), metrics)  # type: ignore[arg-type]
     for n in range(QUOTAS):
         labels = {keys.IS_PARENT: "true"} if n < PARENTS else {keys.PARENT: f"q{n % PARENTS}"}
         manifest = quota_manifest(f"q{n}", "quotas", {"min": AMOUNTS, "max": AMOUNTS}, labels)
         manifest["metadata"] |= STORED
-        view.quotas.handle(Applied(manifest))
+        state.quota_informer.handle(Applied(manifest))
         metrics.wait_seconds.labels(f"q{n}", "AtMax").observe(1)
-    return view
+    return state
 
 
 async def scrape(url: str) -> int:
@@ -47,7 +48,7 @@ async def scrape(url: str) -> int:
 
 async def main() -> None:
     metrics = Metrics()
-    gauges = partial(quota_gauges, filled_view(metrics))
+    gauges = partial(quota_gauges, filled_state(metrics))
     # As serve does with what it has loaded.
     gc.freeze()
     app = application(metrics, gauges, ready=lambda: None, serving=lambda: None)

@@ -10,7 +10,7 @@ import gc
 import sys
 import time
 
-from quotagate.cli.scenes import scene_of_files
+from quotagate.cli.inputs.files import state_of_files
 from quotagate.settings.model import Values
 from quotagate.simulation.study.measures import measure
 from quotagate.simulation.study.replay import Scenario, replay
@@ -48,11 +48,11 @@ def timed(trace, quotas, policy):
 
 
 def main(trace_file, quota_file):
-    scene = scene_of_files([quota_file], Values())
-    given = read_trace(trace_file, (), print), [quota.spec for quota in scene.quotas]
+    state, _ = state_of_files([quota_file], Values())
+    given = read_trace(trace_file, (), print), [quota.spec for quota in state.quotas.index]
     base = None
     for name, scale in (("as given", lambda *same: same), ("longer", longer), ("wider", wider)):
-        seconds, total = timed(*scale(*given), scene.policy)
+        seconds, total = timed(*scale(*given), state.policy)
         base = base or seconds
         print(
             f"{name:9}{len(total.waits):9,} rows {seconds:6.1f} s {seconds / base:5.1f}x "

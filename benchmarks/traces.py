@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.engine import GPU, cpu_seconds
 from benchmarks.report import Table, progress, ratio_row
-from quotagate.cli.scenes import scene_of_files
+from quotagate.cli.inputs.files import state_of_files
 from quotagate.engine.model.amounts import Amounts
 from quotagate.settings.model import Values
 from quotagate.simulation.study.replay import Replay, Scenario, replay
@@ -67,5 +67,7 @@ def _read(name: str) -> Trace:
 
 
 def _scenario(name: str, capacity: Amounts) -> Scenario:
-    scene = scene_of_files([str(TRACES / f"{name}-quotas.yaml")], Values())
-    return Scenario([each.spec for each in scene.quotas], scene.policy._replace(capacity=capacity))
+    state, _ = state_of_files([str(TRACES / f"{name}-quotas.yaml")], Values())
+    return Scenario(
+        [each.spec for each in state.quotas.index], state.policy._replace(capacity=capacity)
+    )

@@ -1,4 +1,4 @@
-"""The service's own view, controller, metrics and collector, put through their long jobs."""
+"""The service's own state, controller, metrics and collector, put through their long jobs."""
 
 import asyncio
 import resource
@@ -27,7 +27,7 @@ from quotagate.service.addresses import Address
 from quotagate.service.controllers.term import Term
 from quotagate.service.controllers.usage.recorder import Recorder
 from quotagate.service.http import application, serve_http
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.quotas import quota_gauges
 from quotagate.service.metrics.registry import Metrics
 from quotagate.service.reports.adoption import announce_adoption
@@ -65,22 +65,24 @@ class _Replica:
         self._settings = settings = Values()
         self._metrics = Metrics()
         policy = build_policy(settings)._replace(reclaim_delay=0)
-        self._view = ClusterView(client, policy, build_reader(settings), self._metrics)
+        self._state = LiveState(
+            client, policy, build_reader(settings), build_rules(settings), self._metrics
+        )
 
     async def run(self) -> dict[str, Cost]:
-        self._start(memory.tame_collector(self._view.count_objects))
+        self._start(memory.tame_collector(self._state.count_objects))
         jobs = {
             "Load everything": self._load,
             "Take over as leader: list again, work out every share, write every status": self._lead,
-            "A recount": self._view.recount,
+            "A recount": self._state.recount,
             "A contended recomputation, and its status sweep": self._recompute,
             "A reclaim": self._reclaim,
             "A metrics scrape": self._scrape,
-            "A relist": self._view.catch_up,
+            "A relist": self._state.catch_up,
             "A full garbage collection, which only a rebuild or a leak brings on": _collect,
         }
         costs = {name: await _cost_of(job) for name, job in jobs.items()}
-        if self._view.books.broken or self._metrics.registry.get_sample_value(
+        if self._state.health.broken or self._metrics.registry.get_sample_value(
             "quotagate_rebuilds_total"
         ):
             raise RuntimeError("the books broke")
@@ -92,16 +94,16 @@ class _Replica:
         self._tasks.append(self._group.create_task(job))
 
     async def _load(self) -> None:
-        view = self._view
-        self._start(view.run(self._settings[own.RECOUNT_INTERVAL]))
-        await _until(lambda: view.current)
-        if view.pods.events != self._scale.pods or any(feed.malformed for feed in view.feeds):
+        state = self._state
+        self._start(state.run(self._settings[own.RECOUNT_INTERVAL]))
+        await _until(lambda: state.current)
+        if state.pods.events != self._scale.pods or any(each.malformed for each in state.stores):
             raise RuntimeError("not every object was read")
 
     async def _lead(self) -> None:
-        await self._view.catch_up()
+        await self._state.catch_up()
         settings = self._settings
-        term = Term(self._client, self._view, self._metrics, settings[own.CONDITION_RATE])
+        term = Term(self._client, self._state, self._metrics, settings[own.CONDITION_RATE])
         jobs = [Recorder(settings).record, partial(announce_adoption, build_rules(settings))]
         self._start(term.run(jobs))
         await self._statuses_written()
@@ -120,7 +122,7 @@ class _Replica:
 
     async def _scrape(self) -> None:
         address = Address(LOOPBACK, free_port())
-        gauges = partial(quota_gauges, self._view)
+        gauges = partial(quota_gauges, self._state)
         routes = application(self._metrics, gauges, ready=lambda: None, serving=lambda: None)
         async with (
             serve_http(routes, address),
@@ -131,7 +133,7 @@ class _Replica:
 
     def _arrive(self, name: str, team: int, cores: int) -> None:
         pod = msgspec.json.decode(objects.waiting_pod(name, team, cores), type=PodObject)
-        self._view.pods.handle(Applied(pod))
+        self._state.pods.handle(Applied(pod))
 
     async def _statuses_written(self) -> None:
         name = "scheduler_update_elastic_quota_status_duration_seconds_count"

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from quotagate.api.devices.naming import NAMES_ANNOTATION
-from quotagate.planning.overlay import merged
+from quotagate.state.files.edits import merged
 from tests.cli.running import broken_rules, plan, run
 from tests.manifests.claimed import DEVICES, device_class, from_template, resource_slice, template
 from tests.manifests.written import node, pod, quota

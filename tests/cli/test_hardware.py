@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from quotagate.cli.scenes import scene_of_files
 from quotagate.sandbox.nodes import GPU, MODEL
-from quotagate.settings.model import Values
 from quotagate.simulation.difference import moves
+from quotagate.status.tree import tree_of_quotas
 from tests.cli.running import plan, run, saved
 from tests.cli.test_flavors import H100, flavor, gpu_nodes
 from tests.manifests.written import Q, node, pod, profile, quota
+from tests.support.states import state_with
 
 TWO_MODELS = [flavor("h100", cost=2), flavor("a100"), *gpu_nodes({MODEL: "H100"}, {MODEL: "A100"})]
 
@@ -115,12 +115,12 @@ def test_a_replay_on_nodes_that_cannot_work_says_why(tmp_path, hardware, flags, 
     assert words in " ".join(result.stderr.split())
 
 
-def test_a_what_if_lists_the_runtime_of_a_flavor_that_is_only_borrowed(tmp_path):
+def test_a_what_if_lists_the_runtime_of_a_flavor_that_is_only_borrowed():
     teams = [quota("a", {GPU: 8, H100: 8}, {GPU: 16}), quota("b", {GPU: 8}, {GPU: 16})]
     before = [*TWO_MODELS, *teams, asking("borrower", "b", model="H100")]
-    engines = (
-        scene_of_files([str(saved(tmp_path / "all.json", each))], Values()).engine()
+    trees = (
+        tree_of_quotas(state_with(each))
         for each in (before, [*before, asking("owner", "a", model="H100")])
     )
-    moved = {(m.quota, m.resource): (m.before.runtime, m.after.runtime) for m in moves(*engines)}
+    moved = {(m.quota, m.resource): (m.before.runtime, m.after.runtime) for m in moves(*trees)}
     assert moved["b", H100] == (8, 0)

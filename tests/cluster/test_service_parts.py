@@ -12,7 +12,7 @@ from quotagate.service.controllers.release.releases import Releases
 from quotagate.service.controllers.tenants.figures import FigureCopies
 from quotagate.service.controllers.tenants.tenancy import Tenancy
 from quotagate.service.controllers.term import Term
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.install.webhooks import WebhookConfigurations
 from quotagate.service.metrics.registry import Metrics
 from quotagate.service.tasks import cancel, wait_until
@@ -36,37 +36,37 @@ def start(cluster):
 
 @pytest.fixture
 def view(cluster, start):
-    view = ClusterView(cluster.api.client, Policy(), build_reader(Values()), Metrics())
-    start(view.run(recount_interval=0.5))
-    assert cluster.api.run(wait_until(lambda: view.current, 30))
-    return view
+    state = LiveState(cluster.api.client, Policy(), build_reader(Values()), Metrics())
+    start(state.run(recount_interval=0.5))
+    assert cluster.api.run(wait_until(lambda: state.current, 30))
+    return state
 
 
-def test_an_exception_from_the_engine_rebuilds_it_from_the_cluster(cluster, view, caplog):
+def test_an_exception_from_the_engine_rebuilds_it_from_the_cluster(cluster, state, caplog):
     def fail(*_):
         raise RuntimeError("used is below zero")
 
     cluster.node("old")
-    first = view.books.engine
+    first = state.engine
     wait_for(lambda: first.nodes)
     first.set_pod = fail
     uid = cluster.pod("trigger")["metadata"]["uid"]
-    wait_for(lambda: view.books.engine is not first and view.current)
-    assert view.books.engine.pod(uid).name == "trigger"
-    assert [node.name for node in view.books.engine.nodes] == ["old"]
+    wait_for(lambda: state.engine is not first and state.current)
+    assert state.engine.pod(uid).name == "trigger"
+    assert [node.name for node in state.engine.nodes] == ["old"]
     assert "used is below zero" in caplog.text
 
 
-def test_a_recount_that_differs_rebuilds_the_engine(view, caplog):
-    first = view.books.engine
+def test_a_recount_that_differs_rebuilds_the_engine(state, caplog):
+    first = state.engine
     first.recount_in_steps = lambda: iter([None, "used cpu of quota a is 2, not 1"])
-    wait_for(lambda: view.books.engine is not first and view.current)
+    wait_for(lambda: state.engine is not first and state.current)
     assert "used cpu of quota a is 2, not 1" in caplog.text
 
 
-def test_the_job_that_informs_tenants_leaves_no_listener_for_its_restart(cluster, view):
-    term = Term(cluster.api.client, view, Metrics(), condition_rate=1)
-    before = list(view.quotas.listeners)
+def test_the_job_that_informs_tenants_leaves_no_listener_for_its_restart(cluster, state):
+    term = Term(cluster.api.client, state, Metrics(), condition_rate=1)
+    before = list(state.quotas.listeners)
 
     async def run_and_end():
         copies = FigureCopies(term, Tenancy())
@@ -75,11 +75,11 @@ def test_the_job_that_informs_tenants_leaves_no_listener_for_its_restart(cluster
         await cancel(task)
 
     cluster.api.run(run_and_end())
-    assert (term.change_listeners, view.quotas.listeners) == ([], before)
+    assert (term.change_listeners, state.quotas.listeners) == ([], before)
 
 
 @pytest.mark.parametrize("own_terms", [0, 2])
-def test_a_release_keeps_the_pod_off_the_nodes_that_it_must_avoid(cluster, start, view, own_terms):
+def test_a_release_keeps_the_pod_off_the_nodes_that_it_must_avoid(cluster, start, state, own_terms):
     cluster.nodes(2, cpu=64)
     allowed = cluster.node(cpu=1)
     term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "Exists"}]}
@@ -87,9 +87,9 @@ def test_a_release_keeps_the_pod_off_the_nodes_that_it_must_avoid(cluster, start
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
     spec = {"schedulingGates": [{"name": GATE}], "affinity": affinity if own_terms else None}
     uid = cluster.pod("steered", spec=spec)["metadata"]["uid"]
-    pod = wait_for(lambda: view.books.engine.pod(uid))
+    pod = wait_for(lambda: state.engine.pod(uid))
 
-    releases = Releases(cluster.api.client, view, Metrics())
+    releases = Releases(cluster.api.client, state, Metrics())
     releases.submit(Release(pod, "a", avoid=("node-1", "node-2")))
     start(releases.run())
     wait_for(lambda: cluster.node_of("steered"), allowed)

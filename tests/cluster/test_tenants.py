@@ -4,7 +4,7 @@ import json
 
 from quotagate.api import keys
 from quotagate.kube.resources import CONFIG_MAPS, ELASTIC_QUOTAS, PODS, QUOTA_POLICIES
-from quotagate.status.tenant import CONFIG_MAP
+from quotagate.settings.published import CONFIG_MAP
 from tests.cluster.tenant import TEAM, tenant_of
 from tests.cluster.waiting import wait_for
 

@@ -22,7 +22,7 @@ class NothingStored:
 
 @contextmanager
 def serving(engine, role="leader", shadow_report=None, rulings=None):
-    view = SimpleNamespace(
+    state = SimpleNamespace(
         owners=SimpleNamespace(top=lambda _: None),
         terms=SimpleNamespace(rulings=rulings or {}),
         quotas=SimpleNamespace(settler=SimpleNamespace(problems={})),
@@ -31,7 +31,7 @@ def serving(engine, role="leader", shadow_report=None, rulings=None):
         quota_names=lambda: set(engine.quotas),
     )
     app, loop, port = web.Application(), asyncio.new_event_loop(), free_port()
-    app.add_routes(Dashboard(NothingStored(), view, "home", lambda: role, shadow_report).routes())
+    app.add_routes(Dashboard(NothingStored(), state, "home", lambda: role, shadow_report).routes())
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
 

@@ -1,16 +1,17 @@
+from quotagate.api.pods.condition import Condition
 from quotagate.engine.model.objects import Pod
-from quotagate.service.controllers.status.wait_events import Notices
-from quotagate.service.informers.pods import RELEASED, Statement
+from quotagate.service.controllers.status.wait_events import WaitEvents
+from tests.cluster.test_upgrade import RELEASED
 
 POD = Pod("uid", "ns", "name", {}, {})
-AT_MAX = Statement("False", "AtMax", "the numbers")
+AT_MAX = Condition("False", "AtMax", "the numbers")
 
 
 class Recorder:
     def __init__(self):
         self.now = 0
         self.reasons = []
-        self.notices = Notices(self, lambda: self.now)
+        self.notices = WaitEvents(self, lambda: self.now)
 
     def emit(self, resource, subject, reason, message, kind):
         self.reasons.append(reason)

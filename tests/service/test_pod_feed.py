@@ -5,7 +5,7 @@ import pytest
 from quotagate.api.objects import PodObject, typed
 from quotagate.engine.model.policy import Policy
 from quotagate.kube.watcher import Applied, Deleted
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.registry import Metrics
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
@@ -22,19 +22,19 @@ def stored(version, phase="Running", **metadata):
 
 @pytest.fixture
 async def view():
-    view = ClusterView(None, Policy(), build_reader(Values()), Metrics())
-    view.pods.handle(Applied(stored("1")))
-    return view
+    state = LiveState(None, Policy(), build_reader(Values()), Metrics())
+    state.pods.handle(Applied(stored("1")))
+    return state
 
 
-async def test_its_room_is_not_given_away_between_the_two(view):
-    running = view.books.engine.pod("u")
-    view.pods.handle(Applied(stored("2", **MARKED)))
-    assert view.books.engine.pod("u") == running is not None
-    view.pods.handle(Deleted(stored("3", **MARKED)))
-    assert view.books.engine.pod("u") is None
+async def test_its_room_is_not_given_away_between_the_two(state):
+    running = state.engine.pod("u")
+    state.pods.handle(Applied(stored("2", **MARKED)))
+    assert state.engine.pod("u") == running is not None
+    state.pods.handle(Deleted(stored("3", **MARKED)))
+    assert state.engine.pod("u") is None
 
 
-async def test_one_that_a_finalizer_keeps_is_terminating(view):
-    view.pods.handle(Applied(stored("2", finalizers=["example.com/keep"], **MARKED)))
-    assert view.books.engine.pod("u").grace_ends is not None
+async def test_one_that_a_finalizer_keeps_is_terminating(state):
+    state.pods.handle(Applied(stored("2", finalizers=["example.com/keep"], **MARKED)))
+    assert state.engine.pod("u").grace_ends is not None

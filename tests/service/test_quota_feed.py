@@ -2,12 +2,8 @@ from itertools import permutations
 
 import pytest
 
-from quotagate.engine.model.policy import Policy
 from quotagate.kube.watcher import Applied, Deleted, RelistDone, RelistStarted
-from quotagate.service.informers.quotas import QuotaFeed
-from quotagate.settings.build import build_reader
-from quotagate.settings.model import Values
-from quotagate.state.holder import Books
+from tests.support.states import empty_state, feed
 
 
 def stored(name, namespace, year):
@@ -16,12 +12,8 @@ def stored(name, namespace, year):
 
 
 def fed(*events):
-    books = Books(Policy())
-    feed = QuotaFeed(None, books, build_reader(Values()))
-    for event in events:
-        feed.handle(event)
-    assert not books.broken
-    return feed, books.engine
+    state = empty_state()
+    return feed(state.quotas, *events), state.engine
 
 
 OLD, NEW = stored("twin", "old", 2020), stored("twin", "new", 2021)
@@ -29,15 +21,18 @@ OLD, NEW = stored("twin", "old", 2020), stored("twin", "new", 2021)
 
 @pytest.mark.parametrize("order", list(permutations([OLD, NEW])))
 def test_of_two_quotas_with_one_name_the_older_counts_and_the_other_is_reported(order):
-    feed, engine = fed(*map(Applied, order))
-    assert (engine.quotas["twin"].namespace, list(feed.malformed)) == ("old", ["new/twin"])
-    feed.handle(Deleted(OLD))
-    assert (engine.quotas["twin"].namespace, feed.malformed) == ("new", {})
+    informer, engine = fed(*map(Applied, order))
+    assert (engine.quotas["twin"].namespace, list(informer.store.malformed)) == (
+        "old",
+        ["new/twin"],
+    )
+    informer.handle(Deleted(OLD))
+    assert (engine.quotas["twin"].namespace, informer.store.malformed) == ("new", {})
 
 
 def test_a_quota_that_a_whole_list_lacks_is_dropped_but_not_one_that_half_a_list_does():
     kept, gone = Applied(stored("kept", "a", 2020)), Applied(stored("gone", "a", 2020))
-    feed, engine = fed(kept, gone, RelistStarted(), gone, RelistStarted(), kept)
+    informer, engine = fed(kept, gone, RelistStarted(), gone, RelistStarted(), kept)
     assert set(engine.quotas) == {"kept", "gone"}
-    feed.handle(RelistDone())
+    informer.handle(RelistDone())
     assert set(engine.quotas) == {"kept"}

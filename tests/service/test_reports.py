@@ -5,7 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from quotagate.engine.model.policy import Policy
 from quotagate.kube.watcher import Applied, Deleted
 from quotagate.service import tasks
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.quotas import quota_gauges
 from quotagate.service.metrics.registry import Metrics
 from quotagate.settings.build import build_reader
@@ -14,16 +14,16 @@ from tests.cluster.objects import quota
 
 
 def view_of(quotas):
-    view = ClusterView(None, Policy(), build_reader(Values()), Metrics())
+    state = LiveState(None, Policy(), build_reader(Values()), Metrics())
     for each in quotas:
         each["metadata"] |= {
             "uid": "u",
             "resourceVersion": "1",
             "creationTimestamp": "2025-01-01T00:00:00Z",
         }
-        view.quotas.handle(Applied(each))
-    assert not view.books.broken
-    return view
+        state.quotas.handle(Applied(each))
+    assert not state.health.broken
+    return state
 
 
 def spec_series(pieces):
@@ -46,11 +46,11 @@ async def test_a_resource_name_stays_text_and_a_broken_quota_is_shown_once():
 async def test_a_scrape_lets_the_loop_run_and_survives_quotas_that_go_meanwhile(monkeypatch):
     monkeypatch.setattr(tasks, "_TURN_SECONDS", 0)
     quotas = [quota("p", is_parent=True), *(quota(f"q{n:02}", parent="p") for n in range(30))]
-    view = view_of(quotas)
-    scrape = asyncio.create_task(quota_gauges(view))
+    state = view_of(quotas)
+    scrape = asyncio.create_task(quota_gauges(state))
     while quotas:
         await asyncio.sleep(0)
         assert not scrape.done()
-        view.quotas.handle(Deleted(quotas.pop()))
+        state.quotas.handle(Deleted(quotas.pop()))
     assert 0 < len(spec_series(await scrape)) < 31
-    assert spec_series(await quota_gauges(view)) == []
+    assert spec_series(await quota_gauges(state)) == []

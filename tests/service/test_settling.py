@@ -6,27 +6,20 @@ from itertools import count
 
 import pytest
 
-from quotagate.api.quotas.conflicts import settled_specs
 from quotagate.api.quotas.rules import Rules
 from quotagate.engine.model.objects import DEFAULT_QUOTA, Pod, Stage
 from quotagate.engine.model.policy import Policy
 from quotagate.kube.watcher import Applied, Deleted
-from quotagate.service.informers.quotas import QuotaFeed
-from quotagate.service.tasks import wait_until
-from quotagate.settings.build import build_reader
-from quotagate.settings.model import Values
-from quotagate.state import tree_changes
-from quotagate.state.holder import Books
+from tests.support.states import empty_state, feed
 
 Q = "quota.scheduling.koordinator.sh/"
 
 
 class Tree:
     def __init__(self):
-        self.books = Books(Policy(capacity={"cpu": 100_000}, check_nodes=False))
-        self.engine = self.books.engine
-        self.feed = QuotaFeed(None, self.books, build_reader(Values()))
-        self.feed.settler.rules = Rules(warns=True)
+        policy = Policy(capacity={"cpu": 100_000}, check_nodes=False)
+        self.state = empty_state(policy, rules=Rules(warns=True), linger_seconds=60)
+        self.engine, self.quotas = self.state.engine, self.state.quotas
         self._versions = count(1)
 
     def put(self, name, parent="", min=0, max=None, is_parent=False, namespaces=()):
@@ -50,8 +43,7 @@ class Tree:
         self.engine.set_pod(pod, 0)
 
     def _handle(self, event):
-        self.feed.handle(event)
-        assert not self.books.broken
+        feed(self.quotas, event)
 
 
 def sound_tree(rng):
@@ -79,19 +71,17 @@ async def test_from_one_sound_tree_to_another_no_pod_is_let_go_and_history_leave
             for n in range(4) if before else ():
                 membership = tree.engine.membership(f"n{n}", None)
                 assert membership.quota != DEFAULT_QUOTA and not membership.refusal
-            index, rules = tree.feed.index, tree.feed.settler.rules
+            index, rules = tree.quotas.index, tree.state.rules
             for quota in index:
                 assert tree.engine.quotas[quota.name].unsettled or not rules.conflicts(quota, index)
         for n in range(4):
             tree.run(f"pod-{n}", f"n{n}")
         assert tree.engine.quotas == {quota.name: quota.spec for quota in index}
-        assert tree.engine.quotas == {spec.name: spec for spec in settled_specs(index, rules)}
-        assert (tree.feed.settler.problems, tree.engine.recount()) == ({}, [])
+        assert (tree.quotas.problems, tree.engine.recount()) == ({}, [])
         before = after
 
 
-async def test_a_deleted_quota_holds_its_pods_for_a_while_and_no_longer(monkeypatch):
-    monkeypatch.setattr(tree_changes, "LINGER_SECONDS", 0)
+def test_a_deleted_quota_holds_its_pods_for_a_while_and_no_longer():
     tree = Tree()
     tree.put("org", is_parent=True)
     tree.put("team", "org", namespaces=["n"])
@@ -99,7 +89,11 @@ async def test_a_deleted_quota_holds_its_pods_for_a_while_and_no_longer(monkeypa
     tree.run("labelled", "elsewhere", "team")
     tree.delete("team")
     assert tree.engine.figures("org").used == {"cpu": 2000}
-    assert await wait_until(lambda: "team" not in tree.engine.quotas, 20)
+    tree.state.time += 59
+    assert not tree.quotas.follow_clock()
+    tree.state.time += 1
+    assert tree.quotas.follow_clock()
+    assert "team" not in tree.engine.quotas
     assert {tree.engine.quota_of(uid) for uid in ("bound", "labelled")} == {DEFAULT_QUOTA}
 
 
@@ -110,4 +104,4 @@ def test_a_resource_that_only_the_parent_names_yet_counts_its_childrens_pods():
     tree.run("pod", "n", "team", memory=3)
     tree.put("org", is_parent=True, max={"cpu": 50, "memory": 4})
     assert tree.engine.figures("org").used["memory"] == 3
-    assert [p.rule for p in tree.feed.settler.problems["team"]] == ["max-keys-differ-from-parent"]
+    assert [p.rule for p in tree.quotas.problems["team"]] == ["max-keys-differ-from-parent"]

@@ -1,6 +1,7 @@
 """A tenant's copy says from when it is whole, if not all of its days fit."""
 
-from quotagate.service.controllers.tenants.usage import OwnUsage, UsageCopies
+from quotagate.service.controllers.tenants.usage import UsageCopies
+from quotagate.usage.tenant_copy import OwnUsage
 
 
 def copy_of(sizes):

@@ -2,14 +2,12 @@
 
 import pytest
 
-from quotagate.api.objects import PodObject, typed
 from quotagate.common.errors import InputError
-from quotagate.engine.model.objects import GangSpec
 from quotagate.workloads import keys
-from quotagate.workloads.batch import join_all, owner_from
 from quotagate.workloads.groups import read_group, read_layers
+from tests.support.states import empty_state, state_with
 from tests.workloads.owners import job
-from tests.workloads.test_registry import READER, pod, stored
+from tests.workloads.test_registry import pod, stored
 
 RACK = "example.com/rack"
 
@@ -42,8 +40,11 @@ def test_kais_subgroups_count_from_their_leaves():
 
 
 def topology_of(spec, *topologies):
-    layers = {name: label for each in topologies for name, label in read_layers(each).items()}
-    amended = join_all(READER, [], [], {"n/g": spec}, layers).pod_groups["n/g"]
+    workloads = empty_state().workloads
+    workloads.set_layers(
+        {n: label for each in topologies for n, label in read_layers(each).items()}
+    )
+    amended = workloads.amended("n/g", spec)
     return amended.topology, amended.topology_required
 
 
@@ -76,7 +77,10 @@ def test_kais_group_counts_where_it_is_a_gang_and_we_know_of_none():
         pod("one", annotations={keys.KAI_GROUP: "one"}),
         pod("owned", parent=parent, annotations={keys.KAI_GROUP: "three"}),
     ]
-    pods = [(READER.pod(each), each) for each in (typed(m, PodObject) for m in manifests)]
-    specs = {"default/three": GangSpec(3), "default/one": GangSpec(1)}
-    joined = join_all(READER, [owner_from(parent, READER)], pods, specs)
-    assert [each.gang for each in joined.pods] == ["three", None, "Job/j"]
+    kind = {"apiVersion": "scheduling.run.ai/v2alpha2", "kind": "PodGroup"}
+    groups = [
+        kind | {"metadata": {"name": name}, "spec": {"minMember": members}}
+        for name, members in (("three", 3), ("one", 1))
+    ]
+    pods = state_with([parent, *manifests, *groups]).pods.by_uid.values()
+    assert [each.gang for each in pods] == ["three", None, "Job/j"]

@@ -5,16 +5,16 @@ import random
 
 import pytest
 
-from quotagate.api.objects import PodObject, typed
 from quotagate.common.errors import InputError
 from quotagate.settings import decisions
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import resolve
 from quotagate.workloads import keys
-from quotagate.workloads.batch import join_all, owner_from
 from quotagate.workloads.expansion import expand
 from quotagate.workloads.groups import read_group, read_layers
 from quotagate.workloads.kinds.custom import parse_rows
+from quotagate.workloads.owners import owner_from
+from tests.support.states import state_with
 from tests.workloads import owners
 from tests.workloads.owners import job, job_set, owner, pytorch_job, replicated_job, template
 
@@ -32,11 +32,10 @@ ROW = {
 
 def pods_of(manifest, layers=None, **flags):
     reader = build_reader(resolve(decisions.SETTINGS, flags | {"workload-kinds": [ROW]}, {}))
-    read = owner_from(manifest, reader)
-    stored = [typed(each, PodObject) for each in expand(read.kind, manifest)]
-    for each in stored:
-        each.metadata.uid = each.metadata.name
-    return join_all(reader, [read], [(reader.pod(each), each) for each in stored], {}, layers).pods
+    kind = reader.kinds.find(manifest["apiVersion"], manifest["kind"])
+    state = state_with([manifest, *expand(kind, manifest)], reader)
+    state.pass_on(state.workloads.set_layers(layers or {}))
+    return list(state.pods.by_uid.values())
 
 
 def outline(pods):

@@ -8,7 +8,7 @@ from quotagate.engine.model.objects import GangSpec
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
 from quotagate.workloads import keys
-from quotagate.workloads.batch import owner_from
+from quotagate.workloads.owners import owner_from
 from quotagate.workloads.registry import Sight, Workloads, owner_key
 from quotagate.workloads.suspension import resuming
 from tests.cluster import objects

@@ -10,8 +10,9 @@ from quotagate.settings import decisions
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import resolve
 from quotagate.workloads import keys
-from quotagate.workloads.batch import join_all, owner_from
 from quotagate.workloads.groups import read_group
+from quotagate.workloads.owners import owner_from
+from tests.support.states import empty_state
 
 CLASHES = [(["a", "a"], "are named 'a'"), (["a", ""], "has no name")]
 
@@ -26,7 +27,7 @@ def test_a_pod_whose_task_groups_clash_waits_outside_any_gang(reader, names, com
     groups = json.dumps([{"name": name, "minMember": 2} for name in names])
     metadata = {"name": "p", "namespace": "n", "annotations": {keys.YUNIKORN_GROUPS: groups}}
     stored = typed({"metadata": metadata, "spec": {"containers": [{}]}}, PodObject)
-    [pod] = join_all(reader, [], [(reader.pod(stored), stored)], {}).pods
+    pod = empty_state(reader=reader).pods.add(reader.pod(stored), stored)
     assert pod.gang is None
     assert keys.YUNIKORN_GROUPS in pod.veto
     assert complaint in pod.veto

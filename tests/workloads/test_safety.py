@@ -3,11 +3,11 @@
 import pytest
 
 from quotagate.workloads import keys
-from quotagate.workloads.batch import owner_from
 from quotagate.workloads.failure_policy import read_failure_policy
 from quotagate.workloads.fields import Tree
 from quotagate.workloads.kinds.table import Kinds
 from quotagate.workloads.model import FailurePolicy, Resume
+from quotagate.workloads.owners import owner_from
 from quotagate.workloads.resumption import Countdown, Remains
 from tests.cluster.objects import metadata
 from tests.workloads import owners

@@ -2,7 +2,7 @@
 
 import pytest
 
-from quotagate.workloads.batch import owner_from
+from quotagate.workloads.owners import owner_from
 from tests.workloads.owners import owner
 from tests.workloads.test_kinds import pods_of
 from tests.workloads.test_registry import READER

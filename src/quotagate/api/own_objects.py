@@ -7,6 +7,8 @@ LEASE = "quotagate"
 WEBHOOK_CONFIGURATION = "quotagate"
 AUTHORITY_SECRET = "quotagate-ca"
 OFF_MARKER = "quotagate-off"
+# The ConfigMaps in a tenant's namespace.
+MY_QUOTAS, MY_USAGE = "quotagate-my-quotas", "quotagate-my-usage"
 
 # Switching off removes every admission configuration and policy that has this label.
 OWNER_LABEL = "app.kubernetes.io/part-of"
@@ -28,8 +30,6 @@ PROBE_ANSWER = "quotagate is in force"
 # The values of a pod's label `quotagate.io/review`.
 DONE = "done"
 RECHECK = "recheck"
-# Ends the path of a webhook that fails open. An older replica would not answer a path of its own.
-OPEN = "-open"
 
 DAEMON_SET_CONTROLLERS = (
     "system:serviceaccount:kube-system:daemon-set-controller",

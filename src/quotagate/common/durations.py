@@ -1,5 +1,6 @@
 """Durations as Go writes them, such as `30s` and `1h15m`."""
 
+import math
 import re
 
 from quotagate.common.errors import InputError, quoted
@@ -9,6 +10,7 @@ MAX_LENGTH = 64
 _MAX_NANOSECONDS = 2**63 - 1
 _NANOSECONDS = {"ns": 1, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
 _NANOSECONDS |= dict.fromkeys(("us", "\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s"), 1000)
+_UNITS = (("d", 86_400), ("h", 3600), ("m", 60))
 _PART = re.compile(rf"(?=\.?[0-9])([0-9]*)(?:\.([0-9]*))?({'|'.join(_NANOSECONDS)})")
 _DURATION = re.compile(rf"[+-]?(?:0|(?:{_PART.pattern})+)")
 
@@ -36,8 +38,17 @@ def _advice(text: str) -> str:
     return ", such as 500ms, 30s or 1h15m"
 
 
-def format_duration(seconds: float) -> str:
-    for unit, size in (("h", 3600), ("m", 60)):
-        if seconds and seconds % size == 0:
-            return f"{int(seconds // size)}{unit}"
-    return f"{seconds:.9f}".rstrip("0").removesuffix(".") + "s"
+def format_duration(seconds: float, *, rounded: bool = False) -> str:
+    """Exactly, as Go reads it. Or `rounded` for people: to its two largest units, days too."""
+    if seconds == math.inf:
+        return "never"
+    parts: list[str] = []
+    for unit, size in _UNITS if rounded else _UNITS[1:]:
+        whole, seconds = divmod(seconds, size)
+        if whole or parts:
+            parts.append(f"{whole:.0f}{unit}")
+    digits = 9 if not rounded else 0 if parts else 1 if seconds >= 10 else 2
+    rest = f"{seconds if digits else seconds // 1:.{digits or 1}f}".rstrip("0").removesuffix(".")
+    parts.append(f"{rest}s")
+    shown = parts[:2] if rounded else parts
+    return "".join(each for each in shown if each[:-1] != "0") or "0s"

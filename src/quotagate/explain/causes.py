@@ -2,32 +2,35 @@
 
 from collections.abc import Iterable, Mapping
 
-from quotagate.engine.model.objects import Pod, QuotaSpec, Stage
+from quotagate.api.objects import PodObject
+from quotagate.engine.model.objects import Pod, Stage
 from quotagate.engine.model.selectors import NODE_NAME, Placement, Requirement, Selector, selects
-from quotagate.files.sources import Source
-from quotagate.planning.scene import Scene
+from quotagate.state.cluster import ClusterState
 
 _DEFAULT_SCHEDULER = "default-scheduler"
 _OPERATORS = {"In": "in", "NotIn": "notin", "Gt": ">", "Lt": "<"}
 
 
-def awaited_schedulers(sources: Iterable[Source]) -> dict[str, str]:
-    """By pod UID, for the pods with no node and no gate that no scheduler has looked at."""
-    found = {}
-    for source in sources:
-        spec = source.manifest["spec"] if source.kind == "Pod" else None
-        if spec and not (spec.get("nodeName") or spec.get("schedulingGates")):
-            conditions = source.manifest.get("status", {}).get("conditions", ())
-            reasons = {each.get("reason") for each in conditions if each["type"] == "PodScheduled"}
-            if reasons <= {"SchedulingGated"}:
-                found[source.metadata["uid"]] = spec.get("schedulerName", _DEFAULT_SCHEDULER)
-    return found
+def scheduler_complaint(stored: PodObject) -> str | None:
+    said = stored.condition("PodScheduled")
+    return said.message if said and said.reason == "Unschedulable" else None
 
 
-def missing_scheduler(pods: Iterable[Pod], awaited: Mapping[str, str]) -> str | None:
+def missing_scheduler(pods: Iterable[Pod], objects: Mapping[str, PodObject]) -> str | None:
+    """For a pod with no node and no gate that no scheduler has looked at."""
     for pod in pods:
-        scheduler = awaited.get(pod.uid)
-        if scheduler and pod.stage in (Stage.RELEASED, Stage.UNMANAGED) and not pod.grace_ends:
+        stored = objects.get(pod.uid)
+        if (
+            stored is None
+            or stored.spec.node_name
+            or stored.spec.scheduling_gates
+            or pod.grace_ends
+        ):
+            continue
+        said = stored.condition("PodScheduled")
+        is_unseen = said is None or said.reason == "SchedulingGated"
+        if is_unseen and pod.stage in (Stage.RELEASED, Stage.UNMANAGED):
+            scheduler = stored.spec.scheduler_name or _DEFAULT_SCHEDULER
             head = f"no quota holds {pod.name} back, but no scheduler has looked at it"
             if scheduler == _DEFAULT_SCHEDULER:
                 return f"{head} yet. If this lasts, check that kube-scheduler runs."
@@ -38,18 +41,16 @@ def missing_scheduler(pods: Iterable[Pod], awaited: Mapping[str, str]) -> str | 
     return None
 
 
-def pool_conflict(scene: Scene, pod: Pod, quota: QuotaSpec | None) -> str | None:
+def pool_conflict(state: ClusterState, pod: Pod, quota: str) -> str | None:
     """A pool's pods run on its nodes alone, whatever else they ask for."""
-    profiles = scene.snapshot.profiles
-    profile = next((each for each in profiles if quota and each.tree == quota.tree), None)
-    if quota is None or profile is None:
+    if (profile := state.profiles.pool_of(quota)) is None:
         return None
     pool = profile.selector
-    nodes = [node for node in scene.snapshot.nodes if selects(pool, node.labels)]
+    nodes = [node for node in state.engine.nodes if selects(pool, node.labels)]
     if not nodes or any(pod.placement.selects(node.name, node.labels) for node in nodes):
         return None
     return (
-        f"quota {quota.name} is in the node pool {profile.quota_name}, so its pods run only on "
+        f"quota {quota} is in the node pool {profile.quota_name}, so its pods run only on "
         f"nodes with {_text(pool)}. The pod also asks for {_own_wishes(pod.placement, pool)}, "
         f"which no node of the pool has ({len(nodes)} checked). Remove that from the pod, or use "
         "a quota outside the pool."

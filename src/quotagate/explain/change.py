@@ -1,20 +1,22 @@
-"""A change to a cluster: its words, its commands, and its effect on a copy of a scene."""
+"""A change to a cluster: its words, its commands, and its effect on a simulated one."""
 
 import json
 import shlex
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from quotagate.api.objects import Json
 from quotagate.api.pools.profile import root_quota
-from quotagate.api.quotas.index import QuotaIndex
 from quotagate.api.quotas.quota import Quota
+from quotagate.common.processes import on_a_copy
 from quotagate.common.quantities import Nanos, format_nanos
 from quotagate.engine.model.amounts import NOTHING, Amounts
 from quotagate.engine.model.objects import Node, Pod
-from quotagate.planning.overlay import merged
-from quotagate.planning.scene import Scene
+from quotagate.explain.answer import Remedy
+from quotagate.policies.model import QuotaPolicy
+from quotagate.simulation.what_if import Playthrough
+from quotagate.state.cluster import ClusterState
+from quotagate.state.files.edits import merged
 
 
 class Change(NamedTuple):
@@ -28,57 +30,83 @@ class Change(NamedTuple):
     # By UID.
     deleted: Collection[str] = ()
     capacity: Amounts = NOTHING
+    # Disruption budgets that are deleted, as `namespace/name`, and QuotaPolicies as they become.
+    budgets: Collection[str] = ()
+    policies: Sequence[QuotaPolicy] = ()
 
     def after(self, first: "Change") -> "Change":
         """With the quota edits of another change before it."""
         return self._replace(words=first.words + self.words, patches=first.patches + self.patches)
 
-    def commands(self, scene: Scene) -> list[str]:
-        namespaces = {quota.name: quota.spec.namespace for quota in scene.quotas}
+    def commands(self, state: ClusterState) -> list[str]:
         patches = []
         for name, patch in self.patches:
-            text = _json(_in_its_own_words(patch, name, scene))
+            quota = state.quotas.get(name)
+            assert quota is not None
+            text = _json(_in_its_own_words(patch, quota, state))
             words = ("patch", "elasticquota", name, "--type=merge", "-p", text)
-            patches.append(kubectl(namespaces[name], *words))
+            patches.append(kubectl(quota.spec.namespace, *words))
         return [*patches, *self.other_commands]
 
-    def made_in(self, scene: Scene) -> Scene | None:
+    def made_in(self, played: Playthrough) -> Playthrough | None:
         """None if the webhook would refuse any step of it."""
-        quotas = QuotaIndex()
-        for quota in scene.quotas:
-            quotas.put(quota)
-        census = scene.census()
+        state = played.state
         for name, patch in self.patches:
-            stored = quotas.get(name)
+            stored = state.quotas.get(name)
             assert stored is not None
-            edited = scene.reader.quota(merged(_manifest(stored), patch))
-            if scene.rules.update(edited, quotas, census):
+            edited = state.reader.quota(merged(_manifest(stored), patch))
+            if state.rules.update(edited, state.quotas.index, state.census()):
                 return None
-            quotas.put(edited)
-        old = scene.snapshot
-        nodes = {node.name: node for node in old.nodes}
-        _grow_pools(scene, quotas, [node for node in self.nodes if node.name not in nodes])
-        nodes |= {node.name: node for node in self.nodes}
-        pods = {pod.uid: pod for pod in (*old.pods, *self.pods) if pod.uid not in self.deleted}
-        return replace(
-            scene,
-            quotas=quotas,
-            snapshot=replace(old, nodes=list(nodes.values()), pods=list(pods.values())),
-            policy=scene.policy._replace(capacity={**scene.policy.capacity, **self.capacity}),
-        )
+            state.quotas.set(edited)
+        if self.capacity:
+            played = Playthrough(state, self.capacity)
+        for node in self.nodes:
+            played.set_node(node)
+        if self.nodes:
+            _resize_pools(state)
+        for pod in self.pods:
+            played.engine.set_pod(pod, played.now)
+        for uid in self.deleted:
+            played.delete(uid)
+        for key in self.budgets:
+            state.budgets.delete(key)
+        for policy in self.policies:
+            stored_policies = state.policies.stored
+            stored_policies[policy.key] = stored_policies[policy.key]._replace(policy=policy)
+        return played
+
+
+class Trials:
+    """Tries changes on copies of a cluster in which all that is under way has happened."""
+
+    def __init__(self, played: Playthrough, pod: Pod) -> None:
+        self._played, self._pod = played, pod
+
+    def __call__(self, change: Change | None) -> Remedy | None:
+        """None unless the pod then starts."""
+        if change is None or not change.words:
+            return None
+        if (evicts := on_a_copy(lambda: self._evictions_after(change))) is None:
+            return None
+        return Remedy("; ".join(change.words), change.commands(self._played.state), evicts)
+
+    def _evictions_after(self, change: Change) -> list[str] | None:
+        anyway = set(self._played.gone)
+        played = change.made_in(self._played)
+        if played is None or self._pod.uid not in played.run().started:
+            return None
+        return sorted(each.pod.key for uid, each in played.gone.items() if uid not in anyway)
 
 
 def kubectl(namespace: str | None, *words: str) -> str:
     return shlex.join(["kubectl", *(("-n", namespace) if namespace else ()), *words])
 
 
-def _in_its_own_words(patch: Json, quota: str, scene: Scene) -> Json:
+def _in_its_own_words(patch: Json, quota: Quota, state: ClusterState) -> Json:
     """The stored quota may use another name for a device class than the one that is counted."""
-    stored = next((each for each in scene.snapshot.quotas if each.name == quota), None)
-    if stored is None or "spec" not in patch:
+    if "spec" not in patch:
         return patch
-    spec, names = stored.manifest.get("spec") or {}, scene.snapshot.related.catalog.names
-    written = [*(spec.get("max") or ()), *(spec.get("min") or ())]
+    names, written = state.reader.related.catalog.names, quota.written
 
     def spellings(resource: str) -> list[str]:
         return [name for name in written if names.counted_as(name) == resource] or [resource]
@@ -110,20 +138,12 @@ def _manifest(quota: Quota) -> Json:
     }
 
 
-def _grow_pools(scene: Scene, quotas: QuotaIndex, added: Sequence[Node]) -> None:
-    if added:
-        for profile in scene.snapshot.profiles:
-            root = quotas.get(profile.quota_name)
-            if root and root.spec.pool_capacity is not None:
-                grown = scene.reader.quota(
-                    root_quota(profile, [*scene.snapshot.nodes, *added])
-                ).spec
-                quotas.put(
-                    root._replace(
-                        spec=root.spec._replace(
-                            min=grown.min,
-                            pool_capacity=grown.pool_capacity,
-                            pool_grows_to=grown.pool_grows_to,
-                        )
-                    )
-                )
+def _resize_pools(state: ClusterState) -> None:
+    for profile in state.profiles.profiles():
+        root = state.quotas.get(profile.quota_name)
+        if root and root.spec.pool_capacity is not None:
+            grown = state.reader.quota(root_quota(profile, state.engine.nodes)).spec
+            sizes = {
+                name: getattr(grown, name) for name in ("min", "pool_capacity", "pool_grows_to")
+            }
+            state.quotas.set(root._replace(spec=root.spec._replace(**sizes)))

@@ -1,26 +1,28 @@
 """The changes that might let a pod start. None is trusted until it has been tried on a copy."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 
 from quotagate.api import keys
 from quotagate.common.errors import closest
 from quotagate.common.quantities import to_quantities
 from quotagate.common.steps import at_once
+from quotagate.common.units import whole_unit
 from quotagate.engine.model.amounts import (
     FLAVOR_PREFIX,
     Amounts,
     format_amount,
     format_amounts,
+    is_device,
     total,
 )
 from quotagate.engine.model.decisions import Limit, Reason
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Node, Pod, QuotaSpec, Stage
 from quotagate.engine.model.wording import some_of
 from quotagate.explain.change import Change, kubectl
-from quotagate.explain.room import path
-from quotagate.explain.subject import in_queue_order
-from quotagate.planning.scene import Scene
-from quotagate.status.quotas import standings_of
+from quotagate.state.cluster import ClusterState
+from quotagate.status.queue import waiting_counts
+from quotagate.status.tree import tree_of_quotas
 from quotagate.validation.held_back import allowed_with
 
 _MOST_ALTERNATIVES = 3
@@ -28,24 +30,23 @@ _HOSTNAME = "kubernetes.io/hostname"
 
 
 class Options:
-    def __init__(self, scene: Scene, pod: Pod, limits: Sequence[Limit]) -> None:
-        self._scene, self._limits = scene, limits
-        self._engine = engine = scene.engine()
-        # As the engine has it, confined to its pool.
-        self._pod = pod = engine.pod(pod.uid) or pod
-        self._standings = standings = standings_of(engine)
+    def __init__(self, state: ClusterState, pod: Pod, limits: Sequence[Limit]) -> None:
+        self._state, self._limits, self._pod = state, limits, pod
+        self._engine = engine = state.engine
+        self._tree = tree = tree_of_quotas(state)
         self._quota = engine.quota_of(pod.uid)
-        self._path = [engine.quotas[name] for name in path(standings, self._quota)]
-        gated = in_queue_order(each for each in engine.pods() if each.stage is Stage.GATED)
+        self._path = [engine.quotas[name] for name in tree.path(self._quota)]
+        queues = (at_once(engine.queue(name)) for name in at_once(waiting_counts(state)))
+        gated = [p for queue in queues for pods in queue for p in pods if p.stage is Stage.GATED]
         self._unit = self._starts_with(gated)
         unit = {each.uid for each in self._unit}
         others = [each for each in gated if each.uid not in unit]
         # Those that may take new room first: its own quota's, then those of nearer quotas.
-        self._paths = {p.uid: path(standings, engine.quota_of(p.uid)) for p in gated}
+        self._paths = {p.uid: tree.path(engine.quota_of(p.uid)) for p in gated}
         mine = {spec.name for spec in self._path}
         self.rivals = sorted(others, key=lambda p: -len(mine.intersection(self._paths[p.uid])))
-        line = [each.uid for pods in at_once(engine.queue(self._quota)) for each in pods]
-        self.ahead = line.index(pod.uid)
+        own = (each.uid for each in gated if engine.quota_of(each.uid) == self._quota)
+        self.ahead = len(list(takewhile(lambda uid: uid not in unit, own)))
         self.neighbours = sorted(
             (p for p in engine.pods(self._quota) if p.node and not p.exempt and p.uid not in unit),
             key=lambda p: (
@@ -71,7 +72,7 @@ class Options:
         """What a level must have for the pod to fit, after so many rivals."""
         ahead = [p for p in self.rivals[:rivals] if level is None or level in self._paths[p.uid]]
         asked = total(map(self._charge, (*self._unit, *ahead)))
-        taken = dict(self._standings.quotas[level].used) if level else {}
+        taken = dict(self._tree.quotas[level].used) if level else {}
         for limit in self._limits:
             if limit.quota == level and limit.kind in ("max", "capacity"):
                 taken[limit.resource] = max(limit.taken, taken.get(limit.resource, 0))
@@ -97,7 +98,7 @@ class Options:
             raised = _above_min(wanted, spec)
             edits.append((spec, "min", raised))
             wanted = self._siblings_min(spec, raised)
-        capacity = self._standings.quotas[self._quota].capacity
+        capacity = self._tree.quotas[self._quota].capacity
         if any(amount > capacity.get(resource, 0) for resource, amount in wanted.items()):
             return None
         return _edits(edits[::-1])
@@ -106,8 +107,8 @@ class Options:
         """Takes it from its siblings' mins, idle ones first."""
         leaf = self._path[-1]
         raised = _above_min(wanted, leaf)
-        whole = self._path[-2].min if self._path[1:] else self._standings.quotas[leaf.name].capacity
-        donors = [self._standings.quotas[s.name] for s in self._siblings(leaf) if not s.is_parent]
+        whole = self._path[-2].min if self._path[1:] else self._tree.quotas[leaf.name].capacity
+        donors = [self._tree.quotas[s.name] for s in self._siblings(leaf) if not s.is_parent]
         lowered: dict[str, dict[str, int]] = {}
         for resource, together in self._siblings_min(leaf, raised).items():
             excess = min(
@@ -125,7 +126,7 @@ class Options:
         return _edits([*cuts, (leaf, "min", raised)])
 
     def _siblings(self, spec: QuotaSpec) -> list[QuotaSpec]:
-        names = self._standings.children[spec.parent if spec is not self._path[0] else None]
+        names = self._tree.children[spec.parent if spec is not self._path[0] else None]
         family = (self._engine.quotas[name] for name in names if name != spec.name)
         return [each for each in family if each.tree == spec.tree]
 
@@ -134,17 +135,36 @@ class Options:
         return {resource: amount + others.get(resource, 0) for resource, amount in own.items()}
 
     def fewer_neighbours(self, count: int) -> Change:
+        """Only what runs in the pod's own namespace is its user's to delete."""
         pods = self.neighbours[:count]
-        names = some_of([pod.key for pod in pods])
-        return Change(
-            words=(f"let {names} finish, or delete {'it' if count == 1 else 'them'}",),
-            other_commands=tuple(kubectl(p.namespace, "delete", "pod", p.name) for p in pods),
-            deleted={pod.uid for pod in pods},
-        )
+        words, commands = f"let {some_of([pod.key for pod in pods])} finish", []
+        if all(pod.namespace == self._pod.namespace for pod in pods):
+            words += f", or delete {'it' if count == 1 else 'them'}"
+            commands = [kubectl(pod.namespace, "delete", "pod", pod.name) for pod in pods]
+        return Change((words,), other_commands=tuple(commands), deleted={pod.uid for pod in pods})
+
+    @property
+    def scarcest(self) -> str | None:
+        """The resource of which a lone pod might ask for less."""
+        pod, flavors = self._pod, self._engine.flavors
+        limited = [
+            flavors.get(each.resource.removeprefix(FLAVOR_PREFIX), each) for each in self._limits
+        ]
+        names = [*(each.resource for each in limited), *filter(is_device, pod.requests), "cpu"]
+        is_plain = pod.stage is Stage.GATED and not pod.gang and pod.requests == pod.charge
+        return next(filter(pod.requests.get, names), None) if is_plain else None
+
+    def smaller_pod(self, resource: str, units: int) -> Change:
+        """By so many cores, mebibytes or devices."""
+        pod = self._pod
+        size = {**pod.requests, resource: pod.requests[resource] - units * whole_unit(resource)}
+        old, new = (format_amount(resource, each[resource]) for each in (pod.requests, size))
+        words = f"create it again with {new} {resource} instead of {old}"
+        return Change((words,), pods=[pod._replace(requests=size, charge=size)])
 
     def more_capacity(self, rivals: int) -> Change | None:
         """Where the capacity is declared, and not the nodes' total."""
-        declared = self._scene.policy.capacity
+        declared = self._state.policy.capacity
         full = {limit.resource for limit in self._limits if limit.kind == "capacity"}
         needed = self._needed(None, rivals)
         raised = {
@@ -154,7 +174,7 @@ class Options:
         return Change(words=(words,), capacity=raised) if raised else None
 
     def more_nodes(self, count: int) -> Change | None:
-        pod, nodes = self._pod, self._scene.snapshot.nodes
+        pod, nodes = self._pod, self._engine.nodes
         allowed = [
             n for n in nodes if n.usable and pod.placement.allows(n.name, n.labels, n.taints)
         ]
@@ -182,19 +202,20 @@ class Options:
     def restored_nodes(self) -> Iterator[Change]:
         pod = self._pod
         spare = []
-        for node in self._scene.snapshot.nodes:
+        for node in self._engine.nodes:
             taints = tuple(t for t in node.taints if not t.key.startswith("node.kubernetes.io/"))
             away = not node.usable or not pod.placement.tolerates(node.taints)
             if away and pod.placement.allows(node.name, node.labels, taints):
                 spare.append(node._replace(usable=True, taints=taints))
-        for node in [n for n in spare if not _above(pod.requests, n.allocatable)][
-            :_MOST_ALTERNATIVES
-        ]:
-            yield Change(
-                words=(f"bring {node.name} back: it is cordoned or not ready",),
-                other_commands=(kubectl(None, "uncordon", node.name),),
-                nodes=[node],
-            )
+        large = [node for node in spare if not _above(pod.requests, node.allocatable)]
+        # A gang may need several of them.
+        for nodes in (*([node] for node in large[:_MOST_ALTERNATIVES]), large[1:] and large):
+            names = [node.name for node in nodes]
+            if names:
+                words = f"bring {some_of(names)} back"
+                yield Change(
+                    (words,), other_commands=(kubectl(None, "uncordon", *names),), nodes=nodes
+                )
 
     def mended_pods(self) -> Iterator[Change]:
         """For a pod that no amount of room would help."""
@@ -225,7 +246,7 @@ class Options:
     def opened_quota(self) -> Change | None:
         pod = self._pod
         refusal = self._engine.membership(pod.namespace, pod.quota).refusal
-        quota = self._scene.quotas.get(pod.quota or "")
+        quota = self._state.quotas.get(pod.quota or "")
         is_closed = refusal and refusal.reason is Reason.NAMESPACE_NOT_ALLOWED
         if not is_closed or quota is None or quota.name in RESERVED_QUOTAS:
             return None
@@ -236,9 +257,9 @@ class Options:
         )
 
     def _quotas_meant(self) -> list[str]:
-        pod, standings = self._pod, self._standings
-        leaves = [name for name, each in standings.quotas.items() if not each.spec.is_parent]
-        below = standings.under(standings.children.get(pod.quota or self._quota, ()))
+        pod, tree = self._pod, self._tree
+        leaves = [name for name, each in tree.quotas.items() if not each.spec.is_parent]
+        below = tree.under(tree.children.get(pod.quota or self._quota, ()))
         names = (
             closest(pod.quota or "", leaves),
             self._engine.membership(pod.namespace, None).quota,

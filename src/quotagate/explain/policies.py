@@ -1,16 +1,12 @@
-"""The changes to a QuotaPolicy that would let a pod start. Each is tried before it is offered."""
+"""The changes to a QuotaPolicy that might let a pod start."""
 
 import json
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from itertools import islice
 
 from quotagate.api.objects import Json
 from quotagate.engine.model.objects import Pod
-from quotagate.explain.answer import Remedy
-from quotagate.explain.change import kubectl
-from quotagate.planning.playthrough import Outcome
-from quotagate.planning.scene import Scene
+from quotagate.explain.change import Change, kubectl
 from quotagate.policies.model import QuotaPolicy
 from quotagate.policies.rulings import Rulings
 
@@ -20,19 +16,11 @@ _MOST_TRIED = 4
 _Change = tuple[str, QuotaPolicy, Json | None]
 
 
-def policy_remedies(
-    scene: Scene, rulings: Rulings, pod: Pod, path: Collection[str], baseline: Outcome
-) -> Iterator[Remedy]:
-    going = {each.pod.key for each in baseline.go}
+def policy_changes(rulings: Rulings, pod: Pod, path: Collection[str]) -> Iterator[Change]:
     for summary, policy, spec in islice(_changes(rulings, pod, path), _MOST_TRIED):
-        given = scene.snapshot.policies
-        policies = given | {policy.key: given[policy.key]._replace(policy=policy)}
-        outcome = replace(scene, snapshot=replace(scene.snapshot, policies=policies)).outcome()
-        if any(each.pod.uid == pod.uid for each in outcome.start):
-            patch = ("--type", "merge", "-p", json.dumps({"spec": spec}))
-            command = kubectl(policy.namespace, "patch", "quotapolicy", policy.name, *patch)
-            evicts = sorted({each.pod.key for each in outcome.go} - going)
-            yield Remedy(summary, [command] if spec else [], evicts)
+        patch = ("--type", "merge", "-p", json.dumps({"spec": spec}))
+        command = kubectl(policy.namespace, "patch", "quotapolicy", policy.name, *patch)
+        yield Change((summary,), other_commands=(command,) if spec else (), policies=[policy])
 
 
 def _changes(rulings: Rulings, pod: Pod, path: Collection[str]) -> Iterator[_Change]:

@@ -7,27 +7,18 @@ from quotagate.engine.model.decisions import Limit
 from quotagate.engine.model.objects import Pod
 from quotagate.explain.answer import BindingLimit, Holder, Step
 from quotagate.explain.subject import state_of
-from quotagate.status.quotas import Standings
+from quotagate.status.tree import QuotaTree
 
 _MOST_HOLDERS = 8
 _HOLDING = ("Released", "Unschedulable", "Starting", "Running", "Terminating")
 
 
-def path(standings: Standings, quota: str | None) -> list[str]:
-    """From the top down."""
-    names: list[str] = []
-    while quota and quota in standings.quotas and quota not in names:
-        names.insert(0, quota)
-        quota = standings.quotas[quota].spec.parent
-    return names
-
-
-def binding_limits(standings: Standings, limits: Iterable[Limit]) -> list[BindingLimit]:
+def binding_limits(tree: QuotaTree, limits: Iterable[Limit]) -> list[BindingLimit]:
     return [
         BindingLimit(
             each.kind,
             each.quota,
-            len(path(standings, each.quota)),
+            len(tree.path(each.quota)),
             each.resource,
             each.limit,
             each.taken,
@@ -49,11 +40,9 @@ def share(engine: Engine, quota: str, resources: Iterable[str]) -> list[Step]:
     ]
 
 
-def holders_at_limits(
-    engine: Engine, standings: Standings, limits: Sequence[Limit]
-) -> list[Holder]:
+def holders_at_limits(engine: Engine, tree: QuotaTree, limits: Sequence[Limit]) -> list[Holder]:
     """For each resource, under the highest level that is full."""
-    deepest_first = sorted(limits, key=lambda each: -len(path(standings, each.quota)))
+    deepest_first = sorted(limits, key=lambda each: -len(tree.path(each.quota)))
     levels = {limit.resource: limit for limit in deepest_first}
     found = []
     for resource, limit in sorted(levels.items()):
@@ -61,21 +50,21 @@ def holders_at_limits(
             pinned = (pod for pod in engine.pods(limit.quota) if not pod.preemptible)
             found += largest_pods(pinned, resource)
         else:
-            found += holders(engine, standings, limit.quota, [resource])
+            found += holders(engine, tree, limit.quota, [resource])
     return found
 
 
 def holders(
-    engine: Engine, standings: Standings, level: str | None, resources: Iterable[str]
+    engine: Engine, tree: QuotaTree, level: str | None, resources: Iterable[str]
 ) -> list[Holder]:
     """The quotas at the bottom of the tree under a level, or a quota's own pods."""
-    children = standings.children.get(level)
+    children = tree.children.get(level)
     if level is not None and not children:
         return [each for r in sorted(resources) for each in largest_pods(engine.pods(level), r)]
     if level is None:
-        children = [n for n in children or () if standings.quotas[n].spec.pool_capacity is None]
-    below = [standings.quotas[name] for name in standings.under(children or ())]
-    leaves = [each for each in below if not standings.children[each.spec.name]]
+        children = [n for n in children or () if tree.quotas[n].spec.pool_capacity is None]
+    below = [tree.quotas[name] for name in tree.under(children or ())]
+    leaves = [each for each in below if not tree.children[each.spec.name]]
     found = []
     for resource in sorted(resources):
         rows = [
@@ -83,15 +72,13 @@ def holders(
                 resource,
                 each.spec.name,
                 each.used.get(resource, 0),
-                each.borrows(resource),
+                each.borrows.get(resource, 0),
                 0 if each.spec.lend else each.idle(resource),
             )
             for each in leaves
         ]
         if level is None:
-            rows += [
-                Holder(resource, o.spec.name, o.used.get(resource, 0)) for o in standings.outside
-            ]
+            rows += [Holder(resource, o.spec.name, o.used.get(resource, 0)) for o in tree.outside]
         found += _foremost(rows)
     return found
 

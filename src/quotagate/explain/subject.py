@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from quotagate.common.errors import InputError, did_you_mean, quoted
 from quotagate.engine.model.objects import Pod, Stage
+from quotagate.files.names import namespace_refusal
 from quotagate.kube.resources import DEPLOYMENTS, POD_GROUPS, Resource
-from quotagate.planning.ownership import Ownership
-from quotagate.planning.snapshot import Snapshot
-from quotagate.validation.names import namespace_refusal
+from quotagate.state.cluster import ClusterState
 from quotagate.workloads.kinds.table import Kinds
-from quotagate.workloads.names import WorkloadName
+from quotagate.workloads.names import WorkloadName, all_names
 
 _SPELLINGS = {
     "Pod": ("pod", "pods", "po"),
@@ -76,28 +75,26 @@ class Subject(NamedTuple):
     def workload(self) -> WorkloadName:
         return WorkloadName(self.namespace or "", self.kind, self.name)
 
-    def owns(self, pod: Pod, ownership: Ownership) -> bool:
+    def owns(self, pod: Pod, state: ClusterState) -> bool:
         """Not for a quota, whose pods only an engine can tell."""
         if pod.namespace != self.namespace:
             return False
         if self.kind == "Pod":
             return pod.name == self.name
-        return self.workload in ownership.all_names(pod)
+        return self.workload in all_names(pod, state.workloads.owners_of(pod.uid))
 
     def may_have_owned(self, pod_name: str) -> bool:
         """All that is left of a pod that is gone is its name."""
         return bool(re.fullmatch(re.escape(self.name) + _SUFFIXES.get(self.kind, "-.*"), pod_name))
 
-    def not_found(self, snapshot: Snapshot) -> InputError:
-        pods, ownership = snapshot.pods, snapshot.ownership
-        homes = {
-            p.namespace for p in pods if self._replace(namespace=p.namespace).owns(p, ownership)
-        }
+    def not_found(self, state: ClusterState) -> InputError:
+        pods = state.pods.by_uid.values()
+        homes = {p.namespace for p in pods if self._replace(namespace=p.namespace).owns(p, state)}
         nearby = {
             each.name
             for pod in pods
             if pod.namespace == self.namespace
-            for each in ownership.all_names(pod)
+            for each in all_names(pod, state.workloads.owners_of(pod.uid))
             if each.kind == self.kind
         }
         what = "no pod" if self.kind == "Pod" else f"no pod of a {self.kind.lower()}"
@@ -134,9 +131,3 @@ def state_of(pod: Pod) -> str:
 
 def count_states(pods: Iterable[Pod]) -> dict[str, int]:
     return dict(Counter(map(state_of, pods)).most_common())
-
-
-def in_queue_order(pods: Iterable[Pod]) -> list[Pod]:
-    """Those that wait."""
-    waiting = (pod for pod in pods if state_of(pod) in ("Waiting", "Unschedulable"))
-    return sorted(waiting, key=lambda pod: (-pod.priority, pod.queued_at or pod.created))

@@ -10,6 +10,7 @@ from quotagate.api.quotas.quota import read_quota
 from quotagate.common.errors import quoted, within
 from quotagate.engine.model.objects import namespaces_of
 from quotagate.files import other_systems
+from quotagate.files.names import namespace_refusal
 from quotagate.files.sources import Source
 from quotagate.importers.ack import convert_ack
 from quotagate.importers.drafts import Draft, to_manifests
@@ -28,7 +29,6 @@ from quotagate.importers.native import convert_native
 from quotagate.importers.upstream import convert_upstream
 from quotagate.importers.volcano import convert_volcano
 from quotagate.importers.yunikorn import convert_yunikorn
-from quotagate.validation.names import namespace_refusal
 
 _OURS = ("scheduling.sigs.k8s.io", "ElasticQuota")
 _NATIVE = ("", "ResourceQuota")

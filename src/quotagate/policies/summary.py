@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from quotagate.common.durations import format_duration
 from quotagate.engine.model.amounts import format_amounts
 from quotagate.engine.model.wording import instant
 from quotagate.policies.budgets import format_hours, hours_number, in_hours
@@ -73,11 +74,11 @@ def _about_policy(policy: QuotaPolicy) -> Iterator[str]:
         most = format_amounts(policy.member_max)
         yield f"{members} take turns" + (f", and each may hold {most}." if most else ".")
     if policy.max_run_time is not None:
-        yield f"A workload runs for at most {_duration(policy.max_run_time)}."
+        yield f"A workload runs for at most {format_duration(policy.max_run_time)}."
     if policy.reclaim_delay is not None:
-        yield f"It takes its room back after {_duration(policy.reclaim_delay)}."
+        yield f"It takes its room back after {format_duration(policy.reclaim_delay)}."
     if policy.min_run_time is not None:
-        yield f"Its pods run for {_duration(policy.min_run_time)} before they can be evicted."
+        yield f"Its pods run for {format_duration(policy.min_run_time)} before they can be evicted."
     if policy.keep_budgets:
         yield "Its disruption budgets hold even at the reclaim deadline."
 
@@ -106,8 +107,3 @@ def _about_opening(opening: Opening, now: float) -> str:
         return f"{subject} is open until {end}."
     soon = " Its room is being taken back." if prepared <= now else ""
     return f"{subject} is open from {instant(span.start)} to {end}.{soon}"
-
-
-def _duration(seconds: float) -> str:
-    parts = ((seconds // 3600, "h"), (seconds % 3600 // 60, "m"), (seconds % 60, "s"))
-    return "".join(f"{count:g}{unit}" for count, unit in parts if count) or "0s"

@@ -14,17 +14,17 @@ from quotagate.service.access import Doorkeeper
 from quotagate.service.addresses import Address
 from quotagate.service.dashboard.routes import Dashboard
 from quotagate.service.http import application, serve_http
-from quotagate.service.informers.live_state import ClusterView
-from quotagate.service.manager import Enforcer
+from quotagate.service.informers.live_state import LiveState
+from quotagate.service.manager import Manager
 from quotagate.service.memory import tame_collector
 from quotagate.service.metrics.evictions import eviction_counts
 from quotagate.service.metrics.quotas import quota_gauges
 from quotagate.service.metrics.registry import Metrics
 from quotagate.service.reports.routes import report_routes
-from quotagate.service.shadow.mode import Shadow
+from quotagate.service.shadow.mode import Shadow, ShadowState
 from quotagate.service.tasks import Job, cancel, first_failure, run_together
 from quotagate.settings.build import build_policy, build_reader, build_rules
-from quotagate.settings.decisions import PLUGINS, SYSTEM_NAMESPACES
+from quotagate.settings.decisions import PLUGINS, REFUSE_AT_CREATION, SYSTEM_NAMESPACES
 from quotagate.settings.model import Values
 
 log = logging.getLogger(__name__)
@@ -37,13 +37,16 @@ class Service:
         settings = _with_home_exempt(settings)
         policy = build_policy(settings)
         policy = policy._replace(reservation_timeout=settings[own.RESERVATION_TIMEOUT])
-        self.view = view = ClusterView(client, policy, build_reader(settings), self.metrics)
-        view.quotas.settler.rules = build_rules(settings)
-        self.mode = (
-            Shadow(view, self.metrics, settings)
-            if settings[own.SHADOW]
-            else Enforcer(client, view, self.metrics, settings)
-        )
+        parts = (client, policy, build_reader(settings), build_rules(settings), self.metrics)
+        self.mode: Shadow | Manager
+        if settings[own.SHADOW]:
+            shadowed = ShadowState(*parts, refuses_at_creation=settings[REFUSE_AT_CREATION])
+            self.state: LiveState = shadowed
+            self.mode = Shadow(shadowed, self.metrics)
+        else:
+            self.state = LiveState(*parts)
+            self.mode = Manager(client, self.state, self.metrics, settings)
+        state = self.state
         self.routes: web.Application = application(
             self.metrics,
             self._gauges,
@@ -51,24 +54,24 @@ class Service:
             serving=self.mode.not_serving,
             installed=self._not_installed,
         )
-        self.routes.add_routes(report_routes(view, build_rules(settings), self._leads))
+        self.routes.add_routes(report_routes(state, self._leads))
         findings = self.mode.findings if isinstance(self.mode, Shadow) else None
-        dashboard = Dashboard(client, view, settings[own.NAMESPACE], self._role, findings)
+        dashboard = Dashboard(client, state, settings[own.NAMESPACE], self._role, findings)
         self.routes.add_routes(dashboard.routes())
         if isinstance(self.mode, Shadow):
             self.routes.router.add_get("/shadow", self.mode.report)
-        view.reader.chain.time(
+        state.reader.chain.time(
             settings[PLUGINS], lambda *labels: self.metrics.plugin_seconds.labels(*labels).observe
         )
         doorkeeper = Doorkeeper(client, trust_loopback=settings[own.TRUST_LOOPBACK])
         self.routes.middlewares.append(doorkeeper.middleware())
         # These run on every replica, in shadow mode too.
         self.jobs: list[Job] = [
-            lambda: view.run(settings[own.RECOUNT_INTERVAL]),
-            lambda: tame_collector(view.count_objects),
+            lambda: state.run(settings[own.RECOUNT_INTERVAL]),
+            lambda: tame_collector(state.count_objects),
             self.mode.run,
         ]
-        view.quotas.listeners.append(self._forget_if_deleted)
+        state.quotas.listeners.append(self._forget_if_deleted)
 
     async def run(self, stop: asyncio.Event) -> None:
         async with serve_http(self.routes, self._listener), asyncio.TaskGroup() as group:
@@ -80,12 +83,12 @@ class Service:
 
     def _leads(self) -> bool:
         """One replica speaks for the quotas, or a dashboard's sums would count each twice."""
-        if isinstance(self.mode, Enforcer):
+        if isinstance(self.mode, Manager):
             return self.mode.leadership.deciding
-        return self.view.current
+        return self.state.current
 
     def _not_installed(self) -> str | None:
-        return self.mode.not_installed() if isinstance(self.mode, Enforcer) else None
+        return self.mode.not_installed() if isinstance(self.mode, Manager) else None
 
     def _role(self) -> str:
         if isinstance(self.mode, Shadow):
@@ -93,13 +96,13 @@ class Service:
         return "leader" if self._leads() else "follower"
 
     async def _gauges(self) -> list[bytes]:
-        pieces = await eviction_counts(self.metrics.evictions, self.view.quota_names())
+        pieces = await eviction_counts(self.metrics.evictions, self.state.quota_names())
         if self._leads():
-            pieces += await quota_gauges(self.view) + await self.mode.gauges()
+            pieces += await quota_gauges(self.state) + await self.mode.gauges()
         return pieces
 
     def _forget_if_deleted(self, quota: str) -> None:
-        if self.view.quotas.index.get(quota) is None:
+        if self.state.quotas.get(quota) is None:
             self.metrics.forget_quota(quota)
 
 

@@ -5,6 +5,8 @@ import logging
 from functools import partial
 from pathlib import Path
 
+from quotagate.api import webhook_paths
+from quotagate.api.crds import DEFINITIONS
 from quotagate.api.own_objects import WEBHOOK_CONFIGURATION
 from quotagate.engine.model.objects import RESERVED_QUOTAS
 from quotagate.kube.client import Client
@@ -13,50 +15,48 @@ from quotagate.kube.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
 from quotagate.service import settings as own
 from quotagate.service.addresses import Address, Endpoint, own_identity
 from quotagate.service.controllers.leadership import Leadership
+from quotagate.service.controllers.policies.gauges import policy_gauges
 from quotagate.service.controllers.policies.reporter import PolicyReporter
 from quotagate.service.controllers.pools import keep_pools
 from quotagate.service.controllers.recent_evictions import keep_evictions
 from quotagate.service.controllers.tenants.job import inform_tenants
-from quotagate.service.controllers.term import Term
+from quotagate.service.controllers.term import LeaderJob, Term
 from quotagate.service.controllers.usage.recorder import Recorder
 from quotagate.service.controllers.warnings.flavors import warn_of_flavors
 from quotagate.service.controllers.warnings.native_quotas import warn_of_native_quotas
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.install import webhooks
 from quotagate.service.install.certificates import Certificates, MountedFiles, SharedSecret, Source
 from quotagate.service.install.first_start import FirstStart
 from quotagate.service.install.guards import Guards
 from quotagate.service.install.probe import Probe
 from quotagate.service.install.published import keep_settings_published
-from quotagate.service.install.reconciler import Keeper
+from quotagate.service.install.reconciler import Reconciler
 from quotagate.service.install.reserved import keep_reserved_quotas
 from quotagate.service.install.selections import bound_namespaces, exempt_namespaces
 from quotagate.service.install.switch import Switch, switch_on_command
-from quotagate.service.metrics.policies import policy_gauges
 from quotagate.service.metrics.registry import Metrics
 from quotagate.service.reports.adoption import announce_adoption
-from quotagate.service.tasks import paced, wait_until
+from quotagate.service.tasks import Job, paced, wait_until
 from quotagate.service.webhook.final_check import FinalCheck
 from quotagate.service.webhook.forward import Forwarder
 from quotagate.service.webhook.passphrase import Passphrase
-from quotagate.service.webhook.pod_steps import use_default_scheduler
 from quotagate.service.webhook.pods import PodReviewer
 from quotagate.service.webhook.policies import review_policy
-from quotagate.service.webhook.pool_affinity import confine_to_pool
 from quotagate.service.webhook.quotas import QuotaReviewer
 from quotagate.service.webhook.server import Reviewer, WebhookServer
-from quotagate.settings.build import build_reserved_quotas, build_rules
+from quotagate.settings.build import build_reserved_quotas
 from quotagate.settings.decisions import REFUSE_AT_CREATION, REWRITE_KOORD_SCHEDULER
 from quotagate.settings.model import Values
 
 log = logging.getLogger(__name__)
 
 
-class Enforcer:
+class Manager:
     def __init__(
-        self, client: Client, view: ClusterView, metrics: Metrics, settings: Values
+        self, client: Client, state: LiveState, metrics: Metrics, settings: Values
     ) -> None:
-        self._view = view
+        self._state = state
         self._settings = settings
         namespace, listen = settings[own.NAMESPACE], settings[own.WEBHOOK_LISTEN]
         self._endpoint = Endpoint(
@@ -76,14 +76,16 @@ class Enforcer:
         self._certificates = Certificates(self._certificate_source(client), client)
         self._probe = Probe(client, self._switch, guards=settings[own.GUARDS])
         self._first_start = FirstStart(client)
+        self._usage, self._policies = Recorder(settings), PolicyReporter(settings)
         self.leadership = Leadership(
             client,
-            view,
+            state,
             metrics,
             self._switch,
             own_identity(self._listener, settings[own.ADVERTISE_HOST]),
             settings[own.LEASE_DURATION],
-            lambda fenced: Term(fenced, view, metrics, settings[own.CONDITION_RATE]),
+            self._upkeep,
+            partial(self._new_term, metrics),
         )
         self._forwarder = Forwarder(
             lambda: self._certificates.peer_context,
@@ -92,14 +94,8 @@ class Enforcer:
         )
         self._passphrase = Passphrase(self.leadership.elector.is_leading)
         self._server = self._build_webhook(metrics)
-        self._plan_upkeep()
-        adoption = partial(announce_adoption, build_rules(settings))
-        self.leadership.jobs += [keep_pools, adoption, warn_of_native_quotas, warn_of_flavors]
-        self._usage = Recorder(settings)
-        self.leadership.jobs += [self._usage.record, partial(keep_evictions, namespace)]
-        self.leadership.jobs.append(partial(inform_tenants, settings))
-        self._policies = PolicyReporter(settings)
-        self.leadership.jobs.append(self._policies.run)
+        self._guards = Guards(state, namespace, fail_open=settings[own.FAIL_OPEN])
+        self._reconciler = self._build_reconciler()
         self._listening = self._stopping = self._has_started = False
         metrics.leader.set_function(self.leadership.elector.is_leading)
         metrics.switched_off.set_function(lambda: self._switch.off)
@@ -113,25 +109,24 @@ class Enforcer:
         return SharedSecret(client, self._endpoint.namespace, self._endpoint.host, lifetime)
 
     def _build_webhook(self, metrics: Metrics) -> WebhookServer:
-        view, settings = self._view, self._settings
+        state, settings = self._state, self._settings
         pods = PodReviewer(
-            view,
+            state,
             self.leadership.may_admit,
             self._forwarder,
             fast_path=settings[own.FAST_PATH],
             fail_open=settings[own.FAIL_OPEN],
+            rewrites_scheduler=settings[REWRITE_KOORD_SCHEDULER],
+            refuses_at_creation=settings[REFUSE_AT_CREATION],
         )
-        if settings[REWRITE_KOORD_SCHEDULER]:
-            pods.amendments.append(use_default_scheduler)
-        pods.amendments.append(partial(confine_to_pool, view))
-        if settings[REFUSE_AT_CREATION]:
-            pods.refuse_at_creation()
-        quotas = QuotaReviewer(view, build_rules(settings), self._forwarder)
+        quotas = QuotaReviewer(state, self._forwarder)
         reviewers: dict[str, Reviewer] = {
-            webhooks.PODS_PATH: pods.review,
-            webhooks.POLICY_RULES_PATH: partial(review_policy, view),
-            webhooks.QUOTA_DEFAULTS_PATH: quotas.fill_defaults,
-            webhooks.QUOTA_RULES_PATH: FinalCheck(view, self._forwarder, quotas.check).review,
+            webhook_paths.PODS_PATH: pods.review,
+            webhook_paths.POLICY_RULES_PATH: partial(review_policy, state),
+            webhook_paths.QUOTA_DEFAULTS_PATH: quotas.fill_defaults,
+            webhook_paths.OPEN_PODS_PATH: pods.review,
+            webhook_paths.FINAL_CHECK_PATH: FinalCheck(state, self._forwarder).review,
+            webhook_paths.QUOTA_RULES_PATH: quotas.check,
         }
         return WebhookServer(
             reviewers,
@@ -141,33 +136,50 @@ class Enforcer:
             self.leadership.other_leader,
         )
 
-    def _plan_upkeep(self) -> None:
-        view, client = self._view, self.leadership.client
+    def _build_reconciler(self) -> Reconciler:
+        state, client = self._state, self.leadership.client
         configurations = webhooks.WebhookConfigurations(
             self._endpoint,
             self._settings[own.FAIL_OPEN],
-            exempt_namespaces(view.books.policy),
+            exempt_namespaces(state.policy),
             lambda: self._certificates.bundle,
-            lambda: bound_namespaces(view.books.engine),
+            lambda: bound_namespaces(state.engine),
             lambda: self._passphrase.current,
         )
-        self._keeper = keeper = Keeper(
-            client, self._endpoint.namespace, view.notice_definition, self._probe.doubt
+        reconciler = Reconciler(
+            client, self._endpoint.namespace, state.notice_definition, self._probe.doubt
         )
-        keeper.keep(MUTATING_WEBHOOKS, WEBHOOK_CONFIGURATION, configurations.mutating)
-        keeper.keep(VALIDATING_WEBHOOKS, WEBHOOK_CONFIGURATION, configurations.validating)
-        guards = Guards(view, self._endpoint.namespace, fail_open=self._settings[own.FAIL_OPEN])
+        reconciler.keep(MUTATING_WEBHOOKS, WEBHOOK_CONFIGURATION, configurations.mutating)
+        reconciler.keep(VALIDATING_WEBHOOKS, WEBHOOK_CONFIGURATION, configurations.validating)
         if self._settings[own.GUARDS]:
-            guards.keep_with(keeper)
-        view.quotas.on_bindings = self._certificates.on_new_bundle = keeper.refresh
-        reserved = build_reserved_quotas(self._settings)
-        self.leadership.upkeep += [
-            partial(self._passphrase.run, self._probe.doubt, keeper.refresh),
-            keeper.run,
-            partial(guards.remove_others, client),
-            partial(keep_reserved_quotas, client, view.quotas, reserved),
-            partial(keep_settings_published, client, self._endpoint.namespace, self._settings),
+            self._guards.keep_with(reconciler)
+        state.quotas.binding_listeners.append(reconciler.refresh)
+        self._certificates.listeners.append(reconciler.refresh)
+        return reconciler
+
+    def _upkeep(self, client: Client) -> list[Job]:
+        """These need no engine, so they run from the moment that we hold the lease."""
+        settings, reconciler = self._settings, self._reconciler
+        return [
+            partial(self._passphrase.run, self._probe.doubt, reconciler.refresh),
+            reconciler.run,
+            partial(self._guards.remove_others, client),
+            partial(keep_reserved_quotas, client, self._state, build_reserved_quotas(settings)),
+            partial(keep_settings_published, client, self._endpoint.namespace, settings),
         ]
+
+    def _new_term(self, metrics: Metrics, client: Client) -> Term:
+        jobs: list[LeaderJob] = [
+            keep_pools,
+            announce_adoption,
+            warn_of_native_quotas,
+            warn_of_flavors,
+            self._usage.record,
+            partial(keep_evictions, self._endpoint.namespace),
+            partial(inform_tenants, self._settings),
+            self._policies.run,
+        ]
+        return Term(client, self._state, metrics, self._settings[own.CONDITION_RATE], jobs)
 
     async def run(self) -> None:
         """Gate as soon as the quotas are known, and stand for leader once all else is."""
@@ -176,10 +188,12 @@ class Enforcer:
             group.create_task(self._switch.watcher.run())
             group.create_task(self._certificates.run())
             group.create_task(self._first_start.run(self._installed_by_us, self._proven_or_off))
-            await wait_until(lambda: self._view.quotas.current and self._switch.watcher.synced)
+            await wait_until(
+                lambda: self._state.quota_informer.current and self._switch.watcher.synced
+            )
             async with self._server.listen(self._listener, self._certificates.server_context):
                 self._listening = True
-                await wait_until(lambda: self._view.current)
+                await wait_until(lambda: self._state.current)
                 group.create_task(self._probe.run())
                 group.create_task(self._announce())
                 await self.leadership.run()
@@ -192,7 +206,7 @@ class Enforcer:
             await self._server.drain()
 
     async def gauges(self) -> list[bytes]:
-        policies = await paced(policy_gauges(self._view.terms.rulings, self._policies.troubles))
+        policies = await paced(policy_gauges(self._state.rulings, self._policies.troubles))
         return self._usage.counters + policies
 
     def not_serving(self) -> str | None:
@@ -204,12 +218,11 @@ class Enforcer:
         return self._first_start.problem
 
     def _installed_by_us(self) -> bool:
-        return self._keeper.all_written and self._all_in_place()
+        return self._reconciler.all_written and self._all_in_place()
 
     def _proven_or_off(self) -> bool:
-        """An older leader installs fewer CRDs, so a follower does not wait for those."""
-        proven = self.leadership.other_leader() is not None and not self._probe.problem
-        return proven or self._switch.off
+        has_leader = self.leadership.other_leader() is not None
+        return (has_leader and not self._probe.problem and self._all_in_place()) or self._switch.off
 
     def unready(self) -> str | None:
         if self._switch.off:
@@ -221,9 +234,9 @@ class Enforcer:
         return self.not_serving() or self._probe.problem
 
     def _all_in_place(self) -> bool:
-        view = self._view
-        served = all(f.served for f in (view.groups, view.profiles, view.flavors, view.policies))
-        return view.current and served and all(map(view.quotas.stored, RESERVED_QUOTAS))
+        state = self._state
+        served = all(state.informers[resource].served for resource in DEFINITIONS)
+        return state.current and served and all(map(state.quotas.stored, RESERVED_QUOTAS))
 
     async def _announce(self) -> None:
         self._has_started = await wait_until(lambda: not self.unready())

@@ -5,6 +5,7 @@ from quotagate.common.errors import InputError, quoted
 from quotagate.engine.model.policy import Policy
 from quotagate.settings.kinds import DURATION, SWITCH, Kind, choice, integer, text
 from quotagate.settings.model import Setting
+from quotagate.usage.records import KEPT_DAYS
 
 
 def _at_least(seconds: float) -> Kind[float]:
@@ -95,7 +96,7 @@ RECOUNT_INTERVAL = Setting(
     "recount-interval", _at_least(1), 1800.0, "How often to check the books against the cluster."
 )
 USAGE_INTERVAL = Setting("usage-interval", _at_least(1), 60.0, "How often usage is saved.")
-USAGE_DAYS = Setting("usage-days", integer(1, 1000), 400, "For how many days usage is kept.")
+USAGE_DAYS = Setting("usage-days", integer(1, 1000), KEPT_DAYS, "For how many days usage is kept.")
 TENANT_COPIES = Setting(
     "tenant-copies",
     SWITCH,

@@ -10,6 +10,7 @@ from quotagate.api.quotas.reserved import UNLIMITED
 from quotagate.common.errors import InputError, did_you_mean, quoted, within
 from quotagate.engine.model.amounts import NOTHING, format_amounts
 from quotagate.engine.model.policy import AUTO, Policy
+from quotagate.files.names import namespace_refusal
 from quotagate.settings.kinds import (
     DURATION,
     NAMES,
@@ -25,7 +26,6 @@ from quotagate.settings.kinds import (
     text,
 )
 from quotagate.settings.model import Setting
-from quotagate.validation.names import namespace_refusal
 from quotagate.workloads.kinds.custom import parse_rows
 from quotagate.workloads.model import Kind as OwnerKind
 

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import Amounts, total
-from quotagate.engine.model.objects import RESERVED_QUOTAS
-from quotagate.planning.playthrough import Outcome
-from quotagate.status.quotas import naming_its_flavors
+from quotagate.simulation.what_if import Outcome
+from quotagate.status.quotas import QuotaStatus, naming_its_flavors
+from quotagate.status.tree import QuotaTree
 
 
 class Bounds(NamedTuple):
@@ -24,20 +23,19 @@ class Move(NamedTuple):
     after: Bounds | None
 
 
-def moves(before: Engine, after: Engine) -> Iterator[Move]:
-    for name in sorted({*before.quotas, *after.quotas}.difference(RESERVED_QUOTAS)):
+def moves(before: QuotaTree, after: QuotaTree) -> Iterator[Move]:
+    for name in sorted({*before.quotas, *after.quotas}):
+        both = [tree.quotas.get(name) for tree in (before, after)]
         # A flavor that it only borrows has a runtime too.
-        asked = total(each.figures(name).request for each in (before, after) if name in each.quotas)
-        old, new = _bounds(before, name, asked), _bounds(after, name, asked)
+        asked = total(each.request for each in both if each)
+        old, new = (_bounds(each, asked) if each else {} for each in both)
         for resource in sorted({*old, *new}):
             if old.get(resource) != new.get(resource):
                 yield Move(name, resource, old.get(resource), new.get(resource))
 
 
-def _bounds(engine: Engine, name: str, asked: Amounts) -> dict[str, Bounds]:
-    if name not in engine.quotas:
-        return {}
-    spec, runtime = naming_its_flavors(engine.quotas[name], asked), engine.figures(name).runtime
+def _bounds(status: QuotaStatus, asked: Amounts) -> dict[str, Bounds]:
+    spec, runtime = naming_its_flavors(status.spec, asked), status.runtime
     return {r: Bounds(spec.min.get(r, 0), most, runtime.get(r, 0)) for r, most in spec.max.items()}
 
 

@@ -13,13 +13,13 @@ _NO_PEERS = Peers()
 
 class Neighbours:
     def __init__(self, nodes: Sequence[Node]) -> None:
-        self._nodes = {node.name: node for node in nodes}
+        self.nodes = {node.name: node for node in nodes}
         self._placed: dict[str, tuple[Pod, Node]] = {}
         # The few that have rules of their own, which hold against newcomers too.
         self._demanding: dict[str, tuple[Peers, Node]] = {}
 
     def add(self, pod: Pod) -> None:
-        node = self._nodes[pod.node or ""]
+        node = self.nodes[pod.node or ""]
         self._placed[pod.uid] = pod, node
         if pod.placement.peers:
             self._demanding[pod.uid] = pod.placement.peers, node
@@ -75,7 +75,7 @@ class Neighbours:
         key, placement = rule.pods.topology, pod.placement
         eligible = {
             node.name: node.labels[key]
-            for node in self._nodes.values()
+            for node in self.nodes.values()
             if all(each.pods.topology in node.labels for each in peers.spread)
             and (not rule.honors_affinity or placement.selects(node.name, node.labels))
             and (not rule.honors_taints or placement.tolerates(node.taints))

@@ -13,7 +13,7 @@ from itertools import chain
 from quotagate.engine.model.amounts import Amounts, add_to, total
 from quotagate.engine.model.decisions import Release
 from quotagate.engine.model.objects import Node, Pod
-from quotagate.engine.model.selectors import ANYWHERE, selects
+from quotagate.engine.model.selectors import ANYWHERE, Selector, selects
 from quotagate.simulation.neighbours import Neighbours
 
 # The scheduler weighs cpu and memory alone, and counts this much for a pod that asks for none.
@@ -69,8 +69,15 @@ class Scheduler:
         self._ranks = [host.rank for host in self._hosts]
         self._neighbours = Neighbours([host.node for host in self._hosts])
 
-    def __bool__(self) -> bool:
-        return bool(self._hosts)
+    def set_node(self, node: Node) -> None:
+        """One that is new, or whose labels, taints or readiness have changed."""
+        if host := self._by_name.get(node.name):
+            host.node = node
+        else:
+            self._by_name[node.name] = host = _Host(node, len(self._hosts))
+            self._hosts.append(host)
+            insort(self._ranks, host.rank)
+        self._neighbours.nodes[node.name] = node
 
     def add(self, pod: Pod) -> None:
         """A pod that is on its node."""
@@ -120,11 +127,12 @@ class Scheduler:
         return host is not None
 
 
-def as_released(release: Release) -> Release:
+def as_released(release: Release, pool: Selector = ()) -> Release:
     """With what it requires written into its pod, as the watch would then show it."""
-    if not release.require:
+    if not (release.require or pool):
         return release
     placement = release.pod.placement
-    missing = tuple(each for each in release.require if each not in placement.node_selector)
+    required = (*release.require, *pool)
+    missing = tuple(each for each in required if each not in placement.node_selector)
     placement = placement._replace(node_selector=placement.node_selector + missing)
     return release._replace(pod=release.pod._replace(placement=placement))

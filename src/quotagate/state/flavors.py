@@ -6,13 +6,11 @@ from quotagate.api.flavors.checks import flavor_problems
 from quotagate.api.flavors.flavor import read_flavor
 from quotagate.api.quotas.index import QuotaIndex
 from quotagate.api.quotas.quota import Problem
-from quotagate.api.reader import Reader
 from quotagate.engine.model.objects import Flavor, QuotaSpec
-from quotagate.kube.client import Client
 from quotagate.kube.objects import Identity, Json
 from quotagate.kube.resources import FLAVORS
-from quotagate.service.informers.informer import Feed, identity_of
-from quotagate.state.holder import Books
+from quotagate.state.holder import EngineHolder
+from quotagate.state.store import Store, identity_of
 
 
 class Deletion(NamedTuple):
@@ -22,26 +20,30 @@ class Deletion(NamedTuple):
     users: list[str]
 
 
-class FlavorFeed(Feed[Json]):
-    def __init__(self, client: Client, books: Books, reader: Reader) -> None:
-        super().__init__(client, FLAVORS, Json, books)
-        self._reader = reader
+class FlavorStore(Store[Json]):
+    def __init__(self, holder: EngineHolder) -> None:
+        super().__init__(FLAVORS, Json, holder)
         self.by_name: dict[str, Flavor] = {}
         self.identities: dict[str, Identity] = {}
         self.deleted_in_use: dict[str, Deletion] = {}
-
-    def identify(self, stored: Json) -> Identity:
-        return identity_of(stored)
+        self._names = holder.reader.related.catalog.names
 
     def put(self, key: str, stored: Json) -> None:
-        self.by_name[key] = flavor = self._reader.related.catalog.names.flavor(read_flavor(stored))
+        self.set(self._names.flavor(read_flavor(stored)))
         self.identities[key] = identity_of(stored)
         self.deleted_in_use.pop(key, None)
-        self._books.engine.set_flavor(flavor)
+
+    def set(self, flavor: Flavor) -> None:
+        self.by_name[flavor.name] = flavor
+        self._holder.engine.set_flavor(flavor)
+
+    def refill(self) -> None:
+        for flavor in self.by_name.values():
+            self._holder.engine.set_flavor(flavor)
 
     def drop(self, key: str) -> None:
         if flavor := self.by_name.pop(key, None):
-            engine, identity = self._books.engine, self.identities.pop(key)
+            engine, identity = self._holder.engine, self.identities.pop(key)
             if users := sorted(q for q in engine.quotas if engine.own_used(q).get(flavor.key)):
                 self.deleted_in_use[key] = Deletion(identity, flavor, users)
             engine.remove_flavor(key)

@@ -4,15 +4,18 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from quotagate.api.policies.policy import read_policy
-from quotagate.api.policies.status import read_spent
-from quotagate.api.reader import Reader
+from quotagate.api.policies.status import read_percents, read_spent
+from quotagate.api.quotas.index import QuotaIndex
 from quotagate.common.errors import InputError
-from quotagate.kube.client import Client
+from quotagate.common.steps import Steps
 from quotagate.kube.objects import Identity, Json
 from quotagate.kube.resources import QUOTA_POLICIES
-from quotagate.policies.model import QuotaPolicy, Spent
-from quotagate.service.informers.informer import Feed, identity_of
-from quotagate.state.holder import Books
+from quotagate.policies.model import QuotaPolicy, Spent, Usage
+from quotagate.policies.rulings import applies
+from quotagate.state.holder import EngineHolder
+from quotagate.state.store import Store, identity_of
+
+NO_EFFECT = "; the policy has no effect"
 
 
 class StoredPolicy(NamedTuple):
@@ -24,38 +27,52 @@ class StoredPolicy(NamedTuple):
     spent: Spent | None
 
 
-class PolicyFeed(Feed[Json]):
-    def __init__(self, client: Client, books: Books, reader: Reader) -> None:
-        super().__init__(client, QUOTA_POLICIES, Json, books)
+class PolicyStore(Store[Json]):
+    def __init__(self, holder: EngineHolder, quotas: QuotaIndex) -> None:
+        super().__init__(QUOTA_POLICIES, Json, holder)
         self.stored: dict[str, StoredPolicy] = {}
-        # Is told whether more than a status changed.
-        self.on_change: Callable[[bool], None] = lambda _: None
-        self._reader = reader
+        # Each is told whether more than a status changed.
+        self.listeners: list[Callable[[bool], None]] = []
+        self._quotas = quotas
+
+    @property
+    def has_work(self) -> bool:
+        """Whether any quota can have terms."""
+        return bool(self.stored or self._holder.engine.policy.usage_half_life)
 
     def policies(self) -> list[QuotaPolicy]:
         return [each.policy for each in self.stored.values() if each.policy]
 
-    def identify(self, stored: Json) -> Identity:
-        return identity_of(stored)
-
     def put(self, key: str, stored: Json) -> str | None:
-        policy, problem = None, None
+        policy, problem, reader = None, None, self._holder.reader
         try:
-            renames = self._reader.related.catalog.names.renames(self._reader.quota_renames)
-            policy = read_policy(stored, renames)
+            policy = read_policy(stored, reader.related.catalog.names.renames(reader.quota_renames))
         except InputError as error:
-            problem = f"{error}; the policy has no effect"
+            problem = f"{error}{NO_EFFECT}"
         status, generation = stored.get("status") or {}, stored["metadata"].get("generation", 0)
-        old = self.stored.get(key)
-        new = StoredPolicy(identity_of(stored), generation, policy, status, read_spent(status))
-        self.stored[key] = new
-        same = old is not None and (old.identity.uid, old.generation) == (
-            new.identity.uid,
-            generation,
-        )
-        self.on_change(not same)
+        old, identity = self.stored.get(key), identity_of(stored)
+        self.stored[key] = StoredPolicy(identity, generation, policy, status, read_spent(status))
+        self._tell(old is None or (old.identity.uid, old.generation) != (identity.uid, generation))
         return problem
 
     def drop(self, key: str) -> None:
         self.stored.pop(key, None)
-        self.on_change(True)
+        self._tell(True)
+
+    def written_usage(self) -> Steps[Usage]:
+        """What the leader last wrote of the past, on the policies and the quotas."""
+        spent, weights, engine = {}, {}, self._holder.engine
+        for _, _, policy, _, found in list(self.stored.values()):
+            if policy and found and applies(policy, engine.quotas.get(policy.name)):
+                spent[policy.name] = found
+            yield
+        if engine.policy.usage_half_life:
+            for quota in list(self._quotas):
+                if percents := read_percents(quota.annotations):
+                    weights[quota.name] = percents
+                yield
+        return Usage(spent, weights)
+
+    def _tell(self, more_than_status: bool) -> None:
+        for listener in self.listeners:
+            listener(more_than_status)

@@ -5,11 +5,10 @@ from typing import NamedTuple
 from quotagate.api import keys
 from quotagate.api.pools.profile import Profile, read_profile
 from quotagate.engine.model.selectors import Selector
-from quotagate.kube.client import Client
 from quotagate.kube.objects import Identity, Json
 from quotagate.kube.resources import QUOTA_PROFILES
-from quotagate.service.informers.informer import Feed, identity_of
-from quotagate.state.holder import Books
+from quotagate.state.holder import EngineHolder
+from quotagate.state.store import Store, identity_of
 
 
 class StoredProfile(NamedTuple):
@@ -19,23 +18,24 @@ class StoredProfile(NamedTuple):
     shows_tree: bool
 
 
-class ProfileFeed(Feed[Json]):
+class ProfileStore(Store[Json]):
     """Of several profiles with one tree id or one quota name, the oldest counts."""
 
-    def __init__(self, client: Client, books: Books) -> None:
-        super().__init__(client, QUOTA_PROFILES, Json, books)
+    def __init__(self, holder: EngineHolder) -> None:
+        super().__init__(QUOTA_PROFILES, Json, holder)
         self.by_tree: dict[str, StoredProfile] = {}
         # The profiles that do not count, and why.
         self.passed_over: list[tuple[StoredProfile, str]] = []
         self._stored: dict[str, StoredProfile] = {}
 
-    def identify(self, stored: Json) -> Identity:
-        return identity_of(stored)
+    def profiles(self) -> list[Profile]:
+        """Also those that are passed over."""
+        return [each.profile for each in self._stored.values()]
 
     def put(self, key: str, stored: Json) -> str | None:
         metadata, profile = stored["metadata"], read_profile(stored)
         shows_tree = bool(metadata.get("labels", {}).get(keys.TREE_ID))
-        created = metadata["creationTimestamp"]
+        created = str(metadata.get("creationTimestamp", ""))
         self._stored[key] = StoredProfile(identity_of(stored), created, profile, shows_tree)
         self._elect()
         return "; ".join(profile.warnings) or None
@@ -47,11 +47,19 @@ class ProfileFeed(Feed[Json]):
     def makes(self, quota: str | None) -> bool:
         return any(each.profile.quota_name == quota for each in self.by_tree.values())
 
+    def pool_of(self, quota: str) -> Profile | None:
+        spec = self._holder.engine.quotas.get(quota) if self.by_tree else None
+        stored = self.by_tree.get(spec.tree) if spec else None
+        return stored.profile if stored else None
+
     def selector_of(self, quota: str) -> Selector:
         """The nodes that the quota's pods are confined to. Empty outside every pool."""
-        spec = self._books.engine.quotas.get(quota) if self.by_tree else None
-        stored = self.by_tree.get(spec.tree) if spec else None
-        return stored.profile.selector if stored else ()
+        pool = self.pool_of(quota)
+        return pool.selector if pool else ()
+
+    def set(self, profile: Profile) -> None:
+        self._stored[profile.key] = StoredProfile(Identity(), "", profile, shows_tree=True)
+        self._elect()
 
     def _elect(self) -> None:
         self.by_tree, self.passed_over = {}, []

@@ -1,6 +1,5 @@
 """Tells the engine of the stored quotas, and remembers what a tree in mid-change has let go of."""
 
-import asyncio
 from collections.abc import Callable, Iterable
 
 from quotagate.api import keys
@@ -10,38 +9,50 @@ from quotagate.api.quotas.quota import Problem, Quota
 from quotagate.api.quotas.rules import Rules
 from quotagate.engine.model.amounts import NOTHING
 from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec, namespaces_of
-from quotagate.state.holder import Books
-
-# How long pods stay with a quota that was deleted or let their namespace go. A GitOps tool may
-# prune before it creates, and in that gap every waiting pod would start with no limit.
-LINGER_SECONDS = 30
+from quotagate.state.holder import EngineHolder
 
 
-class Settler:
-    def __init__(self, index: QuotaIndex, books: Books) -> None:
-        # Set before the first quota comes.
-        self.rules = Rules()
+class TreeChanges:
+    """`changed` is told each quota whose problems or spec changed, and if its namespaces may have.
+
+    For `linger_seconds`, pods stay with a quota that was deleted or let their namespace go.
+    """
+
+    def __init__(
+        self,
+        index: QuotaIndex,
+        holder: EngineHolder,
+        rules: Rules,
+        linger_seconds: float,
+        changed: Callable[[str, bool], None],
+    ) -> None:
         self.problems: dict[str, list[Problem]] = {}
-        # Is told each quota whose problems or spec changed, and whether its namespaces may have.
-        self.on_change: Callable[[str, bool], None] = lambda _name, _rebound: None
         self._index = index
-        self._books = books
+        self._holder = holder
+        self._rules = rules
+        self._linger_seconds = linger_seconds
+        self._changed = changed
         self._specs: dict[str, QuotaSpec] = {}
         self._last_parents: dict[str, str | None] = {}
         self._deleted: set[str] = set()
         self._cyclic: set[str] = set()
-        self._lingering: dict[str, tuple[QuotaSpec, asyncio.TimerHandle]] = {}
+        # What each was, and until when it lingers.
+        self._lingering: dict[str, tuple[QuotaSpec, float]] = {}
 
     def refill(self) -> None:
         for spec in self._specs.values():
-            self._books.engine.set_quota(spec)
+            self._holder.engine.set_quota(spec)
+
+    def enforce(self, spec: QuotaSpec) -> None:
+        self._specs[spec.name] = spec
+        self._holder.engine.set_quota(spec)
 
     def notice(self, name: str, old: Quota | None) -> list[str]:
-        """Call once the index has the change. Returns the names that `on_change` was told."""
+        """Call once the index has the change. Returns the names that `changed` was told."""
         new = self._index.get(name)
         if old and new and _stance(old) == _stance(new):
             return []
-        if old and self.rules.warns:
+        if old and self._rules.warns and self._linger_seconds:
             self._maybe_linger(old, new)
         (self._deleted.discard if new else self._deleted.add)(name)
         told = [each for each in self._concerned(name, old, new) if self._settle(each)]
@@ -67,7 +78,7 @@ class Settler:
         return found | dict.fromkeys(self._lingering)
 
     def _settle(self, name: str) -> bool:
-        index, rules = self._index, self.rules
+        index, rules = self._index, self._rules
         quota = index.get(name)
         problems = rules.conflicts(quota, index) if quota else []
         spec = quota.spec if quota else None
@@ -77,14 +88,13 @@ class Settler:
         if problems:
             self.problems[name] = problems
         if spec and spec != before:
-            self._specs[name] = spec
-            self._books.engine.set_quota(spec)
+            self.enforce(spec)
         elif before and not spec:
             del self._specs[name]
-            self._books.engine.remove_quota(name)
+            self._holder.engine.remove_quota(name)
         if changed := spec != before or problems != said:
             rebound = spec != before and bool(namespaces_of(spec) or namespaces_of(before))
-            self.on_change(name, rebound)
+            self._changed(name, rebound)
         return changed
 
     def _while_changing(
@@ -92,7 +102,7 @@ class Settler:
     ) -> QuotaSpec | None:
         index, spec = self._index, None
         if quota:
-            spec = as_enforced(quota, index, self.rules, self._last_parents)
+            spec = as_enforced(quota, index, self._rules, self._last_parents)
             spec = spec._replace(unsettled=bool(problems))
             self._last_parents[name] = spec.parent
         (self._cyclic.add if index.cycle_of(name) else self._cyclic.discard)(name)
@@ -107,7 +117,9 @@ class Settler:
         elif not kept:
             return spec
         else:
-            held = f"it holds the pods of {', '.join(kept)} for up to {LINGER_SECONDS}s more"
+            held = (
+                f"it holds the pods of {', '.join(kept)} for up to {self._linger_seconds:g}s more"
+            )
             problems.append(Problem("namespace-unclaimed", name, held, "quota"))
         return spec._replace(namespaces=(*spec.namespaces, *kept), is_parent=False, unsettled=True)
 
@@ -119,28 +131,23 @@ class Settler:
         if former is None or name in RESERVED_QUOTAS or old.flag(keys.FORCE_UPDATE):
             return
         lets_go = new is None or (not former.is_parent and self._unclaimed(old.spec))
-        if lets_go and self._books.engine.has_pods(name):
-            self._end_lingering(name)
-            timer = asyncio.get_running_loop().call_later(LINGER_SECONDS, self._expire, name)
-            self._lingering[name] = former, timer
+        if lets_go and self._holder.engine.has_pods(name):
+            self._lingering[name] = former, self._holder.now() + self._linger_seconds
 
-    def _expire(self, name: str) -> None:
-        with self._books.guarded():
-            self._end_lingering(name)
-            self._settle(name)
-            self._let_go()
-        self._books.stirred.notify()
-
-    def _end_lingering(self, name: str) -> None:
-        if found := self._lingering.pop(name, None):
-            found[1].cancel()
+    def follow_clock(self) -> bool:
+        over = [name for name, (_, until) in self._lingering.items() if until <= self._holder.now()]
+        for name in over:
+            if self._lingering.pop(name, None):
+                self._settle(name)
+                self._let_go()
+        return bool(over)
 
     def _let_go(self) -> None:
         index = self._index
         for name, (former, _) in list(self._lingering.items()):
-            labelled = not index.get(name) and self._books.engine.has_pods(name)
+            labelled = not index.get(name) and self._holder.engine.has_pods(name)
             if not (labelled or self._unclaimed(former)):
-                self._end_lingering(name)
+                del self._lingering[name]
                 self._settle(name)
         needed = {self._last_parents.get(name) for name in self._deleted}
         needed |= {former.parent for former, _ in self._lingering.values()}

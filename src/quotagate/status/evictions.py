@@ -1,17 +1,23 @@
 """The latest evictions, as they are stored in a ConfigMap for every replica to show."""
 
+from collections.abc import Hashable
 from contextlib import suppress
 
 import msgspec
 
+from quotagate.engine.model.decisions import PodEviction
+from quotagate.engine.model.objects import Pod
 from quotagate.kube.client import Client
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import CONFIG_MAPS
+from quotagate.state.cluster import ClusterState
 from quotagate.usage.records import check_format
+from quotagate.workloads.names import stands_alone
 
 NAME = "quotagate-evictions"
 KEY = "evictions.json"
 _TOGETHER_SECONDS = 10
+_LONGEST_MESSAGE = 1024
 
 
 class Evicted(msgspec.Struct):
@@ -23,6 +29,9 @@ class Evicted(msgspec.Struct):
     for_pod: str | None = None
     # None for a pod that stands alone.
     workload: str | None = None
+    # The job and the quota that got the room.
+    for_workload: str | None = None
+    for_quota: str | None = None
 
 
 async def recent_evictions(client: Client, namespace: str) -> list[Evicted]:
@@ -31,17 +40,36 @@ async def recent_evictions(client: Client, namespace: str) -> list[Evicted]:
 
 
 def by_workload(evictions: list[Evicted]) -> list[Json]:
-    """The pods that one workload lost at about one time, for one cause, share a row."""
+    """The pods that one workload lost at about one time, for one cause and owner, share a row."""
     rows: list[Json] = []
-    latest: dict[tuple[str | None, str], Json] = {}
+    latest: dict[Hashable, Json] = {}
     for each in evictions:
-        row = latest.get((each.workload, each.cause)) if each.workload else None
+        key = each.workload, each.cause, each.for_workload or each.for_pod
+        row = latest.get(key) if each.workload else None
         if row is None or row["time"] - each.time > _TOGETHER_SECONDS:
-            row = msgspec.structs.asdict(each) | {"pods": [each.pod], "count": 0}
-            latest[each.workload, each.cause] = row
+            latest[key] = row = msgspec.structs.asdict(each) | {"pods": [each.pod], "count": 0}
             rows.append(row)
         row["count"] += 1
     return rows
+
+
+def evicted(state: ClusterState, eviction: PodEviction) -> Evicted:
+    pod, taker, engine = eviction.pod, eviction.for_pod, state.engine
+
+    def job_of(pod: Pod | None) -> str | None:
+        return None if pod is None or stands_alone(pod) else str(state.workload_of(pod))
+
+    return Evicted(
+        int(state.now()),
+        pod.key,
+        eviction.quota,
+        eviction.cause,
+        eviction.message[:_LONGEST_MESSAGE],
+        taker.key if taker else None,
+        job_of(pod),
+        job_of(taker),
+        engine.membership(taker.namespace, taker.quota).quota if taker else None,
+    )
 
 
 def _read(stored: Json | None) -> list[Evicted]:

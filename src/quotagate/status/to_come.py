@@ -1,13 +1,14 @@
 """Room that is held for a job's pods to come: staged workers, `minResources`, or a restart."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import Amounts, add_to
 from quotagate.engine.model.decisions import ReservedPod
 from quotagate.engine.model.objects import Pod
+from quotagate.status.paths import path_of
 
 
 class Room(NamedTuple):
@@ -21,24 +22,23 @@ class Room(NamedTuple):
 Rooms = Mapping[str, Sequence[Room]]
 
 
-def rooms_to_come(engine: Engine) -> Rooms:
+def rooms_to_come(engine: Engine, counts: Callable[[Pod], bool] = bool) -> Rooms:
     """None of it is in `used`. Only an engine that decides holds any."""
     by_quota = defaultdict(list)
     for each in engine.pods_to_come():
-        by_quota[each.quota].append(each)
+        if counts(each.pod):
+            by_quota[each.quota].append(each)
     return {
         name: [Room(each.pod, _charge_of(engine, each)) for each in _vacant(engine, name, held)]
         for name, held in by_quota.items()
     }
 
 
-def totals_to_come(engine: Engine) -> dict[str, Amounts]:
+def totals_to_come(engine: Engine, counts: Callable[[Pod], bool] = bool) -> dict[str, Amounts]:
     """By quota, with those below it included."""
     totals: dict[str, dict[str, int]] = defaultdict(dict)
-    for name, rooms in rooms_to_come(engine).items():
-        levels = [name]
-        while (spec := engine.quotas.get(levels[-1])) and spec.parent and spec.parent not in levels:
-            levels.append(spec.parent)
+    for name, rooms in rooms_to_come(engine, counts).items():
+        levels = path_of(engine, name)
         for room in rooms:
             for level in levels:
                 add_to(totals[level], room.charge)

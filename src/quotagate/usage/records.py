@@ -26,6 +26,8 @@ REVISION = "quotagate.io/usage-revision"
 PARTS, UNTIL = "quotagate.io/usage-parts", "quotagate.io/usage-until"
 # In place of a day, in the name of `Index.earlier`.
 EARLIER = "earlier"
+# Unless --usage-days says otherwise.
+KEPT_DAYS = 400
 MOST_BYTES = 64 * 2**20
 
 _INDEX_KEY, _PART_KEY = "index.json", "part.json.gz"

@@ -1,8 +1,7 @@
 """How soon the size limit will drop a day that is not yet too old."""
 
-from quotagate.service.settings import USAGE_DAYS
 from quotagate.usage.daily import DAY, day_of
-from quotagate.usage.records import MOST_BYTES, Index
+from quotagate.usage.records import KEPT_DAYS, MOST_BYTES, Index
 
 # The chart's alert has the same figure.
 NOTICE_DAYS = 30
@@ -14,7 +13,7 @@ def size_of(index: Index) -> int:
 
 def days_until_full(index: Index) -> int | None:
     """If each day to come is like the largest of the last week. None if that never fills them."""
-    keep = index.keep_days or USAGE_DAYS.default
+    keep = index.keep_days or KEPT_DAYS
     sizes = {day: sheet.size for day, sheet in index.days.items()}
     daily = max((sizes[day] for day in sorted(sizes)[-7:]), default=0)
     size = size_of(index)

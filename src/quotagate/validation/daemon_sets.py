@@ -8,10 +8,10 @@ from quotagate.api.objects import Fields, PodObject, typed
 from quotagate.api.reader import Reader
 from quotagate.common.errors import within
 from quotagate.engine.model.objects import Node, Pod, Stage
+from quotagate.files.names import pod_templates
 from quotagate.files.other_systems import kind_of
 from quotagate.files.sources import Source
-from quotagate.planning.snapshot import Snapshot
-from quotagate.validation.names import pod_templates
+from quotagate.state.cluster import ClusterState
 
 DAEMON_SET = ("apps", "DaemonSet")
 # Its controller adds tolerations of these.
@@ -29,13 +29,12 @@ class _Status(Fields):
     desired_number_scheduled: int = 0
 
 
-def tenants_daemon_sets(
-    sources: Iterable[Source], snapshot: Snapshot, reader: Reader
-) -> Iterator[DaemonSet]:
+def tenants_daemon_sets(sources: Iterable[Source], state: ClusterState) -> Iterator[DaemonSet]:
     """One that is not given is known by its pods. Raises InputError."""
     found: dict[tuple[str, str], DaemonSet] = {}
+    reader = state.reader
     ended = (Stage.SUCCEEDED, Stage.FAILED)
-    daemons = [pod for pod in snapshot.pods if pod.daemon and pod.stage not in ended]
+    daemons = [pod for pod in state.pods.by_uid.values() if pod.daemon and pod.stage not in ended]
     counts = Counter((pod.namespace, pod.owner) for pod in daemons)
     for pod in daemons:
         name = (pod.owner or "").partition("/")[2]
@@ -43,7 +42,7 @@ def tenants_daemon_sets(
     for source in sources:
         if kind_of(source) == DAEMON_SET and source.namespace not in reader.system_namespaces:
             with within(source.place):
-                for each in _read(source, snapshot.nodes, reader):
+                for each in _read(source, state.engine.nodes, reader):
                     found[source.namespace, source.name] = each
     yield from found.values()
 

@@ -4,7 +4,6 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 
 from quotagate.api import keys
@@ -15,12 +14,11 @@ from quotagate.engine.model.amounts import add_to, format_amount, format_amounts
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Pod, Stage, namespaces_of
 from quotagate.engine.model.wording import some_of
+from quotagate.files.names import pod_templates
 from quotagate.files.sources import Source
-from quotagate.planning.scene import Scene
-from quotagate.planning.snapshot import Snapshot
-from quotagate.state.files.quota_review import Finding
+from quotagate.state.cluster import ClusterState
+from quotagate.state.files.findings import Finding
 from quotagate.validation.daemon_sets import DaemonSet, tenants_daemon_sets
-from quotagate.validation.names import pod_templates
 from quotagate.workloads.reader import labels_of
 
 NAMESPACE_NOT_ALLOWED = "namespace-not-allowed"
@@ -33,12 +31,10 @@ _HELM = "helm upgrade quotagate charts/quotagate -n quotagate-system --reuse-val
 class HeldBack:
     """`workloads` are the objects that have pod templates."""
 
-    def __init__(self, scene: Scene, workloads: Sequence[Source]) -> None:
-        self._scene, self._workloads = scene, workloads
-        self._pods = [pod for pod in scene.snapshot.pods if pod.stage not in _ENDED]
-        # With no pods, so that a large cluster costs little.
-        self._engine = cache(lambda: replace(scene, snapshot=Snapshot()).engine())
-        self._membership = cache(lambda *pod: self._engine().membership(*pod))
+    def __init__(self, state: ClusterState, workloads: Sequence[Source]) -> None:
+        self._state, self._workloads = state, workloads
+        self._pods = [pod for pod in state.pods.by_uid.values() if pod.stage not in _ENDED]
+        self._membership = cache(state.engine.membership)
         # By a quota and a namespace that may not name it: a workload that does.
         self.refused = dict(self._refused())
         # By namespace and name: its quota, and why it is held.
@@ -103,14 +99,14 @@ class HeldBack:
             if _makes_no_more_pods(source):
                 continue
             for _, template in pod_templates(source.manifest.get("spec"), "spec"):
-                labels = labels_of(source.manifest) if _is_job(source, self._scene) else {}
+                labels = labels_of(source.manifest) if _is_job(source, self._state) else {}
                 if quota := (labels | labels_of(template)).get(keys.QUOTA_NAME):
                     yield str(quota), source.namespace, f"{source.kind} {source.name}"
 
     def _closed_quota(self, name: str, examples: dict[str, str]) -> Finding:
         who = some_of([f"{namespace} ({example})" for namespace, example in examples.items()], 8)
         message = f"quota {name}: it is not open to {who}, whose new pods would be refused"
-        quota = self._scene.quotas.get(name)
+        quota = self._state.quotas.get(name)
         if quota is None or name in RESERVED_QUOTAS:
             message += ". Remove the label, or exempt a namespace that is not a tenant's"
             fix = self._exemption(list(examples))
@@ -120,13 +116,13 @@ class HeldBack:
 
     def _exemption(self, namespaces: Sequence[str]) -> tuple[str, ...]:
         """The flag, and the same for Helm."""
-        names = [*self._scene.policy.system_namespaces, *namespaces]
+        names = [*self._state.policy.system_namespaces, *namespaces]
         flag = shlex.join(["--system-namespaces", ",".join(names)])
         return flag, f"{_HELM} {shlex.quote(f'settings.system-namespaces={format_json(names)}')}"
 
     def _held_daemon_sets(self) -> Iterator[tuple[tuple[str, str], tuple[str, str]]]:
-        scene, charged = self._scene, []
-        for each in tenants_daemon_sets(self._workloads, scene.snapshot, scene.reader):
+        charged = []
+        for each in tenants_daemon_sets(self._workloads, self._state):
             member = self._membership(each.pod.namespace, each.pod.quota)
             if member.gated and not member.refusal and member.quota not in RESERVED_QUOTAS:
                 charged.append(each)
@@ -162,14 +158,14 @@ class HeldBack:
         """Its quota, and then that one's ancestors."""
         path: dict[str, Quota] = {}
         name: str | None = self._membership(pod.namespace, pod.quota).quota
-        while name and name not in path and (quota := self._scene.quotas.get(name)):
+        while name and name not in path and (quota := self._state.quotas.get(name)):
             path[name], name = quota, quota.spec.parent
         return list(path.values())
 
 
-def _is_job(source: Source, scene: Scene) -> bool:
+def _is_job(source: Source, state: ClusterState) -> bool:
     """Only these hand their own label on to their pods."""
-    return bool(scene.reader.kinds.find(source.manifest["apiVersion"], source.kind))
+    return bool(state.reader.kinds.find(source.manifest["apiVersion"], source.kind))
 
 
 def _makes_no_more_pods(source: Source) -> bool:

@@ -11,12 +11,12 @@ from quotagate.api.quotas.quota import NATIVE_RESOURCES, Problem, Quota, is_pod_
 from quotagate.common.errors import closest
 from quotagate.engine.model.amounts import FLAVOR_PREFIX
 from quotagate.engine.model.objects import RESERVED_QUOTAS, namespaces_of
+from quotagate.files.names import namespace_refusal, refused_names
 from quotagate.files.other_systems import UPSTREAM, kind_of
 from quotagate.files.sources import Source
-from quotagate.planning.snapshot import Snapshot
+from quotagate.state.cluster import ClusterState
+from quotagate.state.files.findings import Finding
 from quotagate.state.files.kinds import is_quota, is_read
-from quotagate.state.files.quota_review import Finding
-from quotagate.validation.names import namespace_refusal, refused_names
 from quotagate.workloads.kinds.table import Kinds
 
 NO_QUOTA = "no-quota"
@@ -115,10 +115,10 @@ def _how_to_bind(quota: Quota) -> str:
 class Supply:
     """The resources that a cluster has, or is declared to get."""
 
-    def __init__(self, snapshots: Sequence[Snapshot], declared: Iterable[str]) -> None:
-        self._known = {*NATIVE_RESOURCES, "pods", *declared, *_supplied(snapshots)}
-        self._has_nodes = any(each.nodes for each in snapshots)
-        self._has_classes = any(each.related.catalog.classes for each in snapshots)
+    def __init__(self, state: ClusterState, declared: Iterable[str]) -> None:
+        self._known = {*NATIVE_RESOURCES, "pods", *declared, *_supplied(state)}
+        self._has_nodes = bool(state.nodes.by_name)
+        self._has_classes = bool(state.reader.related.catalog.classes)
         self.complaint = cache(self._complaint)
 
     def _complaint(self, resource: str, is_zero: bool) -> str | None:
@@ -154,18 +154,17 @@ def unknown_resources(changed: Changed, supply: Supply) -> Iterator[Finding]:
                 yield _finding(RESOURCE_UNKNOWN, quota, message, origin)
 
 
-def _supplied(snapshots: Iterable[Snapshot]) -> Iterator[str]:
-    for snapshot in snapshots:
-        for node in snapshot.nodes:
-            yield from node.allocatable
-            yield from node.capacity or ()
-        for profile in snapshot.profiles:
-            yield from profile.grows_to
-        yield from (flavor.resource for flavor in snapshot.flavors if flavor.capacity)
-        catalog = snapshot.related.catalog
-        for name in catalog.classes:
-            yield catalog.resource(name)
-            yield from catalog.names.history.get(name, ())
+def _supplied(state: ClusterState) -> Iterator[str]:
+    for node in state.nodes.by_name.values():
+        yield from node.allocatable
+        yield from node.capacity or ()
+    for profile in state.profiles.profiles():
+        yield from profile.grows_to
+    yield from (flavor.resource for flavor in state.flavors.by_name.values() if flavor.capacity)
+    catalog = state.reader.related.catalog
+    for name in catalog.classes:
+        yield catalog.resource(name)
+        yield from catalog.names.history.get(name, ())
 
 
 def _finding(rule: str, quota: Quota, message: str, origin: str | None) -> Finding:

@@ -1,25 +1,20 @@
 """Everything that `validate` checks."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from quotagate.api.flavors.checks import UNKNOWN_FLAVOR
-from quotagate.api.quotas.index import QuotaIndex
-from quotagate.api.related import CLASS, NAMESPACE
+from quotagate.api.quotas.quota import Quota
+from quotagate.api.related import NAMESPACE
 from quotagate.files.documents import Warn
 from quotagate.files.other_systems import kind_of
 from quotagate.files.sources import Source
-from quotagate.planning.flavor_review import flavor_findings
-from quotagate.planning.policy_review import policy_findings
-from quotagate.planning.scene import Scene
-from quotagate.planning.skipped import warn_of_skipped
-from quotagate.planning.snapshot import Snapshot, read_snapshot
-from quotagate.settings import decisions
-from quotagate.settings.build import build_policy, build_reader, build_rules
 from quotagate.settings.model import Values
-from quotagate.state.files.kinds import is_quota, is_read
-from quotagate.state.files.quota_review import Finding, Review, pool_findings
+from quotagate.state.cluster import state_for
+from quotagate.state.files.apply import ORDER_MATTERS, Applied, Applier, load_files
+from quotagate.state.files.findings import Finding
+from quotagate.state.files.kinds import is_quota, is_read, warn_of_skipped
 from quotagate.state.files.tree_limits import outsized
 from quotagate.validation import missing_limits
 from quotagate.validation.held_back import HeldBack
@@ -43,54 +38,46 @@ class Verdict:
 
 
 class Validation:
+    """Of one change, to a cluster that holds the `existing` objects."""
+
     def __init__(self, settings: Values, existing: Sequence[Source], warn: Warn) -> None:
-        self._settings, self._existing, self._warn = settings, existing, warn
-        self._reader = build_reader(settings)
+        self._existing, self._warn = existing, warn
+        self._state = state = state_for(settings)
+        state.date = time.time()
         # What is wrong in the cluster already is not this change's doing.
-        self._stored = read_snapshot(existing, self._reader, lambda _: None)
+        self._stored = load_files(state, existing, lambda _: None, checked=False)
 
     def check(
         self, sources: Sequence[Source], paths: Sequence[str], deletions: Sequence[str]
     ) -> Verdict:
-        settings, stored, kinds = self._settings, self._stored, self._reader.kinds
-        if findings := outsized(sources, stored.quotas):
+        state, kinds = self._state, self._state.reader.kinds
+        before = {quota.name: quota for quota in state.quotas.index}
+        if findings := outsized(sources, before):
             return Verdict(findings, sum(map(is_quota, sources)) + len(deletions))
         warn_of_skipped(sources, kinds, self._warn, _TEMPLATED)
         findings, readable = self._check_names(sources)
-        change = read_snapshot(
-            [*self._other_classes(sources), *readable],
-            self._reader,
-            self._warn,
-            other_nodes=stored.nodes,
-            capacity=settings[decisions.CAPACITY],
-        )
+        held_before = HeldBack(state, _workloads(self._existing))
+        applier = Applier(state, readable, self._warn)
+        applier.apply_related()
+        change = applier.apply_rest(deletions, unsized=self._stored.unsized)
         # Workloads alone can be checked against the quotas that exist.
-        has_subject = deletions or (stored.quotas and any(map(self._is_checked, sources)))
+        has_subject = deletions or (before and any(map(self._is_checked, sources)))
         if not has_subject and (nothing := missing_limits.no_quota(sources, paths, kinds)):
             findings += nothing
-        elif paths and not (change.quotas or change.flavors or change.policies):
+        elif paths and not (change.quotas or change.policies or applier.by_kind["Flavor"]):
             self._warn("no ElasticQuota was found")
-
-        reader, rules = change.bound(self._reader), build_rules(settings)
-        review = Review(reader, rules)
-        review.adopt(stored)
-        before = QuotaIndex()
-        for quota in review.index:
-            before.put(quota)
-        pods = Snapshot(pods=stored.pods + change.pods)
-        scene = Scene(pods, review.index, build_policy(settings), reader, rules, pods.time)
-        findings += review.change(change, deletions, scene.census()) + pool_findings(change, stored)
-        findings += self._check_flavors(change, review.index)
-        findings += policy_findings(change, stored, review.index, time.time())
-        findings += self._check_lapses(sources, change, before, review.index)
-        held_back, notes = self._check_workloads(sources, change, scene, before)
-        findings += held_back
-        if review.order_matters and not findings:
-            self._warn("some changes pass only after others: apply again until none is refused")
+        findings += (*change.refusals, *self._check_flavors(change), *change.policy_findings)
+        findings += self._check_limits(sources, change, before)
+        held = HeldBack(state, _workloads([*self._existing, *sources]))
+        findings += held.findings(held_before)
+        if change.order_matters and not findings:
+            self._warn(ORDER_MATTERS)
+        # With no quota at all, every pod is outside.
+        notes = list(held.notes()) if len(state.quotas.index) else []
         return Verdict(findings, len(change.quotas) + len(deletions), len(change.policies), notes)
 
     def _is_checked(self, source: Source) -> bool:
-        return is_read(source, self._reader.kinds) or kind_of(source) in _TEMPLATED
+        return is_read(source, self._state.reader.kinds) or kind_of(source) in _TEMPLATED
 
     def _check_names(self, sources: Sequence[Source]) -> tuple[list[Finding], list[Source]]:
         """And the objects that can be read on: a Flavor's name is also that of a resource."""
@@ -102,54 +89,26 @@ class Validation:
                 readable.append(source)
         return findings, readable
 
-    def _other_classes(self, changed: Sequence[Source]) -> list[Source]:
-        """The stored device classes say what the names in the changed quotas mean."""
-        names = {source.name for source in changed if source.kind == CLASS}
-        return [each for each in self._existing if each.kind == CLASS and each.name not in names]
-
-    def _check_flavors(self, change: Snapshot, quotas: QuotaIndex) -> list[Finding]:
-        findings = []
-        has_flavors = change.flavors or self._stored.flavors
-        for finding in flavor_findings(change, self._stored, quotas):
+    def _check_flavors(self, change: Applied) -> Iterator[Finding]:
+        for finding in change.flavor_findings:
             # Flavors may well be kept in other files than these.
-            if finding.problem.rule == UNKNOWN_FLAVOR and not has_flavors:
+            if finding.problem.rule == UNKNOWN_FLAVOR and not self._state.flavors.by_name:
                 self._warn(finding.message)
             else:
-                findings.append(finding)
-        return findings
+                yield finding
 
-    def _check_workloads(
-        self, sources: Sequence[Source], change: Snapshot, scene: Scene, before: QuotaIndex
-    ) -> tuple[list[Finding], list[str]]:
-        """What would be held back, and what no quota holds."""
-        stored = self._stored
-        pods = {pod.key: pod for pod in (*stored.pods, *change.pods)}
-        nodes = {node.name: node for node in (*stored.nodes, *change.nodes)}
-        both = Snapshot(pods=list(pods.values()), nodes=list(nodes.values()))
-        old = HeldBack(
-            replace(scene, snapshot=stored, quotas=before), self._workloads(self._existing)
-        )
-        workloads = self._workloads([*self._existing, *sources])
-        new = HeldBack(replace(scene, snapshot=both), workloads)
-        # With no quota at all, every pod is outside.
-        return list(new.findings(old)), list(new.notes()) if len(scene.quotas) else []
-
-    def _workloads(self, sources: Sequence[Source]) -> list[Source]:
-        """Of any kind, since a pod template tells as much in one that we do not know."""
-        found = {(s.kind, s.namespace, s.name): s for s in sources if s.kind not in ("Pod", "Node")}
-        return list(found.values())
-
-    def _check_lapses(
-        self, sources: Sequence[Source], change: Snapshot, before: QuotaIndex, after: QuotaIndex
+    def _check_limits(
+        self, sources: Sequence[Source], change: Applied, before: Mapping[str, Quota]
     ) -> list[Finding]:
+        after, policy = self._state.quotas.index, self._state.policy
         stated = ((after.get(each.name), each.origin) for each in change.quotas)
         changed = [(quota, before.get(quota.name), origin) for quota, origin in stated if quota]
-        supply = missing_limits.Supply((self._stored, change), self._settings[decisions.CAPACITY])
+        supply = missing_limits.Supply(self._state, policy.capacity)
         findings = [
             *missing_limits.impossible_namespaces(changed),
             *missing_limits.unknown_resources(changed, supply),
         ]
-        if not self._settings[decisions.BIND_NAMESPACES]:
+        if not policy.bind_namespaces:
             return findings
         given = [*self._existing, *sources]
         listed = {each.name for each in given if kind_of(each) == ("", NAMESPACE)}
@@ -158,10 +117,9 @@ class Validation:
             for each in given
             if "namespace" in each.metadata and each.kind not in _CONFIGURATION
         }
-        namesakes = list(
-            missing_limits.unbound_namesakes(changed, after, (listed | in_use).__contains__)
-        )
-        if listed or namesakes or not self._settings[decisions.RESTRICT_NAMESPACES]:
+        exists = (listed | in_use).__contains__
+        namesakes = list(missing_limits.unbound_namesakes(changed, after, exists))
+        if listed or namesakes or not policy.restrict_namespaces:
             return findings + namesakes
         suspects = list(missing_limits.out_of_reach(changed, in_use))
         if not (in_use or missing_limits.reaches_a_namespace(after)):
@@ -169,3 +127,9 @@ class Validation:
         for suspect in suspects:
             self._warn(suspect.message)
         return findings
+
+
+def _workloads(sources: Sequence[Source]) -> list[Source]:
+    """Of any kind, since a pod template tells as much in one that we do not know."""
+    found = {(s.kind, s.namespace, s.name): s for s in sources if s.kind not in ("Pod", "Node")}
+    return list(found.values())

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from quotagate.api import keys as ours
-from quotagate.api.objects import Json, Metadata
+from quotagate.api.objects import Json, Metadata, typed
 from quotagate.api.pods.gangs import parse_count
 from quotagate.common.errors import InputError, within
 from quotagate.common.interning import shared, shared_text
@@ -154,3 +154,13 @@ def _part(pods: PodSet, owner: Owner, reader: WorkloadReader) -> Part:
 @shared
 def _shared_layout(parts: tuple[Part, ...], together: bool, declared: bool) -> Layout:
     return Layout(parts, together, declared, NOTHING)
+
+
+def owner_from(manifest: Json, reader: WorkloadReader) -> Owner | None:
+    """None for a kind that is not in the table. Raises InputError for bad metadata only."""
+    kind = reader.kinds.find(manifest["apiVersion"], manifest["kind"])
+    if kind is None:
+        return None
+    metadata = typed(manifest.get("metadata", {}), Metadata)
+    metadata.namespace = metadata.namespace or "default"
+    return read_owner(kind, metadata, manifest, reader)

@@ -109,6 +109,7 @@ class ClassNames:
             max=self._merged(quota.max, self._aliases, lowest=True),
             strict_keys=tuple(map(self.counted_as, quota.strict_keys)),
             creation_limit=self._merged(quota.creation_limit, renames, lowest=True),
+            written=tuple({**quota.max, **quota.min}),
         )
 
     def _merged(

@@ -2,8 +2,6 @@
 
 import msgspec
 
-from quotagate.api import keys
-from quotagate.api.objects import Json
 from quotagate.engine.model.decisions import ReservationState, Wait
 from quotagate.engine.model.wording import instant
 
@@ -40,9 +38,8 @@ def outlook_of(wait: Wait, tenant: str | None) -> Outlook:
     )
 
 
-def read_outlook(metadata: Json) -> Outlook:
+def read_outlook(text: str | None) -> Outlook:
     """Whoever may edit the pod can write anything there, so no decision may rest on it."""
-    text = metadata.get("annotations", {}).get(keys.OUTLOOK)
     try:
         return msgspec.json.decode(text, type=Outlook) if text else _NOTHING
     except (msgspec.DecodeError, RecursionError):

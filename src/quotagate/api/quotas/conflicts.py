@@ -4,7 +4,7 @@ A quota that conflicts with others is `unsettled`, which keeps reclaim away from
 the conflict from lifting a max, or from moving the shares of quotas that have no part in it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from quotagate.api.quotas.index import QuotaIndex
 from quotagate.api.quotas.quota import Quota
@@ -12,20 +12,9 @@ from quotagate.api.quotas.rules import Rules
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING
 from quotagate.engine.model.objects import (
     MAX_DEPTH,
-    RESERVED_QUOTAS,
     QuotaSpec,
     namespaces_of,
 )
-
-
-def settled_specs(index: QuotaIndex, rules: Rules) -> Iterator[QuotaSpec]:
-    """For a tree whose past is unknown."""
-    for quota in index:
-        if rules.warns and quota.name not in RESERVED_QUOTAS:
-            unsettled = bool(rules.conflicts(quota, index))
-            yield as_enforced(quota, index, rules, {})._replace(unsettled=unsettled)
-        else:
-            yield quota.spec
 
 
 def as_enforced(

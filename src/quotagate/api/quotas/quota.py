@@ -81,6 +81,8 @@ class Quota(NamedTuple):
     states_tree: bool = False
     # Its weight was filled in, by Koordinator or our first release, from a max that has changed.
     has_stale_weight: bool = False
+    # The resources as its author named them, if one of the names is counted as another.
+    written: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:

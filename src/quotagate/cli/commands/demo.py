@@ -12,7 +12,6 @@ from quotagate.cli.errors import reporting
 from quotagate.cli.render.output import safe
 from quotagate.cli.render.terminal import width
 from quotagate.cli.render.tree import render_bars
-from quotagate.cli.scenes import scene_of_cluster
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.kube.client import Client, connect
 from quotagate.kube.credentials import Credentials
@@ -22,8 +21,11 @@ from quotagate.sandbox.demo.checks import Statement, WrongOutcome
 from quotagate.sandbox.demo.steps import STEPS, Did, Saw, Step, StepDone, play
 from quotagate.sandbox.plane import Options
 from quotagate.settings.model import Values
-from quotagate.state.listing import find_reach, read_cluster
-from quotagate.status.quotas import standings_of
+from quotagate.state.cluster import state_for
+from quotagate.state.lists.lister import Lister
+from quotagate.state.lists.listing import fill
+from quotagate.state.lists.reach import find_reach
+from quotagate.status.tree import tree_of_quotas
 
 _READING_SECONDS = 3
 _WIDEST = 100
@@ -87,11 +89,12 @@ def _say(text: str, mark: str = "", colour: str | None = None, *, again: bool = 
 
 
 async def _picture(client: Client) -> str:
-    sources = await read_cluster(client, await find_reach(client, client.namespace))
-    engine = scene_of_cluster(sources, Values()).engine()
+    state = state_for(Values())
+    fill(state, await Lister(client, await find_reach(client, client.namespace), state).list())
+    engine = state.engine
     pods = sorted(engine.pods(), key=lambda pod: pod.namespace)
     waiting = Counter(pod.namespace for pod in pods if pod.stage is Stage.GATED)
-    tree = render_bars(standings_of(engine), list(objects.NODE_SIZE), waiting)
+    tree = render_bars(tree_of_quotas(state), list(objects.NODE_SIZE), waiting)
     nodes = [_node(node.name, pods) for node in sorted(engine.nodes, key=lambda node: node.name)]
     key = "  ".join(f"{_cell(team)} {team}" for team in objects.MINS)
     return "\n".join([tree, "", *nodes, "", f"{key}  · free"])

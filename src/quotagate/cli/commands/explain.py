@@ -7,26 +7,27 @@ from datetime import datetime
 
 import click
 
-from quotagate.cli.commands import completion
-from quotagate.cli.evidence import evidence_of
 from quotagate.cli.inputs.access import find_access, ignore, serve_settings
+from quotagate.cli.inputs.files import files_option, state_of_files
+from quotagate.cli.options import completions
 from quotagate.cli.options.cluster import Target, cluster_options
 from quotagate.cli.options.settings import with_settings
-from quotagate.cli.render.explanation import render_explanation
+from quotagate.cli.render.explanation import render_outlook, render_reason
 from quotagate.cli.render.output import output_option, print_data
-from quotagate.cli.scenes import files_option, scene_of_files
 from quotagate.common.errors import InputError
 from quotagate.engine.model.decisions import Cause
 from quotagate.explain.answer import Happening
-from quotagate.explain.inquiry import Evidence, explain
-from quotagate.explain.record import read_happenings, read_owner
+from quotagate.explain.events import read_happenings, read_owner
+from quotagate.explain.explanation import Evidence, Inquiry
 from quotagate.explain.subject import Subject
+from quotagate.explain.what_if import add_what_if
 from quotagate.kube.client import Client
 from quotagate.kube.errors import ApiError
+from quotagate.kube.resources import PODS
 from quotagate.settings import decisions
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
-from quotagate.state.listing import read_cluster
+from quotagate.status.cluster import ClusterStatus
 from quotagate.status.evictions import Evicted, recent_evictions
 
 _SAME_MOMENT_SECONDS = 2
@@ -38,7 +39,7 @@ _SAME_MOMENT_SECONDS = 2
     nargs=-1,
     required=True,
     metavar="(POD | KIND/NAME | KIND NAME)",
-    shell_complete=completion.subjects,
+    shell_complete=completions.subjects,
 )
 @files_option
 @cluster_options
@@ -61,14 +62,18 @@ def command(
     if files:
         asked = Subject.parse(subject, build_reader(settings).kinds)
         asked = asked._replace(namespace=asked.namespace or target.namespace or "default")
-        evidence = Evidence(scene_of_files(files, settings, asked.namespace))
+        evidence = Evidence(ClusterStatus(state_of_files(files, settings, asked.namespace)[0]))
     else:
         asked, evidence = target.run(lambda client: _gather(client, subject, target, settings))
-    answer = explain(asked, evidence)
+    inquiry = Inquiry(asked, evidence)
+    # The reason is printed at once, since the rest can take a while on a large cluster.
     if output == "text":
-        click.echo(render_explanation(answer))
+        click.echo(render_reason(inquiry.answer))
+    add_what_if(inquiry)
+    if output == "text":
+        click.echo(render_outlook(inquiry.answer), nl=False)
     else:
-        print_data(asdict(answer), output)
+        print_data(asdict(inquiry.answer), output)
 
 
 async def _gather(
@@ -81,7 +86,7 @@ async def _gather(
     access = await find_access(client, target, settings)
     subject = subject._replace(namespace=access.namespace)
     try:
-        evidence = evidence_of(access, await read_cluster(client, access.reach))
+        listing = await access.lister(client).list()
     except ApiError as error:
         if subject.doubt and error.status == 403:
             raise subject.or_unknown_kind(str(error)) from error
@@ -91,9 +96,9 @@ async def _gather(
         with suppress(ApiError, InputError):
             evictions = await recent_evictions(client, await target.home(client))
             happenings = [_with_name(each, access.namespace, evictions) for each in happenings]
-    return subject, evidence._replace(
-        happenings=happenings, owner=await read_owner(client, subject)
-    )
+    stored = (each for each in listing.objects[PODS] if each.metadata.namespace == access.namespace)
+    pods, owner = {each.metadata.uid: each for each in stored}, await read_owner(client, subject)
+    return subject, Evidence(access.status_of(listing), pods, happenings, owner)
 
 
 def _hides_a_name(event: Happening) -> bool:

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 import click
 
 from quotagate.api.flavors.flavor import flavor_manifest
-from quotagate.cli.inputs.files import read_files
+from quotagate.cli.inputs.files import files_option, read_files
 from quotagate.cli.options.cluster import Target, cluster_options
 from quotagate.cli.render.output import safe, to_yaml, warn
-from quotagate.cli.scenes import files_option
 from quotagate.common.errors import InputError
 from quotagate.engine.model.amounts import format_amount
-from quotagate.files.sources import Source
 from quotagate.importers.node_flavors import accelerators, propose_flavors
 from quotagate.kube.resources import FLAVORS, NODES
-from quotagate.planning.snapshot import read_snapshot
-from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
-from quotagate.state.listing import Reach, read_cluster
+from quotagate.state.cluster import state_for
+from quotagate.state.files.apply import load_files
+from quotagate.state.lists.lister import Lister
+from quotagate.state.lists.listing import fill
+from quotagate.state.lists.reach import Reach
 
 
 @click.command("flavors")
@@ -46,21 +46,22 @@ def command(
       quotagate flavors | kubectl apply -f -
       quotagate flavors --resource cpu --by karpenter.sh/capacity-type
     """
-    sources = read_files(files) if files else _read(target)
-    kept = [each for each in sources if each.kind in (NODES.kind, FLAVORS.kind)]
-    snapshot = read_snapshot(kept, build_reader(Values()), warn, live=not files)
-    if not snapshot.nodes:
+    state = state_for(Values())
+    if files:
+        kept = [each for each in read_files(files) if each.kind in (NODES.kind, FLAVORS.kind)]
+        load_files(state, kept, warn)
+    else:
+        reach = Reach({NODES: "", FLAVORS: ""}, [])
+        fill(state, target.run(lambda client: Lister(client, reach, state).list()))
+    if not (found := state.engine.nodes):
         raise InputError("no Node was found")
-    wanted = list(dict.fromkeys(resources)) or accelerators(snapshot.nodes) or ["cpu"]
-    proposed = list(propose_flavors(snapshot.nodes, wanted, labels, snapshot.flavors, warn))
+    existing = list(state.flavors.by_name.values())
+    wanted = list(dict.fromkeys(resources)) or accelerators(found) or ["cpu"]
+    proposed = list(propose_flavors(found, wanted, labels, existing, warn))
     for flavor, nodes, amount in proposed:
         size = f"{flavor.resource}={format_amount(flavor.resource, amount)}"
         click.echo(safe(f"{flavor.key}: {size} on {nodes} node{'s' * (nodes > 1)}"), err=True)
     if proposed:
         click.echo(to_yaml(flavor_manifest(each.flavor) for each in proposed), nl=False)
     else:
-        click.echo(f"No flavor to add to the {len(snapshot.flavors)} that exist.", err=True)
-
-
-def _read(target: Target) -> list[Source]:
-    return target.run(lambda client: read_cluster(client, Reach({NODES: "", FLAVORS: ""}, [])))
+        click.echo(f"No flavor to add to the {len(existing)} that exist.", err=True)

@@ -1,26 +1,26 @@
 """`quotagate plan`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import UTC
 
 import click
 
 from quotagate.api.policies.policy import parse_time
-from quotagate.cli.commands import completion
+from quotagate.cli.inputs.files import state_of_files
+from quotagate.cli.options import completions
 from quotagate.cli.options.cluster import Target, cluster_options
 from quotagate.cli.options.settings import with_settings
 from quotagate.cli.render.outcome import outcome_data, render_outcome, shares_data
 from quotagate.cli.render.output import output_option, print_data, warn
 from quotagate.cli.render.policies import render_policies
 from quotagate.cli.render.tree import render_tree
-from quotagate.cli.scenes import scene_of_files
 from quotagate.common.errors import within
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, format_amount
 from quotagate.settings import decisions
 from quotagate.settings.model import Values
-from quotagate.status.quotas import standings_of
+from quotagate.simulation.what_if import Playthrough
+from quotagate.status.cluster import ClusterStatus
 
 _COMMON_SETTINGS = (
     *(decisions.CAPACITY, decisions.SCALE_MIN, decisions.GUARANTEE_USAGE, decisions.RECLAIM),
@@ -41,7 +41,7 @@ _COMMON_SETTINGS = (
     metavar="NAME",
     multiple=True,
     help="See what deleting this quota from the cluster would do.",
-    shell_complete=completion.quota_names,
+    shell_complete=completions.quota_names,
 )
 @click.option(
     "--at",
@@ -77,23 +77,20 @@ def command(
     with within("--at"):
         date = parse_time(at, UTC) if at else None
     if live:
-        from quotagate.cli.commands.plan_live import what_if
+        from quotagate.cli.commands.plan_live import plan_live
 
-        what_if(files, delete, target, output, settings, date)
+        plan_live(files, delete, target, output, settings, date)
         return
-    scene = scene_of_files(files, settings, target.namespace)
-    scene = scene if date is None else replace(scene, date=date)
-    engine = scene.engine()
-    for warning in _capacity_warnings(engine):
+    state, _ = state_of_files(files, settings, target.namespace, date)
+    for warning in _capacity_warnings(state.engine):
         warn(warning)
-    policies = scene.policy_data(engine)
+    tree = ClusterStatus(state).tree
     if output == "text":
-        standings = standings_of(engine).holding(scene.to_come())
-        click.echo("\n\n".join([render_tree(standings), *render_policies(policies)]))
-        click.echo(render_outcome(scene.outcome()), nl=False)
+        click.echo("\n\n".join([render_tree(tree), *render_policies(tree.policies)]))
+        click.echo(render_outcome(Playthrough(state).run().outcome()), nl=False)
     else:
-        data = shares_data(engine) | outcome_data(scene.outcome())
-        print_data(data | ({"policies": policies} if policies else {}), output)
+        data = shares_data(tree) | outcome_data(Playthrough(state).run().outcome())
+        print_data(data | ({"policies": tree.policies} if tree.policies else {}), output)
 
 
 def _capacity_warnings(engine: Engine) -> Iterator[str]:

@@ -1,33 +1,36 @@
 """`quotagate plan --live`: what a change would do to a cluster."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import click
 
 from quotagate.api.objects import Json
+from quotagate.api.policies.checks import OVERLAP
 from quotagate.cli.errors import Failure
 from quotagate.cli.inputs.access import find_access
+from quotagate.cli.inputs.files import report_findings, sources_of
 from quotagate.cli.options.cluster import Target
 from quotagate.cli.render.outcome import outcome_data, render_outcome, shares_data
 from quotagate.cli.render.output import print_data, warn
 from quotagate.cli.render.terminal import fitted_table, heading, wrapped
 from quotagate.cli.render.tree import short_amount
-from quotagate.cli.scenes import report_findings, scene_of_cluster, sources_of
 from quotagate.engine.model.wording import some_of
-from quotagate.files.sources import Source
 from quotagate.kube.client import Client
-from quotagate.planning.overlay import overlay
-from quotagate.planning.playthrough import Outcome
 from quotagate.settings.model import Values
 from quotagate.simulation.difference import Bounds, Move, beyond, moves
+from quotagate.simulation.what_if import Outcome, Playthrough
+from quotagate.state.cluster import state_for
+from quotagate.state.files.apply import ORDER_MATTERS, Applied
+from quotagate.state.files.edits import apply_edits
+from quotagate.state.files.findings import Finding
 from quotagate.state.files.tree_limits import outsized
-from quotagate.state.listing import read_cluster
+from quotagate.state.lists.listing import Listing, fill
+from quotagate.status.tree import tree_of_quotas
 
 _MOST_ROWS = 50
 
 
-def what_if(
+def plan_live(
     files: Sequence[str],
     deletions: Sequence[str],
     target: Target,
@@ -35,23 +38,23 @@ def what_if(
     settings: Values,
     date: float | None,
 ) -> None:
-    async def read(client: Client) -> tuple[list[Source], Values, str]:
+    async def read(client: Client) -> tuple[Listing, Values, str]:
         access = await find_access(client, target, settings)
         if not access.reach.is_whole:
             kinds = ", ".join(map(str, access.reach.forbidden))
             raise Failure(f"a what-if needs the whole cluster, and you may not list all {kinds}")
-        return await read_cluster(client, access.reach), access.settings, access.namespace
+        return await access.lister(client).list(), access.settings, access.namespace
 
-    stored, settings, namespace = target.run(read)
+    listing, settings, namespace = target.run(read)
+    base, changed = fill(state_for(settings), listing), state_for(settings)
     edits = sources_of(files, namespace)
-    report_findings(outsized(edits, stored))
-    base = scene_of_cluster(stored, settings)
-    changed, findings = overlay(base, stored, edits, deletions, warn)
+    report_findings(outsized(edits, base.engine.quotas))
     # The cluster as it is now is compared with the changed one at that time.
-    changed = replace(changed, date=date)
-    report_findings(findings)
-    engine, baseline, outcome = changed.engine(), base.outcome(), changed.outcome()
-    moved, effect = list(moves(base.engine(), engine)), beyond(outcome, baseline)
+    changed.date = date
+    findings = _refusals(apply_edits(changed, listing, edits, deletions, warn))
+    before, tree = tree_of_quotas(base), tree_of_quotas(changed)
+    baseline, outcome = (Playthrough(state).run().outcome() for state in (base, changed))
+    moved, effect = list(moves(before, tree)), beyond(outcome, baseline)
     spared = sorted(each.pod.key for each in beyond(baseline, outcome).go)
     if output == "text":
         click.echo(_render_moves(moved))
@@ -67,9 +70,19 @@ def what_if(
             "spared": spared,
             "problems": problems,
         }
-        print_data(shares_data(engine) | outcome_data(effect) | rest, output)
+        print_data(shares_data(tree) | outcome_data(effect) | rest, output)
     if findings:
         raise SystemExit(1)
+
+
+def _refusals(applied: Applied) -> list[Finding]:
+    """What the cluster would refuse. The other findings are only warned of."""
+    overlaps = [each for each in applied.policy_findings if each.problem.rule == OVERLAP]
+    refusals = [*applied.refusals, *overlaps]
+    report_findings(applied.findings)
+    if applied.order_matters and not refusals:
+        warn(ORDER_MATTERS)
+    return refusals
 
 
 def _move_data(move: Move) -> Json:

@@ -5,26 +5,27 @@ from collections.abc import Sequence
 import click
 
 from quotagate.api.objects import Json
-from quotagate.cli.commands import completion
+from quotagate.cli.inputs.files import files_option
 from quotagate.cli.inputs.following import show, watch_option
+from quotagate.cli.options import completions
 from quotagate.cli.options.cluster import Target, cluster_options
 from quotagate.cli.options.settings import with_settings
 from quotagate.cli.render.output import output_option
 from quotagate.cli.render.terminal import fitted_table
 from quotagate.cli.render.tree import short_amount
-from quotagate.cli.scenes import files_option
-from quotagate.explain.inquiry import Evidence
-from quotagate.explain.queues import Queued, queues
+from quotagate.common.durations import format_duration
+from quotagate.engine.model.wording import instant
 from quotagate.settings import decisions
 from quotagate.settings.model import Values
+from quotagate.status.cluster import ClusterStatus
+from quotagate.status.queue import QueueEntry, WaitStatus
+from quotagate.status.selection import Selection
 
 _HEADER = ("WORKLOAD", "NAMESPACE", "QUOTA", "PLACE", "PODS", "SIZE", "AGE", "REASON", "STARTS BY")
-# A unit is used from two of it on, as kubectl does.
-_UNITS = (("d", 86_400), ("h", 3600), ("m", 60))
 
 
 @click.command("queue")
-@click.argument("quota", required=False, shell_complete=completion.quota_names)
+@click.argument("quota", required=False, shell_complete=completions.quota_names)
 @click.option(
     "-A",
     "--all-namespaces",
@@ -56,32 +57,37 @@ def command(
     """
     namespace = None if all_namespaces else target.namespace
 
-    def render(evidence: Evidence, must_exist: bool) -> str | Json:
-        found = queues(evidence, quota, namespace, must_exist=must_exist)
+    def render(status: ClusterStatus, must_exist: bool) -> str | Json:
+        entries = Selection(quota, (), namespace, must_exist).queue_in(status)
+        rows = [(entry, status.wait_of(entry.pods[0])) for entry in entries]
         if output == "text":
-            return _text(found, evidence.scene.now)
-        return {"queue": [each.as_data() for each in found]}
+            cells = [_cells(*row, status.state.now()) for row in rows]
+            return fitted_table(_HEADER, cells, right=(3, 4)) if rows else "Nothing is waiting."
+        return {"queue": [_data(*row) for row in rows]}
 
     show(files, target, settings, render, output, watch=watch)
 
 
-def _text(found: list[Queued], now: float) -> str:
-    if not found:
-        return "Nothing is waiting."
-    rows = [
-        [
-            f"{each.workload.kind.lower()}/{each.workload.name}",
-            *(each.workload.namespace, each.quota, str(each.place or "?"), str(each.pods)),
-            ",".join(f"{r}={short_amount(r, n)}" for r, n in each.asks.items()) or "-",
-            _age(now - each.since) if each.since else "-",
-            each.reason,
-            each.starts_by or "-",
-        ]
-        for each in found
+def _data(entry: QueueEntry, wait: WaitStatus) -> Json:
+    return entry.workload._asdict() | {
+        "quota": entry.quota,
+        "place": entry.place,
+        "pods": len(entry.pods),
+        "asks": dict(sorted(entry.asks.items())),
+        "since": instant(entry.since) if entry.since else None,
+        "reason": wait.reason,
+        "message": wait.message,
+        "starts_by": wait.outlook.starts_by,
+    }
+
+
+def _cells(entry: QueueEntry, wait: WaitStatus, now: float) -> list[str]:
+    workload, age = entry.workload, max(now - entry.since, 0) // 1
+    return [
+        f"{workload.kind.lower()}/{workload.name}",
+        *(workload.namespace, entry.quota, str(entry.place or "?"), str(len(entry.pods))),
+        ",".join(f"{r}={short_amount(r, n)}" for r, n in sorted(entry.asks.items())) or "-",
+        format_duration(age, rounded=True) if entry.since else "-",
+        wait.reason,
+        wait.outlook.starts_by or "-",
     ]
-    return fitted_table(_HEADER, rows, right=(3, 4))
-
-
-def _age(seconds: float) -> str:
-    unit, size = next(((u, size) for u, size in _UNITS if seconds >= 2 * size), ("s", 1))
-    return f"{int(max(seconds, 0) // size)}{unit}"

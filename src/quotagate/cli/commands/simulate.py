@@ -8,12 +8,12 @@ import click
 
 from quotagate.api.policies.policy import parse_time
 from quotagate.cli.errors import reporting
+from quotagate.cli.inputs.files import state_of_files
 from quotagate.cli.inputs.simulation import capacity_for, check_varied, hardware_of, warn_of_unused
 from quotagate.cli.options.settings import with_settings
 from quotagate.cli.render.output import output_option, print_data, safe, warn, warnings_so_far
 from quotagate.cli.render.simulation import progress_bars, study_text
 from quotagate.cli.render.simulation_files import check_destinations, proposal_yaml, write_file
-from quotagate.cli.scenes import scene_of_files
 from quotagate.common.errors import within
 from quotagate.engine.model.amounts import total
 from quotagate.settings import decisions
@@ -121,22 +121,22 @@ def command(
     if node_files and (target or settings[decisions.CAPACITY]):
         flag = "--wait-target" if target else "--capacity"
         raise click.UsageError(f"--nodes fixes the capacity, so it cannot be used with {flag}")
-    scene = scene_of_files(list(dict.fromkeys([*quota_files, *node_files])), settings)
-    snapshot, quotas = scene.snapshot, [quota.spec for quota in scene.quotas]
-    nodes = total(node.capacity or node.allocatable for node in snapshot.nodes)
+    state, applied = state_of_files(list(dict.fromkeys([*quota_files, *node_files])), settings)
+    quotas = [each.spec for each in state.quotas.index]
+    nodes = total(node.capacity or node.allocatable for node in state.engine.nodes if node.usable)
     declared = {**nodes, **settings[decisions.CAPACITY]}
     limited = {r for spec in quotas for r in spec.max} | {*declared}
-    flavors = {each.name: each for each in snapshot.flavors}
+    flavors = state.flavors.by_name
     with within("--column"):
         titles = parse_titles(columns, limited)
     trace = read_trace(trace_file, limited, warn, titles, flavors)
-    hardware = hardware_of(node_files, scene, trace)
+    hardware = hardware_of(node_files, state, trace)
     if hardware.nodes:
         with within(trace_file):
             hardware.check(trace)
             trace = split_to_fit(trace, hardware.nodes, warn)
     check_varied(vary, trace, target)
-    policy = scene.policy._replace(capacity=capacity_for(trace, declared))
+    policy = state.policy._replace(capacity=capacity_for(trace, declared))
     with within(trace_file):
         quotas = quotas if quota_files else propose(trace, flat_quotas(trace), policy.capacity)
         check_quotas(trace, Scenario(quotas, policy))
@@ -145,10 +145,10 @@ def command(
     warn_of_unused(trace, quotas, settings[decisions.CAPACITY])
     resized = None
     if proposal and quota_files:
-        resized = propose(trace, quotas, policy.capacity, snapshot.flavors)
+        resized = propose(trace, quotas, policy.capacity, list(flavors.values()))
     if proposal:
-        write_file(proposal, proposal_yaml(resized or quotas, snapshot))
-    given = [each.policy for each in snapshot.policies.values()]
+        write_file(proposal, proposal_yaml(resized or quotas, state, applied))
+    given = state.policies.policies()
     if resized and any(each.lending_limit for each in given):
         warn("the proposal changes mins but no lendingLimit, so check what each quota still keeps")
     has_policies = given or policy.usage_half_life

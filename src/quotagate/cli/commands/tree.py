@@ -1,30 +1,39 @@
 """`quotagate tree`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import click
 
 from quotagate.api.objects import Json
-from quotagate.cli.commands import completion
+from quotagate.cli.inputs.files import files_option
 from quotagate.cli.inputs.following import show, watch_option
+from quotagate.cli.options import completions
 from quotagate.cli.options.cluster import Target, cluster_options
 from quotagate.cli.options.settings import with_settings
 from quotagate.cli.render.output import output_option
 from quotagate.cli.render.policies import render_policies
 from quotagate.cli.render.terminal import fitted_table, heading, wrapped
 from quotagate.cli.render.tree import render_bars
-from quotagate.cli.scenes import files_option
-from quotagate.explain.inquiry import Evidence
-from quotagate.explain.overview import Choice, Overview, overview
 from quotagate.settings import decisions
 from quotagate.settings.model import Values
+from quotagate.status.cluster import ClusterStatus
+from quotagate.status.selection import Selection
+from quotagate.status.tree import QuotaTree
 
 _MOST_WAITING_SHOWN = 15
 
 
+class _Waiting(NamedTuple):
+    pod: str
+    quota: str
+    reason: str
+    message: str
+
+
 @click.command("tree")
-@click.argument("quota", required=False, shell_complete=completion.quota_names)
+@click.argument("quota", required=False, shell_complete=completions.quota_names)
 @click.option(
     "-r", "--resource", "resources", metavar="NAME", multiple=True, help="Show only this resource."
 )
@@ -52,37 +61,49 @@ def command(
       quotagate tree research -r nvidia.com/gpu
       quotagate tree -f quotas.yaml --capacity cpu=100
     """
-    choice = Choice(quota, tuple(resources), target.namespace)
 
-    def render(evidence: Evidence, must_exist: bool) -> str | Json:
-        view = overview(evidence, choice._replace(must_exist=must_exist))
-        if evidence.is_whole:
-            view = view._replace(standings=view.standings.holding(evidence.scene.to_come()))
-        return _text(view) if output == "text" else _data(view)
+    def render(status: ClusterStatus, must_exist: bool) -> str | Json:
+        selection = Selection(quota, tuple(resources), target.namespace, must_exist)
+        tree, shown = selection.tree_in(status), selection.resources_in(status.tree)
+        waiting = [
+            _Waiting(pod.key, entry.quota, *status.wait_of(pod)[:2])
+            for entry in selection.queue_in(status)
+            if not resources or entry.quota in tree.quotas
+            for pod in entry.pods
+        ]
+        return (_text if output == "text" else _data)(tree, shown, waiting)
 
     show(files, target, settings, render, output, watch=watch)
 
 
-def _data(view: Overview) -> Json:
-    data = view.as_data()
-    for name, shown in data["quotas"].items():
-        if held := view.standings.quotas[name].to_come:
-            shown["held_for_pods_to_come"] = {r: held.get(r, 0) for r in shown["used"]}
-    return data
+def _data(tree: QuotaTree, resources: Collection[str], waiting: list[_Waiting]) -> Json:
+    quotas = {}
+    for name in tree.under(tree.children[None]):
+        each = tree.quotas[name]
+        shown = [resource for resource in sorted(each.spec.max) if resource in resources]
+        rare = {"other_trees": each.other_trees, "held_for_pods_to_come": each.to_come}
+        figures = {"borrows": each.borrows, "lends": each.lends}
+        figures |= {title: amounts for title, amounts in rare.items() if amounts}
+        quotas[name] = {
+            "parent": each.spec.parent,
+            **each.columns(shown),
+            **{title: {r: amounts.get(r, 0) for r in shown} for title, amounts in figures.items()},
+            **({"policy": each.policy} if each.policy else {}),
+        }
+    return {"quotas": quotas, "waiting": [each._asdict() for each in waiting]}
 
 
-def _text(view: Overview) -> str:
-    if not view.standings.quotas:
+def _text(tree: QuotaTree, resources: Collection[str], waiting: list[_Waiting]) -> str:
+    if not tree.quotas:
         return "No quotas to show."
-    waiting = Counter(each.quota for each in view.waiting)
-    bars = render_bars(view.standings, view.resources, waiting)
-    return "\n\n".join([bars, *render_policies(view.policies), *_waiting(view)])
+    bars = render_bars(tree, resources, Counter(each.quota for each in waiting))
+    return "\n\n".join([bars, *render_policies(tree.policies), *_waiting_table(waiting)])
 
 
-def _waiting(view: Overview) -> list[str]:
+def _waiting_table(waiting: list[_Waiting]) -> list[str]:
     """One row for the pods of a quota that wait for one reason."""
     groups: dict[tuple[str, str], list[str]] = {}
-    for each in view.waiting:
+    for each in waiting:
         groups.setdefault((each.quota, each.reason), []).append(each.pod)
     rows = [[quota, reason, str(len(pods)), pods[0]] for (quota, reason), pods in groups.items()]
     if not rows:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import click
 
-from quotagate.cli.commands import completion
 from quotagate.cli.inputs.usage import open_usage
+from quotagate.cli.options import completions
 from quotagate.cli.options.cluster import Target, cluster_options
 from quotagate.cli.render.output import warn
 from quotagate.cli.render.usage import Answer, print_usage
@@ -14,11 +14,11 @@ from quotagate.common.errors import quoted
 from quotagate.engine.model.wording import some_of
 from quotagate.kube.client import Client
 from quotagate.kube.resources import ELASTIC_QUOTAS
-from quotagate.service.controllers.tenants.usage import OwnUsage
 from quotagate.usage.daily import DAY, Gap, day_of, start_of
 from quotagate.usage.prices import read_prices
 from quotagate.usage.report import BREAKDOWNS, Choice, Row, Tally
 from quotagate.usage.store import Archive
+from quotagate.usage.tenant_copy import OwnUsage
 
 _DEFAULT_DAYS = 7
 _DATE = click.DateTime(["%Y-%m-%d"])
@@ -35,7 +35,7 @@ class _Question(NamedTuple):
 
 
 @click.command("usage")
-@click.argument("quotas", nargs=-1, metavar="[QUOTA]...", shell_complete=completion.quota_names)
+@click.argument("quotas", nargs=-1, metavar="[QUOTA]...", shell_complete=completions.quota_names)
 @click.option("--from", "first", type=_DATE, metavar="DATE", help="The first day, as 2026-01-31.")
 @click.option("--to", "last", type=_DATE, metavar="DATE", help="The last day. By default, today.")
 @click.option(

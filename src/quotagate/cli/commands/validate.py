@@ -10,7 +10,7 @@ from quotagate.cli.render.output import output_option, print_data, safe, warn
 from quotagate.files.other_systems import refuse_if_only_foreign
 from quotagate.settings import decisions
 from quotagate.settings.model import Values
-from quotagate.state.files.quota_review import Finding
+from quotagate.state.files.findings import Finding
 from quotagate.validation.validate import Validation, Verdict
 
 _RULE_SETTINGS = (

@@ -1,25 +1,49 @@
 """What the user may see of a cluster, and the settings that `serve` runs it with."""
 
+import time
 from typing import NamedTuple
 
+from quotagate.api.own_objects import MY_QUOTAS
 from quotagate.cli.options.cluster import Target
 from quotagate.cli.render.output import warn
 from quotagate.common.errors import InputError
+from quotagate.engine.model.wording import instant
 from quotagate.files.documents import Warn
 from quotagate.kube.client import Client
 from quotagate.kube.errors import ApiError
 from quotagate.kube.resources import CONFIG_MAPS, DISRUPTION_BUDGETS, JOBS, POD_GROUPS
-from quotagate.planning.live_owners import with_owners
 from quotagate.settings import published
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
-from quotagate.state.listing import Reach, find_reach
+from quotagate.state.cluster import state_for
+from quotagate.state.lists.lister import Lister
+from quotagate.state.lists.listing import Listing
+from quotagate.state.lists.reach import Reach, find_reach, with_owners
+from quotagate.status.cluster import ClusterStatus, status_of_listing
+from quotagate.status.tenant import REFRESH_SECONDS
 
 
 class Access(NamedTuple):
     namespace: str
     reach: Reach
     settings: Values
+
+    def lister(self, client: Client) -> Lister:
+        return Lister(client, self.reach, state_for(self.settings))
+
+    def status_of(self, listing: Listing) -> ClusterStatus:
+        return status_of_listing(state_for(self.settings), listing, is_whole=self.reach.is_whole)
+
+    def warn_of_partial_view(self, status: ClusterStatus) -> None:
+        if status.is_whole:
+            return
+        if status.report is None:
+            warn(
+                f"you may not list all pods, nodes and quotas, and namespace {self.namespace} has "
+                f"no ConfigMap {MY_QUOTAS} that you can read, so its quotas may be missing here"
+            )
+        elif time.time() - status.report.time > 2 * REFRESH_SECONDS:
+            warn(f"the figures are from {instant(status.report.time)}; quotagate may be down")
 
 
 async def find_access(client: Client, target: Target, own: Values) -> Access:

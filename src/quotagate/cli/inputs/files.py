@@ -1,15 +1,39 @@
 """Reading the files that a command is given."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import click
 
+from quotagate.cli.errors import Failure
 from quotagate.cli.render.output import safe, warn
 from quotagate.files.documents import Warn
 from quotagate.files.sources import Source, read_sources
+from quotagate.settings.build import build_reserved_quotas
+from quotagate.settings.model import Values
+from quotagate.state.cluster import ClusterState, state_for
+from quotagate.state.files.apply import Applied, load_files
+from quotagate.state.files.findings import Finding
+from quotagate.state.files.job_pods import with_their_pods
+from quotagate.state.files.kinds import warn_of_skipped
+from quotagate.state.files.tree_limits import outsized
 
 _QUIET_SECONDS = 2
+# A tree that breaks one of these has no shares.
+_FATAL_RULES = (
+    *("name-taken", "cycle", "own-parent", "too-deep", "too-many-quotas"),
+    *("min-negative", "max-negative"),
+)
+_CLUSTER_WIDE = ("Node", "PriorityClass", "Flavor")
+
+files_option = click.option(
+    "-f",
+    "--filename",
+    "files",
+    type=click.Path(allow_dash=True),
+    multiple=True,
+    help="Read this file or folder, or - for standard input, and no cluster.",
+)
 
 
 def read_files(paths: Iterable[str], warn: Warn = warn) -> list[Source]:
@@ -23,3 +47,38 @@ def read_files(paths: Iterable[str], warn: Warn = warn) -> list[Source]:
             click.echo(f"Reading {safe(origin)}: {part:.0%}", err=True)
 
     return read_sources(paths, warn, tell)
+
+
+def sources_of(files: Sequence[str], namespace: str | None) -> list[Source]:
+    """Objects that name no namespace go to the one that is given."""
+    return [
+        each.with_metadata(namespace=namespace)
+        if namespace and each.kind not in _CLUSTER_WIDE and not each.metadata.get("namespace")
+        else each
+        for each in read_files(files)
+    ]
+
+
+def state_of_files(
+    files: Sequence[str], settings: Values, namespace: str | None = None, date: float | None = None
+) -> tuple[ClusterState, Applied]:
+    """As a cluster with `serve` in it would be, once the files had been applied."""
+    state, sources = state_for(settings), sources_of(files, namespace)
+    state.date = time.time() if date is None else date
+    report_findings(outsized(sources))
+    warn_of_skipped(sources, state.reader.kinds, warn)
+    applied = load_files(state, with_their_pods(sources, state.reader, warn), warn)
+    report_findings(applied.findings)
+    for manifest in build_reserved_quotas(settings):
+        if state.quotas.get(manifest["metadata"]["name"]) is None:
+            state.quotas.set(state.reader.quota(manifest))
+    state.finish()
+    return state, applied
+
+
+def report_findings(findings: list[Finding]) -> None:
+    for finding in findings:
+        if finding.problem.rule in _FATAL_RULES:
+            raise Failure(f"{finding.message} [{finding.problem.rule}]")
+    for finding in findings:
+        warn(f"{finding.message} [{finding.problem.rule}]")

@@ -8,22 +8,20 @@ from dataclasses import dataclass
 import click
 
 from quotagate.api.objects import Json
-from quotagate.cli.evidence import evidence_of, warn_of_partial_view
 from quotagate.cli.inputs.access import Access, find_access
+from quotagate.cli.inputs.files import state_of_files
 from quotagate.cli.options.cluster import Target
 from quotagate.cli.render.output import print_data, to_yaml, warn
 from quotagate.cli.render.terminal import redraw
-from quotagate.cli.scenes import scene_of_files
-from quotagate.explain.inquiry import Evidence
-from quotagate.files.sources import Source
 from quotagate.kube.client import Client
 from quotagate.settings.model import Values
-from quotagate.state.listing import follow_cluster, read_cluster
+from quotagate.state.lists.listing import Listing
+from quotagate.status.cluster import ClusterStatus
 
 watch_option = click.option("-w", "--watch", is_flag=True, help="Keep it current, until Ctrl-C.")
 
 # Gives text or data, as -o asks. It is told whether what the user named has to exist.
-Render = Callable[[Evidence, bool], str | Json]
+Render = Callable[[ClusterStatus, bool], str | Json]
 
 
 def _print(frame: str | Json, output: str) -> None:
@@ -45,16 +43,18 @@ def show(
     if files and watch:
         raise click.UsageError("--watch needs a cluster, and cannot be used with -f")
     if files:
-        _print(render(Evidence(scene_of_files(files, settings, target.namespace)), True), output)
+        state, _ = state_of_files(files, settings, target.namespace)
+        _print(render(ClusterStatus(state), True), output)
         return
 
     async def show_cluster(client: Client) -> None:
         access = await find_access(client, target, settings)
-        evidence = evidence_of(access, await read_cluster(client, access.reach))
-        warn_of_partial_view(access, evidence)
-        first = render(evidence, True)
+        lister = access.lister(client)
+        status = access.status_of(await lister.list())
+        access.warn_of_partial_view(status)
+        first = render(status, True)
         if watch:
-            await follow_cluster(client, access.reach, _Follower(access, render, output).show)
+            await lister.follow(_Follower(access, render, output).show)
         _print(first, output)
 
     with suppress(KeyboardInterrupt) if watch else nullcontext():
@@ -68,12 +68,12 @@ class _Follower:
     output: str
     shown: str | None = None
 
-    def show(self, sources: list[Source], trouble: str | None) -> None:
+    def show(self, listing: Listing, trouble: str | None) -> None:
         if trouble:
             warn(f"this may be out of date: {trouble}")
             self.shown = None
             return
-        frame = self.render(evidence_of(self.access, sources), False)
+        frame = self.render(self.access.status_of(listing), False)
         if not isinstance(frame, str):
             is_json = self.output == "json"
             frame = json.dumps(frame) if is_json else "---\n" + to_yaml([frame]).rstrip()

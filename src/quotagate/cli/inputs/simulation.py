@@ -9,23 +9,23 @@ from quotagate.common.errors import InputError, did_you_mean, quoted
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amounts, format_amounts
 from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec
 from quotagate.engine.model.policy import AUTO
-from quotagate.planning.scene import Scene
 from quotagate.simulation.study.hardware import ONE_POOL, Hardware
 from quotagate.simulation.study.search import WaitTarget
 from quotagate.simulation.trace.demand import peak
 from quotagate.simulation.trace.rows import Trace
+from quotagate.state.cluster import ClusterState
 
 
-def hardware_of(node_files: Sequence[str], scene: Scene, trace: Trace) -> Hardware:
+def hardware_of(node_files: Sequence[str], state: ClusterState, trace: Trace) -> Hardware:
     if not node_files:
-        if scene.snapshot.flavors or set(scene.policy.pack) - {AUTO}:
+        if state.flavors.by_name or set(state.policy.pack) - {AUTO}:
             warn("flavors and --pack have no effect without --nodes")
         if any(row.topology or row.placement.node_selector for row in trace.rows):
             warn("the trace's node selectors and topology have no effect without --nodes")
         return ONE_POOL
-    if not scene.snapshot.nodes:
+    if not (nodes := state.engine.nodes):
         raise InputError(f"--nodes: there is no Node in {', '.join(node_files)}")
-    return Hardware(scene.snapshot.nodes, scene.snapshot.flavors)
+    return Hardware(nodes, list(state.flavors.by_name.values()), state.profiles.profiles())
 
 
 def check_varied(varied: Sequence[str], trace: Trace, target: WaitTarget | None) -> None:

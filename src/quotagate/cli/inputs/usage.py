@@ -1,14 +1,14 @@
 """The usage records that the user may read: all of them, or one namespace's copy."""
 
+from quotagate.api.own_objects import MY_USAGE
 from quotagate.cli.errors import Failure
 from quotagate.cli.options.cluster import Target
 from quotagate.cli.render.output import warn
 from quotagate.kube.client import Client
 from quotagate.kube.errors import ApiError
-from quotagate.service.controllers.tenants.copies import USAGE_CONFIG_MAP
-from quotagate.service.controllers.tenants.usage import DAYS, OwnUsage
 from quotagate.usage.size_limit import nearly_full
 from quotagate.usage.store import Archive
+from quotagate.usage.tenant_copy import DAYS, OwnUsage
 
 
 async def open_usage(client: Client, target: Target) -> Archive | OwnUsage:
@@ -34,7 +34,7 @@ async def _own_usage(client: Client, namespace: str, home: str) -> OwnUsage:
     if own is None:
         raise Failure(
             f"you may not read the usage records in namespace {home}, and namespace {namespace} "
-            f"has no ConfigMap {USAGE_CONFIG_MAP}. It gets one about a minute after it has a quota."
+            f"has no ConfigMap {MY_USAGE}. It gets one about a minute after it has a quota."
         )
     span = f"from {own.since} on" if own.since else f"for the last {DAYS} days at most"
     warn(f"this is namespace {namespace}'s copy: its own quotas, {span}")

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import click
 
 from quotagate.api.own_objects import DEFAULT_NAMESPACE, HOME, WEBHOOK_CONFIGURATION
-from quotagate.cli.commands import completion
 from quotagate.cli.errors import reporting
+from quotagate.cli.options import completions
 from quotagate.cli.options.settings import Callback
 from quotagate.kube.errors import ApiError, KubeError
 from quotagate.kube.impersonation import Impersonation
@@ -60,14 +60,14 @@ _OPTIONS = (
         "--context",
         metavar="NAME",
         help="The kubeconfig's context.",
-        shell_complete=completion.contexts,
+        shell_complete=completions.contexts,
     ),
     click.option(
         "-n",
         "--namespace",
         metavar="NAME",
         help="The namespace to look in.",
-        shell_complete=completion.namespaces,
+        shell_complete=completions.namespaces,
     ),
     click.option(
         "--quotagate-namespace",

@@ -1,6 +1,6 @@
 """An explanation as text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 import click
@@ -18,19 +18,32 @@ _INDENT = "  "
 _MOST_NAMES = 8
 
 
-def render_explanation(answer: Explanation) -> str:
+def render_reason(answer: Explanation) -> str:
+    """What is known without a simulation."""
     sections = {
         "Limit reached": [_item(_limit(limit)) for limit in answer.limits],
         f"Quota {answer.quota}": [_figures(answer)] if answer.figures else [],
         "How the share is calculated": [_item(_step(step)) for step in answer.share],
         "Who holds the room": [_holders(answer)] if answer.holders else [],
+    }
+    summary = "\n".join(_summary(answer))
+    return "\n\n".join([summary, *render_policies(answer.policies), *_titled(sections)])
+
+
+def render_outlook(answer: Explanation) -> str:
+    """The rest. Each part starts with a blank line."""
+    sections = {
+        "Cause": [_item(answer.cause)] if answer.cause else [],
+        "Notice": [_item(_notice(answer))] if answer.eviction else [],
         "Reclaim": [_item(text) for text in _reclaim(answer)],
         "Smallest change that would let it start": list(_changes(answer)),
         "Events": [_item(f"{e.time} {e.pod} {e.reason}: {e.message}") for e in answer.events],
     }
-    parts = ["\n".join([heading(title), *lines]) for title, lines in sections.items() if lines]
-    parts = [*render_policies(answer.policies), *parts]
-    return "\n\n".join(["\n".join(_summary(answer)), *parts, *map(wrapped, answer.notes)])
+    return "".join(f"\n{part}\n" for part in (*_titled(sections), *map(wrapped, answer.notes)))
+
+
+def _titled(sections: Mapping[str, list[str]]) -> list[str]:
+    return ["\n".join([heading(title), *lines]) for title, lines in sections.items() if lines]
 
 
 def _item(text: str) -> str:
@@ -46,12 +59,10 @@ def _summary(answer: Explanation) -> Iterator[str]:
         "Pods": counts if answer.kind != "pod" else "",
         "Quota": " > ".join(answer.path) or answer.quota,
         "Evicted": f"for {some_of(needed_by)}" if needed_by else "",
-        "Notice": _notice(answer),
         "Next": answer.pod if answer.kind != "pod" else "",
         "Asks": format_amounts(answer.asks),
         "Queue": f"place {answer.place} of {answer.queue_length}" if answer.place else "",
         "Reason": f"{answer.reason}: {answer.message}" if answer.reason else "",
-        "Cause": answer.cause,
     }
     for title, text in fields.items():
         if text:

@@ -6,25 +6,17 @@ import click
 
 from quotagate.api.objects import Json
 from quotagate.cli.render.terminal import fitted_table
-from quotagate.engine.engine import Engine
-from quotagate.engine.model.objects import RESERVED_QUOTAS
-from quotagate.planning.playthrough import Outcome
+from quotagate.simulation.what_if import Outcome
+from quotagate.status.tree import QuotaTree
 
 _MAX_ROWS = 50
 
 
-def shares_data(engine: Engine) -> Json:
+def shares_data(tree: QuotaTree) -> Json:
     quotas = {}
-    for name in sorted(engine.quotas.keys() - set(RESERVED_QUOTAS)):
-        figures = engine.figures(name)
-        columns = {"request": figures.request, "used": figures.used, "runtime": figures.runtime}
-        quotas[name] = {
-            title: {
-                resource: column.get(resource, 0)
-                for resource in sorted({*figures.spec.max, *figures.runtime})
-            }
-            for title, column in columns.items()
-        }
+    for each in sorted((*tree.quotas.values(), *tree.broken), key=lambda each: each.spec.name):
+        columns = each.columns(sorted({*each.spec.max, *each.runtime}))
+        quotas[each.spec.name] = {title: columns[title] for title in ("request", "used", "runtime")}
     return {"quotas": quotas}
 
 

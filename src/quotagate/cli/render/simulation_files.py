@@ -11,8 +11,10 @@ from quotagate.cli.errors import Failure
 from quotagate.cli.render.output import safe, to_yaml
 from quotagate.common.errors import InputError
 from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec
-from quotagate.files.sources import files_under
-from quotagate.planning.snapshot import Snapshot
+from quotagate.files.sources import Source, files_under
+from quotagate.kube.objects import Json
+from quotagate.state.cluster import ClusterState
+from quotagate.state.files.apply import Applied
 
 
 def check_destinations(inputs: Sequence[str], outputs: Sequence[Path]) -> None:
@@ -26,9 +28,9 @@ def check_destinations(inputs: Sequence[str], outputs: Sequence[Path]) -> None:
         taken.add(path.resolve())
 
 
-def proposal_yaml(quotas: Sequence[QuotaSpec], snapshot: Snapshot) -> str:
+def proposal_yaml(quotas: Sequence[QuotaSpec], state: ClusterState, applied: Applied) -> str:
     """With the Flavors and QuotaPolicies that were given, so that the file can be applied alone."""
-    given = {source.name: source.metadata for source in snapshot.quotas}
+    given = {source.name: source.metadata for source in applied.quotas}
     resized = (
         quota_manifest(
             spec.name,
@@ -40,8 +42,14 @@ def proposal_yaml(quotas: Sequence[QuotaSpec], snapshot: Snapshot) -> str:
         for spec in quotas
         if spec.name not in RESERVED_QUOTAS
     )
-    policies = (each.manifest for each in snapshot.policies.values())
-    return to_yaml([*map(flavor_manifest, snapshot.flavors), *resized, *policies])
+    flavors = map(flavor_manifest, state.flavors.by_name.values())
+    return to_yaml([*flavors, *resized, *map(_as_written, applied.policies)])
+
+
+def _as_written(source: Source) -> Json:
+    """With none of what a cluster adds."""
+    written = {key: value for key, value in source.manifest.items() if key != "status"}
+    return written | {"metadata": {"name": source.name, "namespace": source.namespace}}
 
 
 def write_file(path: Path, text: str) -> None:

@@ -11,7 +11,8 @@ from quotagate.cli.render.output import table
 from quotagate.cli.render.terminal import fits, wrapped
 from quotagate.common.quantities import parse_quantity
 from quotagate.engine.model.amounts import as_quantity, format_amount, reads_as_bytes
-from quotagate.status.quotas import Standing, Standings
+from quotagate.status.quotas import QuotaStatus
+from quotagate.status.tree import QuotaTree
 
 _FIGURES = ("MIN", "MAX", "REQUEST", "USED", "RUNTIME")
 _UNITS = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20))
@@ -32,7 +33,7 @@ _LEGEND = (
 
 
 class _Entry(NamedTuple):
-    standing: Standing
+    status: QuotaStatus
     # What goes before its name, and before its further lines.
     branch: str
     trunk: str
@@ -41,16 +42,14 @@ class _Entry(NamedTuple):
     is_outside: bool = False
 
 
-def render_tree(standings: Standings) -> str:
-    entries = _entries(standings, None, {})
+def render_tree(tree: QuotaTree) -> str:
+    entries = _entries(tree, None, {})
     whole = _table(entries, 0)
     return whole if fits(whole) else _short_lines(entries, 0)
 
 
-def render_bars(
-    standings: Standings, resources: Collection[str], waiting: Mapping[str, int]
-) -> str:
-    entries = _entries(standings, resources, waiting)
+def render_bars(tree: QuotaTree, resources: Collection[str], waiting: Mapping[str, int]) -> str:
+    entries = _entries(tree, resources, waiting)
     layouts = ((_LONG_BAR, False), (_SHORT_BAR, False), (_SHORT_BAR, True))
     tables = (_table(entries, bar, terse) for bar, terse in layouts)
     body = next(filter(fits, tables), None) or _short_lines(entries, _SHORT_BAR)
@@ -72,21 +71,21 @@ def short_amount(resource: str, amount: int) -> str:
 
 
 def _entries(
-    standings: Standings, resources: Collection[str] | None, waiting: Mapping[str, int]
+    tree: QuotaTree, resources: Collection[str] | None, waiting: Mapping[str, int]
 ) -> list[_Entry]:
     def chosen(names: Collection[str]) -> list[str]:
         return sorted(name for name in names if resources is None or name in resources)
 
     def subtree(name: str, branch: str, trunk: str) -> Iterator[_Entry]:
-        standing, children = standings.quotas[name], standings.children.get(name, [])
+        status, children = tree.quotas[name], tree.children.get(name, [])
         below = trunk + ("│" if children else " ")
-        yield _Entry(standing, branch, below, chosen(standing.spec.max), waiting.get(name, 0))
+        yield _Entry(status, branch, below, chosen(status.spec.max), waiting.get(name, 0))
         for child in children:
             marks = ("└─ ", "   ") if child == children[-1] else ("├─ ", "│  ")
             yield from subtree(child, *(trunk + mark for mark in marks))
 
-    entries = [entry for name in standings.children[None] for entry in subtree(name, "", "")]
-    for each in standings.outside:
+    entries = [entry for name in tree.children[None] for entry in subtree(name, "", "")]
+    for each in tree.outside:
         if asked := chosen([resource for resource, amount in each.request.items() if amount]):
             entries.append(_Entry(each, "", " ", asked, 0, is_outside=True))
     return entries
@@ -100,7 +99,7 @@ def _table(entries: list[_Entry], bar: int, terse: bool = False) -> str:
         titles = {resource: resource for resource in resources}
     rows = []
     for entry in entries:
-        label, waiting = entry.branch + entry.standing.spec.name, _waiting(entry)
+        label, waiting = entry.branch + entry.status.spec.name, _waiting(entry)
         for resource in entry.resources:
             notes = ", ".join([*_notes(entry, resource), *waiting])
             bars = [_bar(entry, resource, bar)] if bar else []
@@ -121,7 +120,7 @@ def _short_lines(entries: list[_Entry], bar: int) -> str:
     lines = []
     for entry in entries:
         indent = entry.trunk + " "
-        title = ", ".join([entry.standing.spec.name, *_waiting(entry)])
+        title = ", ".join([entry.status.spec.name, *_waiting(entry)])
         lines.append(wrapped(title, entry.branch, indent))
         for resource in entry.resources:
             figures = zip(_FIGURES, _figures(entry, resource), strict=True)
@@ -137,7 +136,7 @@ def _waiting(entry: _Entry) -> list[str]:
 
 
 def _figures(entry: _Entry, resource: str) -> list[str]:
-    columns = entry.standing.columns([resource])
+    columns = entry.status.columns([resource])
     cells = {title: short_amount(resource, each[resource]) for title, each in columns.items()}
     if entry.is_outside:
         cells |= dict.fromkeys(("min", "max", "runtime"), "-")
@@ -149,9 +148,9 @@ def _bar(entry: _Entry, resource: str, length: int) -> str:
     if entry.is_outside:
         return ""
     minimum, most, _, used, runtime = (
-        n[resource] for n in entry.standing.columns([resource]).values()
+        n[resource] for n in entry.status.columns([resource]).values()
     )
-    whole = max(min(most, entry.standing.capacity.get(resource, most)), used, runtime, minimum, 1)
+    whole = max(min(most, entry.status.capacity.get(resource, most)), used, runtime, minimum, 1)
     marks = {_USED: min(used, minimum), _BORROWED: used, _SHARE: runtime, _IDLE: minimum}
     bar = ""
     for mark, reach in marks.items():
@@ -163,25 +162,25 @@ def _notes(entry: _Entry, resource: str) -> Iterator[str]:
     if entry.is_outside:
         yield "outside every quota"
         return
-    standing = entry.standing
+    status = entry.status
     minimum, most, request, used, runtime = (
-        n[resource] for n in standing.columns([resource]).values()
+        n[resource] for n in status.columns([resource]).values()
     )
-    floor = standing.floor.get(resource, minimum)
+    floor = status.floor.get(resource, minimum)
     # Under an idle parent every min is scaled, to no effect on anybody.
     if floor < minimum and runtime < min(minimum, request):
         yield f"min scaled to {short_amount(resource, floor)}"
-    if borrows := standing.borrows(resource):
+    if borrows := status.borrows.get(resource):
         yield f"borrows {short_amount(resource, borrows)}"
-    if lends := standing.lends.get(resource):
+    if lends := status.lends.get(resource):
         yield f"lends {short_amount(resource, lends)}"
-    if held := standing.to_come.get(resource):
+    if held := status.to_come.get(resource):
         yield f"holds {short_amount(resource, held)} for pods to come"
-    if taken := standing.other_trees.get(resource):
+    if taken := status.other_trees.get(resource):
         yield f"other trees use {short_amount(resource, taken)}"
     if used > most:
         yield f"{short_amount(resource, used - most)} over max"
     elif used > runtime:
         yield f"{short_amount(resource, used - runtime)} over runtime"
-    if not standing.spec.lend and (idle := min(minimum, runtime) - used) > 0:
+    if not status.spec.lend and (idle := min(minimum, runtime) - used) > 0:
         yield f"keeps {short_amount(resource, idle)} idle"

@@ -5,19 +5,18 @@ from collections.abc import Callable
 
 from quotagate.engine.model.decisions import Evict, Release
 from quotagate.service import clock
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.tasks import Pacer, wait_until
 
 
 class Decider:
     def __init__(
         self,
-        view: ClusterView,
+        state: LiveState,
         release: Callable[[Release], None],
         evict: Callable[[Evict], None],
     ) -> None:
-        self._view = view
-        self._books = view.books
+        self._state = state
         self._release = release
         self._evict = evict
         self._stopped = False
@@ -30,24 +29,24 @@ class Decider:
         # The first round puts the engine in charge, even if it has nothing to decide.
         await self._decide()
         while not self._stopped:
-            due = self._books.engine.next_decision
+            due = self._state.engine.next_decision
             now = clock.now()
             if due is None or due > now:
-                await self._books.stirred.wait(None if due is None else due - now)
-            elif self._books.turn.locked():
-                await wait_until(lambda: not self._books.turn.locked())
-            elif self._view.current:
+                await self._state.health.stirred.wait(None if due is None else due - now)
+            elif self._state.health.turn.locked():
+                await wait_until(lambda: not self._state.health.turn.locked())
+            elif self._state.current:
                 await self._decide()
                 await asyncio.sleep(0)
             else:
                 # Half a list would show room that is taken, and expire reservations in vain.
-                await wait_until(lambda: self._view.current)
+                await wait_until(lambda: self._state.current)
 
     async def _decide(self) -> None:
         self.idle = False
-        async with self._books.turn:
+        async with self._state.health.turn:
             pacer = Pacer()
-            for action in self._books.engine.decide(clock.now()):
+            for action in self._state.engine.decide(clock.now()):
                 if isinstance(action, Release):
                     self._release(action)
                 elif action is not None:

@@ -8,8 +8,8 @@ from quotagate.api.own_objects import LEASE
 from quotagate.kube.client import Client
 from quotagate.kube.lease import Elector, Succession
 from quotagate.service.controllers.side_jobs import on_the_side
-from quotagate.service.controllers.term import LeaderJob, Term
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.controllers.term import Term
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.install.switch import Switch, remove_everything
 from quotagate.service.metrics.registry import Metrics
 from quotagate.service.tasks import Job, Signal, cancel, persist, run_together, wait_until
@@ -23,28 +23,27 @@ class Leadership:
     def __init__(
         self,
         client: Client,
-        view: ClusterView,
+        state: LiveState,
         metrics: Metrics,
         switch: Switch,
         identity: str,
         lease_duration: float,
+        upkeep: Callable[[Client], list[Job]],
         new_term: Callable[[Client], Term],
     ) -> None:
         self.elector = Elector(
             client, LEASE, switch.namespace, identity, self._notice, duration=lease_duration
         )
         self.client = client.fenced(self.elector.is_leading)
-        # These need no engine, so they run from the moment that we hold the lease.
-        self.upkeep: list[Job] = []
-        self.jobs: list[LeaderJob] = []
-        self._view = view
+        self._upkeep = upkeep
+        self._state = state
         self._metrics = metrics
         self._switch = switch
         self._new_term = new_term
         self._term: Term | None = None
         self._closing = False
         self._changed = Signal()
-        view.books.on_upset = self._interrupt
+        state.health.listeners.append(self._interrupt)
         switch.listeners.append(self._interrupt)
 
     @property
@@ -57,7 +56,7 @@ class Leadership:
             self._term is not None
             and not self._closing
             and self.elector.is_leading()
-            and self._view.current
+            and self._state.current
         )
 
     def other_leader(self) -> str | None:
@@ -70,10 +69,9 @@ class Leadership:
     async def hand_over(self) -> None:
         """Close the fast path, see its reservations settled, and free the lease."""
         self._closing = True
-        books = self._view.books
         settled = await wait_until(
-            lambda: self._term is None or not books.engine.assumed_pods,
-            books.policy.reservation_timeout + 1,
+            lambda: self._term is None or not self._state.engine.assumed_pods,
+            self._state.policy.reservation_timeout + 1,
         )
         if self._term:
             settled &= await self._term.wind_down()
@@ -97,31 +95,32 @@ class Leadership:
                 await self._changed.wait()
                 await cancel(acting)
             self._term = None
-            with self._view.books.guarded():
-                self._view.books.engine.stand_down()
+            with self._state.guarded():
+                self._state.engine.stand_down()
 
     async def _act(self) -> None:
         if not self.elector.is_leading():
             return
         if self._switch.off:
-            kinds = self._view.reader.kinds
+            kinds = self._state.reader.kinds
             await persist("switch off", lambda: remove_everything(self.client, kinds))
         else:
-            upkeep = (on_the_side(self._view.books, self._metrics, job) for job in self.upkeep)
+            jobs = self._upkeep(self.client)
+            upkeep = (on_the_side(self._state.health, self._metrics, job) for job in jobs)
             await run_together(*upkeep, self._lead)
 
     async def _lead(self) -> None:
-        if self._view.books.broken or self._closing:
+        if self._state.health.broken or self._closing:
             return
-        await self._view.catch_up()
+        await self._state.catch_up()
         self._term = self._new_term(self.client)
-        with self._view.books.guarded():
-            await self._term.run(self.jobs)
+        with self._state.guarded():
+            await self._term.run()
 
     async def _forget_changes(self) -> None:
         """Nobody takes a follower's changes, and the names of long-gone gangs would pile up."""
         while True:
             await asyncio.sleep(_FORGET_CHANGES_SECONDS)
             if self._term is None:
-                with self._view.books.guarded():
-                    self._view.books.engine.take_changed()
+                with self._state.guarded():
+                    self._state.engine.take_changed()

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterator
 
+from quotagate.api.pods.condition import Condition
 from quotagate.common.durations import format_duration
 from quotagate.engine.model.objects import Pod
 from quotagate.kube.objects import Identity
 from quotagate.kube.resources import Resource
 from quotagate.service.controllers.events import Events
-from quotagate.service.informers.live_state import ClusterView
-from quotagate.service.informers.pods import Statement
+from quotagate.service.informers.live_state import LiveState
 from quotagate.workloads.kinds.table import resource
 from quotagate.workloads.model import Hazard
 
@@ -18,10 +18,10 @@ _QUIET_SECONDS = 60
 _FORGET_SECONDS = 600
 
 
-def hazards_in_quotas(view: ClusterView) -> Iterator[tuple[str, Hazard]]:
+def hazards_in_quotas(state: LiveState) -> Iterator[tuple[str, Hazard]]:
     """With its namespace, each hazard of a pod that we may evict."""
-    for namespace, quota, hazards in view.workloads.at_risk:
-        if view.books.engine.membership(namespace, quota).gated:
+    for namespace, quota, hazards in state.workloads.at_risk:
+        if state.engine.membership(namespace, quota).gated:
             yield from ((namespace, hazard) for hazard in hazards)
 
 
@@ -36,25 +36,25 @@ def warn_of_hazard(events: Events, namespace: str, hazard: Hazard) -> None:
     events.emit(*hazard_event(namespace, hazard))
 
 
-class OwnerNotices:
-    def __init__(self, view: ClusterView, events: Events) -> None:
-        self._view = view
+class OwnerEvents:
+    def __init__(self, state: LiveState, events: Events) -> None:
+        self._state = state
         self._events = events
         # By the owner's UID, and then by reason.
         self._said: dict[str, dict[str, float]] = {}
         self._tidied = time.monotonic()
 
-    def post(self, pod: Pod, statement: Statement) -> None:
-        if not (owners := self._view.workloads.owners_of(pod.uid)):
+    def post(self, pod: Pod, condition: Condition) -> None:
+        if not (owners := self._state.workloads.owners_of(pod.uid)):
             return
         now, top = time.monotonic(), owners[-1]
         self._tidy(now)
         is_first = top.uid not in self._said
         said = self._said.setdefault(top.uid, {})
-        if now - said.get(statement.reason, -_QUIET_SECONDS) >= _QUIET_SECONDS:
-            said[statement.reason] = now
-            message = f"Pod {pod.name} waits: {statement.message}"
-            self._events.emit(top.kind.resource, top, statement.reason, message, "Normal")
+        if now - said.get(condition.reason, -_QUIET_SECONDS) >= _QUIET_SECONDS:
+            said[condition.reason] = now
+            message = f"Pod {pod.name} waits: {condition.message}"
+            self._events.emit(top.kind.resource, top, condition.reason, message, "Normal")
         if not is_first:
             return
         for owner in owners:

@@ -17,7 +17,7 @@ from quotagate.kube.objects import Json
 from quotagate.kube.resources import ELASTIC_QUOTAS, QUOTA_PROFILES
 from quotagate.service.controllers.status.warnings import Concern, raise_concerns
 from quotagate.service.controllers.term import Term
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.install.creation import unless_conflict
 from quotagate.service.tasks import Pacer, run_together
 from quotagate.state.pools import StoredProfile
@@ -33,13 +33,13 @@ _REST_AFTER_SURVEY = 20
 async def keep_pools(term: Term) -> None:
     controller = _Controller(term)
     await run_together(
-        controller.run, lambda: raise_concerns(term.view, term.events, [controller.concerns])
+        controller.run, lambda: raise_concerns(term.state, term.events, [controller.concerns])
     )
 
 
 class _Controller:
     def __init__(self, term: Term) -> None:
-        self._view = term.view
+        self._state = term.state
         self._client = term.client
         self._surveyed: tuple[list[Profile], list[Node]] = [], []
         self._roots: dict[str, Json] = {}
@@ -49,7 +49,7 @@ class _Controller:
         self._failures: dict[str, tuple[Concern, float]] = {}
 
     async def run(self) -> None:
-        quotas = self._view.quotas
+        quotas = self._state.quotas
         for quota in quotas.index:
             self._notice(quota.name)
         quotas.listeners.append(self._notice)
@@ -61,8 +61,8 @@ class _Controller:
     async def _follow(self) -> None:
         while True:
             started = time.monotonic()
-            pools = list(self._view.profiles.by_tree.values())
-            if current := self._view.current:
+            pools = list(self._state.profiles.by_tree.values())
+            if current := self._state.current:
                 await self._survey([each.profile for each in pools])
             taken = time.monotonic() - started
             if current:
@@ -73,12 +73,12 @@ class _Controller:
                     await self._give_up_nodes(quota)
             await asyncio.sleep(max(_TICK_SECONDS, taken * _REST_AFTER_SURVEY))
 
-    def concerns(self, view: ClusterView) -> Iterator[Concern]:
+    def concerns(self, state: LiveState) -> Iterator[Concern]:
         yield from (concern for concern, _ in self._failures.values())
-        for stored, cause in view.profiles.passed_over:
+        for stored, cause in state.profiles.passed_over:
             yield _concern(stored, "CreateQuotaFailed", f"it has no effect, since {cause} already")
         for quota in self._orphans():
-            if root := view.quotas.stored(quota.name):
+            if root := state.quotas.stored(quota.name):
                 message = (
                     f"its profile {quota.labels[keys.PROFILE]} is gone, so the pool has no nodes "
                     f"any more: delete quota {quota.name}, or create the profile again"
@@ -88,23 +88,23 @@ class _Controller:
                 )
         for overlap in self._overlaps:
             for profile in (overlap.first, overlap.second):
-                if found := view.profiles.by_tree.get(profile.tree):
+                if found := state.profiles.by_tree.get(profile.tree):
                     key = (profile.key, overlap.first.key, overlap.second.key)
                     yield _concern(found, "PoolsOverlap", str(overlap))._replace(key=key)
 
     def _orphans(self) -> list[Quota]:
         """The roots that a profile made, and that have outlived it."""
-        profiles = self._view.profiles
+        profiles = self._state.profiles
         return [
             quota
-            for quota in map(self._view.quotas.index.get, sorted(self._pool_roots))
+            for quota in map(self._state.quotas.get, sorted(self._pool_roots))
             if quota
             and not profiles.makes(quota.name)
             and f"{quota.spec.namespace}/{quota.labels[keys.PROFILE]}" not in profiles.malformed
         ]
 
     def _notice(self, name: str) -> None:
-        quota = self._view.quotas.index.get(name)
+        quota = self._state.quotas.get(name)
         if quota and quota.spec.pool_capacity is not None and keys.PROFILE in quota.labels:
             self._pool_roots.add(name)
         else:
@@ -122,12 +122,12 @@ class _Controller:
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _survey(self, profiles: list[Profile]) -> None:
-        nodes = self._view.books.engine.nodes if profiles else []
+        nodes = self._state.engine.nodes if profiles else []
         if (profiles, nodes) == self._surveyed:
             return
         self._surveyed, self._roots, pacer = (profiles, nodes), {}, Pacer()
         for profile in profiles:
-            self._roots[profile.key] = root_quota(profile, nodes, self._view.books.policy.capacity)
+            self._roots[profile.key] = root_quota(profile, nodes, self._state.policy.capacity)
             await pacer.breathe()
         self._overlaps = await asyncio.to_thread(lambda: list(overlaps(profiles, nodes)))
         self._failures = {key: f for key, f in self._failures.items() if key in self._roots}
@@ -136,7 +136,7 @@ class _Controller:
         profile = stored.profile
         if profile.key in self._failures and time.monotonic() < self._failures[profile.key][1]:
             return
-        quota = self._view.quotas.index.get(profile.quota_name)
+        quota = self._state.quotas.get(profile.quota_name)
         try:
             if not stored.shows_tree:
                 await self._write_tree_id(stored)

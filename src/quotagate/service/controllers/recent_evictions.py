@@ -11,17 +11,14 @@ from quotagate.engine.model.decisions import PodEviction
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
 from quotagate.kube.resources import CONFIG_MAPS
-from quotagate.service import clock
 from quotagate.service.controllers.term import Term
 from quotagate.service.tasks import Signal, persist
-from quotagate.status.evictions import KEY, NAME, Evicted, recent_evictions
+from quotagate.status.evictions import KEY, NAME, Evicted, evicted, recent_evictions
 from quotagate.usage.records import LaterFormat
-from quotagate.workloads.names import stands_alone, workload_of
 
 log = logging.getLogger(__name__)
 
 MOST = 100
-_LONGEST_MESSAGE = 1024
 # Between saves. What a crash loses is at most this much, and the write under way.
 _PAUSE_SECONDS = 0.25
 
@@ -30,13 +27,7 @@ async def keep_evictions(namespace: str, term: Term) -> None:
     unsaved, arrived, busy = deque[Evicted](maxlen=MOST), Signal(), asyncio.Lock()
 
     def note(eviction: PodEviction) -> None:
-        pod, quota, cause, for_pod = eviction.pod, eviction.quota, eviction.cause, eviction.for_pod
-        beneficiary = for_pod.key if for_pod else None
-        text = eviction.message[:_LONGEST_MESSAGE]
-        part_of = None if stands_alone(pod) else str(workload_of(pod))
-        unsaved.appendleft(
-            Evicted(int(clock.now()), pod.key, quota, cause, text, beneficiary, part_of)
-        )
+        unsaved.appendleft(evicted(term.state, eviction))
         arrived.notify()
 
     async def save() -> None:

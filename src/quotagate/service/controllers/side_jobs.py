@@ -8,16 +8,16 @@ from functools import partial
 from traceback import walk_tb
 
 from quotagate.engine.engine import Engine
+from quotagate.service.informers.health import Health
 from quotagate.service.metrics.registry import Metrics
 from quotagate.service.tasks import Job
-from quotagate.state.holder import Books
 
 log = logging.getLogger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60
 
 
-def on_the_side(books: Books, metrics: Metrics, job: Callable[[], Awaitable[None]]) -> Job:
+def on_the_side(health: Health, metrics: Metrics, job: Callable[[], Awaitable[None]]) -> Job:
     """The job, started again after each failure."""
     # From zero, or Prometheus would miss the first increase.
     metrics.task_failures.labels(_name_of(job))
@@ -26,7 +26,7 @@ def on_the_side(books: Books, metrics: Metrics, job: Callable[[], Awaitable[None
         pause = 0.0
         while True:
             started = time.monotonic()
-            if await attempt(books, metrics, job):
+            if await attempt(health, metrics, job):
                 return
             is_recurring = time.monotonic() - started < _LONGEST_PAUSE
             pause = min(2 * pause + _FIRST_PAUSE, _LONGEST_PAUSE) if is_recurring else _FIRST_PAUSE
@@ -35,13 +35,13 @@ def on_the_side(books: Books, metrics: Metrics, job: Callable[[], Awaitable[None
     return run
 
 
-async def attempt(books: Books, metrics: Metrics, job: Callable[[], Awaitable[None]]) -> bool:
+async def attempt(health: Health, metrics: Metrics, job: Callable[[], Awaitable[None]]) -> bool:
     """False if it failed. Only a failure inside the engine breaks the books."""
     try:
         await job()
     except Exception as error:
         if _is_from_engine(error):
-            books.fail(error)
+            health.fail(error)
         else:
             name = _name_of(job)
             metrics.task_failures.labels(name).inc()
@@ -56,7 +56,7 @@ def _name_of(job: Callable[..., object]) -> str:
     """Its module, as in the `logger` of its own log lines."""
     while isinstance(job, partial):
         job = job.func
-    return job.__module__.removeprefix("quotagate.service.")
+    return job.__module__.removeprefix("quotagate.service.").removeprefix("controllers.")
 
 
 def _is_from_engine(error: BaseException) -> bool:

@@ -10,7 +10,6 @@ from quotagate.service.controllers.decider import Decider
 from quotagate.service.controllers.events import Events
 from quotagate.service.controllers.eviction.claim_growth import evict_outgrown
 from quotagate.service.controllers.eviction.evictions import Evictions
-from quotagate.service.controllers.eviction.notices import Forewarnings
 from quotagate.service.controllers.release.releases import Releases
 from quotagate.service.controllers.side_jobs import attempt, on_the_side
 from quotagate.service.controllers.status.class_names import record_class_names
@@ -21,7 +20,7 @@ from quotagate.service.controllers.status.statuses import (
     quota_update,
 )
 from quotagate.service.controllers.status.warnings import raise_concerns
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.registry import Metrics
 from quotagate.service.tasks import Job, run_together, wait_until
 
@@ -36,40 +35,44 @@ class Term:
     """`client` sends no write once the lease may have lapsed."""
 
     def __init__(
-        self, client: Client, view: ClusterView, metrics: Metrics, condition_rate: float
+        self,
+        client: Client,
+        state: LiveState,
+        metrics: Metrics,
+        condition_rate: float,
+        jobs: Sequence[LeaderJob],
     ) -> None:
         self.client = client
-        self.view = view
+        self.state = state
         self._metrics = metrics
+        self._jobs = jobs
         self.events = Events(client)
         # Each is told the quotas whose figures may have moved.
         self.change_listeners: list[Callable[[set[str]], None]] = []
         # These save what is only in memory, before the lease is handed over.
         self.last_writes: list[Job] = []
-        self._releases = releases = Releases(client, view, metrics)
-        self.evictions = Evictions(client, view, self.events, metrics)
-        self._forewarnings = Forewarnings(client, view, self.events, self.evictions.is_leaving)
-        self.evictions.on_refusal = self._forewarnings.mark
-        self._decider = Decider(view, releases.submit, self.evictions.submit)
+        self._releases = releases = Releases(client, state, metrics)
+        self.evictions = Evictions(client, state, self.events, metrics)
+        self._decider = Decider(state, releases.submit, self.evictions.submit)
         self._conditions = Conditions(
-            client, view, self.events, condition_rate, lambda: releases.queue.backlogged
+            client, state, self.events, condition_rate, lambda: releases.queue.backlogged
         )
         self._quota_statuses = StatusWriter(
-            client, view, quota_update, metrics.status_seconds.observe
+            client, state, quota_update, metrics.status_seconds.observe
         )
-        self._group_statuses = StatusWriter(client, view, pod_group_update)
+        self._group_statuses = StatusWriter(client, state, pod_group_update)
 
-    async def run(self, jobs: Sequence[LeaderJob]) -> None:
+    async def run(self) -> None:
         side_jobs: tuple[Callable[[], Awaitable[None]], ...] = (
-            self._forewarnings.run,
+            self.evictions.notices.run,
             self.events.run,
             self._conditions.run,
             self._quota_statuses.run,
             self._group_statuses.run,
-            partial(evict_outgrown, self.client, self.view, self.events),
-            partial(record_class_names, self.client, self.view.reader.related.catalog.names),
-            partial(raise_concerns, self.view, self.events),
-            *(partial(job, self) for job in jobs),
+            partial(evict_outgrown, self.client, self.state, self.events),
+            partial(record_class_names, self.client, self.state.reader.related.catalog.names),
+            partial(raise_concerns, self.state, self.events),
+            *(partial(job, self) for job in self._jobs),
         )
         # If one of these four fails, a decision is lost, and only a rebuild brings it back.
         await run_together(
@@ -77,7 +80,7 @@ class Term:
             self._releases.run,
             self.evictions.run,
             self._pass_on_changes,
-            *(on_the_side(self.view.books, self._metrics, job) for job in side_jobs),
+            *(on_the_side(self.state.health, self._metrics, job) for job in side_jobs),
         )
 
     async def wind_down(self) -> bool:
@@ -85,28 +88,28 @@ class Term:
         self._decider.stop()
         parts = (self._decider, self._releases.queue, self.evictions, self.events)
         settled = await wait_until(lambda: all(part.idle for part in parts), _LAST_WRITES_SECONDS)
-        writes = [attempt(self.view.books, self._metrics, write) for write in self.last_writes]
+        writes = [attempt(self.state.health, self._metrics, write) for write in self.last_writes]
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*writes), _LAST_WRITES_SECONDS)
         return settled
 
     async def _pass_on_changes(self) -> None:
-        view = self.view
-        self._quota_statuses.mark_all(view.quota_names())
-        self._group_statuses.mark_all(view.groups.groups)
+        state = self.state
+        self._quota_statuses.mark_all(state.quota_names())
+        self._group_statuses.mark_all(state.groups.own)
         with ExitStack() as stack:
             for listeners, writer in (
-                (view.quotas.listeners, self._quota_statuses),
-                (view.group_listeners, self._group_statuses),
+                (state.quotas.listeners, self._quota_statuses),
+                (state.groups.listeners, self._group_statuses),
             ):
                 listeners.append(writer.mark)
                 stack.callback(listeners.remove, writer.mark)
             while True:
-                changed = view.books.engine.take_changed()
+                changed = state.engine.take_changed()
                 self._quota_statuses.mark_all(changed.quotas)
                 self._group_statuses.mark_all(changed.gangs)
                 self._conditions.mark(changed.queues)
-                self._forewarnings.mark(changed.notices)
+                self.evictions.notices.mark(changed.notices)
                 for listener in self.change_listeners:
                     listener(changed.quotas)
                 await asyncio.sleep(_CHANGES_SECONDS)

@@ -10,17 +10,20 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from quotagate.common.errors import InputError
+from quotagate.engine.model.objects import RESERVED_QUOTAS
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
 from quotagate.kube.objects import Json
 from quotagate.service.dashboard.history import History
-from quotagate.service.dashboard.overview import overview
 from quotagate.service.dashboard.scope import Scope
-from quotagate.service.dashboard.tree import Tree
+from quotagate.service.dashboard.tree import TreePages
 from quotagate.service.dashboard.waiting import waiting
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.reports.debug import json_reply
-from quotagate.status.evictions import by_workload, recent_evictions
+from quotagate.service.tasks import paced
+from quotagate.status.evictions import Evicted, by_workload, recent_evictions
+from quotagate.status.queue import waiting_counts
+from quotagate.status.totals import totals_of
 
 _TYPES = {
     ".html": "text/html",
@@ -48,17 +51,17 @@ class Dashboard:
     def __init__(
         self,
         client: Client,
-        view: ClusterView,
+        state: LiveState,
         namespace: str,
         role: Callable[[], str],
         shadow_report: Callable[[], Json] | None = None,
     ) -> None:
         self._client = client
-        self._view = view
+        self._state = state
         self._namespace = namespace
         self._role = role
         self._shadow_report = shadow_report
-        self._tree = Tree(view)
+        self._tree = TreePages(state)
         self._history = History(client, namespace)
         # However many people look, the webhook shares the event loop with one walk at a time.
         self._walking = asyncio.Lock()
@@ -94,14 +97,22 @@ class Dashboard:
         return handle
 
     async def _overview(self, _: web.Request) -> Json:
+        state = self._state
         async with self._walking:
-            found = await overview(self._view)
-        return found | {"role": self._role(), "current": self._view.current}
+            totals, counts = await paced(totals_of(state)), await paced(waiting_counts(state))
+        return {
+            "quotas": len(state.engine.quotas.keys() - RESERVED_QUOTAS),
+            "nodes": len(state.nodes.by_name),
+            "waiting": sum(counts.values()),
+            "resources": [each._asdict() for each in totals],
+            "role": self._role(),
+            "current": state.current,
+        }
 
     async def _quotas(self, request: web.Request) -> Json:
-        parent = request.query.get("parent", "")
+        parent, showing = (request.query.get(name, "") for name in ("parent", "showing"))
         async with self._walking:
-            return await self._tree.page(parent, _scope(request).search, _offset(request))
+            return await self._tree.page(parent, _scope(request).search, _offset(request), showing)
 
     async def _quota(self, request: web.Request) -> Json:
         async with self._walking:
@@ -109,19 +120,23 @@ class Dashboard:
 
     async def _waiting(self, request: web.Request) -> Json:
         async with self._walking:
-            return await waiting(self._view, _scope(request), _offset(request), self._role())
+            return await waiting(self._state, _scope(request), _offset(request), self._role())
 
     async def _evictions(self, request: web.Request) -> Json:
         found = await recent_evictions(self._client, self._namespace)
-        has = partial(_scope(request).has, self._view.books.engine)
-        return {
-            "rows": by_workload([e for e in found if has(e.quota, e.pod, e.for_pod, e.workload)])
-        }
+        scope, engine = _scope(request), self._state.engine
+
+        def is_shown(each: Evicted) -> bool:
+            """A quota's panel also has those who were evicted for it."""
+            names = (each.pod, each.for_pod, each.workload, each.for_workload)
+            return any(q and scope.has(engine, q, *names) for q in (each.quota, each.for_quota))
+
+        return {"rows": by_workload(list(filter(is_shown, found)))}
 
     async def _shadow(self, request: web.Request) -> Json:
         if self._shadow_report is None:
             raise web.HTTPNotFound(text="this replica is not in shadow mode\n")
-        report, has = self._shadow_report(), partial(_scope(request).has, self._view.books.engine)
+        report, has = self._shadow_report(), partial(_scope(request).has, self._state.engine)
         runtimes = report["runtimes"]
         differences = [d for d in runtimes["differences"] if has(d.quota, d.quota)]
         return report | {

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from quotagate.engine.engine import Engine
-from quotagate.service.controllers.usage.readings import path_of
+from quotagate.status.paths import path_of
 
 
 class Scope(NamedTuple):

@@ -10,7 +10,8 @@ from quotagate.api.quotas.index import QuotaIndex
 from quotagate.api.quotas.quota import Quota
 from quotagate.engine.model.objects import namespaces_of
 from quotagate.kube.errors import KubeError
-from quotagate.service.informers.quotas import QuotaFeed
+from quotagate.service.informers.quotas import QuotaInformer
+from quotagate.state.quotas import QuotaStore
 
 # A write that is not stored this long after we allowed it counts as refused by somebody else.
 PATIENCE_SECONDS = 5
@@ -28,17 +29,20 @@ class _Write:
 
 
 class PendingWrites:
-    def __init__(self, feed: QuotaFeed) -> None:
-        self.on_settled: Callable[[], None] = lambda: None
-        self._feed = feed
+    def __init__(
+        self, quotas: QuotaStore, informer: QuotaInformer, on_settled: Callable[[], None]
+    ) -> None:
+        self._index = quotas.index
+        self._informer = informer
+        self._on_settled = on_settled
         self._writes: dict[_Write, asyncio.Task[None]] = {}
-        feed.listeners.append(self._notice)
+        quotas.listeners.append(self._notice)
 
     def __bool__(self) -> bool:
         return bool(self._writes)
 
     def add(self, namespace: str, name: str, quota: Quota | None) -> None:
-        write = _Write(namespace, name, quota, self._feed.version(namespace, name))
+        write = _Write(namespace, name, quota, self._informer.version(namespace, name))
         self._writes[write] = asyncio.create_task(self._look_for(write))
 
     def quota(self, name: str) -> Quota | None:
@@ -52,7 +56,7 @@ class PendingWrites:
     @contextmanager
     def overlaid(self) -> Iterator[QuotaIndex]:
         """The tree as it will be if every write lands. Do not await inside."""
-        with replaced(self._feed.index, {w.name: w.quota for w in self._writes}) as index:
+        with replaced(self._index, {w.name: w.quota for w in self._writes}) as index:
             yield index
 
     async def wait_for_claims(self, namespace: str, label: str | None, timeout: float) -> None:
@@ -67,9 +71,9 @@ class PendingWrites:
 
     def _notice(self, name: str) -> None:
         for write in [each for each in self._writes if each.name == name]:
-            if self._feed.version(write.namespace, name) != write.base:
+            if self._informer.version(write.namespace, name) != write.base:
                 self._writes.pop(write).cancel()
-                self.on_settled()
+                self._on_settled()
 
     async def _look_for(self, write: _Write) -> None:
         deadline, pause = time.monotonic() + PATIENCE_SECONDS, _FIRST_LOOK_SECONDS
@@ -77,10 +81,10 @@ class PendingWrites:
             await asyncio.sleep(min(pause, left))
             with suppress(KubeError, TimeoutError):
                 async with asyncio.timeout(PATIENCE_SECONDS):
-                    await self._feed.fetch(write.namespace, write.name)
+                    await self._informer.fetch(write.namespace, write.name)
             pause *= 2
         if self._writes.pop(write, None):
-            self.on_settled()
+            self._on_settled()
 
 
 @contextmanager

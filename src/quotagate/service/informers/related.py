@@ -3,43 +3,37 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any
 
-from quotagate.api.objects import Metadata
+from quotagate.api.objects import NodeObject
 from quotagate.api.related import (
     CLASS,
     CLASSES_CHANGED,
-    KINDS,
     SLICE,
     VOLUME_CLAIM,
     Change,
-    Related,
 )
-from quotagate.kube.client import Client
-from quotagate.kube.errors import ApiError
-from quotagate.kube.resources import RELATED, Resource
 from quotagate.kube.watcher import Watcher, all_current
-from quotagate.service.informers.informer import Feed
-from quotagate.service.informers.pods import PodFeed
+from quotagate.service.informers.informer import Informer, Wiring
+from quotagate.service.informers.pods import WatchedPods
 from quotagate.service.tasks import Pacer, Signal, run_together
-from quotagate.state.holder import Books
-from quotagate.state.nodes import NodeFeed
+from quotagate.state.cluster import ClusterState
+from quotagate.state.related import RelatedStore
 
 # Reading again may take a fifth of the time, however often the devices change.
 _REST_AFTER_READING = 4
 _RIGHTS_SECONDS = 0.25
 
 
-class _KindFeed(Feed[Any]):
-    def __init__(
-        self, client: Client, resource: Resource, books: Books, owner: "RelatedFeeds"
-    ) -> None:
-        super().__init__(client, resource, KINDS[resource.kind].stored_as, books)
+class _KindInformer(Informer[Any]):
+    """`listed` is also called when we lose or gain the right to list the kind."""
+
+    def __init__(self, store: RelatedStore, wiring: Wiring, listed: Callable[[str], None]) -> None:
+        super().__init__(store, wiring)
         self.wanted = asyncio.Event()
         # While we may not read the kind, only the pods that refer to it are affected.
         self.forbidden = False
-        self._owner = owner
+        self._listed = listed
 
     @property
     def lets_decide(self) -> bool:
@@ -60,77 +54,78 @@ class _KindFeed(Feed[Any]):
     async def _follow_rights(self) -> None:
         while True:
             await asyncio.sleep(_RIGHTS_SECONDS)
-            error = self.watcher.error
-            is_refused = isinstance(error, ApiError) and error.status == 403
-            if self.watcher.current if self.forbidden else is_refused:
-                self.forbidden = is_refused
-                self._owner.listed(self.resource.kind)
-                self._books.stirred.notify()
-
-    def identify(self, stored: Any) -> Metadata:
-        metadata: Metadata = stored.metadata
-        return metadata
-
-    def put(self, key: str, stored: Any) -> str | None:
-        return self._owner.store(self.resource.kind, key, stored)
-
-    def drop(self, key: str) -> None:
-        self._owner.store(self.resource.kind, key, None)
+            if self.watcher.current if self.forbidden else self.is_refused:
+                self.forbidden = self.is_refused
+                self.listed()
+                self._health.stirred.notify()
 
     def listed(self) -> None:
-        self._owner.listed(self.resource.kind)
+        self._listed(self.resource.kind)
 
 
-class RelatedFeeds:
-    """Keeps `Related` current, and has the pods and nodes that a change touches read again."""
+class RelatedInformers:
+    """Has the pods and nodes that a change touches read again.
+
+    `on_renamed` has all else that names a resource read again.
+    """
 
     def __init__(
-        self, client: Client, books: Books, related: Related, pods: PodFeed, nodes: NodeFeed
+        self,
+        state: ClusterState,
+        pods: WatchedPods,
+        nodes: Informer[NodeObject],
+        wiring: Wiring,
+        on_renamed: Callable[[], Awaitable[None]],
     ) -> None:
-        self.feeds = {each.kind: _KindFeed(client, each, books, self) for each in RELATED}
-        self._books, self._related, self._pods, self._nodes = books, related, pods, nodes
+        self.by_kind = {
+            store.resource.kind: _KindInformer(store, wiring, self._listed)
+            for store in state.related
+        }
+        self._health, self._related, self._on_renamed = (
+            wiring.health,
+            state.reader.related,
+            on_renamed,
+        )
+        self._pods, self._nodes, self._node_informer = pods, state.nodes, nodes
         self._stale_nodes: set[str] = set()
         self._change = Signal()
         self._touched: set[tuple[str, str]] = set()
         self._all_nodes_stale = False
         self._catching_up = False
         self._wanted: set[Watcher[Any]] = set()
-        # Has all else that names a resource read again.
-        self.on_renamed: Callable[[], Awaitable[None]] = partial(asyncio.sleep, 0)
-        related.defers_names = True
-        pods.dependents.on_first_use = self.want
+        self._related.defers_names = True
         self.want(CLASS)
 
     @property
     def current(self) -> bool:
         """False during a list, and until its pods and nodes have been read again."""
         return not self._catching_up and (
-            all_current(self._wanted) or all(feed.lets_decide for feed in self.feeds.values())
+            all_current(self._wanted)
+            or all(informer.lets_decide for informer in self.by_kind.values())
         )
 
     def want(self, kind: str) -> None:
-        self.feeds[kind].wanted.set()
-        self._wanted.add(self.feeds[kind].watcher)
+        self.by_kind[kind].wanted.set()
+        self._wanted.add(self.by_kind[kind].watcher)
         if kind == VOLUME_CLAIM:
-            self._related.has_volumes = not self.feeds[kind].forbidden
+            self._related.has_volumes = not self.by_kind[kind].forbidden
 
-    def store(self, kind: str, key: str, stored: Any) -> str | None:
-        change = self._related.store(kind, key, stored)
-        if kind == CLASS and stored is not None:
+    def notice(self, kind: str, change: Change) -> None:
+        if kind == CLASS and self._related.catalog.classes:
             self.want(SLICE)
-            self._nodes.keep_objects()
+            if self._nodes.objects is None:
+                self._nodes.keep_objects()
+                self._node_informer.read_all_again()
             self._catching_up |= self._related.catalog.names.pending
         self._note(change)
-        return change.problem
 
-    def listed(self, kind: str) -> None:
-        """Also called when we lose or gain the right to list it."""
-        feed = self.feeds[kind]
+    def _listed(self, kind: str) -> None:
+        informer = self.by_kind[kind]
         if kind == CLASS:
-            self._related.has_devices = feed.served
+            self._related.has_devices = informer.served
         elif kind == VOLUME_CLAIM:
-            self._related.has_volumes = not feed.forbidden
-        self._pods.dependents.forbidden = {k for k, each in self.feeds.items() if each.forbidden}
+            self._related.has_volumes = not informer.forbidden
+        self._pods.dependents.forbidden = {k for k, each in self.by_kind.items() if each.forbidden}
         self._touched.update(self._pods.dependents.references_to(kind))
         if self._touched or self._stale_nodes or self._all_nodes_stale:
             self._catching_up = True
@@ -152,7 +147,7 @@ class RelatedFeeds:
             await self._read_again()
             if not (self._touched or self._stale_nodes or self._all_nodes_stale):
                 self._catching_up = False
-            self._books.stirred.notify()
+            self._health.stirred.notify()
             if not self._catching_up:
                 await asyncio.sleep((time.monotonic() - started) * _REST_AFTER_READING)
 
@@ -160,10 +155,10 @@ class RelatedFeeds:
         """Between two decisions: a pod under one name would pass a quota under the other."""
         names = self._related.catalog.names
         if names.pending:
-            async with self._books.turn:
+            async with self._health.turn:
                 names.enforce()
                 self._note(CLASSES_CHANGED)
-                await self.on_renamed()
+                await self._on_renamed()
 
     async def _read_again(self) -> None:
         nodes, self._stale_nodes = self._stale_nodes, set()
@@ -171,8 +166,8 @@ class RelatedFeeds:
             nodes, self._all_nodes_stale = set(self._nodes.objects or ()), False
         touched, self._touched = self._touched, set()
         pacer = Pacer()
-        for feed, keys in ((self._nodes, nodes), (self._pods, self._pods.dependents.on(touched))):
+        for store, keys in ((self._nodes, nodes), (self._pods, self._pods.dependents.on(touched))):
             for key in keys:
-                with self._books.guarded():
-                    feed.read_again(key)
+                with self._health.guarded():
+                    store.read_again(key)
                 await pacer.breathe()

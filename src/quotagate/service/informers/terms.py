@@ -13,12 +13,11 @@ from quotagate.engine.model.objects import QuotaSpec
 from quotagate.engine.model.terms import Terms
 from quotagate.policies.families import family_of
 from quotagate.policies.model import Usage
-from quotagate.policies.rulings import Facts, Rulings, applies, enforce, room, rule
+from quotagate.policies.rulings import Facts, Rulings, enforce, room, rule
 from quotagate.service import clock
-from quotagate.service.informers.quotas import QuotaFeed
+from quotagate.service.informers.health import Health
 from quotagate.service.tasks import Signal, paced, run_together, wait_until
-from quotagate.state.holder import Books
-from quotagate.state.policies import PolicyFeed
+from quotagate.state.cluster import ClusterState
 
 # While a window is open, its siblings' mins follow the capacity this often.
 _CAPACITY_SECONDS = 10
@@ -29,12 +28,11 @@ _UNTIL_RULED = Terms(stop=Wait(Reason.QUEUED, "its quota is new, and its policy 
 
 
 class TermsKeeper:
-    def __init__(self, books: Books, quotas: QuotaFeed, policies: PolicyFeed) -> None:
-        # By quota. Each step replaces the whole map.
-        self.rulings: Rulings = {}
-        # Each is called after a step.
+    def __init__(self, state: ClusterState, health: Health) -> None:
+        # Each is called after a step, which has replaced the state's rulings.
         self.listeners: list[Callable[[], None]] = []
-        self._books, self._quotas, self._policies = books, quotas, policies
+        self._state, self._health = state, health
+        self._quotas, self._policies = state.quotas, state.policies
         self._measured: Usage | None = None
         self._told: Engine | None = None
         self._seen: dict[str, QuotaSpec] = {}
@@ -43,13 +41,13 @@ class TermsKeeper:
         self._due = math.inf
         self._divided: dict[tuple[str, str], int | None] = {}
         self._wanted = Signal()
-        policies.on_change = self._policy_changed
-        quotas.listeners.append(self._quota_changed)
+        state.policies.listeners.append(self._policy_changed)
+        state.quotas.listeners.append(self._quota_changed)
 
     @property
     def current(self) -> bool:
         """Until the first step, an engine would start the pods of a paused quota."""
-        return self._told is self._books.engine or not self._has_work
+        return self._told is self._state.engine or not self._policies.has_work
 
     def measure(self, usage: Usage | None) -> None:
         """The leader knows the usage. Others, with None, go by what it wrote on the objects."""
@@ -71,7 +69,7 @@ class TermsKeeper:
     async def _follow_capacity(self) -> None:
         while True:
             await asyncio.sleep(_CAPACITY_SECONDS)
-            engine = self._books.engine
+            engine = self._state.engine
             if any(room(engine, tree).get(r) != n for (tree, r), n in self._divided.items()):
                 self._wanted.notify()
 
@@ -79,7 +77,7 @@ class TermsKeeper:
         while True:
             await wait_until(facts_are_in)
             started = time.thread_time()
-            with self._books.guarded():
+            with self._health.guarded():
                 await self.step()
             await asyncio.sleep(
                 min((time.thread_time() - started) * _REST_AFTER_STEP, _LONGEST_REST)
@@ -87,40 +85,23 @@ class TermsKeeper:
             await self._wanted.wait(None if self._due == math.inf else self._due - clock.now())
 
     async def step(self) -> None:
-        engine, now = self._books.engine, clock.now()
+        engine, now = self._state.engine, clock.now()
         rulings: Rulings = {}
         self._divided = {}
         held, self._unruled = self._unruled, set()
-        if self._has_work:
-            usage = self._measured or await paced(self.written_usage())
+        if self._policies.has_work:
+            usage = self._measured or await paced(self._policies.written_usage())
             facts = Facts.of(engine)
             self._seen = dict(facts.quotas)
             rulings = await paced(rule(now, facts, self._policies.policies(), usage))
             self._divided = await paced(_divided(facts, rulings))
-        async with self._books.turn:
-            await paced(enforce(engine, rulings, held.union(self.rulings) - self._unruled))
-        self.rulings, self._told = rulings, engine
+        async with self._health.turn:
+            await paced(enforce(engine, rulings, held.union(self._state.rulings) - self._unruled))
+        self._state.rulings, self._told = rulings, engine
         self._due = min((ruling.until for ruling in rulings.values()), default=math.inf)
-        self._books.stirred.notify()
+        self._health.stirred.notify()
         for listener in self.listeners:
             listener()
-
-    def written_usage(self) -> Generator[None, None, Usage]:
-        spent, weights, quotas = {}, {}, self._books.engine.quotas
-        for _, _, policy, _, found in list(self._policies.stored.values()):
-            if policy and found and applies(policy, quotas.get(policy.name)):
-                spent[policy.name] = found
-            yield
-        if self._books.policy.usage_half_life:
-            for quota in list(self._quotas.index):
-                if percents := read_percents(quota.annotations):
-                    weights[quota.name] = percents
-                yield
-        return Usage(spent, weights)
-
-    @property
-    def _has_work(self) -> bool:
-        return bool(self._policies.stored or self._books.policy.usage_half_life)
 
     def _policy_changed(self, more_than_status: bool) -> None:
         if more_than_status or self._measured is None:
@@ -128,17 +109,17 @@ class TermsKeeper:
 
     def _quota_changed(self, name: str) -> None:
         """Most changes are our own status writes."""
-        if not self._has_work:
+        if not self._policies.has_work:
             return
         quota = self._quotas.index.get(name)
-        spec = self._books.engine.quotas.get(name)
+        spec = self._state.engine.quotas.get(name)
         if spec and name not in self._seen and f"{spec.namespace}/{name}" in self._policies.stored:
             self._unruled.add(name)
-            self._books.engine.set_terms(name, _UNTIL_RULED)
+            self._state.engine.set_terms(name, _UNTIL_RULED)
         if spec != self._seen.get(name):
             self._wanted.notify()
-        elif quota and self._measured is None and self._books.policy.usage_half_life:
-            ruling = self.rulings.get(name)
+        elif quota and self._measured is None and self._state.policy.usage_half_life:
+            ruling = self._state.rulings.get(name)
             if read_percents(quota.annotations) != (ruling.weights if ruling else {}):
                 self._wanted.notify()
 

@@ -132,7 +132,8 @@ class Certificates:
         self.peer_context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self.bundle = b""
         self.expires = 0.0
-        self.on_new_bundle: Callable[[], None] = lambda: None
+        # Each is called when the bundle has changed.
+        self.listeners: list[Callable[[], None]] = []
         self._source = source
         self._client = client
         self._serving: KeyPair | None = None
@@ -141,7 +142,8 @@ class Certificates:
         serving, authority, bundle = await self._source.load()
         if bundle != self.bundle:
             self.bundle, self.peer_context = bundle, _trusting(bundle)
-            self.on_new_bundle()
+            for listener in self.listeners:
+                listener()
         if serving != self._serving and await self._safe_to_present(authority):
             _load_into(self.server_context, serving)
             if self._serving:

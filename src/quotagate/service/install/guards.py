@@ -18,9 +18,9 @@ from quotagate.kube.resources import (
     PODS,
     Resource,
 )
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.install import deletions, guard_rules, selections
-from quotagate.service.install.reconciler import Keeper
+from quotagate.service.install.reconciler import Reconciler
 from quotagate.service.install.selections import Selection, rule
 from quotagate.service.tasks import persist
 
@@ -38,26 +38,26 @@ class _Guard(NamedTuple):
 
 
 class Guards:
-    def __init__(self, view: ClusterView, home: str, *, fail_open: bool) -> None:
-        self._view = view
+    def __init__(self, state: LiveState, home: str, *, fail_open: bool) -> None:
+        self._state = state
         self._home = home
-        self._exempt = selections.exempt_namespaces(view.books.policy)
+        self._exempt = selections.exempt_namespaces(state.policy)
         self._fail_open = fail_open
         self._open_to: dict[str, frozenset[str] | None] = {}
         self._needed = deletions.Dependencies()
         self._kept: set[tuple[Resource, str]] = set()
 
-    def keep_with(self, keeper: Keeper) -> None:
+    def keep_with(self, reconciler: Reconciler) -> None:
         def keep(resource: Resource, name: str, build: Callable[[], Json]) -> None:
             self._kept.add((resource, name))
-            keeper.keep(resource, name, build, last=name == _PROBE)
+            reconciler.keep(resource, name, build, last=name == _PROBE)
 
         for guard in self._guards():
             keep(ADMISSION_POLICIES, guard.name, partial(_policy, guard))
             for index, selection in enumerate(guard.select()):
                 name = _binding_name(guard, selection)
                 keep(ADMISSION_POLICY_BINDINGS, name, partial(_binding, guard, index))
-        self._view.quotas.listeners.append(partial(self._notice_quota, keeper))
+        self._state.quotas.listeners.append(partial(self._notice_quota, reconciler))
 
     async def remove_others(self, client: Client) -> None:
         """Those of another release, or all of them if none is kept."""
@@ -70,19 +70,19 @@ class Guards:
 
         await persist("remove old admission policies", remove)
 
-    def _notice_quota(self, keeper: Keeper, name: str) -> None:
-        quota = self._view.quotas.index.get(name)
+    def _notice_quota(self, reconciler: Reconciler, name: str) -> None:
+        quota = self._state.quotas.get(name)
         if self._needed.notice(name, quota.spec if quota else None):
-            keeper.refresh()
+            reconciler.refresh()
         if name in _CLOSABLE:
             open_to = quota.spec.open_to if quota else None
             if self._open_to.get(name) != open_to:
                 self._open_to[name] = open_to
-                keeper.refresh()
+                reconciler.refresh()
 
     def _guards(self) -> Iterator[_Guard]:
         # A webhook that fails closed checks new pods already, and a second look costs each create.
-        may_miss = self._fail_open or self._view.books.policy.cap_default_quota
+        may_miss = self._fail_open or self._state.policy.cap_default_quota
         changes = rule(PODS, ["CREATE", "UPDATE"] if may_miss else ["UPDATE"])
         # Labels and annotations can be changed through the status too.
         rules = [changes, rule(PODS, ["UPDATE"], "/status")]
@@ -116,9 +116,8 @@ class Guards:
         yield _Guard("quotagate-namespaces", rules, deletions.of_namespaces, storing_quotas)
 
     def _governed(self) -> list[Selection]:
-        books = self._view.books
-        everywhere = books.policy.cap_default_quota
-        bound = None if everywhere else selections.bound_namespaces(books.engine)
+        everywhere = self._state.policy.cap_default_quota
+        bound = None if everywhere else selections.bound_namespaces(self._state.engine)
         return selections.guarded_selections(self._exempt, bound)
 
     def _anywhere(self) -> list[Selection]:

@@ -27,7 +27,7 @@ class _Kept(NamedTuple):
     written: asyncio.Event
 
 
-class Keeper:
+class Reconciler:
     """Runs on the leader. `keep` adds an admission object; `refresh` asks for its body again."""
 
     def __init__(

@@ -7,14 +7,15 @@ from functools import partial
 from quotagate.kube.client import Client
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import ELASTIC_QUOTAS
-from quotagate.service.informers.quotas import QuotaFeed
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.install.creation import create_if_absent
 from quotagate.service.tasks import persist
 
 
-async def keep_reserved_quotas(client: Client, feed: QuotaFeed, manifests: Sequence[Json]) -> None:
+async def keep_reserved_quotas(client: Client, state: LiveState, manifests: Sequence[Json]) -> None:
     async def create(manifest: Json) -> None:
-        if feed.current and feed.served and not feed.index.get(manifest["metadata"]["name"]):
+        informer, name = state.quota_informer, manifest["metadata"]["name"]
+        if informer.current and informer.served and not state.quotas.get(name):
             await create_if_absent(client, ELASTIC_QUOTAS, manifest)
 
     while True:

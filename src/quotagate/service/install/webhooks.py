@@ -7,17 +7,20 @@ from dataclasses import dataclass
 import msgspec
 
 from quotagate.api import keys
-from quotagate.api.own_objects import DONE, HOME, OPEN, RECHECK, WEBHOOK_CONFIGURATION, own_metadata
+from quotagate.api.own_objects import DONE, HOME, RECHECK, WEBHOOK_CONFIGURATION, own_metadata
+from quotagate.api.webhook_paths import (
+    FINAL_CHECK_PATH,
+    OPEN_PODS_PATH,
+    PODS_PATH,
+    POLICY_RULES_PATH,
+    QUOTA_DEFAULTS_PATH,
+    QUOTA_RULES_PATH,
+)
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import ELASTIC_QUOTAS, PODS, QUOTA_POLICIES
 from quotagate.service.addresses import Endpoint
 from quotagate.service.install import selections
 from quotagate.service.install.selections import Selection, rule
-
-PODS_PATH = "/pods"
-QUOTA_DEFAULTS_PATH = "/quota-defaults"
-QUOTA_RULES_PATH = "/quota-rules"
-POLICY_RULES_PATH = "/policy-rules"
 
 _CREATE = rule(PODS, ["CREATE"])
 _RESIZE = rule(PODS, ["UPDATE"], "/resize")
@@ -83,7 +86,7 @@ class WebhookConfigurations:
         # Failing open, a pod that we never saw is let in.
         mark = selections.label("In", [RECHECK], keys.REVIEW) if self.fail_open else _NOT_DONE
         unchecked = (each._replace(labels=[*each.labels, mark]) for each in self._held())
-        return [self._closed(QUOTA_RULES_PATH, each, [_CREATE]) for each in unchecked]
+        return [self._closed(FINAL_CHECK_PATH, each, [_CREATE]) for each in unchecked]
 
     def _held(self) -> list[Selection]:
         found = selections.closed_selections(self.exempt, self.bound())
@@ -97,13 +100,13 @@ class WebhookConfigurations:
 
     def _open(self, pods: Selection, only: Json) -> Json:
         short = {"timeoutSeconds": _SHORT_TIMEOUT_SECONDS, "rules": [only], **pods.selectors()}
-        return self._webhook(pods.name, PODS_PATH, "Ignore", OPEN) | short
+        return self._webhook(pods.name, OPEN_PODS_PATH, "Ignore") | short
 
-    def _webhook(self, name: str, path: str, policy: str, suffix: str = "") -> Json:
+    def _webhook(self, name: str, path: str, policy: str) -> Json:
         trust = {"caBundle": b64encode(self.bundle()).decode()}
         return {
             "name": f"{name}.quotagate.io",
-            "clientConfig": self.endpoint.client_config(f"{path}/{self.phrase()}{suffix}") | trust,
+            "clientConfig": self.endpoint.client_config(f"{path}/{self.phrase()}") | trust,
             "admissionReviewVersions": ["v1"],
             "sideEffects": "NoneOnDryRun",
             "failurePolicy": policy,

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from prometheus_client import Counter
 
 from quotagate.engine.model.decisions import Cause
-from quotagate.service.metrics.quotas import label_text
+from quotagate.service.metrics.text import Family, label_text
 from quotagate.service.tasks import Pacer
 
 
@@ -20,10 +20,8 @@ async def eviction_counts(counter: Counter, quotas: Iterable[str]) -> list[bytes
     for sample in family.samples:
         if sample.name == name:
             counts.setdefault(sample.labels["quota"], {})[sample.labels["cause"]] = sample.value
-    pieces = [f"# HELP {name} {family.documentation}\n# TYPE {name} counter\n".encode()]
+    text = Family(name, family.documentation)
     for quota, causes in counts.items():
-        start = f"{name}{{{label_text(quota=quota)}"
-        lines = [f'{start},cause="{cause}"}} {causes.get(cause, 0)}\n' for cause in Cause]
-        pieces.append("".join(lines).encode())
+        text.add_each(label_text(quota=quota), {c: causes.get(c, 0) for c in Cause}, "cause")
         await pacer.breathe()
-    return pieces
+    return text.pieces

@@ -1,11 +1,7 @@
-"""The gauges that are read off the books at each scrape, so a deleted quota leaves no series.
-
-There are some forty for each quota. prometheus_client would take seconds over 10,000 quotas, in
-one piece, so the text is written here, a few milliseconds at a time.
-"""
+"""The gauges that are read off the state at each scrape, so a deleted quota leaves no series."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 from quotagate.api import keys
@@ -15,11 +11,12 @@ from quotagate.common.quantities import to_amounts
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import Amounts, is_cpu
 from quotagate.engine.model.decisions import Figures
-from quotagate.engine.model.objects import DEFAULT_QUOTA, ROOT_QUOTA, SYSTEM_QUOTA
+from quotagate.engine.model.objects import RESERVED_QUOTAS, ROOT_QUOTA
 from quotagate.service import clock
-from quotagate.service.informers.live_state import ClusterView
-from quotagate.service.tasks import Pacer
-from quotagate.status.loans import Lending, Use
+from quotagate.service.informers.live_state import LiveState
+from quotagate.service.metrics.text import Family, label_text, pieces_of
+from quotagate.service.tasks import Pacer, paced
+from quotagate.status.loans import loans_of, tree_of
 
 _STATUS = "scheduler_elastic_quota_status"
 _SPEC = "scheduler_elastic_quota_spec"
@@ -41,14 +38,13 @@ _HELP = {
     _CAPACITY: "What a tree of quotas divides.",
     _STRANDED: "Pods that are pending under koord-scheduler and must be created again.",
 }
-_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
-async def quota_gauges(view: ClusterView) -> list[bytes]:
+async def quota_gauges(state: LiveState) -> list[bytes]:
     """Pieces of Prometheus' text format. Empty if the books are rebuilt meanwhile."""
-    scrape = _Scrape(view)
+    scrape = _Scrape(state)
     await scrape.run()
-    return scrape.pieces() if view.books.engine is scrape.engine else []
+    return pieces_of(scrape.families.values()) if state.engine is scrape.engine else []
 
 
 def weight_of(figures: Figures) -> Amounts:
@@ -56,61 +52,27 @@ def weight_of(figures: Figures) -> Amounts:
     return figures.weight or figures.spec.weight or figures.spec.max
 
 
-def label_text(**labels: str) -> str:
-    return ",".join(f'{key}="{value.translate(_ESCAPES)}"' for key, value in labels.items())
-
-
 class _Scrape:
-    def __init__(self, view: ClusterView) -> None:
-        self.engine: Engine = view.books.engine
-        self._view = view
+    def __init__(self, state: LiveState) -> None:
+        self.engine: Engine = state.engine
+        self.families = {name: Family(name, meaning) for name, meaning in _HELP.items()}
+        self._state = state
         self._pacer = Pacer()
-        self._pieces: dict[str, list[bytes]] = {name: [] for name in _HELP}
-        self._done: set[str] = set()
-
-    def pieces(self) -> list[bytes]:
-        pieces: list[bytes] = []
-        for name, meaning in _HELP.items():
-            pieces.append(f"# HELP {name} {meaning}\n# TYPE {name} gauge\n".encode())
-            pieces += self._pieces[name]
-        return pieces
 
     async def run(self) -> None:
-        engine, trees = self.engine, dict[str, list[str]]({"": []})
-        for name in engine.children(None):
-            tree = engine.quotas[name].tree
-            trees.setdefault(tree if engine.capacity(tree) else "", []).append(name)
-        for tree, names in trees.items():
+        engine = self.engine
+        for tree in sorted({"", *(tree_of(engine.quotas[top]) for top in engine.children(None))}):
             self._add(_CAPACITY, label_text(tree=tree), engine.capacity(tree))
-            await self._siblings(names, Lending())
-        # Those that hang in no tree: the reserved quotas and the broken ones.
-        for name in sorted(self._view.quota_names() - self._done):
-            await self._siblings([name], Lending())
-        self._pieces[_STRANDED].append(f"{_STRANDED} {len(self._view.pods.stranded)}\n".encode())
-
-    async def _siblings(self, names: Iterable[str], lending: Lending) -> None:
-        siblings = []
-        for name in names:
-            if self._exists(name) and name not in self._done:
-                self._done.add(name)
-                figures = self.engine.figures(name)
-                use = Use.of(figures, self.engine.terms(name))
-                siblings.append((figures, use))
-                lending.add(use)
+        loans = await paced(loans_of(engine))
+        for name in sorted(self._state.quota_names()):
+            if name in engine.quotas or name in RESERVED_QUOTAS:
+                self._koordinators(engine.figures(name))
+                await self._waiting(name)
+            if loan := loans.get(name):
+                self._add(_BORROWED, label_text(quota=name), loan.borrows)
+                self._add(_LENT, label_text(quota=name), loan.lends)
             await self._pacer.breathe()
-        for figures, use in siblings:
-            name, borrows, lends = figures.spec.name, use.borrowed, lending.lent(use)
-            self._koordinators(figures)
-            await self._waiting(name)
-            if name not in (DEFAULT_QUOTA, SYSTEM_QUOTA):
-                self._add(_BORROWED, label_text(quota=name), borrows)
-                self._add(_LENT, label_text(quota=name), lends)
-                if self._exists(name):
-                    await self._siblings(self.engine.children(name), Lending(borrows, lends))
-            await self._pacer.breathe()
-
-    def _exists(self, name: str) -> bool:
-        return name in self.engine.quotas or name in (DEFAULT_QUOTA, SYSTEM_QUOTA)
+        self.families[_STRANDED].add(len(self._state.pods.stranded))
 
     def _koordinators(self, figures: Figures) -> None:
         spec, weight = figures.spec, weight_of(figures)
@@ -140,7 +102,7 @@ class _Scrape:
         if self.engine.policy.guarantee_usage:
             status |= {"guaranteed": figures.guaranteed, "allocated": figures.allocated}
         pool = figures.spec.pool_capacity
-        if pool is not None and (root := self._view.quotas.index.get(figures.spec.name)):
+        if pool is not None and (root := self._state.quotas.get(figures.spec.name)):
             with suppress(InputError):
                 text = root.annotations.get(keys.UNSCHEDULABLE_RESOURCE) or "{}"
                 unschedulable = to_amounts(parse_resource_list(text))
@@ -161,9 +123,4 @@ class _Scrape:
         self._add(_LONGEST_WAIT, label_text(quota=quota), ages, "reason")
 
     def _add(self, name: str, labels: str, values: Mapping[str, int], by: str = "resource") -> None:
-        if values:
-            lines = [
-                f'{name}{{{labels},{by}="{key.translate(_ESCAPES)}"}} {value}\n'
-                for key, value in values.items()
-            ]
-            self._pieces[name].append("".join(lines).encode())
+        self.families[name].add_each(labels, values, by)

@@ -2,8 +2,8 @@
 
 from collections.abc import Container, Iterable
 
-from quotagate.service.metrics.quotas import label_text
-from quotagate.usage.daily import Sheet, Split, by_name, in_units, rolled_up
+from quotagate.service.metrics.text import Family, label_text, pieces_of
+from quotagate.usage.daily import Sheet, by_name, in_units, rolled_up
 from quotagate.usage.records import Index
 from quotagate.usage.size_limit import days_until_full, size_of
 
@@ -28,21 +28,9 @@ def exposition(totals: Sheet, until: int, unknown_today: int, index: Index) -> l
         (_SIZE, "The size of the usage records.", size_of(index)),
         (_DAYS_LEFT, "Until their size limit drops a day.", days_until_full(index) or "+Inf"),
     )
-    head = "".join(
-        f"# HELP {name} {text}\n# TYPE {name} gauge\n{name} {value}\n"
-        for name, text, value in gauges
-    )
-    head += (
-        f"# HELP {_USAGE} Seconds of cores, bytes or devices used by a quota and those below it.\n"
-        f"# TYPE {_USAGE} counter\n"
-    )
-    samples = (
-        "".join(
-            f"{_USAGE}{{{label_text(quota=name, resource=resource, kind=kind)}}} "
-            f"{in_units(resource, figure)}\n"
-            for resource, split in usage.items()
-            for kind, figure in zip(Split._fields, split, strict=True)
-        )
-        for (name,), usage in totals.lines.items()
-    )
-    return [text.encode() for text in (head, *samples)]
+    used = Family(_USAGE, "Seconds of cores, bytes or devices used by a quota and those below it.")
+    for (name,), usage in totals.lines.items():
+        for resource, split in usage.items():
+            kinds = {kind: in_units(resource, n) for kind, n in split._asdict().items()}
+            used.add_each(label_text(quota=name, resource=resource), kinds, "kind")
+    return pieces_of([*(Family(name, text).add(value) for name, text, value in gauges), used])

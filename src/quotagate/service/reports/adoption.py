@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from quotagate.api.quotas.quota import Problem, Quota
-from quotagate.api.quotas.rules import Rules
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import format_amount
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Pod, Stage
@@ -13,7 +12,7 @@ from quotagate.kube.resources import ELASTIC_QUOTAS, PODS, Resource
 from quotagate.service.controllers.events import Subject
 from quotagate.service.controllers.status.warnings import stranded_pods
 from quotagate.service.controllers.term import Term
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.informers.pending_writes import replaced
 from quotagate.service.tasks import Pacer
 
@@ -38,49 +37,49 @@ class Finding(NamedTuple):
         }
 
 
-async def breaches(view: ClusterView, rules: Rules) -> list[Finding]:
+async def breaches(state: LiveState) -> list[Finding]:
     found, pacer = list[Finding](), Pacer()
-    for name in sorted(view.quota_names().difference(RESERVED_QUOTAS)):
-        if stored := view.quotas.stored(name):
-            problems = _problems(view, rules, stored.quota)
+    for name in sorted(state.quota_names().difference(RESERVED_QUOTAS)):
+        if stored := state.quotas.stored(name):
+            problems = _problems(state, stored.quota)
             found += [Finding(ELASTIC_QUOTAS, stored.identity, p.rule, p.message) for p in problems]
         await pacer.breathe()
-    for pod in list(view.books.engine.pods()):
-        if message := _misbound(view.books.engine, pod):
+    for pod in list(state.engine.pods()):
+        if message := _misbound(state.engine, pod):
             found.append(Finding(PODS, pod, "pod-misbound", message))
         await pacer.breathe()
-    return found + [Finding(PODS, pod, "pod-ungated", _ungated(pod)) for pod in _never_gated(view)]
+    return found + [Finding(PODS, pod, "pod-ungated", _ungated(pod)) for pod in _never_gated(state)]
 
 
-async def report(view: ClusterView, rules: Rules) -> dict[str, object]:
+async def report(state: LiveState) -> dict[str, object]:
     return {
-        "problems": [each.plain() for each in await breaches(view, rules)],
-        "recreate": _to_recreate(view),
+        "problems": [each.plain() for each in await breaches(state)],
+        "recreate": _to_recreate(state),
     }
 
 
-async def announce_adoption(rules: Rules, term: Term) -> None:
-    view = term.view
-    found = await breaches(view, rules)
+async def announce_adoption(term: Term) -> None:
+    state = term.state
+    found = await breaches(state)
     for resource, subject, rule, message in found[:_MOST_ANNOUNCED]:
         term.events.emit(resource, subject, "BreaksRule", f"{rule}: {message}")
         where = {"namespace": subject.namespace, "object": subject.name, "rule": rule}
         log.warning("adopted against a rule: %s", message, extra=where)
     counts = {
-        "quotas": len(view.quotas.index),
+        "quotas": len(state.quotas.index),
         "problems": len(found),
-        "pods_to_recreate": len(_to_recreate(view)),
+        "pods_to_recreate": len(_to_recreate(state)),
     }
-    level = logging.WARNING if found or view.pods.stranded else logging.INFO
+    level = logging.WARNING if found or state.pods.stranded else logging.INFO
     log.log(level, "adopted the cluster as it is; GET /adoption has the report", extra=counts)
 
 
-def _problems(view: ClusterView, rules: Rules, quota: Quota) -> Iterator[Problem]:
+def _problems(state: LiveState, quota: Quota) -> Iterator[Problem]:
     # What others have come to use since says nothing against a min that is in place.
-    with replaced(view.quotas.index, {quota.name: None}) as others:
-        problems = rules._replace(guarantee_usage=False).create(quota, others)
+    with replaced(state.quotas.index, {quota.name: None}) as others:
+        problems = state.rules._replace(guarantee_usage=False).create(quota, others)
     yield from problems
-    engine = view.books.engine
+    engine = state.engine
     figures = engine.figures(quota.name)
     # A missing min is zero, and a window may change one. A missing max is no limit.
     mins = {**dict.fromkeys(figures.used, 0), **quota.spec.min, **engine.terms(quota.name).min}
@@ -103,13 +102,13 @@ def _misbound(engine: Engine, pod: Pod) -> str | None:
     return f"pod {pod.key} runs on, but a new one like it would not start: {refusal.clause}"
 
 
-def _never_gated(view: ClusterView) -> list[Pod]:
+def _never_gated(state: LiveState) -> list[Pod]:
     """The pods of a quota that wait for the scheduler, and never had our gate."""
-    engine, is_system = view.books.engine, view.books.policy.is_system
+    engine, is_system = state.engine, state.policy.is_system
     return [
         pod
         for pod in engine.pods()
-        if pod.stage is Stage.UNMANAGED and pod.uid not in view.pods.stranded
+        if pod.stage is Stage.UNMANAGED and pod.uid not in state.pods.stranded
         if not (pod.exempt or pod.adopted or is_system(pod.namespace))
         if engine.membership(pod.namespace, pod.quota).gated
     ]
@@ -122,6 +121,6 @@ def _ungated(pod: Pod) -> str:
     )
 
 
-def _to_recreate(view: ClusterView) -> list[str]:
-    pods = [*(each.subject for each in stranded_pods(view)), *_never_gated(view)]
+def _to_recreate(state: LiveState) -> list[str]:
+    pods = [*(each.subject for each in stranded_pods(state)), *_never_gated(state)]
     return sorted(f"{pod.namespace}/{pod.name}" for pod in pods)

@@ -9,7 +9,7 @@ from quotagate.common.quantities import to_quantities
 from quotagate.engine.model.amounts import NOTHING
 from quotagate.engine.model.objects import ROOT_QUOTA, Stage
 from quotagate.kube.objects import Json
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.quotas import weight_of
 from quotagate.service.tasks import Pacer
 
@@ -29,8 +29,8 @@ def _wants_pods(request: web.Request) -> bool:
 class DebugRoutes:
     """Each quota is encoded as it is read, so that thousands of them never stall the webhook."""
 
-    def __init__(self, view: ClusterView, leads: Callable[[], bool]) -> None:
-        self._view = view
+    def __init__(self, state: LiveState, leads: Callable[[], bool]) -> None:
+        self._state = state
         self._leads = leads
 
     async def quota(self, request: web.Request) -> web.Response:
@@ -47,7 +47,7 @@ class DebugRoutes:
         if not self._leads():
             return _not_leader()
         tree, pacer, found = request.query.get("tree"), Pacer(), {}
-        for name in sorted(self._view.quota_names()):
+        for name in sorted(self._state.quota_names()):
             summary = await self._summary(name, _wants_pods(request), pacer)
             if summary and (not tree or summary["tree"] == tree):
                 found[name] = msgspec.Raw(msgspec.json.encode(summary))
@@ -57,7 +57,7 @@ class DebugRoutes:
     async def topology(self, _: web.Request) -> web.Response:
         infos, pacer = {}, Pacer()
         children: dict[str, list[str]] = {ROOT_QUOTA: []}
-        for quota in list(self._view.quotas.index):
+        for quota in list(self._state.quotas.index):
             spec = quota.spec
             parent = "" if spec.name == ROOT_QUOTA else spec.parent or ROOT_QUOTA
             info = {
@@ -77,8 +77,8 @@ class DebugRoutes:
         return json_reply({"quotaInfoMap": infos, "quotaHierarchyInfo": hierarchy})
 
     async def _summary(self, name: str, with_pods: bool, pacer: Pacer) -> Json | None:
-        engine = self._view.books.engine
-        if name not in engine.quotas and not self._view.quotas.index.get(name):
+        engine = self._state.engine
+        if name not in engine.quotas and not self._state.quotas.get(name):
             return None
         figures = engine.figures(name)
         spec, guarantees = figures.spec, engine.policy.guarantee_usage

@@ -1,14 +1,19 @@
-"""The parts of shadow mode, wired together. None of them is given a client."""
+"""The parts of shadow mode, wired together. None of them writes to the cluster."""
 
 import asyncio
 import logging
 
 from aiohttp import web
 
+from quotagate.api.objects import PodObject
+from quotagate.api.quotas.rules import Rules
+from quotagate.engine.model.objects import Pod
+from quotagate.engine.model.policy import Policy
+from quotagate.kube.client import Client
 from quotagate.kube.objects import Json
 from quotagate.service import clock
 from quotagate.service.controllers.side_jobs import on_the_side
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.registry import Metrics
 from quotagate.service.reports.debug import json_reply
 from quotagate.service.shadow.findings import Findings
@@ -18,31 +23,46 @@ from quotagate.service.shadow.runtimes import Runtimes
 from quotagate.service.tasks import run_together, wait_until
 from quotagate.service.webhook.creation_limit import CreationLimit
 from quotagate.service.webhook.pod_steps import Check, may_use_quota
-from quotagate.settings.build import build_rules
-from quotagate.settings.decisions import REFUSE_AT_CREATION
-from quotagate.settings.model import Values
+from quotagate.workloads.reader import WorkloadReader
 
 log = logging.getLogger(__name__)
 
 
+class ShadowState(LiveState):
+    """Its engine is shown each new pod as gated."""
+
+    def __init__(
+        self,
+        client: Client,
+        policy: Policy,
+        reader: WorkloadReader,
+        rules: Rules,
+        metrics: Metrics,
+        *,
+        refuses_at_creation: bool,
+    ) -> None:
+        super().__init__(client, policy, reader, rules, metrics)
+        self.findings = Findings(metrics)
+        limit: list[Check] = [CreationLimit(self).check] if refuses_at_creation else []
+        self.judge = PodJudge(self, self.findings, [may_use_quota, *limit])
+        self.quotas.listeners.append(QuotaJudge(self, self.findings).notice)
+
+    def present(self, pod: Pod, stored: PodObject | None) -> Pod:
+        return self.judge.present(pod, stored)
+
+
 class Shadow:
-    def __init__(self, view: ClusterView, metrics: Metrics, settings: Values) -> None:
-        self._view = view
+    def __init__(self, state: ShadowState, metrics: Metrics) -> None:
+        self._state = state
         self._metrics = metrics
         self._loaded = False
-        self._findings = Findings(metrics)
-        self._runtimes = Runtimes(view)
-        checks: list[Check] = [may_use_quota]
-        if settings[REFUSE_AT_CREATION]:
-            checks.append(CreationLimit(view).check)
-        self._pods = PodJudge(view, self._findings, checks)
-        view.pods.present = self._pods.present
-        view.quotas.listeners.append(QuotaJudge(view, build_rules(settings), self._findings).notice)
+        self._findings, self._pods = state.findings, state.judge
+        self._runtimes = Runtimes(state)
 
     async def run(self) -> None:
-        self._loaded = await wait_until(lambda: self._view.current)
+        self._loaded = await wait_until(lambda: self._state.current)
         log.info("ready", extra={"shadow": True})
-        compare = on_the_side(self._view.books, self._metrics, self._runtimes.run)
+        compare = on_the_side(self._state.health, self._metrics, self._runtimes.run)
         await run_together(self._judge, compare)
 
     async def wind_down(self) -> None:
@@ -64,14 +84,14 @@ class Shadow:
         return json_reply(self.findings())
 
     async def _judge(self) -> None:
-        books = self._view.books
+        state = self._state
         while True:
-            await wait_until(lambda: self._view.current)
-            due, now = books.engine.next_decision, clock.now()
+            await wait_until(lambda: self._state.current)
+            due, now = state.engine.next_decision, clock.now()
             if self._pods.has_arrivals or (due is not None and due <= now):
-                with books.guarded():
+                with state.guarded():
                     await self._pods.decide()
-                    books.engine.take_changed()
+                    state.engine.take_changed()
                 await asyncio.sleep(0)
             else:
-                await books.stirred.wait(None if due is None else due - now)
+                await state.health.stirred.wait(None if due is None else due - now)

@@ -8,21 +8,21 @@ from quotagate.api.objects import PodObject
 from quotagate.engine.model.decisions import Cause, Evict, Release
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.service import clock
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.shadow.findings import Finding, Findings
-from quotagate.service.shadow.wording import hypothetical
 from quotagate.service.tasks import Pacer
 from quotagate.service.webhook.pod_steps import Check
 from quotagate.service.webhook.review import Request
+from quotagate.status.hypothetical import hypothetical
+from quotagate.workloads.registry import INHERITED
 
 _FINISHED = (Stage.SUCCEEDED, Stage.FAILED)
 _MOST_VICTIMS_REMEMBERED = 10_000
 
 
 class PodJudge:
-    def __init__(self, view: ClusterView, findings: Findings, checks: list[Check]) -> None:
-        self._view = view
-        self._books = view.books
+    def __init__(self, state: LiveState, findings: Findings, checks: list[Check]) -> None:
+        self._state = state
         self._findings = findings
         self._checks = checks
         # The pods that await their verdict, as they really are by now.
@@ -34,8 +34,12 @@ class PodJudge:
     def has_arrivals(self) -> bool:
         return bool(self._arrivals)
 
-    def present(self, pod: Pod, stored: PodObject) -> Pod:
-        """The pod as the engine is to see it."""
+    def present(self, pod: Pod, stored: PodObject | None) -> Pod:
+        """The pod as the engine is to see it. With no object, only its owner has changed."""
+        if stored is None:
+            shown = self._state.engine.pod(pod.uid) or pod
+            names = (*INHERITED, "quota", "veto")
+            return shown._replace(**{name: getattr(pod, name) for name in names})
         pod = pod._replace(blocked_elsewhere=False, fast=False, tickets=())
         if pod.uid not in self._arrivals and not self._arrives(pod, stored):
             return self._as_it_is(pod)
@@ -45,7 +49,7 @@ class PodJudge:
     async def decide(self) -> None:
         """One round of the engine, and a verdict on each pod that came before it."""
         arrived, pacer = list(self._arrivals), Pacer()
-        engine = self._books.engine
+        engine = self._state.engine
         for action in engine.decide(clock.now()):
             if isinstance(action, Evict):
                 message = action.message
@@ -66,7 +70,7 @@ class PodJudge:
 
     def _arrives(self, pod: Pod, stored: PodObject) -> bool:
         """A pod that a list shows on a node came unseen, and is taken as it is."""
-        engine, live = self._books.engine, self._view.current
+        engine, live = self._state.engine, self._state.current
         if pod.exempt or pod.stage in _FINISHED or pod.grace_ends or engine.pod(pod.uid):
             return False
         membership = engine.membership(pod.namespace, pod.quota)
@@ -87,7 +91,7 @@ class PodJudge:
 
     def _as_it_is(self, pod: Pod) -> Pod:
         """But a pod with no node waits, until the engine would release it."""
-        engine = self._books.engine
+        engine = self._state.engine
         if pod.exempt or pod.stage in _FINISHED:
             return pod
         admitted = engine.is_admitted(pod.uid)
@@ -99,7 +103,7 @@ class PodJudge:
 
     def _note_dropped_plan(self, pod: Pod) -> None:
         """It has started without us, so the evictions that were planned for it never come due."""
-        engine = self._books.engine
+        engine = self._state.engine
         wait = engine.why(pod.uid, clock.now())
         if wait:
             for victim in wait.victims:
@@ -112,7 +116,7 @@ class PodJudge:
                     self._would_evict(victim, quota, cause, message, pod)
 
     def _give_verdict(self, uid: str) -> None:
-        engine, pod = self._books.engine, self._arrivals[uid]
+        engine, pod = self._state.engine, self._arrivals[uid]
         if not (engine.pod(uid) and engine.membership(pod.namespace, pod.quota).gated):
             return
         quota = engine.quota_of(uid)

@@ -14,8 +14,8 @@ from quotagate.common.quantities import to_amounts
 from quotagate.engine.model.amounts import Amounts, format_amount
 from quotagate.engine.model.objects import RESERVED_QUOTAS
 from quotagate.kube.objects import Json
-from quotagate.service.informers.live_state import ClusterView
-from quotagate.service.metrics.quotas import label_text
+from quotagate.service.informers.live_state import LiveState
+from quotagate.service.metrics.text import Family, pieces_of
 from quotagate.service.tasks import Pacer
 
 log = logging.getLogger(__name__)
@@ -38,8 +38,8 @@ class Difference(msgspec.Struct, frozen=True):
 class Runtimes:
     """Koordinator writes a moment after each change, so a difference must be seen twice."""
 
-    def __init__(self, view: ClusterView) -> None:
-        self._view = view
+    def __init__(self, state: LiveState) -> None:
+        self._state = state
         self._compared = 0
         self._seen: set[Difference] = set()
         self._lasting: list[Difference] = []
@@ -47,7 +47,7 @@ class Runtimes:
     async def run(self) -> None:
         while True:
             started = time.monotonic()
-            if self._view.current:
+            if self._state.current:
                 await self._compare()
             await asyncio.sleep(max(_PAUSE_SECONDS, (time.monotonic() - started) / _DUTY))
 
@@ -59,22 +59,19 @@ class Runtimes:
         }
 
     async def gauges(self) -> list[bytes]:
-        lines = [
-            f"# HELP {_COMPARED} Quotas on which Koordinator has written a runtime.\n",
-            f"# TYPE {_COMPARED} gauge\n{_COMPARED} {self._compared}\n",
-            f"# HELP {_DIFFERENCE} Our runtime minus Koordinator's, where they differ.\n",
-            f"# TYPE {_DIFFERENCE} gauge\n",
-        ]
+        compared = Family(_COMPARED, "Quotas on which Koordinator has written a runtime.")
+        differences = Family(_DIFFERENCE, "Our runtime minus Koordinator's, where they differ.")
         pacer = Pacer()
         for each in self._lasting:
-            named = label_text(quota=each.quota, resource=each.resource)
-            lines.append(f"{_DIFFERENCE}{{{named}}} {each.quotagate - each.koordinator}\n")
+            differences.add(
+                each.quotagate - each.koordinator, quota=each.quota, resource=each.resource
+            )
             await pacer.breathe()
-        return [line.encode() for line in lines]
+        return pieces_of([compared.add(self._compared), differences])
 
     async def _compare(self) -> None:
         found, compared, pacer = list[Difference](), 0, Pacer()
-        for name in sorted(self._view.quota_names().difference(RESERVED_QUOTAS)):
+        for name in sorted(self._state.quota_names().difference(RESERVED_QUOTAS)):
             if (theirs := self._written(name)) is not None:
                 compared += 1
                 found += self._differences(name, theirs)
@@ -87,7 +84,7 @@ class Runtimes:
             await pacer.breathe()
 
     def _written(self, name: str) -> Amounts | None:
-        quota = self._view.quotas.index.get(name)
+        quota = self._state.quotas.get(name)
         text = quota.annotations.get(keys.RUNTIME) if quota else None
         try:
             return to_amounts(parse_resource_list(text)) if text else None
@@ -95,7 +92,7 @@ class Runtimes:
             return None
 
     def _differences(self, name: str, theirs: Amounts) -> Iterator[Difference]:
-        engine = self._view.books.engine
+        engine = self._state.engine
         ours = engine.runtime(name) if name in engine.quotas else {}
         for resource in sorted(ours):
             if ours[resource] != theirs.get(resource, 0):

@@ -8,7 +8,7 @@ from quotagate.api.objects import PodObject
 from quotagate.engine.model.amounts import Amounts, add_to, format_amount
 from quotagate.engine.model.decisions import Membership
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Pod
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.webhook.review import Request
 
 
@@ -21,19 +21,21 @@ class _Arrival(NamedTuple):
 class CreationLimit:
     """Counts the gated pods that it has let through until the watch shows them."""
 
-    def __init__(self, view: ClusterView) -> None:
-        self._view = view
+    def __init__(self, state: LiveState) -> None:
+        self._state = state
         # By ticket, oldest first.
         self._arrivals: dict[str, _Arrival] = {}
-        view.pods.on_ticket = lambda ticket: self._arrivals.pop(ticket, None)
+
+    def has_arrived(self, ticket: str) -> None:
+        self._arrivals.pop(ticket, None)
 
     def check(self, _: Request[PodObject], pod: Pod, membership: Membership) -> str | None:
-        view = self._view
+        state = self._state
         if pod.exempt or pod.quota in RESERVED_QUOTAS:
             return None
-        if pod.quota and not (view.quotas.index.get(pod.quota) or view.pending.quota(pod.quota)):
+        if pod.quota and not (state.quotas.get(pod.quota) or state.pending.quota(pod.quota)):
             return f"quota {pod.quota!r} does not exist"
-        quota = view.quotas.index.get(membership.quota)
+        quota = state.quotas.get(membership.quota)
         if quota is None or quota.name in RESERVED_QUOTAS:
             return None
         limit, taken = quota.creation_limit, self._taken(quota.name, pod)
@@ -57,13 +59,13 @@ class CreationLimit:
     def expect(self, pod: Pod, membership: Membership) -> str:
         """Returns the ticket for the pod to carry."""
         ticket = secrets.token_hex(12)
-        expires = time.monotonic() + self._view.books.policy.reservation_timeout
+        expires = time.monotonic() + self._state.policy.reservation_timeout
         self._arrivals[ticket] = _Arrival(membership.quota, pod.charge, expires)
         return ticket
 
     def _taken(self, quota: str, pod: Pod) -> Amounts:
         """Without the pod itself, which an earlier call of the webhook may have counted."""
-        engine, now = self._view.books.engine, time.monotonic()
+        engine, now = self._state.engine, time.monotonic()
         for earlier in pod.tickets:
             self._arrivals.pop(earlier, None)
         taken = dict(engine.figures(quota).child_request)

@@ -5,49 +5,30 @@ import msgspec
 from quotagate.api.objects import PodObject, PodStatus
 from quotagate.common.errors import InputError
 from quotagate.engine.model.objects import Stage
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.webhook.forward import Forwarder
 from quotagate.service.webhook.pod_steps import is_what_it_claims
 from quotagate.service.webhook.reservations import earlier_reservation, give_back
 from quotagate.service.webhook.review import PASSED, Call, Review, Verdict, refuse
-from quotagate.service.webhook.server import Reviewer
 
 _FORWARD_SECONDS = 5
 
 
-class _Resource(msgspec.Struct, gc=False):
-    resource: str = ""
-
-
-class _Subject(msgspec.Struct, gc=False):
-    resource: _Resource = msgspec.field(default_factory=_Resource)
-
-
-class _About(msgspec.Struct, gc=False):
-    request: _Subject
-
-
 _decode = msgspec.json.Decoder(Review[PodObject]).decode
-_decode_subject = msgspec.json.Decoder(_About).decode
 
 
 class FinalCheck:
-    """Shares the quotas' path, the only validating one that an older replica answers."""
-
-    def __init__(self, view: ClusterView, forwarder: Forwarder, quotas: Reviewer) -> None:
-        self._view = view
+    def __init__(self, state: LiveState, forwarder: Forwarder) -> None:
+        self._state = state
         self._forwarder = forwarder
-        self._quotas = quotas
 
     async def review(self, call: Call) -> tuple[str, Verdict]:
-        if _decode_subject(call.body).request.resource.resource != "pods":
-            return await self._quotas(call)
-        view, request = self._view, _decode(call.body).request
+        state, request = self._state, _decode(call.body).request
         if (manifest := request.object) is None:
             raise InputError("request.object is missing")
         manifest.status = PodStatus()
-        pod = view.reader.pod(manifest)
-        membership = view.books.engine.membership(request.namespace, pod.quota)
+        pod = state.reader.pod(manifest)
+        membership = state.engine.membership(request.namespace, pod.quota)
         if refusal := is_what_it_claims(request, pod, membership):
             return request.uid, refuse(refusal)
         unreserved = request.dry_run and pod.node
@@ -56,11 +37,11 @@ class FinalCheck:
         if verdict := await self._forwarder.ask_leader(call, _FORWARD_SECONDS):
             return request.uid, verdict
         named = not manifest.metadata.generate_name
-        earlier = earlier_reservation(view.books, call, pod, membership, named=named)
+        earlier = earlier_reservation(state, call, pod, membership, named=named)
         if earlier and earlier.covers:
             return request.uid, PASSED
         if earlier and call.genuine:
-            give_back(view.books, earlier.ticket)
+            give_back(state, earlier.ticket)
         return request.uid, refuse(
             f"the pod belongs to quota {membership.quota}, but quotagate has not checked it as it "
             "is. Try again. If this repeats, another mutating webhook changes the pod after "

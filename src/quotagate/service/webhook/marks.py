@@ -12,7 +12,8 @@ only those of our webhooks that it has called already and that still match. So:
 
 from quotagate.api import keys
 from quotagate.api.objects import PodObject
-from quotagate.api.own_objects import DONE, OPEN, RECHECK
+from quotagate.api.own_objects import DONE, RECHECK
+from quotagate.api.webhook_paths import OPEN_PODS_PATH
 from quotagate.kube.objects import Json
 from quotagate.service.webhook.review import Call, pointer
 
@@ -24,7 +25,7 @@ def mark_for(call: Call, manifest: PodObject, *, governed: bool, fail_open: bool
         return RECHECK if fail_open else None
     metadata = manifest.metadata
     seen = keys.REVIEW in metadata.labels or keys.ADMISSION in metadata.annotations
-    return RECHECK if seen or call.path.endswith(OPEN) else DONE
+    return RECHECK if seen or call.path.startswith(OPEN_PODS_PATH) else DONE
 
 
 def marking(manifest: PodObject, mark: str | None) -> list[Json]:

@@ -9,8 +9,6 @@ import asyncio
 import secrets
 from collections.abc import Callable
 
-from quotagate.api.own_objects import OPEN
-
 RENEW_SECONDS = 300
 _OVERLAP_SECONDS = 30
 
@@ -25,7 +23,6 @@ class Passphrase:
         """A follower reserves nothing, and passes calls on, phrase and all, to the leader."""
         if not self._is_leading():
             return not forwarded
-        phrase = phrase.removesuffix(OPEN)
         known = filter(None, (self.current, self._previous))
         return phrase.isascii() and any(secrets.compare_digest(phrase, each) for each in known)
 

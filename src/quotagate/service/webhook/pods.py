@@ -1,6 +1,7 @@
 """Gates a new pod or admits it on the spot, and checks a resize in place."""
 
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 
@@ -16,7 +17,7 @@ from quotagate.engine.model.decisions import Limit, Membership, Release
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.kube.objects import Json
 from quotagate.service import clock
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.webhook.creation_limit import CreationLimit
 from quotagate.service.webhook.forward import Forwarder
 from quotagate.service.webhook.marks import mark_for, marking
@@ -26,7 +27,9 @@ from quotagate.service.webhook.pod_steps import (
     is_what_it_claims,
     may_use_quota,
     steer,
+    use_default_scheduler,
 )
+from quotagate.service.webhook.pool_affinity import confine_to_pool
 from quotagate.service.webhook.reservations import earlier_reservation, give_back, new_ticket
 from quotagate.service.webhook.resizing import as_resized, read_resized
 from quotagate.service.webhook.review import PASSED, Call, Request, Review, Verdict, pointer, refuse
@@ -50,26 +53,27 @@ _NO_LEADER = "no replica of quotagate can check that just now: try again in a fe
 class PodReviewer:
     def __init__(
         self,
-        view: ClusterView,
+        state: LiveState,
         may_admit: Callable[[], bool],
         forwarder: Forwarder,
         *,
         fast_path: bool,
         fail_open: bool,
+        rewrites_scheduler: bool,
+        refuses_at_creation: bool,
     ) -> None:
-        self.amendments: list[Amendment] = []
-        self.checks: list[Check] = [may_use_quota, is_what_it_claims]
-        self._limit: CreationLimit | None = None
-        self._view = view
-        self._books = view.books
+        self._amendments: list[Amendment] = [use_default_scheduler] * rewrites_scheduler
+        self._amendments.append(partial(confine_to_pool, state))
+        self._checks: list[Check] = [may_use_quota, is_what_it_claims]
+        self._limit = CreationLimit(state) if refuses_at_creation else None
+        if self._limit:
+            self._checks.append(self._limit.check)
+            state.pods.ticket_listeners.append(self._limit.has_arrived)
+        self._state = state
         self._may_admit = may_admit
         self._forwarder = forwarder
         self._fast_path = fast_path
         self._fail_open = fail_open
-
-    def refuse_at_creation(self) -> None:
-        self._limit = CreationLimit(self._view)
-        self.checks.append(self._limit.check)
 
     async def review(self, call: Call) -> tuple[str, Verdict]:
         request = _decode(call.body).request
@@ -81,10 +85,10 @@ class PodReviewer:
         manifest.metadata.namespace = request.namespace
         inherited = [] if request.old_object else await self._inherit_quota(manifest)
         label = manifest.metadata.labels.get(keys.QUOTA_NAME)
-        if self._view.pending:
+        if self._state.pending:
             # Whoever has just written a quota expects the next pod to meet it.
-            await self._view.pending.wait_for_claims(request.namespace, label, _PENDING_SECONDS)
-        membership = self._books.engine.membership(request.namespace, label)
+            await self._state.pending.wait_for_claims(request.namespace, label, _PENDING_SECONDS)
+        membership = self._state.engine.membership(request.namespace, label)
         resize = request.operation == "UPDATE"
         # Only the leader can admit with no gate, and only it knows of quotas not yet stored.
         if resize or manifest.spec.node_name or not membership.gated or self._limit:
@@ -102,9 +106,9 @@ class PodReviewer:
         """Waits a moment for the pod's owner to be seen, and copies the owner's quota label."""
         metadata = manifest.metadata
         label = metadata.labels.get(keys.QUOTA_NAME)
-        governed = self._books.engine.membership(metadata.namespace, label).gated
+        governed = self._state.engine.membership(metadata.namespace, label).gated
         patience = _OWNER_SECONDS if governed else _QUICK_OWNER_SECONDS
-        quota = await self._view.owners.quota_for(manifest, patience)
+        quota = await self._state.owner_informers.quota_for(manifest, patience)
         if label or not quota:
             return []
         metadata.labels = metadata.labels | {keys.QUOTA_NAME: quota}
@@ -120,15 +124,15 @@ class PodReviewer:
         genuine = call.genuine
         # A client may send any status, and the API server will throw it away.
         manifest.status = PodStatus()
-        patch = [step for amend in self.amendments for step in amend(manifest, membership)]
+        patch = [step for amend in self._amendments for step in amend(manifest, membership)]
         joined: list[Joined] = []
-        pod = self._view.reader.pod(manifest, joined.append)
-        pod, unseen_owner = self._view.workloads.preview(pod, manifest)
-        for check in self.checks:
+        pod = self._state.reader.pod(manifest, joined.append)
+        pod, unseen_owner = self._state.workloads.preview(pod, manifest)
+        for check in self._checks:
             if refusal := check(request, pod, membership):
                 return refuse(refusal)
         warnings = (*pod_warnings(manifest), *read_wishes(manifest.metadata.annotations).warnings)
-        held = membership.gated or self._view.pending.claims(pod.namespace, pod.quota)
+        held = membership.gated or self._state.pending.claims(pod.namespace, pod.quota)
         # Its owner may name a quota for it.
         held = held or bool(unseen_owner and not pod.node)
         if pod.exempt or not held:
@@ -139,11 +143,11 @@ class PodReviewer:
             warnings += (*joined[0].notes, *filter(None, [joined[0].missing]))
         if genuine and membership.gated and not request.dry_run:
             named = bool(manifest.metadata.name)
-            earlier = earlier_reservation(self._books, call, pod, membership, named=named)
+            earlier = earlier_reservation(self._state, call, pod, membership, named=named)
             if earlier and earlier.covers and pod.fast and pod.stage is not Stage.GATED:
                 return Verdict("admitted", patch, None, warnings)
             if earlier:
-                give_back(self._books, earlier.ticket)
+                give_back(self._state, earlier.ticket)
         if genuine and membership.gated and (reserved := self._reserve(request, pod)):
             ticket, release = reserved
             patch.append(
@@ -179,15 +183,15 @@ class PodReviewer:
         ticket, now = new_ticket(), clock.now()
         candidate = pod._replace(uid=ticket, created=now, stage=Stage.GATED, tickets=(), fast=False)
         try:
-            if not (release := self._books.engine.reserve(candidate, now)):
+            if not (release := self._state.engine.reserve(candidate, now)):
                 return None
         except Exception as error:
-            self._books.fail(error)
+            self._state.fail(error)
             return None
-        self._view.pods.expect(ticket)
+        self._state.pods.expect(ticket)
         # The decider need only know when the oldest expires, and each pod's event stirs it again.
-        if self._books.engine.assumed_pods == 1:
-            self._books.stirred.notify()
+        if self._state.engine.assumed_pods == 1:
+            self._state.stir()
         return ticket, release
 
     def _no_room_now(self, pod: Pod, membership: Membership, genuine: bool) -> str:
@@ -208,7 +212,7 @@ class PodReviewer:
         membership: Membership,
         genuine: bool,
     ) -> Verdict:
-        reader, stored = self._view.reader, request.old_object
+        reader, stored = self._state.reader, request.old_object
         pod = read_resized(reader, stored or manifest, manifest)
         before = reader.pod(stored).charge if stored else {}
         grows = any(amount > before.get(name, 0) for name, amount in pod.charge.items())
@@ -218,7 +222,7 @@ class PodReviewer:
             return refuse(f"the pod cannot be resized: {pod.veto}")
         if not grows:
             return PASSED
-        is_released = pod.stage is not Stage.GATED or self._books.engine.is_admitted(pod.uid)
+        is_released = pod.stage is not Stage.GATED or self._state.engine.is_admitted(pod.uid)
         if is_released and not pod.node and pod.can_preempt:
             return refuse(
                 "the pod has yet to get its node, and the scheduler could preempt other pods for "
@@ -227,11 +231,11 @@ class PodReviewer:
         if not (genuine and self._may_admit()):
             return refuse(f"the pod would grow within quota {membership.quota}, and {_NO_LEADER}")
         try:
-            limit = self._books.engine.resize(pod, clock.now(), dry_run=request.dry_run)
+            limit = self._state.engine.resize(pod, clock.now(), dry_run=request.dry_run)
         except Exception as error:
-            self._books.fail(error)
+            self._state.fail(error)
             return refuse(_NO_LEADER)
-        self._books.stirred.notify()
+        self._state.stir()
         return refuse(_too_large(limit)) if limit else Verdict("admitted")
 
 

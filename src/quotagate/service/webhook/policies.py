@@ -9,24 +9,24 @@ from quotagate.api.policies.policy import read_policy
 from quotagate.common.errors import InputError
 from quotagate.kube.objects import Json
 from quotagate.service import clock
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.webhook.review import PASSED, Call, Review, Verdict, refuse
 
 _decode = msgspec.json.Decoder(Review[Json]).decode
 
 
-async def review_policy(view: ClusterView, call: Call) -> tuple[str, Verdict]:
+async def review_policy(state: LiveState, call: Call) -> tuple[str, Verdict]:
     request = _decode(call.body).request
     manifest, old = request.object, request.old_object
     # A label or a finalizer can be changed even on a policy that was stored during an outage.
     if manifest is None or (old and old.get("spec") == manifest.get("spec")):
         return request.uid, PASSED
     try:
-        policy = read_policy(manifest, view.reader.quota_renames)
+        policy = read_policy(manifest, state.reader.quota_renames)
     except InputError as error:
         return request.uid, refuse(str(problem(MALFORMED, request.name, str(error))))
     if found := await asyncio.to_thread(overlaps, policy, clock.now()):
         return request.uid, refuse(str(found[0]))
     # Its quota may be in the same `kubectl apply`, and come later.
-    warnings = conflicts(policy, view.books.engine.quotas.get)
+    warnings = conflicts(policy, state.engine.quotas.get)
     return request.uid, Verdict("passed", warnings=tuple(map(str, warnings)))

@@ -6,13 +6,13 @@ from quotagate.api.objects import PodObject, decode
 from quotagate.api.pods.node_affinity import with_required
 from quotagate.engine.model.decisions import Membership
 from quotagate.kube.objects import Json
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 
 
-def confine_to_pool(view: ClusterView, pod: PodObject, membership: Membership) -> list[Json]:
+def confine_to_pool(state: LiveState, pod: PodObject, membership: Membership) -> list[Json]:
     """A DaemonSet's pod is left alone: on the other nodes it would be Pending for ever."""
-    selector = view.profiles.selector_of(membership.quota)
-    if not selector or (read := view.reader.pod(pod)).exempt or read.daemon:
+    selector = state.profiles.selector_of(membership.quota)
+    if not selector or (read := state.reader.pod(pod)).exempt or read.daemon:
         return []
     affinity = with_required(decode(pod.spec.affinity, Json), selector)
     pod.spec.affinity = msgspec.Raw(msgspec.json.encode(affinity))

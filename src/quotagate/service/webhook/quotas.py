@@ -13,15 +13,14 @@ from quotagate.api.own_objects import PROBE_ANSWER, PROBE_LABEL, PROBE_NAME
 from quotagate.api.quotas.defaults import with_defaults
 from quotagate.api.quotas.index import QuotaIndex
 from quotagate.api.quotas.quota import Problem, Quota, quota_warnings
-from quotagate.api.quotas.rules import Census, Rules, lasting
-from quotagate.engine.engine import Engine
+from quotagate.api.quotas.rules import lasting
 from quotagate.kube.errors import KubeError
 from quotagate.kube.objects import Json
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.informers.pending_writes import PATIENCE_SECONDS, replaced
 from quotagate.service.tasks import wait_until
 from quotagate.service.webhook.forward import Forwarder
-from quotagate.service.webhook.missing_limits import lapses_of
+from quotagate.service.webhook.missing_limits import missing_limits_of
 from quotagate.service.webhook.review import PASSED, Call, Request, Review, Verdict, pointer, refuse
 
 _decode = msgspec.json.Decoder(Review[Json]).decode
@@ -46,9 +45,9 @@ _Check = Callable[[QuotaIndex], list[Problem]]
 class QuotaReviewer:
     """The leader answers where it can be reached, since one replica must see all pending writes."""
 
-    def __init__(self, view: ClusterView, rules: Rules, forwarder: Forwarder) -> None:
-        self._view = view
-        self._rules = rules
+    def __init__(self, state: LiveState, forwarder: Forwarder) -> None:
+        self._state = state
+        self._rules = state.rules
         self._forwarder = forwarder
 
     async def fill_defaults(self, call: Call) -> tuple[str, Verdict]:
@@ -73,14 +72,14 @@ class QuotaReviewer:
         return request.uid, verdict or await self._judge(request, call.genuine)
 
     async def _defaults(self, request: Request[Json]) -> Verdict:
-        view, manifest = self._view, request.object or {}
-        old = view.reader.quota(request.old_object) if request.old_object else None
+        state, manifest = self._state, request.object or {}
+        old = state.reader.quota(request.old_object) if request.old_object else None
         parent = manifest["metadata"].get("labels", {}).get(keys.PARENT)
-        if view.profiles.makes(parent):
+        if state.profiles.makes(parent):
             # A file may hold a profile and the teams under the root that we are about to make.
-            await wait_until(lambda: view.quotas.index.get(parent), _ROOT_SECONDS)
+            await wait_until(lambda: state.quotas.get(parent), _ROOT_SECONDS)
         filled = with_defaults(
-            manifest, lambda n: view.quotas.index.get(n) or view.pending.quota(n), old
+            manifest, lambda n: state.quotas.get(n) or state.pending.quota(n), old
         )
         patch = [
             {"op": "add", "path": pointer("metadata", field), "value": value}
@@ -90,21 +89,21 @@ class QuotaReviewer:
         return Verdict("passed", patch)
 
     async def _judge(self, request: Request[Json], genuine: bool) -> Verdict:
-        view, manifest = self._view, request.object
+        state, manifest = self._state, request.object
         metadata = (manifest or request.old_object or {})["metadata"]
         namespace, name = request.namespace, metadata["name"]
         if request.old_object:
             if genuine:
                 await self._catch_up(namespace, name, request.old_object)
-            counted = view.quotas.index.get(name)
+            counted = state.quotas.get(name)
             # A quota that we do not count, such as the second of a name, may change and go freely.
             if not counted or counted.spec.namespace != namespace:
                 return PASSED
         if request.user_info.username in _NAMESPACE_CONTROLLERS:
             return PASSED
-        quota = view.reader.quota(manifest) if manifest else None
+        quota = state.reader.quota(manifest) if manifest else None
         problems = await self._settled(partial(self._problems, request.operation, name, quota))
-        old = view.quotas.index.get(name) if request.old_object else None
+        old = state.quotas.get(name) if request.old_object else None
         own = lasting(problems, quota, old)
         if own:
             return refuse("; ".join(map(str, own if self._rules.warns else problems)))
@@ -112,31 +111,33 @@ class QuotaReviewer:
             return refuse(f"{'; '.join(map(str, problems))}. {_IN_ANY_ORDER}")
         second = quota and any(each.rule == "name-taken" for each in problems)
         if genuine and not request.dry_run and not second:
-            view.pending.add(namespace, name, quota)
+            state.pending.add(namespace, name, quota)
         if quota and (manifest or {}).get("spec") != (request.old_object or {}).get("spec"):
             problems += await self._flavor_problems(quota)
         if quota:
-            problems += lapses_of(quota, old, view)
+            problems += missing_limits_of(quota, old, state)
         warnings = (*map(str, problems), *(quota_warnings(manifest) if manifest else ()))
         return Verdict("passed", warnings=warnings)
 
     async def _flavor_problems(self, quota: Quota) -> list[Problem]:
-        flavors, named = self._view.flavors, set(flavor_names(quota.spec))
+        flavors, named = self._state.flavors, set(flavor_names(quota.spec))
         # One file may hold a Flavor and the quotas that name it.
         await wait_until(lambda: named <= flavors.by_name.keys(), _FLAVOR_SECONDS)
-        return flavors.problems_of(quota.spec, self._view.quotas.index)
+        return flavors.problems_of(quota.spec, self._state.quotas.index)
 
     async def _catch_up(self, namespace: str, name: str, old: Json) -> None:
-        if self._view.quotas.version(namespace, name) < int(old["metadata"]["resourceVersion"]):
+        if self._state.quota_informer.version(namespace, name) < int(
+            old["metadata"]["resourceVersion"]
+        ):
             with suppress(KubeError):
-                await self._view.quotas.fetch(namespace, name)
+                await self._state.quota_informer.fetch(namespace, name)
 
     async def _settled(self, check: _Check) -> list[Problem]:
         """Where the answer depends on writes in flight, wait to see whether they land."""
-        pending = self._view.pending
+        pending = self._state.pending
         deadline = time.monotonic() + PATIENCE_SECONDS + 1
         while True:
-            problems = check(self._view.quotas.index)
+            problems = check(self._state.quotas.index)
             if not pending:
                 return problems
             with pending.overlaid() as index:
@@ -149,7 +150,7 @@ class QuotaReviewer:
     def _problems(
         self, operation: str, name: str, quota: Quota | None, index: QuotaIndex
     ) -> list[Problem]:
-        census = census_of(self._view.books.engine)
+        census = self._state.census()
         if quota is None:
             return self._rules.delete(name, index, census)
         if operation == "UPDATE":
@@ -159,14 +160,6 @@ class QuotaReviewer:
         same = taken is not None and taken.spec.namespace == quota.spec.namespace
         with replaced(index, {name: None} if same else {}):
             return self._rules.create(quota, index)
-
-
-def census_of(engine: Engine) -> Census:
-    return Census(
-        labelled=lambda name: any(pod.quota == name for pod in engine.pods()),
-        in_namespace=lambda namespace: any(pod.namespace == namespace for pod in engine.pods()),
-        charged=engine.has_pods,
-    )
 
 
 def _is_probe(request: Request[Json]) -> bool:

@@ -7,8 +7,8 @@ from quotagate.api import keys
 from quotagate.engine.model.decisions import Membership
 from quotagate.engine.model.objects import Pod
 from quotagate.service import clock
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.webhook.review import Call
-from quotagate.state.holder import Books
 
 # The API server notes in managedFields each key that the client sent, and none that a webhook adds.
 _STAMP_FROM_CLIENT = f'"f:{keys.ADMISSION}"'.encode()
@@ -24,19 +24,19 @@ def new_ticket() -> str:
     return secrets.token_hex(12)
 
 
-def give_back(books: Books, ticket: str) -> None:
-    with books.guarded():
-        books.engine.remove_pod(ticket, clock.now())
-    books.stirred.notify()
+def give_back(state: LiveState, ticket: str) -> None:
+    with state.guarded():
+        state.engine.remove_pod(ticket, clock.now())
+    state.stir()
 
 
 def earlier_reservation(
-    books: Books, call: Call, pod: Pod, membership: Membership, *, named: bool
+    state: LiveState, call: Call, pod: Pod, membership: Membership, *, named: bool
 ) -> Earlier | None:
     """What an earlier call reserved for this very pod, and not for one that it was copied from."""
     if not pod.tickets or (not named and _STAMP_FROM_CLIENT in call.body):
         return None
-    engine, ticket = books.engine, pod.tickets[-1]
+    engine, ticket = state.engine, pod.tickets[-1]
     held = engine.pod(ticket)
     # A stored pod's UID could be passed off as a ticket, but has dashes.
     if held is None or "-" in ticket or held.namespace != pod.namespace:

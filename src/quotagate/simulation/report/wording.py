@@ -1,23 +1,16 @@
 """A study's figures as people read them."""
 
-import math
 from collections.abc import Sequence
 
+from quotagate.common.durations import format_duration
 from quotagate.engine.model.amounts import is_bytes
 from quotagate.simulation.study.measures import in_units
 
 _GIBIBYTE = 2**30
-_UNITS = (("d", 86400, "h", 3600), ("h", 3600, "m", 60), ("m", 60, "s", 1))
 
 
 def span_text(seconds: float) -> str:
-    if seconds == math.inf:
-        return "never"
-    for unit, size, part, part_size in _UNITS:
-        if seconds >= size:
-            rest = int(seconds % size // part_size)
-            return f"{int(seconds // size)}{unit}" + (f"{rest}{part}" if rest else "")
-    return f"{seconds:.3g}s" if seconds >= 0.001 else "0s"
+    return format_duration(seconds, rounded=True)
 
 
 def titled(resource: str) -> str:

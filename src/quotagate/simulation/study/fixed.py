@@ -6,7 +6,7 @@ from quotagate.simulation.study.replay import Scenario
 
 def fixed_at_share(elastic: Scenario) -> Scenario:
     """Each quota owns the runtime that it would have if every quota asked for its max."""
-    engine = elastic.engine()
+    engine = elastic.state().engine
     for spec in elastic.quotas:
         if not spec.is_parent and spec.name not in RESERVED_QUOTAS:
             engine.set_pod(Pod(spec.name, "", spec.name, spec.max, spec.max, quota=spec.name), 0)

@@ -1,13 +1,13 @@
 """The nodes that a trace is replayed on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from quotagate.api.pools.profile import Profile
 from quotagate.common.errors import InputError
 from quotagate.engine.model.amounts import total
-from quotagate.engine.model.objects import Flavor, Node, QuotaSpec
+from quotagate.engine.model.objects import Flavor, Node
 from quotagate.engine.model.policy import AUTO
-from quotagate.engine.model.selectors import Selector
 from quotagate.simulation.trace.rows import Trace
 
 
@@ -16,6 +16,7 @@ class Hardware(NamedTuple):
 
     nodes: Sequence[Node] = ()
     flavors: Sequence[Flavor] = ()
+    pools: Sequence[Profile] = ()
 
     def describe(self, packed: Sequence[str]) -> str:
         if not self.nodes:
@@ -32,9 +33,3 @@ class Hardware(NamedTuple):
 
 
 ONE_POOL = Hardware()
-
-
-def pools_by_quota(quotas: Sequence[QuotaSpec]) -> Mapping[str, Selector]:
-    """The nodes that the webhook would confine each quota's pods to."""
-    by_tree = {spec.tree: spec.pool_nodes for spec in quotas if spec.pool_nodes}
-    return {spec.name: by_tree[spec.tree] for spec in quotas if spec.tree in by_tree}

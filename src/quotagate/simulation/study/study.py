@@ -112,7 +112,7 @@ class Study:
 
 def check_quotas(trace: Trace, scenario: Scenario) -> None:
     """Raises InputError for the first row whose quota can take no pod."""
-    engine, checked = scenario.engine(), set()
+    engine, checked = scenario.state().engine, set()
     for row in trace.rows:
         if row.quota not in checked and (
             refusal := engine.membership(row.quota, row.quota).refusal

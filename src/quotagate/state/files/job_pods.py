@@ -10,11 +10,10 @@ from quotagate.common.errors import InputError, within
 from quotagate.files.documents import Warn
 from quotagate.files.sources import Source
 from quotagate.kube.resources import DEPLOYMENTS
-from quotagate.workloads.batch import owner_from
 from quotagate.workloads.expansion import expand
 from quotagate.workloads.fields import Tree
 from quotagate.workloads.model import Kind, PodSet, Shape
-from quotagate.workloads.owners import controller_of
+from quotagate.workloads.owners import controller_of, owner_from
 from quotagate.workloads.reader import WorkloadReader
 
 MOST_PODS = 150_000

@@ -1,13 +1,14 @@
 """Sorting objects by kind, with a warning for those that only look like ours."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 from quotagate.api.related import KINDS as RELATED_KINDS
 from quotagate.common.errors import InputError, closest
 from quotagate.files.documents import Warn
-from quotagate.files.other_systems import QUEUES, kind_of
+from quotagate.files.names import pod_templates
+from quotagate.files.other_systems import QUEUES, Kind, kind_of
 from quotagate.files.sources import Source
 from quotagate.workloads.kinds.table import Kinds
 
@@ -84,3 +85,24 @@ def near_miss(source: Source) -> str | None:
 @lru_cache(256)
 def _kind_meant(kind: str) -> str | None:
     return closest(kind, (*(_KINDS.keys() - _FOREIGN_TOPOLOGIES.keys()), "List"), cutoff=0.85)
+
+
+def warn_of_skipped(
+    sources: Iterable[Source],
+    owners: Kinds,
+    warn: Warn,
+    also_read: Collection[Kind] = (("apps", "Deployment"),),
+) -> None:
+    """An object that only looks like one of ours has a warning of its own."""
+    counts: Counter[Kind] = Counter()
+    makes_pods = False
+    for source in sources:
+        if not (is_read(source, owners) or kind_of(source) in also_read or near_miss(source)):
+            counts[kind_of(source)] += 1
+            makes_pods = makes_pods or any(pod_templates(source.manifest.get("spec"), "spec"))
+    if counts:
+        named = (
+            f"{n} {kind}{f' ({group})' if group else ''}" for (group, kind), n in counts.items()
+        )
+        hint = ": to count a workload, give the Pods or the Job that it would make"
+        warn(f"skipped {', '.join(named)}{hint if makes_pods else ''}")

@@ -1,69 +1,47 @@
 """Checking a set of changes to quotas as the webhook would check them, one by one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from quotagate.api import keys
 from quotagate.api.annotations import parse_object
 from quotagate.api.objects import Json, Metadata, typed
-from quotagate.api.pools.profile import overlaps
 from quotagate.api.quotas.defaults import with_defaults
 from quotagate.api.quotas.index import QuotaIndex
 from quotagate.api.quotas.quota import Problem, Quota
-from quotagate.api.quotas.rules import Census, Rules, cycle_problem
-from quotagate.api.reader import Reader
+from quotagate.api.quotas.rules import Census, cycle_problem
 from quotagate.common.errors import InputError
 from quotagate.files.sources import Source
-from quotagate.planning.snapshot import Snapshot
-
-_NO_PODS = Census(lambda _: False, lambda _: False, lambda _: False)
-
-
-class Finding(NamedTuple):
-    problem: Problem
-    # The file, unless the change is a deletion.
-    origin: str | None
-    # What puts it right, quoted for the shell. Any one will do.
-    fixes: tuple[str, ...] = ()
-
-    @property
-    def message(self) -> str:
-        return f"{self.origin}: {self.problem.message}" if self.origin else self.problem.message
-
-    @property
-    def data(self) -> dict[str, object]:
-        return {"rule": self.problem.rule, "quota": self.problem.quota, "message": self.message}
+from quotagate.state.cluster import ClusterState
+from quotagate.state.files.findings import Finding
 
 
 class Review:
     """A tree, and the changes made to it. A refused change is made too, to be blamed only once."""
 
-    def __init__(self, reader: Reader, rules: Rules) -> None:
-        self._reader, self._rules, self._census = reader, rules, _NO_PODS
-        self._unsized: set[str] = set()
+    def __init__(self, state: ClusterState, census: Census, unsized: Collection[str]) -> None:
+        """`unsized` are the roots of pools whose size is unknown, for want of nodes."""
+        self._reader, self._rules = state.reader, state.rules
+        self._census, self._unsized = census, unsized
         self.index = QuotaIndex()
+        for quota in state.quotas.index:
+            self.index.put(quota)
         # Whether some change passes only after one that comes later, parents first.
         self.order_matters = False
 
-    def adopt(self, snapshot: Snapshot) -> None:
-        """Takes the quotas in unchecked."""
-        self._unsized |= snapshot.unsized
-        for source in _parents_first(snapshot.quotas)[0]:
+    def adopt(self, quotas: Sequence[Source]) -> None:
+        """Takes them in unchecked."""
+        for source in _parents_first(quotas)[0]:
             if self.index.get(source.name) is None:
                 self.index.put(self._as_created(source))
 
-    def change(
-        self, snapshot: Snapshot, deletions: Iterable[str] = (), census: Census = _NO_PODS
-    ) -> list[Finding]:
-        self._census = census
-        self._unsized |= snapshot.unsized
-        ordered, cycles = _parents_first(snapshot.quotas)
+    def change(self, quotas: Sequence[Source], deletions: Iterable[str]) -> list[Finding]:
+        ordered, cycles = _parents_first(quotas)
         findings = []
         for cycle in cycles:
             if not any(self.index.get(source.name) for source in cycle):
                 findings.append(Finding(cycle_problem([s.name for s in cycle]), cycle[0].origin))
-                self.adopt(Snapshot(cycle))
+                self.adopt(cycle)
         pending: list[Source | str] = [*ordered, *dict.fromkeys(deletions)]
         refused = [change for change in pending if self._try(change)]
         while len(refused) < len(pending):
@@ -143,15 +121,3 @@ def _parents_first(sources: Sequence[Source]) -> tuple[list[Source], list[list[S
             cycles.append([sources[member] for member in members[members.index(at) :]])
         placed |= dict.fromkeys(reversed(line))
     return [sources[at] for at in placed], cycles
-
-
-def pool_findings(change: Snapshot, stored: Snapshot) -> list[Finding]:
-    """The overlaps between pools that the change brings about."""
-    profiles = {profile.key: profile for profile in (*stored.profiles, *change.profiles)}
-    nodes = {node.name: node for node in (*stored.nodes, *change.nodes)}
-    known = {(each.first.key, each.second.key) for each in overlaps(stored.profiles, stored.nodes)}
-    return [
-        Finding(Problem("pools-overlap", each.second.quota_name, str(each)), None)
-        for each in overlaps(profiles.values(), nodes.values())
-        if (each.first.key, each.second.key) not in known
-    ]

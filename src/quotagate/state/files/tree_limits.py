@@ -6,13 +6,13 @@ from quotagate.api import keys
 from quotagate.api.quotas import rules
 from quotagate.engine.model.objects import MAX_DEPTH, RESERVED_QUOTAS
 from quotagate.files.sources import Source
+from quotagate.state.files.findings import Finding
 from quotagate.state.files.kinds import is_quota
-from quotagate.state.files.quota_review import Finding
 
 
-def outsized(sources: Iterable[Source], stored: Iterable[Source] = ()) -> list[Finding]:
-    """Looks at new quotas alone. The rules judge what they come to beside the stored ones."""
-    known = {*RESERVED_QUOTAS, *(each.name for each in stored if is_quota(each))}
+def outsized(sources: Iterable[Source], stored: Iterable[str] = ()) -> list[Finding]:
+    """Looks at new quotas alone, by the names that are stored. The rules judge their sum."""
+    known = {*RESERVED_QUOTAS, *stored}
     new = {each.name: each for each in sources if is_quota(each) and each.name not in known}
     if len(new) > rules.MAX_QUOTAS:
         name = list(new)[rules.MAX_QUOTAS]

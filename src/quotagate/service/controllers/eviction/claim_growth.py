@@ -10,7 +10,7 @@ from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
 from quotagate.kube.resources import PODS
 from quotagate.service.controllers.events import Events
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 
 log = logging.getLogger(__name__)
 
@@ -22,10 +22,10 @@ _MESSAGE = (
 )
 
 
-async def evict_outgrown(client: Client, view: ClusterView, events: Events) -> None:
+async def evict_outgrown(client: Client, state: LiveState, events: Events) -> None:
     async def evict(pod: Pod) -> None:
         try:
-            if view.books.policy.reclaim_deadline is None:
+            if state.policy.reclaim_deadline is None:
                 await client.evict(pod.name, pod.namespace, pod.uid)
             else:
                 # No disruption budget or long grace period keeps devices that were never granted.
@@ -38,10 +38,10 @@ async def evict_outgrown(client: Client, view: ClusterView, events: Events) -> N
 
     tried: dict[str, float] = {}
     while True:
-        outgrown, now = view.pods.dependents.outgrown, time.monotonic()
+        outgrown, now = state.pods.dependents.outgrown, time.monotonic()
         tried = {uid: then for uid, then in tried.items() if now - then < _RETRY_SECONDS}
         for uid in outgrown - tried.keys():
-            if (pod := view.books.engine.pod(uid)) and pod.grace_ends is None:
+            if (pod := state.engine.pod(uid)) and pod.grace_ends is None:
                 tried[uid] = now
                 await evict(pod)
         await asyncio.sleep(_POLL_SECONDS)

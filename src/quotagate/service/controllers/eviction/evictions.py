@@ -12,12 +12,13 @@ from quotagate.kube.errors import ApiError, KubeError, NotLeading
 from quotagate.kube.resources import PODS
 from quotagate.service import clock
 from quotagate.service.controllers.events import Events
+from quotagate.service.controllers.eviction.notices import EvictionNotices
 from quotagate.service.controllers.eviction.removals import Removals
 from quotagate.service.controllers.eviction.suspension_trials import SuspensionTrials
 from quotagate.service.controllers.eviction.suspensions import NotSuspended, Suspensions
 from quotagate.service.controllers.fair_queue import FairQueue
 from quotagate.service.controllers.owner_events import warn_of_hazard
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.registry import Metrics
 from quotagate.service.tasks import run_together
 from quotagate.workloads.model import Hazard, Owner
@@ -28,18 +29,17 @@ _WORKERS = 8
 
 
 class Evictions:
-    def __init__(self, client: Client, view: ClusterView, events: Events, metrics: Metrics) -> None:
+    def __init__(self, client: Client, state: LiveState, events: Events, metrics: Metrics) -> None:
         # Each is told of an eviction that has been carried out.
         self.listeners: list[Callable[[PodEviction], None]] = []
-        # Is told the UIDs of pods that stay after all.
-        self.on_refusal: Callable[[list[str]], None] = lambda _: None
-        self._books = view.books
-        self._workloads = view.workloads
+        self.notices = EvictionNotices(client, state, events, self._is_leaving)
+        self._state = state
+        self._workloads = state.workloads
         self._events = events
         self._metrics = metrics
-        self._removals = Removals(client, view, events)
-        self._suspensions = Suspensions(client, view, events)
-        self._trials = SuspensionTrials(client, view, events)
+        self._removals = Removals(client, state, events)
+        self._suspensions = Suspensions(client, state, events)
+        self._trials = SuspensionTrials(client, state, events)
         # With whether it has been announced already.
         self._queue: FairQueue[tuple[PodEviction, bool]] = FairQueue()
         # Each owner that may be suspended, with its pods of one eviction.
@@ -54,7 +54,7 @@ class Evictions:
     def idle(self) -> bool:
         return self._queue.idle and not self._not_begun and self._suspensions.idle
 
-    def is_leaving(self, uid: str) -> bool:
+    def _is_leaving(self, uid: str) -> bool:
         return uid in self._leaving
 
     def submit(self, eviction: Evict) -> None:
@@ -156,10 +156,10 @@ class Evictions:
         now = clock.now()
         for eviction in evictions:
             self._metrics.refused_writes.labels("evict").inc()
-            self._books.engine.eviction_refused(eviction.pod.uid, message, now)
+            self._state.engine.eviction_refused(eviction.pod.uid, message, now)
             self._leaving.discard(eviction.pod.uid)
-        self.on_refusal([eviction.pod.uid for eviction in evictions])
-        self._books.stirred.notify()
+        self.notices.mark([eviction.pod.uid for eviction in evictions])
+        self._state.stir()
 
     def _announce(self, eviction: PodEviction) -> None:
         victim = eviction.pod
@@ -181,5 +181,5 @@ class Evictions:
     async def _forget_the_gone(self) -> None:
         while True:
             await asyncio.sleep(10)
-            self._leaving = set(filter(self._books.engine.pod, self._leaving))
+            self._leaving = set(filter(self._state.engine.pod, self._leaving))
             self._just_warned.clear()

@@ -15,7 +15,7 @@ from quotagate.service import clock
 from quotagate.service.controllers.events import Events
 from quotagate.service.controllers.eviction.refreshes import Refreshes
 from quotagate.service.controllers.fair_queue import FairQueue
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 
 log = logging.getLogger(__name__)
 
@@ -23,25 +23,25 @@ _WORKERS = 4
 _RETRY_SECONDS = 1
 
 
-class Forewarnings:
+class EvictionNotices:
     def __init__(
-        self, client: Client, view: ClusterView, events: Events, is_leaving: Callable[[str], bool]
+        self, client: Client, state: LiveState, events: Events, is_leaving: Callable[[str], bool]
     ) -> None:
         self._client = client
-        self._view = view
+        self._state = state
         self._events = events
         self._is_leaving = is_leaving
         self._queue: FairQueue[str] = FairQueue()
         # The pods that are queued or being written, and whether to look again afterwards.
         self._due: dict[str, bool] = {}
         # What each pod has been told, which the watch may not show yet.
-        self._told = dict(view.pods.evict_at)
+        self._told = dict(state.pods.evict_at)
         self._refreshes = Refreshes()
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._last_failure = ""
 
     def mark(self, uids: Iterable[str]) -> None:
-        engine = self._view.books.engine
+        engine = self._state.engine
         for uid in uids:
             if uid in self._due:
                 self._due[uid] = True
@@ -76,13 +76,13 @@ class Forewarnings:
             self.mark([uid])
 
     async def _write(self, uid: str) -> None:
-        engine = self._view.books.engine
+        engine = self._state.engine
         pod = engine.pod(uid)
         if pod is None or pod.grace_ends is not None or self._is_leaving(uid):
             self._forget(uid)
             return
         # Just after our own write, the watch may still show the one before.
-        shown = None if self._refreshes.get(uid) else self._view.pods.evict_at.get(uid)
+        shown = None if self._refreshes.get(uid) else self._state.pods.evict_at.get(uid)
         notice, told = engine.notice(uid), self._told.get(uid, shown)
         if notice and told is None and notice.at <= clock.now():
             # With no reclaim delay it has nothing to prepare for.
@@ -100,7 +100,7 @@ class Forewarnings:
             self._events.emit(PODS, pod, "EvictionPlanned", message, related=notice.for_pod)
         else:
             self._told.pop(uid, None)
-            self._view.pods.evict_at.pop(uid, None)
+            self._state.pods.evict_at.pop(uid, None)
             message = f"The eviction that was planned for {told} will not happen."
             self._events.emit(PODS, pod, "EvictionWithdrawn", message, "Normal")
 

@@ -17,7 +17,7 @@ from quotagate.service import clock
 from quotagate.service.controllers.events import Events
 from quotagate.service.controllers.eviction.suspension_trials import WILL_NOT_CHANGE
 from quotagate.service.controllers.owner_events import warn_of_hazard
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.workloads.kinds.table import JOB, resource
 from quotagate.workloads.model import Hazard, Owner
 from quotagate.workloads.owners import controller_of
@@ -32,9 +32,9 @@ _AT_ONCE = 16
 
 
 class Removals:
-    def __init__(self, client: Client, view: ClusterView, events: Events) -> None:
+    def __init__(self, client: Client, state: LiveState, events: Events) -> None:
         self._client = client
-        self._view = view
+        self._state = state
         self._events = events
         # The pods that we have untracked and whose eviction has not failed.
         self._leaving: set[str] = set()
@@ -44,7 +44,7 @@ class Removals:
     async def remove(self, eviction: PodEviction) -> None:
         """Raises KubeError if the pod stays."""
         pod = eviction.pod
-        owners = self._view.workloads.owners_of(pod.uid)
+        owners = self._state.workloads.owners_of(pod.uid)
         self._in_hand.add(pod.uid)
         try:
             if owners and owners[0].kind is JOB and eviction.cause is not Cause.RUN_TIME_LIMIT:
@@ -60,7 +60,7 @@ class Removals:
 
     async def mark_disrupted(self, pods: Sequence[Pod], cause: Cause) -> None:
         """As the Eviction API would, for pods that pass it by. Raises KubeError."""
-        workloads = self._view.workloads
+        workloads = self._state.workloads
         pods = [pod for pod in pods if needs_disruption_target(pod, workloads.owners_of(pod.uid))]
         for start in range(0, len(pods), _AT_ONCE):
             await asyncio.gather(
@@ -75,7 +75,7 @@ class Removals:
         except ApiError as error:
             if error.status not in (404, *WILL_NOT_CHANGE):
                 raise
-            if error.status != 404 and (owner := self._view.owners.top(pod.uid)):
+            if error.status != 404 and (owner := self._state.top_owner(pod.uid)):
                 self.warn_of_failure(owner, f"its pod {pod.name} cannot be changed: {error}")
 
     async def tell_controller(self, eviction: PodEviction) -> None:
@@ -95,11 +95,11 @@ class Removals:
     async def run(self) -> None:
         """Gives a pod back to its Job if its eviction failed, under this leader or the last."""
         while True:
-            untracked = self._view.pods.untracked
+            untracked = self._state.pods.untracked
             self._leaving &= untracked | self._in_hand
             self._failures = {uid: said for uid, said in self._failures.items() if uid in untracked}
             for uid in untracked - self._leaving - self._in_hand:
-                if (pod := self._view.books.engine.pod(uid)) and uid not in self._in_hand:
+                if (pod := self._state.engine.pod(uid)) and uid not in self._in_hand:
                     await self._give_back(pod)
             await asyncio.sleep(_PERIOD_SECONDS)
 

@@ -7,8 +7,9 @@ from quotagate.kube.client import Client
 from quotagate.kube.errors import ApiError, KubeError
 from quotagate.service.controllers.events import Events
 from quotagate.service.controllers.owner_events import warn_of_hazard
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.install.resumption import write
+from quotagate.workloads.kinds.table import JOB
 from quotagate.workloads.model import Hazard, Owner
 from quotagate.workloads.suspension import is_suspended, noting_refusal, trial
 
@@ -28,15 +29,17 @@ def refused(error: ApiError) -> str:
 
 
 class SuspensionTrials:
-    def __init__(self, client: Client, view: ClusterView, events: Events) -> None:
+    def __init__(self, client: Client, state: LiveState, events: Events) -> None:
         self._client = client
-        self._view = view
+        self._state = state
         self._events = events
 
     async def run(self) -> None:
         tried: set[str] = set()
         while True:
-            owners = dict(self._view.owners.custom)
+            # Those whose `suspend` is a field of some CRD, which may lack it.
+            custom = (s for s in self._state.owners if s.kind.suspend and s.kind is not JOB)
+            owners = {key: owner for store in custom for key, owner in store.by_key.items()}
             tried &= {owner.uid for owner in owners.values()}
             for key, owner in owners.items():
                 if owner.uid not in tried and self._may_be_reclaimed(key, owner):
@@ -48,11 +51,11 @@ class SuspensionTrials:
             await asyncio.sleep(_PERIOD_SECONDS)
 
     def _may_be_reclaimed(self, key: str, owner: Owner) -> bool:
-        view = self._view
-        if not owner.may_suspend or not (pod := view.workloads.some_pod_of(key)):
+        state = self._state
+        if not owner.may_suspend or not (pod := state.workloads.some_pod_of(key)):
             return False
-        is_in_quota = view.books.engine.membership(pod.namespace, pod.quota).gated
-        return is_in_quota and view.owners.top(pod.uid) is owner
+        is_in_quota = state.engine.membership(pod.namespace, pod.quota).gated
+        return is_in_quota and state.top_owner(pod.uid) is owner
 
     async def _try(self, owner: Owner) -> None:
         """Raises KubeError if it is to be tried again."""

@@ -23,7 +23,7 @@ from quotagate.service.controllers.eviction.suspension_trials import (
     dropped,
     refused,
 )
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.install.resumption import rewrite
 from quotagate.service.tasks import wait_until
 from quotagate.workloads.membership import has_expected_quota
@@ -63,17 +63,17 @@ class _Clock:
 
 
 class Suspensions:
-    def __init__(self, client: Client, view: ClusterView, events: Events) -> None:
+    def __init__(self, client: Client, state: LiveState, events: Events) -> None:
         # The UIDs of the owners whose pods are being taken away.
         self._in_hand: Counter[str] = Counter()
         self._client = client
-        self._view = view
+        self._state = state
         self._events = events
 
     @property
     def idle(self) -> bool:
         """The next leader can wait as well as we can for pods that are slow to stop."""
-        marked = filter(_wants_resuming, self._view.owners.marked.values())
+        marked = filter(_wants_resuming, self._state.marked_owners())
         return not self._in_hand and all(
             waits_for_pods(each.kind.resume, self._remains(each)) for each in marked
         )
@@ -90,7 +90,7 @@ class Suspensions:
     def owner_for(self, eviction: PodEviction) -> Owner | None:
         """The owner to suspend, if the rest of its pods turn out to go as well."""
         pod = eviction.pod
-        owners = self._view.workloads.owners_of(pod.uid)
+        owners = self._state.workloads.owners_of(pod.uid)
         if not (owners and owners[-1].may_suspend) or pod.grace_ends is not None:
             return None
         is_at_limit = eviction.cause is Cause.RUN_TIME_LIMIT
@@ -102,7 +102,7 @@ class Suspensions:
         Anyone in a namespace can make a pod name an owner. One of another quota than the owner's
         template can neither cause a suspension nor prevent it.
         """
-        workloads, engine = self._view.workloads, self._view.books.engine
+        workloads, engine = self._state.workloads, self._state.engine
         victims = {each.pod.uid for each in evictions}
         pods = list(filter(is_live, workloads.pods_of(owner)))
         own = [pod for pod in pods if has_expected_quota(pod, workloads.owners_of(pod.uid))]
@@ -171,7 +171,7 @@ class Suspensions:
         """Those whose pods the owner's controller has not removed in time."""
 
         def left() -> list[PodEviction]:
-            engine = self._view.books.engine
+            engine = self._state.engine
             return [e for e in evictions if (pod := engine.pod(e.pod.uid)) and is_live(pod)]
 
         await wait_until(lambda: not left(), _CONTROLLER_SECONDS)
@@ -183,7 +183,7 @@ class Suspensions:
         async with asyncio.TaskGroup() as group:
             while True:
                 now = time.monotonic()
-                owners = list(filter(_wants_resuming, self._view.owners.marked.values()))
+                owners = list(filter(_wants_resuming, self._state.marked_owners()))
                 clocks = {
                     each.uid: clocks.get(each.uid) or _Clock(Countdown(each.kind.resume, now))
                     for each in owners
@@ -203,7 +203,7 @@ class Suspensions:
         return not owner.suspended or clock.countdown.is_over(self._remains(owner), now)
 
     def _remains(self, owner: Owner) -> Remains:
-        pods = self._view.workloads.pods_of(owner)
+        pods = self._state.workloads.pods_of(owner)
         stopping = any(pod.grace_ends is not None for pod in pods)
         return Remains(any(map(is_live, pods)), stopping, owner.halted, owner.ended)
 

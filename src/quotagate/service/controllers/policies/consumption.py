@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Generator, Mapping
 from typing import NamedTuple
 
 from quotagate.common.errors import InputError
@@ -15,8 +15,8 @@ from quotagate.policies.history import HALF_LIVES_KEPT, History
 from quotagate.policies.model import NO_USAGE, Percents, Span, Usage
 from quotagate.policies.rulings import applies
 from quotagate.service import clock
-from quotagate.service.informers.live_state import ClusterView
-from quotagate.service.tasks import paced
+from quotagate.service.informers.live_state import LiveState
+from quotagate.service.tasks import Signal, paced
 from quotagate.usage import daily
 from quotagate.usage.daily import DAY, Split, by_name, day_of, rolled_up, start_of
 from quotagate.usage.records import Stored
@@ -39,14 +39,14 @@ class _Counted(NamedTuple):
 class Consumption:
     """What the records lack counts as not used, so that their loss locks nobody out."""
 
-    def __init__(self, client: Client, view: ClusterView, home: str, keep_days: int) -> None:
+    def __init__(self, client: Client, state: LiveState, home: str, keep_days: int) -> None:
         # None until the records have been read.
         self.usage: Usage | None = None
-        # Is called when `doubt` may have a new answer.
-        self.on_doubt: Callable[[], None] = lambda: None
-        self._view = view
+        # Is notified when `doubt` may have a new answer.
+        self.changed = Signal()
+        self._state = state
         self._keep_days = keep_days
-        self._half_life = view.books.policy.usage_half_life
+        self._half_life = state.policy.usage_half_life
         self._warnings: list[str] = []
         self._archive = Archive(client, home, self._warnings.append)
         self._history: History | None = None
@@ -68,15 +68,15 @@ class Consumption:
         return None
 
     async def run(self, interval: float) -> None:
-        view = self._view
+        state = self._state
         try:
             while True:
-                wanted = self._half_life or any(each.budget for each in view.policies.policies())
-                if wanted and view.current:
+                wanted = self._half_life or any(each.budget for each in state.policies.policies())
+                if wanted and state.current:
                     await self._refresh()
                 await asyncio.sleep(min(interval / 2, _LONGEST_PAUSE))
         finally:
-            view.terms.measure(None)
+            state.terms.measure(None)
 
     async def _refresh(self) -> None:
         before = self._unreadable, dict(self._damaged)
@@ -89,23 +89,23 @@ class Consumption:
             if self._unreadable != str(error):
                 log.warning("budgets and fairness over time are off for now: %s", error)
             self.usage, self._unreadable, self._history = NO_USAGE, str(error), None
-        self._view.terms.measure(self.usage)
+        self._state.terms.measure(self.usage)
         if before != (self._unreadable, self._damaged):
-            self.on_doubt()
+            self.changed.notify()
 
     async def _read(self) -> Usage:
         await self._archive.load()
-        now, view = clock.now(), self._view
-        quotas = dict(view.books.engine.quotas)
+        now, state = clock.now(), self._state
+        quotas = dict(state.engine.quotas)
         oldest = [period_at("month", now).start, period_at("week", now).start]
         first = day_of(int(max(min(*oldest, now - HALF_LIVES_KEPT * (self._half_life or 0)), 0)))
         self._counted = {day: each for day, each in self._counted.items() if day >= first}
-        if self._renames != (renames := view.reader.related.catalog.names.renames({})):
+        if self._renames != (renames := state.reader.related.catalog.names.renames({})):
             self._renames, self._history = renames, None
         if self._history is None or not await self._count(self._history, first, quotas):
-            self._history = self._afresh(now, (await paced(view.terms.written_usage())).weights)
+            self._history = self._afresh(now, (await paced(state.policies.written_usage())).weights)
             await self._count(self._history, first, quotas)
-        policies = [p for p in view.policies.policies() if applies(p, quotas.get(p.name))]
+        policies = [p for p in state.policies.policies() if applies(p, quotas.get(p.name))]
         return await paced(self._history.usage(now, quotas.values(), policies))
 
     def _afresh(self, now: float, weights: Mapping[str, Percents]) -> History:

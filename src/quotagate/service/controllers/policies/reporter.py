@@ -21,8 +21,8 @@ from quotagate.service import settings as own
 from quotagate.service.controllers.policies.consumption import Consumption
 from quotagate.service.controllers.status.statuses import StatusWriter, Update
 from quotagate.service.controllers.term import Term
-from quotagate.service.informers.live_state import ClusterView
-from quotagate.service.tasks import Pacer, Signal, run_together, wait_until
+from quotagate.service.informers.live_state import LiveState
+from quotagate.service.tasks import Pacer, run_together, wait_until
 from quotagate.settings.model import Values
 from quotagate.state.policies import StoredPolicy
 
@@ -48,7 +48,7 @@ class PolicyReporter:
     async def run(self, term: Term) -> None:
         settings = self._settings
         consumption = Consumption(
-            term.client, term.view, settings[own.NAMESPACE], settings[own.USAGE_DAYS]
+            term.client, term.state, settings[own.NAMESPACE], settings[own.USAGE_DAYS]
         )
         self.troubles = {}
         await run_together(
@@ -74,55 +74,54 @@ class _Memory:
 
 class _Reporting:
     def __init__(self, term: Term, consumption: Consumption, troubles: dict[str, Report]) -> None:
-        self._view, self._events = term.view, term.events
+        self._state, self._events = term.state, term.events
         self._consumption, self._troubles = consumption, troubles
-        self._statuses = StatusWriter(term.client, term.view, self._status_update)
-        self._weights = StatusWriter(term.client, term.view, _weight_update)
+        self._statuses = StatusWriter(term.client, term.state, self._status_update)
+        self._weights = StatusWriter(term.client, term.state, _weight_update)
         self._memories: dict[str, _Memory] = {}
 
     async def run(self) -> None:
         await run_together(self._statuses.run, self._weights.run, self._follow)
 
     async def _follow(self) -> None:
-        view, stepped = self._view, Signal()
-        self._consumption.on_doubt = stepped.notify
-        lowered = {q.name for q in view.quotas.index if WEIGHT_PERCENT in q.annotations}
+        state, stepped = self._state, self._consumption.changed
+        lowered = {q.name for q in state.quotas.index if WEIGHT_PERCENT in q.annotations}
         with ExitStack() as stack:
-            view.terms.listeners.append(stepped.notify)
-            stack.callback(view.terms.listeners.remove, stepped.notify)
+            state.terms.listeners.append(stepped.notify)
+            stack.callback(state.terms.listeners.remove, stepped.notify)
             while True:
-                before, lowered = lowered, {n for n, r in view.terms.rulings.items() if r.weights}
+                before, lowered = lowered, {n for n, r in state.rulings.items() if r.weights}
                 self._weights.mark_all(before | lowered)
                 await self._review_all()
                 await asyncio.sleep(_PAUSE_SECONDS)
                 await stepped.wait(_LONGEST_PAUSE)
 
     async def _review_all(self) -> None:
-        policies, pacer = self._view.policies.stored, Pacer()
+        policies, pacer = self._state.policies.stored, Pacer()
         for key in self._memories.keys() - policies.keys():
             del self._memories[key]
             self._troubles.pop(key, None)
         for key in list(policies):
-            if not self._view.current:
-                await wait_until(lambda: self._view.current)
+            if not self._state.current:
+                await wait_until(lambda: self._state.current)
             if stored := policies.get(key):
                 await self._review(key, stored)
             await pacer.breathe()
 
     async def _review(self, key: str, stored: StoredPolicy) -> None:
-        view, policy, memory = self._view, stored.policy, self._memories.get(key)
+        state, policy, memory = self._state, stored.policy, self._memories.get(key)
         if memory is None or memory.uid != stored.identity.uid:
             memory = self._memories[key] = _Memory(stored)
         if memory.generation != stored.generation:
             memory.generation, memory.overlaps = stored.generation, []
             if policy and policy.windows:
                 memory.overlaps = await asyncio.to_thread(overlaps, policy, clock.now())
-        ruling = view.terms.rulings.get(stored.identity.name, Ruling())
+        ruling = state.rulings.get(stored.identity.name, Ruling())
         if policy is None:
-            found = view.policies.malformed.get(key)
+            found = state.policies.malformed.get(key)
             problems = [problem(MALFORMED, stored.identity.name, found.problem)] if found else []
         else:
-            problems = conflicts(policy, view.books.engine.quotas.get) + memory.overlaps
+            problems = conflicts(policy, state.engine.quotas.get) + memory.overlaps
         if ruling.policy is None or ruling.policy != policy:
             if not problems:
                 return  # The next step will have it.
@@ -177,8 +176,8 @@ class _Reporting:
         if _outline(memory.status) != _outline(stored.status):
             self._statuses.mark(key)
 
-    def _status_update(self, view: ClusterView, key: str) -> Update | None:
-        stored, memory = view.policies.stored.get(key), self._memories.get(key)
+    def _status_update(self, state: LiveState, key: str) -> Update | None:
+        stored, memory = state.policies.stored.get(key), self._memories.get(key)
         if not stored or not memory or _outline(memory.status) == _outline(stored.status):
             return None
         status = dict(memory.status)
@@ -219,8 +218,8 @@ def _conditions(report: Report, ruling: Ruling, stored: list[Json]) -> Iterator[
         yield condition("UsageKnown", True, "Recorded", "")
 
 
-def _weight_update(view: ClusterView, name: str) -> Update | None:
-    stored, ruling = view.quotas.stored(name), view.terms.rulings.get(name)
+def _weight_update(state: LiveState, name: str) -> Update | None:
+    stored, ruling = state.quotas.stored(name), state.rulings.get(name)
     text = format_percents(ruling.weights if ruling else NOTHING)
     if stored is None or stored.quota.annotations.get(WEIGHT_PERCENT) == text:
         return None

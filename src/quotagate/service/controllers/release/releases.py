@@ -20,7 +20,7 @@ from quotagate.kube.resources import PODS
 from quotagate.service import clock
 from quotagate.service.controllers.fair_queue import FairQueue
 from quotagate.service.controllers.release.exclusions import Exclusions
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.registry import Metrics
 
 log = logging.getLogger(__name__)
@@ -54,11 +54,11 @@ def _steered(patch: Json, stored: Json, release: Release, required: Selector) ->
 
 
 class Releases:
-    def __init__(self, client: Client, view: ClusterView, metrics: Metrics) -> None:
+    def __init__(self, client: Client, state: LiveState, metrics: Metrics) -> None:
         self.queue: FairQueue[Release] = FairQueue()
         self._client = client
         self._exclusions = Exclusions(client)
-        self._view = view
+        self._state = state
         self._metrics = metrics
         self._last_failure = ""
 
@@ -70,10 +70,10 @@ class Releases:
 
     async def _release(self, release: Release) -> None:
         pod = release.pod
-        if self._view.books.engine.pod(pod.uid) is None:
+        if self._state.engine.pod(pod.uid) is None:
             return
-        said = self._view.pods.statements.get(pod.uid)
-        self._view.pods.expect(pod.uid)
+        said = self._state.pods.conditions.get(pod.uid)
+        self._state.pods.expect(pod.uid)
         try:
             await self._ungate(release)
         except NotLeading:
@@ -88,7 +88,7 @@ class Releases:
     async def _ungate(self, release: Release) -> None:
         pod = release.pod
         patch = ungating_patch(pod.uid)
-        claimed = self._view.pods.dependents.claimed_by(pod.uid)
+        claimed = self._state.pods.dependents.claimed_by(pod.uid)
         if claimed or not pod.tickets:
             # A gate that came with the manifest has no stamp, and a restart must see the release.
             stamp = stamp_for(pod, tickets=pod.tickets)._replace(claimed=claimed)
@@ -100,12 +100,12 @@ class Releases:
         if pod.quota and not pod.labels.get(keys.QUOTA_NAME):
             # It is its owner's, which was not yet known when the pod was created.
             patch["metadata"]["labels"] = {keys.QUOTA_NAME: pod.quota}
-        pool = () if pod.daemon else self._view.profiles.selector_of(release.quota)
+        pool = () if pod.daemon else self._state.profiles.selector_of(release.quota)
         if not (_needs_stored_pod(release) or (pool and not is_confined(pod.placement, pool))):
             patch["spec"] |= steering({}, release) if release.prefer_node else {}
             await self._patch(pod, patch)
             return
-        nodes = self._view.books.engine.nodes if release.avoid else []
+        nodes = self._state.engine.nodes if release.avoid else []
         required = pool + await self._exclusions.of(release, nodes, pool)
         if watched := self._as_watched(pod):
             try:
@@ -124,7 +124,10 @@ class Releases:
 
     def _as_watched(self, pod: Pod) -> Json | None:
         """What a release must know of the stored pod, where the watch has shown all of that."""
-        latest, version = self._view.books.engine.pod(pod.uid), self._view.pods.version_of(pod.uid)
+        latest, version = (
+            self._state.engine.pod(pod.uid),
+            self._state.pod_informer.version_of(pod.uid),
+        )
         placement = pod.placement
         if not (latest and version and latest.stage is Stage.GATED):
             return None
@@ -151,5 +154,5 @@ class Releases:
             self._refused(release, str(error))
 
     def _refused(self, release: Release, cause: str) -> None:
-        self._view.books.engine.release_refused(release.pod.uid, cause, clock.now())
-        self._view.books.stirred.notify()
+        self._state.engine.release_refused(release.pod.uid, cause, clock.now())
+        self._state.stir()

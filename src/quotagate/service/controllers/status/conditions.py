@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from quotagate.api import keys
+from quotagate.api.pods.condition import RELEASED, Condition
 from quotagate.api.pods.outlook import outlook_of
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.objects import Pod, Stage
@@ -18,10 +19,9 @@ from quotagate.kube.resources import PODS
 from quotagate.service import clock
 from quotagate.service.controllers.events import Events
 from quotagate.service.controllers.fair_queue import FairQueue
-from quotagate.service.controllers.owner_events import OwnerNotices
-from quotagate.service.controllers.status.wait_events import Notices
-from quotagate.service.informers.live_state import ClusterView
-from quotagate.service.informers.pods import RELEASED, Statement
+from quotagate.service.controllers.owner_events import OwnerEvents
+from quotagate.service.controllers.status.wait_events import WaitEvents
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.tasks import Pacer, run_together, wait_until
 
 log = logging.getLogger(__name__)
@@ -40,19 +40,19 @@ _LONGEST_MESSAGE = 4096
 _UNGATED_LANE = ""
 
 
-def condition_patch(uid: str, statement: Statement, *, transition: bool) -> Json:
-    status, reason, message, outlook = statement
-    condition = {
+def condition_patch(uid: str, condition: Condition, *, transition: bool) -> Json:
+    status, reason, message, outlook = condition
+    written = {
         "type": keys.ADMITTED_CONDITION,
         "status": status,
         "reason": reason,
         "message": message,
     }
     if transition:
-        condition["lastTransitionTime"] = instant(clock.now())
+        written["lastTransitionTime"] = instant(clock.now())
     # A patch of the status may change annotations too, so the two never disagree.
     metadata = {"uid": uid, "annotations": {keys.OUTLOOK: outlook}}
-    return {"metadata": metadata, "status": {"conditions": [condition]}}
+    return {"metadata": metadata, "status": {"conditions": [written]}}
 
 
 class _Limiter:
@@ -73,22 +73,22 @@ class Conditions:
     def __init__(
         self,
         client: Client,
-        view: ClusterView,
+        state: LiveState,
         events: Events,
         rate: float,
         releasing: Callable[[], bool],
     ) -> None:
-        self._notices = Notices(events)
-        self._owner_notices = OwnerNotices(view, events)
+        self._wait_events = WaitEvents(events)
+        self._owner_events = OwnerEvents(state, events)
         self._client = client
-        self._view = view
+        self._state = state
         self._rate = rate
         self._releasing = releasing
         self._stale: set[str] = set()
         self._new_reasons: FairQueue[str] = FairQueue()
         self._new_numbers: FairQueue[str] = FairQueue()
         # What we have written, until the next scan after the watch has shown it.
-        self._sent: dict[str, tuple[Statement, float]] = {}
+        self._sent: dict[str, tuple[Condition, float]] = {}
         self._last_failure = ""
 
     def mark(self, quotas: Iterable[str]) -> None:
@@ -107,11 +107,11 @@ class Conditions:
     async def _scan_queues(self) -> None:
         full_scan_at = 0.0
         while True:
-            await wait_until(lambda: self._view.current)
+            await wait_until(lambda: self._state.current)
             started, pacer = time.monotonic(), Pacer()
             if started >= full_scan_at:
-                self.mark(self._view.quota_names())
-                self._notices.keep_only(self._view.pods.statements.__contains__)
+                self.mark(self._state.quota_names())
+                self._wait_events.keep_only(self._state.pods.conditions.__contains__)
                 full_scan_at = started + _FULL_SCAN_SECONDS
             stale, self._stale = self._stale, set()
             for quota in stale:
@@ -120,13 +120,13 @@ class Conditions:
             await _rest(started, _TICK_SECONDS)
 
     async def _scan(self, quota: str, pacer: Pacer) -> None:
-        engine = self._view.books.engine
-        differing: list[tuple[str, Statement]] = []
+        engine = self._state.engine
+        differing: list[tuple[str, Condition]] = []
         for group in [list(each) for each in engine.waiting_groups(quota) if each]:
-            if statement := self._wanted(engine.pod(group[0])):
+            if condition := self._wanted(engine.pod(group[0])):
                 for uid in group:
-                    if self._is_outdated(uid, statement):
-                        differing.append((uid, statement))
+                    if self._is_outdated(uid, condition):
+                        differing.append((uid, condition))
                     await pacer.breathe()
             await pacer.breathe()
         self._plan(quota, differing)
@@ -136,36 +136,36 @@ class Conditions:
             started, pacer = time.monotonic(), Pacer()
             self._sent = {uid: sent for uid, sent in self._sent.items() if sent[1] > started - 5}
             differing = []
-            if self._view.current:
-                for pod in list(self._view.pods.unsettled.values()):
-                    if (statement := self._wanted(pod)) and self._is_outdated(pod.uid, statement):
-                        differing.append((pod.uid, statement))
+            if self._state.current:
+                for pod in list(self._state.pods.unsettled.values()):
+                    if (condition := self._wanted(pod)) and self._is_outdated(pod.uid, condition):
+                        differing.append((pod.uid, condition))
                     await pacer.breathe()
             self._plan(_UNGATED_LANE, differing)
             await _rest(started, _UNGATED_SCAN_SECONDS)
 
-    def _plan(self, lane: str, differing: list[tuple[str, Statement]]) -> None:
+    def _plan(self, lane: str, differing: list[tuple[str, Condition]]) -> None:
         reasons: list[str] = []
         numbers: list[str] = []
-        for uid, statement in differing:
+        for uid, condition in differing:
             said = self._said(uid)
-            (numbers if said and said[:2] == statement[:2] else reasons).append(uid)
+            (numbers if said and said[:2] == condition[:2] else reasons).append(uid)
         self._new_reasons.replace(lane, reasons)
         self._new_numbers.replace(lane, numbers)
 
-    def _said(self, uid: str) -> Statement | None:
+    def _said(self, uid: str) -> Condition | None:
         sent = self._sent.get(uid)
-        return sent[0] if sent else self._view.pods.statements.get(uid)
+        return sent[0] if sent else self._state.pods.conditions.get(uid)
 
-    def _is_outdated(self, uid: str, statement: Statement) -> bool:
-        if statement != self._said(uid):
+    def _is_outdated(self, uid: str, condition: Condition) -> bool:
+        if condition != self._said(uid):
             return True
-        return statement != RELEASED and self._notices.is_fading(uid)
+        return condition != RELEASED and self._wait_events.is_fading(uid)
 
-    def _wanted(self, pod: Pod | None) -> Statement | None:
+    def _wanted(self, pod: Pod | None) -> Condition | None:
         if pod is None:
             return None
-        engine = self._view.books.engine
+        engine = self._state.engine
         wait = engine.why(pod.uid, clock.now()) if engine.pod(pod.uid) else None
         if pod.stage is Stage.GATED:
             return (
@@ -173,16 +173,16 @@ class Conditions:
             )
         if wait and pod.stage is Stage.UNSCHEDULABLE:
             return _statement(pod, "True", wait)
-        return RELEASED if pod.uid in self._view.pods.statements else None
+        return RELEASED if pod.uid in self._state.pods.conditions else None
 
     def _being_decided(self, wait: Wait) -> bool:
-        due = self._view.books.engine.next_decision
+        due = self._state.engine.next_decision
         return wait.reason is Reason.QUEUED and due is not None and due <= clock.now()
 
-    def _due(self, uid: str) -> tuple[Pod, Statement] | None:
-        pod = self._view.pods.unsettled.get(uid) or self._view.books.engine.pod(uid)
-        statement = self._wanted(pod)
-        return (pod, statement) if pod and statement and self._is_outdated(uid, statement) else None
+    def _due(self, uid: str) -> tuple[Pod, Condition] | None:
+        pod = self._state.pods.unsettled.get(uid) or self._state.engine.pod(uid)
+        condition = self._wanted(pod)
+        return (pod, condition) if pod and condition and self._is_outdated(uid, condition) else None
 
     async def _write(self, limiter: _Limiter, uid: str) -> None:
         if not self._due(uid):
@@ -192,15 +192,15 @@ class Conditions:
         await wait_until(lambda: not self._releasing())
         if not (due := self._due(uid)):
             return
-        (pod, statement), said = due, self._said(uid)
-        is_news = not said or said.reason != statement.reason
-        if statement != RELEASED and (is_news or self._notices.is_fading(uid)):
-            self._owner_notices.post(pod, statement)
-        self._notices.post(pod, statement, is_news=is_news)
-        if statement == said:
+        (pod, condition), said = due, self._said(uid)
+        is_news = not said or said.reason != condition.reason
+        if condition != RELEASED and (is_news or self._wait_events.is_fading(uid)):
+            self._owner_events.post(pod, condition)
+        self._wait_events.post(pod, condition, is_news=is_news)
+        if condition == said:
             return
-        patch = condition_patch(uid, statement, transition=not said or said[0] != statement[0])
-        self._sent[uid] = statement, time.monotonic()
+        patch = condition_patch(uid, condition, transition=not said or said[0] != condition[0])
+        self._sent[uid] = condition, time.monotonic()
         try:
             path = PODS.path(pod.name, pod.namespace, "status")
             await self._client.request("PATCH", path, patch, content_type=Patch.STRATEGIC.value)
@@ -212,9 +212,9 @@ class Conditions:
                 log.warning("cannot write a pod's condition: %s", error, extra={"pod": pod.key})
 
 
-def _statement(pod: Pod, status: str, wait: Wait) -> Statement:
+def _statement(pod: Pod, status: str, wait: Wait) -> Condition:
     message = wait.message_for(pod.namespace)[:_LONGEST_MESSAGE]
-    return Statement(status, wait.reason.value, message, outlook_of(wait, pod.namespace).annotation)
+    return Condition(status, wait.reason.value, message, outlook_of(wait, pod.namespace).annotation)
 
 
 async def _rest(scan_started: float, at_least: float) -> None:

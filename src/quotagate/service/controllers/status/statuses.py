@@ -16,7 +16,7 @@ from quotagate.kube.objects import Identity, Json
 from quotagate.kube.resources import ELASTIC_QUOTAS, POD_GROUPS, Resource
 from quotagate.service import clock
 from quotagate.service.controllers.status.allowance import Allowance
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.tasks import Pacer
 
 log = logging.getLogger(__name__)
@@ -40,13 +40,13 @@ class StatusWriter:
     def __init__(
         self,
         client: Client,
-        view: ClusterView,
-        update: Callable[[ClusterView, str], Update | None],
+        state: LiveState,
+        update: Callable[[LiveState, str], Update | None],
         observe: Callable[[float], None] = lambda _: None,
     ) -> None:
         self._observe = observe
         self._client = client
-        self._view = view
+        self._state = state
         self._update = update
         # Longest marked first.
         self._marked: dict[str, None] = {}
@@ -59,11 +59,11 @@ class StatusWriter:
         self._marked.update(dict.fromkeys(keys))
 
     async def run(self) -> None:
-        allowance = Allowance(time.monotonic(), self._view.pods.events)
+        allowance = Allowance(time.monotonic(), self._state.pods.events)
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             turn, pacer = list(reversed(self._marked)), Pacer()
-            while allowed := allowance.available(time.monotonic(), self._view.pods.events):
+            while allowed := allowance.available(time.monotonic(), self._state.pods.events):
                 updates = await self._take(turn, min(allowed, _AT_ONCE), pacer)
                 if not updates:
                     break
@@ -72,10 +72,10 @@ class StatusWriter:
 
     async def _take(self, turn: list[str], most: float, pacer: Pacer) -> dict[str, Update]:
         updates: dict[str, Update] = {}
-        while turn and len(updates) < most and self._view.current:
+        while turn and len(updates) < most and self._state.current:
             key = turn.pop()
             del self._marked[key]
-            if update := self._update(self._view, key):
+            if update := self._update(self._state, key):
                 updates[key] = update
             await pacer.breathe()
         return updates
@@ -117,23 +117,23 @@ def _shows(stored: object, patch: object) -> bool:
     return all(_shows(found.get(key), value) for key, value in patch.items())
 
 
-def quota_update(view: ClusterView, name: str) -> Update | None:
-    stored = view.quotas.stored(name)
+def quota_update(state: LiveState, name: str) -> Update | None:
+    stored = state.quotas.stored(name)
     if stored is None or name == ROOT_QUOTA:
         return None
-    figures = view.books.engine.figures(name)
-    patch = status_patch(stored.quota, figures, view.books.policy.guarantee_usage)
-    spec, problems = view.books.engine.quotas[name], view.quotas.settler.problems.get(name, [])
+    figures = state.engine.figures(name)
+    patch = status_patch(stored.quota, figures, state.policy.guarantee_usage)
+    spec, problems = state.engine.quotas[name], state.quotas.problems.get(name, [])
     for field, changes in remarks_patch(stored.quota, spec, figures, problems).items():
         patch.setdefault("metadata", {}).setdefault(field, {}).update(changes)
     return Update(ELASTIC_QUOTAS, stored.identity, patch) if patch else None
 
 
-def pod_group_update(view: ClusterView, key: str) -> Update | None:
-    stored = view.groups.groups.get(key)
+def pod_group_update(state: LiveState, key: str) -> Update | None:
+    stored = state.groups.own.get(key)
     if stored is None:
         return None
-    gang = view.books.engine.gang(key) or GangFigures(None, 0, 0, 0, 0, 0, 0)
+    gang = state.engine.gang(key) or GangFigures(None, 0, 0, 0, 0, 0, 0)
     if not _unfinished(gang) and stored.status.get("phase") in ("Finished", "Failed"):
         # How it ended still stands while its pods are cleaned up.
         return None

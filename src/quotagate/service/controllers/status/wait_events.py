@@ -3,16 +3,16 @@
 import time
 from collections.abc import Callable
 
+from quotagate.api.pods.condition import RELEASED, Condition
 from quotagate.engine.model.objects import Pod
 from quotagate.kube.resources import PODS
 from quotagate.service.controllers.events import Events
-from quotagate.service.informers.pods import RELEASED, Statement
 
 # The API server keeps an event for an hour.
 _RENEW_SECONDS = 1800
 
 
-class Notices:
+class WaitEvents:
     def __init__(self, events: Events, clock: Callable[[], float] = time.monotonic) -> None:
         self._events = events
         self._clock = clock
@@ -23,10 +23,10 @@ class Notices:
         now = self._clock()
         return now - self._posted.setdefault(uid, now) > _RENEW_SECONDS
 
-    def post(self, pod: Pod, statement: Statement, *, is_news: bool) -> None:
-        if statement != RELEASED and (is_news or self.is_fading(pod.uid)):
+    def post(self, pod: Pod, condition: Condition, *, is_news: bool) -> None:
+        if condition != RELEASED and (is_news or self.is_fading(pod.uid)):
             self._posted[pod.uid] = self._clock()
-            self._events.emit(PODS, pod, statement.reason, statement.message, "Normal")
+            self._events.emit(PODS, pod, condition.reason, condition.message, "Normal")
 
     def keep_only(self, is_waiting: Callable[[str], bool]) -> None:
         self._posted = {uid: posted for uid, posted in self._posted.items() if is_waiting(uid)}

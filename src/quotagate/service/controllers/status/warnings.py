@@ -10,7 +10,7 @@ from quotagate.engine.model.objects import DEFAULT_QUOTA
 from quotagate.kube.resources import ELASTIC_QUOTAS, PODS, Resource
 from quotagate.service.controllers.events import Events, Subject
 from quotagate.service.controllers.owner_events import hazard_event, hazards_in_quotas
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 
 log = logging.getLogger(__name__)
 
@@ -26,26 +26,26 @@ class Concern(NamedTuple):
     message: str
 
 
-Finder = Callable[[ClusterView], Iterator[Concern]]
+Finder = Callable[[LiveState], Iterator[Concern]]
 
 
-def malformed_objects(view: ClusterView) -> Iterator[Concern]:
-    for feed in view.feeds:
-        for found in feed.malformed.values():
-            yield Concern(found, feed.resource, found.identity, "Malformed", found.problem)
+def malformed_objects(state: LiveState) -> Iterator[Concern]:
+    for store in state.stores:
+        for found in store.malformed.values():
+            yield Concern(found, store.resource, found.identity, "Malformed", found.problem)
 
 
-def inexact_claims(view: ClusterView) -> Iterator[Concern]:
-    engine = view.books.engine
-    reason = "ClaimsEstimated" if view.reader.related.has_devices else "ClaimsNotCharged"
-    for uid, notes in view.pods.dependents.notes.items():
+def inexact_claims(state: LiveState) -> Iterator[Concern]:
+    engine = state.engine
+    reason = "ClaimsEstimated" if state.reader.related.has_devices else "ClaimsNotCharged"
+    for uid, notes in state.pods.dependents.notes.items():
         if (pod := engine.pod(uid)) and engine.membership(pod.namespace, pod.quota).gated:
             yield Concern(uid, PODS, pod, reason, "; ".join(notes[:3]))
 
 
-def squeezed_mins(view: ClusterView) -> Iterator[Concern]:
-    if default := view.quotas.stored(DEFAULT_QUOTA):
-        for resource, (mins, left) in view.books.engine.squeezed().items():
+def squeezed_mins(state: LiveState) -> Iterator[Concern]:
+    if default := state.quotas.stored(DEFAULT_QUOTA):
+        for resource, (mins, left) in state.engine.squeezed().items():
             message = (
                 f"pods outside every quota leave {format_amount(resource, max(left, 0))} of "
                 f"{resource} for mins that add up to {format_amount(resource, mins)}; give those "
@@ -54,28 +54,27 @@ def squeezed_mins(view: ClusterView) -> Iterator[Concern]:
             yield Concern(resource, ELASTIC_QUOTAS, default.identity, "MinsSqueezed", message)
 
 
-def stranded_pods(view: ClusterView) -> Iterator[Concern]:
+def stranded_pods(state: LiveState) -> Iterator[Concern]:
     message = (
         "it waits for koord-scheduler, and a pod's scheduler cannot be changed: "
         "delete it and create it again, or let its controller do so"
     )
-    for uid in view.pods.stranded:
-        if pod := view.books.engine.pod(uid):
+    for uid in state.pods.stranded:
+        if pod := state.engine.pod(uid):
             yield Concern(uid, PODS, pod, "NeedsRecreating", message)
 
 
-def inconsistent_quotas(view: ClusterView) -> Iterator[Concern]:
-    settler = view.quotas.settler
-    if settler.rules.warns:
-        for name, problems in settler.problems.items():
-            if stored := view.quotas.stored(name):
+def inconsistent_quotas(state: LiveState) -> Iterator[Concern]:
+    if state.rules.warns:
+        for name, problems in state.quotas.problems.items():
+            if stored := state.quotas.stored(name):
                 for each in problems:
                     key = (stored.identity.uid, each.rule)
                     yield Concern(key, ELASTIC_QUOTAS, stored.identity, "BreaksRule", str(each))
 
 
-def fragile_jobs(view: ClusterView) -> Iterator[Concern]:
-    for namespace, hazard in hazards_in_quotas(view):
+def fragile_jobs(state: LiveState) -> Iterator[Concern]:
+    for namespace, hazard in hazards_in_quotas(state):
         yield Concern(hazard, *hazard_event(namespace, hazard))
 
 
@@ -90,16 +89,16 @@ FINDERS: list[Finder] = [
 
 
 async def raise_concerns(
-    view: ClusterView, events: Events, finders: Sequence[Finder] = FINDERS
+    state: LiveState, events: Events, finders: Sequence[Finder] = FINDERS
 ) -> None:
     known: set[Hashable] = set()
     while True:
-        if view.current:
-            found = {(each.reason, each.key): each for find in finders for each in find(view)}
+        if state.current:
+            found = {(each.reason, each.key): each for find in finders for each in find(state)}
             for key in found.keys() - known:
                 _, resource, subject, reason, message = found[key]
                 events.emit(resource, subject, reason, message)
-                # The view has logged each malformed object, and a job's concern is its owner's.
+                # Its store has logged each malformed object, and a job's concern is its owner's.
                 if resource is not PODS and reason not in ("Malformed", "EvictionMayFail"):
                     log.warning("%s", message, extra={"reason": reason, "object": subject.name})
             known = set(found)

@@ -7,19 +7,18 @@ from contextlib import suppress
 
 import msgspec
 
+from quotagate.api.own_objects import MY_QUOTAS
 from quotagate.common.errors import InputError
 from quotagate.engine.model.amounts import Amounts
-from quotagate.policies.summary import as_data
 from quotagate.service import clock
 from quotagate.service.controllers.status.allowance import Allowance
 from quotagate.service.controllers.tenants.copies import Copies
-from quotagate.service.controllers.tenants.places import places_by_namespace
 from quotagate.service.controllers.tenants.tenancy import MOST_QUOTAS, Tenancy
 from quotagate.service.controllers.term import Term
-from quotagate.service.controllers.usage.readings import path_of
-from quotagate.service.reports.loans import Loans
-from quotagate.service.tasks import Pacer, persist, wait_until
-from quotagate.status.tenant import CONFIG_MAP, OwnQuota, TenantReport, read_report
+from quotagate.service.loans import RecentLoans
+from quotagate.service.tasks import Pacer, paced, persist, wait_until
+from quotagate.status.quotas import status_of
+from quotagate.status.tenant import OwnQuota, TenantReport, places_by_namespace, read_report
 from quotagate.status.to_come import totals_to_come
 
 _TICK_SECONDS = 2
@@ -35,33 +34,31 @@ class FigureCopies:
         # Set once the tenancy is known.
         self.has_looked = asyncio.Event()
         self._term = term
-        self._view = term.view
+        self._state = term.state
         self._tenancy = tenancy
-        self._copies = Copies(term.client, CONFIG_MAP)
-        self._loans = Loans(term.view.books)
-        self._allowance = Allowance(time.monotonic(), term.view.pods.events)
+        self._copies = Copies(term.client, MY_QUOTAS)
+        self._loans = RecentLoans(term.state)
+        self._allowance = Allowance(time.monotonic(), term.state.pods.events)
         # By quota, for one scan.
         self._places: dict[str, dict[str, dict[str, int]]] = {}
         self._to_come: dict[str, Amounts] = {}
         self._changed: set[str] = set()
-        self._loans_may_differ = False
         self._remembered: dict[str, set[str]] = defaultdict(set)
 
     async def run(self) -> None:
-        view = self._view
+        state = self._state
         self._term.change_listeners.append(self._note_figures)
-        view.quotas.listeners.append(self._changed.add)
+        state.quotas.listeners.append(self._changed.add)
         try:
             await persist("list the tenants' copies of their quotas", self._recall)
-            self._changed.update(view.quota_names())
+            self._changed.update(state.quota_names())
             await self._keep_current()
         finally:
             self._term.change_listeners.remove(self._note_figures)
-            view.quotas.listeners.remove(self._changed.add)
+            state.quotas.listeners.remove(self._changed.add)
 
     def _note_figures(self, quotas: set[str]) -> None:
         self._changed.update(quotas)
-        self._loans_may_differ |= bool(quotas)
 
     async def _recall(self) -> None:
         for stored in await self._copies.stored():
@@ -72,7 +69,7 @@ class FigureCopies:
     async def _keep_current(self) -> None:
         full_scan_at = 0.0
         while True:
-            await wait_until(lambda: self._view.current)
+            await wait_until(lambda: self._state.current)
             started = time.monotonic()
             stale = await self._look_at_changes() | self._copies.overdue()
             self.has_looked.set()
@@ -81,11 +78,10 @@ class FigureCopies:
             if started >= full_scan_at:
                 stale, full_scan_at = tenants, started + _FULL_SCAN_SECONDS + len(tenants) / 10
             pacer, self._places = Pacer(), {}
-            self._to_come = totals_to_come(self._view.books.engine) if stale else {}
-            self._loans.forget_old()
+            self._to_come = totals_to_come(self._state.engine) if stale else {}
             for namespace in sorted(stale & tenants):
                 await self._give_way_to_a_burst()
-                await wait_until(lambda: self._view.current)
+                await wait_until(lambda: self._state.current)
                 await self._write(namespace)
                 await pacer.breathe()
             await self._copies.keep_only(tenants)
@@ -96,21 +92,18 @@ class FigureCopies:
         changed = list(self._changed)
         self._changed.clear()
         for quota in changed:
-            await wait_until(lambda: self._view.current)
+            await wait_until(lambda: self._state.current)
             also = self._remembered.pop(quota, ())
-            touched |= self._tenancy.look_at(self._view.books.engine, quota, also)
+            touched |= self._tenancy.look_at(self._state.engine, quota, also)
             await pacer.breathe()
         self._remembered.clear()
         return touched
 
     async def _write(self, namespace: str) -> None:
-        if self._loans_may_differ:
-            self._loans_may_differ = False
-            self._loans.forget_old()
         quotas = [
             await self._own_quota(name, namespace) for name in self._tenancy.quotas_of(namespace)
         ]
-        bound_to = self._view.books.engine.membership(namespace, None).quota
+        bound_to = self._state.engine.membership(namespace, None).quota
         report = TenantReport(list(filter(None, quotas)), bound_to)
         digest = hash(msgspec.json.encode(report))
         report.time = int(clock.now())
@@ -119,34 +112,15 @@ class FigureCopies:
 
     async def _give_way_to_a_burst(self) -> None:
         while True:
-            if self._allowance.available(time.monotonic(), self._view.pods.events):
+            if self._allowance.available(time.monotonic(), self._state.pods.events):
                 return
             await asyncio.sleep(_BURST_PAUSE_SECONDS)
 
     async def _own_quota(self, name: str, namespace: str) -> OwnQuota | None:
-        lent = await self._loans.lent_by(path_of(self._view.books.engine, name))
-        engine = self._view.books.engine
-        if name not in engine.quotas:
-            return None
+        state, loans = self._state, await self._loans.get()
         if name not in self._places:
-            self._places[name] = places_by_namespace(engine, name)
-        figures = engine.figures(name)
-        spec, ruling = figures.spec, self._view.terms.rulings.get(name)
-        return OwnQuota(
-            name,
-            spec.namespace,
-            spec.parent,
-            spec.is_parent,
-            spec.lend,
-            min=dict(spec.min),
-            max=dict(spec.max),
-            request=dict(figures.request),
-            used=dict(figures.used),
-            runtime=dict(figures.runtime),
-            lends=dict(lent),
-            waiting_pods=figures.waiting,
-            policy=as_data(ruling, clock.now()) if ruling else None,
-            window_min=dict(engine.terms(name).min),
-            places=self._places[name].get(namespace, {}),
-            to_come=dict(self._to_come.get(name, {})),
-        )
+            self._places[name] = await paced(places_by_namespace(state, name))
+        if name not in state.engine.quotas:
+            return None
+        status, places = status_of(state, name, loans, self._to_come), self._places[name]
+        return OwnQuota.of(status, state.engine.waiting_count(name), places.get(namespace, {}))

@@ -1,33 +1,29 @@
-"""Each namespace's copy of its own quotas' usage: the leader's job, and reading the copy."""
+"""The leader's job: keep each namespace's copy of its own quotas' usage current."""
 
 import asyncio
 import base64
 import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator
 from itertools import count
 
+from quotagate.api.own_objects import MY_USAGE
 from quotagate.common.errors import InputError
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
-from quotagate.kube.objects import Json
-from quotagate.kube.resources import CONFIG_MAPS
-from quotagate.service.controllers.tenants.copies import USAGE_CONFIG_MAP, Copies
+from quotagate.service.controllers.tenants.copies import Copies
 from quotagate.service.controllers.tenants.tenancy import Tenancy
 from quotagate.service.tasks import persist
 from quotagate.usage import records
 from quotagate.usage.daily import DAY, OTHERS, Holder, Sheet, day_of, start_of
-from quotagate.usage.records import Index, Stored
+from quotagate.usage.records import Stored
 from quotagate.usage.store import Archive
+from quotagate.usage.tenant_copy import DAYS, QUOTAS, SINCE, UNTIL
 
 log = logging.getLogger(__name__)
 
-# This month and the last.
-DAYS = 62
 _MOST_BYTES = 512 * 2**10
 # Each round of copies costs the API server a write for every namespace that has pods.
 _SAVES_A_COPY = 5
-_UNTIL, _SINCE, _QUOTAS = "until", "since", "quotas"
 
 # The parts of one day's sheet.
 _Packed = list[bytes]
@@ -38,7 +34,7 @@ class UsageCopies:
 
     def __init__(self, client: Client, home: str, tenancy: Tenancy, interval: float) -> None:
         self._archive = Archive(client, home, log.debug)
-        self._copies = Copies(client, USAGE_CONFIG_MAP)
+        self._copies = Copies(client, MY_USAGE)
         self._tenancy = tenancy
         self._interval = interval
         self._owners: dict[str, list[str]] = {}
@@ -72,8 +68,8 @@ class UsageCopies:
                     self._days[day] = where, await asyncio.to_thread(_cut, sheet, owners)
         for namespace in sorted(due):
             parts, since = self._parts(namespace)
-            data = {_UNTIL: str(index.until), _SINCE: since, _QUOTAS: "\n".join(owners[namespace])}
-            digest = hash((data[_QUOTAS], *parts.items()))
+            data = {UNTIL: str(index.until), SINCE: since, QUOTAS: "\n".join(owners[namespace])}
+            digest = hash((data[QUOTAS], *parts.items()))
             await self._copies.write(namespace, {"data": data, "binaryData": parts}, digest)
             await asyncio.sleep(0)
         await self._copies.keep_only(set(owners))
@@ -104,33 +100,3 @@ def _cut(sheet: Sheet, owners: dict[str, list[str]]) -> dict[str, _Packed]:
                 shown = holder if holder.namespace == namespace else Holder(OTHERS, OTHERS)
                 sheets[namespace].add_stored(path, shown, held)
     return {namespace: records.pack(own) for namespace, own in sheets.items()}
-
-
-class OwnUsage:
-    """A namespace's copy, read as an `Archive` is."""
-
-    def __init__(self, stored: Json) -> None:
-        """Raises InputError."""
-        records.check_format(stored)
-        until = stored.get("data", {}).get(_UNTIL, "")
-        if not (until.isdecimal() and len(until) <= 11):
-            name = f"{stored['metadata']['namespace']}/{USAGE_CONFIG_MAP}"
-            raise InputError(f"ConfigMap {name}: {_UNTIL} is damaged: it is not a time")
-        self.index = Index(int(until))
-        # Set if older days did not fit.
-        self.since: str = stored["data"].get(_SINCE, "")
-        self.quotas = frozenset(stored["data"].get(_QUOTAS, "").split())
-        self._stored = stored
-
-    @classmethod
-    async def find(cls, client: Client, namespace: str) -> "OwnUsage | None":
-        stored = await client.find(CONFIG_MAPS, USAGE_CONFIG_MAP, namespace)
-        return cls(stored) if stored else None
-
-    async def days(self, first: str, last: str) -> AsyncIterator[tuple[str, Sheet]]:
-        sheets = defaultdict[str, Sheet](Sheet)
-        for key in sorted(self._stored.get("binaryData", {})):
-            if first <= (day := key.partition(".")[0]) <= last:
-                records.read_part(self._stored, sheets[day], key)
-        for day, sheet in sheets.items():
-            yield day, sheet

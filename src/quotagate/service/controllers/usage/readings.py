@@ -7,26 +7,17 @@ from itertools import groupby
 from quotagate.api.flavors.flavor import has_labels
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts, add_to, total
-from quotagate.engine.model.objects import MAX_DEPTH, RESERVED_QUOTAS, Pod
+from quotagate.engine.model.objects import Pod
 from quotagate.engine.model.terms import NO_TERMS, Terms
 from quotagate.service.controllers.usage.finished import Finished
+from quotagate.status.paths import path_of
 from quotagate.status.to_come import Room, rooms_to_come
-from quotagate.usage.daily import Held, Holder, Holders, Path, divided
+from quotagate.usage.daily import Held, Holder, Holders, divided
 from quotagate.usage.meter import Holding, Meter, Run
 
 # Finding who holds what means looking at every pod of a quota. This many take about 10 ms.
 PODS_A_SECOND = 3000
 _PODS_A_STEP = 200
-
-
-def path_of(engine: Engine, name: str) -> Path:
-    path, spec = [name], engine.quotas.get(name)
-    while spec and spec.parent and spec.parent not in path and len(path) <= MAX_DEPTH:
-        if spec.name in RESERVED_QUOTAS or spec.parent not in engine.quotas:
-            break
-        path.append(spec.parent)
-        spec = engine.quotas[spec.parent]
-    return tuple(reversed(path))
 
 
 class Readings:

@@ -68,7 +68,7 @@ class _Recording:
         failed: Callable[[Exception], None],
     ) -> None:
         self._term = term
-        self._view = term.view
+        self._state = term.state
         self._interval = settings[own.USAGE_INTERVAL]
         self._days = settings[own.USAGE_DAYS]
         self._saved = saved
@@ -107,7 +107,7 @@ class _Recording:
     async def _open(self) -> None:
         archive, now = self._archive, int(clock.now())
         if not await archive.load():
-            self._watching, self._changed = True, self._view.quota_names()
+            self._watching, self._changed = True, self._state.quota_names()
         today = day_of(archive.index.until)
         loaded = archive.index
         sheet, self._earlier = await archive.day(today), await archive.earlier()
@@ -125,22 +125,24 @@ class _Recording:
         self._readings = Readings(self._meter)
         # What would be dropped at once is not worth working out.
         self._read_at = max(until, now - self._days * DAY)
-        await self._publish(self._view.quota_names())
+        await self._publish(self._state.quota_names())
 
     async def _read(self) -> None:
-        if not self._view.current or clock.now() - self._read_at > _LONGEST_SILENCE:
+        if not self._state.current or clock.now() - self._read_at > _LONGEST_SILENCE:
             self._watching = False
         finished: list[Finished] = []
-        if self._view.current and not self._watching:
+        if self._state.current and not self._watching:
             try:
-                finished = await finished_after(self._term.client, self._view.reader, self._read_at)
+                finished = await finished_after(
+                    self._term.client, self._state.reader, self._read_at
+                )
             except KubeError as error:
                 self._failed(error)
                 return
-        if not self._view.current:
+        if not self._state.current:
             return
         now = int(clock.now())
-        engine, rulings = self._view.books.engine, self._view.terms.rulings
+        engine, rulings = self._state.engine, self._state.rulings
         if rulings is not self._rulings:
             terms = {name: ruling.terms for name, ruling in rulings.items()}
             self._rulings, moved = rulings, self._readings.follow(terms)
@@ -159,7 +161,7 @@ class _Recording:
         by_quota = defaultdict(list)
         for each in finished:
             by_quota[engine.membership(each.pod.namespace, each.pod.quota).quota].append(each)
-        for name in self._view.quota_names():
+        for name in self._state.quota_names():
             yield from self._readings.recall(engine, name, now, by_quota[name])
         yield from self._readings.resume(engine, now)
 
@@ -181,7 +183,7 @@ class _Recording:
             self._failed(error)
 
     async def _save(self) -> None:
-        meter, existing = self._meter, self._view.quota_names()
+        meter, existing = self._meter, self._state.quota_names()
         if not self._claimed:
             await self._archive.claim(self._read_at)
         await asyncio.to_thread(meter.advance, self._read_at)

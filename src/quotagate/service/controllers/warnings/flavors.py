@@ -7,7 +7,7 @@ from quotagate.engine.model.wording import some_of
 from quotagate.kube.resources import ELASTIC_QUOTAS, FLAVORS
 from quotagate.service.controllers.status.warnings import Concern, raise_concerns
 from quotagate.service.controllers.term import Term
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 
 _REASONS = {
     checks.UNKNOWN_FLAVOR: "UnknownFlavor",
@@ -17,7 +17,7 @@ _REASONS = {
 
 
 async def warn_of_flavors(term: Term) -> None:
-    quotas = term.view.quotas
+    quotas = term.state.quotas
     naming_flavors: set[str] = set()
 
     def notice(name: str) -> None:
@@ -27,37 +27,37 @@ async def warn_of_flavors(term: Term) -> None:
         else:
             naming_flavors.discard(name)
 
-    def quota_concerns(view: ClusterView) -> Iterator[Concern]:
+    def quota_concerns(state: LiveState) -> Iterator[Concern]:
         for stored in filter(None, map(quotas.stored, naming_flavors)):
-            for problem in view.flavors.problems_of(stored.quota.spec, quotas.index):
+            for problem in state.flavors.problems_of(stored.quota.spec, quotas.index):
                 reason, message = _REASONS[problem.rule], problem.message
                 yield Concern(message, ELASTIC_QUOTAS, stored.identity, reason, message)
 
     for quota in quotas.index:
         notice(quota.name)
     # Another leader has spoken of those.
-    term.view.flavors.deleted_in_use.clear()
+    term.state.flavors.deleted_in_use.clear()
     quotas.listeners.append(notice)
     try:
-        await raise_concerns(term.view, term.events, [quota_concerns, _overlaps, _deletions])
+        await raise_concerns(term.state, term.events, [quota_concerns, _overlaps, _deletions])
     finally:
         quotas.listeners.remove(notice)
 
 
-def _overlaps(view: ClusterView) -> Iterator[Concern]:
-    flavors = view.flavors.by_name
-    nodes = view.books.engine.nodes if len(flavors) > 1 else []
+def _overlaps(state: LiveState) -> Iterator[Concern]:
+    flavors = state.flavors.by_name
+    nodes = state.engine.nodes if len(flavors) > 1 else []
     for overlap in checks.flavor_overlaps(flavors.values(), nodes):
         for flavor in overlap[:2]:
-            subject = view.flavors.identities[flavor.name]
+            subject = state.flavors.identities[flavor.name]
             yield Concern(
                 (subject.uid, overlap[:2]), FLAVORS, subject, "FlavorsOverlap", str(overlap)
             )
 
 
-def _deletions(view: ClusterView) -> Iterator[Concern]:
-    while view.flavors.deleted_in_use:
-        _, (identity, flavor, users) = view.flavors.deleted_in_use.popitem()
+def _deletions(state: LiveState) -> Iterator[Concern]:
+    while state.flavors.deleted_in_use:
+        _, (identity, flavor, users) = state.flavors.deleted_in_use.popitem()
         message = (
             f"flavor {flavor.name} was deleted while quotas used it ({some_of(users)}); their pods "
             f"run on and are still charged for {flavor.resource}, and {flavor.key} limits and "

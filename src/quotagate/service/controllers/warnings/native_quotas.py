@@ -4,22 +4,22 @@ from collections.abc import Iterator
 
 from quotagate.api.quotas.quota import NATIVE_RESOURCES
 from quotagate.engine.model.objects import RESERVED_QUOTAS
-from quotagate.kube.client import Client
 from quotagate.kube.objects import Identity, Json
 from quotagate.kube.resources import RESOURCE_QUOTAS
+from quotagate.kube.watcher import Applied, Deleted, Event, RelistStarted, Watcher
 from quotagate.service.controllers.status.warnings import Concern, raise_concerns
 from quotagate.service.controllers.term import Term
-from quotagate.service.informers.informer import Feed, identity_of
-from quotagate.service.informers.live_state import ClusterView
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.tasks import run_together
-from quotagate.state.holder import Books
+from quotagate.state.store import identity_of
 
 
 async def warn_of_native_quotas(term: Term) -> None:
-    """The watch is not part of the view: admission does not wait for it, nor fail without it."""
-    feed = _NativeFeed(term.client, term.view.books)
+    """The watch is not part of the state: admission does not wait for it, nor fail without it."""
+    native = _NativeQuotas()
+    watcher = Watcher(term.client, RESOURCE_QUOTAS, Json, native.notice)
     await run_together(
-        feed.watcher.run, lambda: raise_concerns(term.view, term.events, [feed.concerns])
+        watcher.run, lambda: raise_concerns(term.state, term.events, [native.concerns])
     )
 
 
@@ -29,26 +29,27 @@ def _counts_pods(key: str) -> bool:
     return key in (*NATIVE_RESOURCES, "pods", "count/pods")
 
 
-class _NativeFeed(Feed[Json]):
-    def __init__(self, client: Client, books: Books) -> None:
-        super().__init__(client, RESOURCE_QUOTAS, Json, books)
+class _NativeQuotas:
+    def __init__(self) -> None:
+        # By UID.
         self._limiting: dict[str, tuple[Identity, list[str]]] = {}
 
-    def identify(self, stored: Json) -> Identity:
-        return identity_of(stored)
+    def notice(self, event: Event[Json]) -> None:
+        match event:
+            case RelistStarted():
+                self._limiting.clear()
+            case Deleted(stored):
+                self._limiting.pop(identity_of(stored).uid, None)
+            case Applied(stored):
+                identity, hard = identity_of(stored), stored.get("spec", {}).get("hard", ())
+                self._limiting.pop(identity.uid, None)
+                if limited := sorted(filter(_counts_pods, hard)):
+                    self._limiting[identity.uid] = identity, limited
 
-    def put(self, key: str, stored: Json) -> None:
-        self.drop(key)
-        if limited := sorted(filter(_counts_pods, stored.get("spec", {}).get("hard", ()))):
-            self._limiting[key] = identity_of(stored), limited
-
-    def drop(self, key: str) -> None:
-        self._limiting.pop(key, None)
-
-    def concerns(self, view: ClusterView) -> Iterator[Concern]:
+    def concerns(self, state: LiveState) -> Iterator[Concern]:
         for identity, limited in self._limiting.values():
-            name = view.books.engine.membership(identity.namespace, None).quota
-            if name not in RESERVED_QUOTAS and (quota := view.quotas.stored(name)):
+            name = state.engine.membership(identity.namespace, None).quota
+            if name not in RESERVED_QUOTAS and (quota := state.quotas.stored(name)):
                 message = (
                     f"ResourceQuota {identity.namespace}/{identity.name} counts waiting pods too, "
                     f"so it keeps quota {name} from queueing and borrowing: "

@@ -1,0 +1,60 @@
+"""What the leader has put on record as events."""
+
+from contextlib import suppress
+
+from quotagate.engine.model.decisions import Cause, Reason
+from quotagate.explain.answer import Happening
+from quotagate.explain.subject import Subject
+from quotagate.kube.client import Client
+from quotagate.kube.errors import ApiError
+from quotagate.kube.objects import Json
+from quotagate.kube.resources import EVENTS
+
+EVICTIONS = frozenset(Cause)
+PLANNED = "EvictionPlanned"
+# Events with these reasons repeat what a pod's condition said.
+WAITS = frozenset(Reason)
+RECLAIMS = frozenset(
+    (Reason.RECLAIM_PLANNED, Reason.MIN_RUN_TIME, Reason.EVICTION_LIMIT, Reason.RECLAIM_DEADLINE)
+) | {Reason.RECLAIMING}
+
+
+async def read_happenings(client: Client, namespace: str) -> list[Happening] | None:
+    """Our events about pods, oldest first. None if the user may not read them."""
+    fields = "involvedObject.kind=Pod,source=quotagate"
+    try:
+        found = [
+            _happening(event) async for event in client.items(EVENTS, namespace, fields=fields)
+        ]
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None
+    return sorted(found, key=lambda each: each.time)
+
+
+async def read_owner(client: Client, subject: Subject) -> list[str] | None:
+    """The last warning on a workload's own object, if any. None if it cannot be read."""
+    resource, namespace = subject.resource, subject.namespace or ""
+    if resource is None:
+        return None
+    try:
+        owner = await client.get(resource, subject.name, namespace)
+    except ApiError:
+        return None
+    notes = []
+    fields = f"involvedObject.uid={owner['metadata']['uid']},type=Warning"
+    with suppress(ApiError):
+        found = [_happening(each) async for each in client.items(EVENTS, namespace, fields=fields)]
+        if last := max(found, key=lambda each: each.time, default=None):
+            notes.append(f"Its last warning is {last.reason}: {last.message}")
+    return notes
+
+
+def _happening(event: Json) -> Happening:
+    reason, message = event.get("reason", ""), event.get("message", "")
+    time = event.get("lastTimestamp") or event["metadata"]["creationTimestamp"]
+    pod = event["involvedObject"].get("name", "")
+    related = event.get("related") if reason in EVICTIONS or reason == PLANNED else None
+    needed_by = f"{related.get('namespace')}/{related.get('name')}" if related else None
+    return Happening(time, pod, reason, message, needed_by)

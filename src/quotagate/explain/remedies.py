@@ -1,0 +1,163 @@
+"""Finding the smallest changes that let a pod start, by playing each through on a copy."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from quotagate.common.units import whole_unit
+from quotagate.engine.model.amounts import Amounts
+from quotagate.engine.model.decisions import Limit
+from quotagate.engine.model.objects import Pod
+from quotagate.engine.model.wording import some_of
+from quotagate.explain.answer import Remedy
+from quotagate.explain.change import Change, Trials
+from quotagate.explain.options import Options
+from quotagate.simulation.what_if import Playthrough
+
+# With the time that it takes to read a large cluster, the whole answer comes within 20 seconds.
+_PATIENCE_SECONDS = 8
+_MOST_REMEDIES = 3
+_MOST_NEW_NODES = 64
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class Search:
+    def __init__(self, played: Playthrough, pod: Pod, limits: Sequence[Limit]) -> None:
+        self.found: list[Remedy] = []
+        # What stops the pod, if one of the changes shows that.
+        self.cause: str | None = None
+        self._pod, self._attempt = pod, Trials(played, pod)
+        self._deadline = time.monotonic() + _PATIENCE_SECONDS
+        self._options = Options(played.state, pod, limits)
+
+    def run(self) -> str | None:
+        """Returns a note, if the search was cut short or found nothing."""
+        try:
+            for remedy in self._remedies():
+                if remedy and remedy not in self.found:
+                    self.found.append(remedy)
+                if len(self.found) == _MOST_REMEDIES:
+                    break
+        except _OutOfTime:
+            return f"The search for changes stopped after {_PATIENCE_SECONDS} seconds."
+        nothing = "No change to quotas, capacity or labels that was tried would let it start."
+        return None if self.found else nothing
+
+    def _remedies(self) -> Iterator[Remedy | None]:
+        """What its own user may do comes first. But no other workload is ended first."""
+        options = self._options
+        yield self._first(options.mended_pods())
+        yield self._smaller()
+        for_admins = filter(None, self._for_admins())
+        if not self.found:
+            yield next(for_admins, None)
+        room = self._least(options.fewer_neighbours, 1, len(options.neighbours))
+        if room and not self.found:
+            room = replace(room, summary=room.summary.partition(", or delete")[0], commands=[])
+        yield room
+        yield from for_admins
+
+    def _for_admins(self) -> Iterator[Remedy | None]:
+        """From the least to the most that it asks of others."""
+        options, rivals = self._options, len(self._options.rivals)
+        yield self._try(options.opened_quota())
+        for change in options.restored_nodes():
+            if remedy := self._try(change):
+                names = some_of([node.name for node in change.nodes])
+                self.cause = f"it would fit on {names}, but that is cordoned or not ready"
+                yield remedy
+                break
+        by_max = self._least(options.higher_max, 0, rivals)
+        yield by_max or self._by_min(options.higher_min) or self._by_min(options.moved_min)
+        if by_max is None:
+            yield self._least(lambda n: self._with_max(options.more_capacity(n), n), 0, rivals)
+            yield self._by_nodes()
+
+    def _smaller(self) -> Remedy | None:
+        if (resource := self._options.scarcest) is None:
+            return None
+        most = (self._pod.requests[resource] - 1) // whole_unit(resource)
+        return self._least(partial(self._options.smaller_pod, resource), 1, most)
+
+    def _with_max(self, change: Change | None, rivals: int) -> Change | None:
+        return change.after(self._options.higher_max(rivals)) if change and change.words else None
+
+    def _by_nodes(self) -> Remedy | None:
+        options = self._options
+
+        def grown(nodes: int, rivals: int) -> Change | None:
+            return self._with_max(options.more_nodes(nodes), rivals)
+
+        everyone = len(options.rivals)
+        rivals = _least(lambda n: self._try(grown(_MOST_NEW_NODES, n)), 0, everyone)
+        if rivals is None:
+            return None
+        return self._least(lambda nodes: grown(nodes, rivals), 1, _MOST_NEW_NODES)
+
+    def _by_min(self, edit: Callable[[Amounts], Change | None]) -> Remedy | None:
+        """A share is more than a min, so a min that covers only part of the pod may do."""
+        options = self._options
+        for rivals in dict.fromkeys((0, options.ahead, len(options.rivals))):
+            wanted = dict(options.wanted_min(rivals))
+            works = partial(self._try_min, edit, rivals)
+            for resource in wanted:
+                wanted[resource] = self._least_amount(resource, wanted, works, edit)
+            if wanted and (remedy := works(wanted)):
+                return remedy
+        return None
+
+    def _try_min(
+        self, edit: Callable[[Amounts], Change | None], rivals: int, wanted: Amounts
+    ) -> Remedy | None:
+        return self._try(self._with_max(edit(wanted), rivals))
+
+    def _least_amount(
+        self,
+        resource: str,
+        wanted: Amounts,
+        works: Callable[[Amounts], Remedy | None],
+        edit: Callable[[Amounts], Change | None],
+    ) -> int:
+        step = math.gcd(whole_unit(resource), self._pod.charge.get(resource, 0))
+
+        def at(steps: int) -> Amounts:
+            return {**wanted, resource: steps * step}
+
+        most = -(-wanted[resource] // step)
+        # More than there is to give counts as enough, so that the bisection turns back from it.
+        steps = _bisect(lambda n: edit(at(n)) is None or works(at(n)), -1, most)
+        return steps * step
+
+    def _first(self, changes: Iterable[Change]) -> Remedy | None:
+        return next(filter(None, map(self._try, changes)), None)
+
+    def _least(self, family: Callable[[int], Change | None], low: int, high: int) -> Remedy | None:
+        tried: dict[int, Remedy | None] = {}
+        size = _least(lambda n: tried.setdefault(n, self._try(family(n))), low, high)
+        return None if size is None else tried[size]
+
+    def _try(self, change: Change | None) -> Remedy | None:
+        if time.monotonic() > self._deadline:
+            raise _OutOfTime
+        return self._attempt(change)
+
+
+def _least(works: Callable[[int], object], low: int, high: int) -> int | None:
+    """The lowest usually works, so it is tried first."""
+    if low > high:
+        return None
+    if works(low):
+        return low
+    return _bisect(works, low, high) if high > low and works(high) else None
+
+
+def _bisect(works: Callable[[int], object], fails: int, enough: int) -> int:
+    while enough - fails > 1:
+        middle = (fails + enough) // 2
+        fails, enough = (fails, middle) if works(middle) else (middle, enough)
+    return enough

@@ -1,0 +1,83 @@
+"""The part of an explanation that takes a simulation: who goes, and what change would help."""
+
+from dataclasses import replace
+
+from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, PodEviction, Reason, Wait
+from quotagate.engine.model.objects import Pod
+from quotagate.explain.answer import Explanation, Reclaim
+from quotagate.explain.change import Trials
+from quotagate.explain.disruption_budgets import budget_obstacle
+from quotagate.explain.events import RECLAIMS
+from quotagate.explain.explanation import Inquiry
+from quotagate.explain.policies import policy_changes
+from quotagate.explain.remedies import Search
+from quotagate.explain.victims import likely_eviction
+from quotagate.simulation.what_if import Playthrough
+
+# No change to a quota helps with these.
+_POLICY_REASONS = (Reason.PAUSED, Reason.DRAINING, Reason.MEMBER_AT_MAX)
+_RECLAIMS = "No change is needed: it starts once the room is taken back."
+
+
+def add_what_if(inquiry: Inquiry) -> None:
+    """It uses up the state. Only somebody who sees the whole cluster can ask."""
+    answer, evidence = inquiry.answer, inquiry.evidence
+    is_live, is_running = evidence.pods is not None, any(pod.node for pod in inquiry.pods)
+    # The leader names no pod of another namespace, but whoever sees them all can work it out.
+    is_unnamed = answer.eviction and not answer.eviction.needed_by
+    about_victims = answer.kind != "quota" and is_running and (is_unnamed or not is_live)
+    about_its_wait = inquiry.first and not answer.cause
+    if not (evidence.status.is_whole and (about_victims or about_its_wait)):
+        return
+    played = Playthrough(evidence.status.state).run()
+    if about_victims and (likely := likely_eviction(inquiry.pods, played)):
+        announced = answer.eviction and replace(answer.eviction, needed_by=likely.needed_by)
+        answer.eviction = announced or likely
+    if inquiry.first and about_its_wait:
+        _about_its_wait(answer, inquiry.first, played)
+
+
+def _about_its_wait(answer: Explanation, pod: Pod, played: Playthrough) -> None:
+    wait = played.wait_of(pod.uid)
+    evicted = (each.pod for each in played.gone.values() if _is_for(each, pod))
+    victims = sorted(each.key for each in (wait and wait.victims) or evicted)
+    if victims:
+        answer.reclaim = Reclaim(victims, answer.reclaim.at if answer.reclaim else None)
+    if wait and pod.uid not in played.started:
+        _find_changes(answer, played.engine.pod(pod.uid) or pod, wait, played)
+    elif answer.reclaim:
+        answer.notes.append(_RECLAIMS)
+    elif answer.reason in FOR_LACK_OF_ROOM:
+        answer.notes.append("No change is needed: pods that are to go anyway will leave it room.")
+    else:
+        answer.notes.append(
+            "No change is needed: there is room. If it still waits, check that serve runs."
+        )
+
+
+def _find_changes(answer: Explanation, pod: Pod, wait: Wait, played: Playthrough) -> None:
+    state, attempt = played.state, Trials(played, pod)
+    answer.changes += filter(None, map(attempt, policy_changes(state.rulings, pod, answer.path)))
+    if budget := budget_obstacle(state, attempt):
+        answer.cause = budget.words
+        answer.changes.append(budget.remedy)
+        if wait.reason is Reason.RECLAIM_DEADLINE:
+            answer.notes.append("With no change, the reclaim deadline overrules the budget.")
+    elif wait.reason in RECLAIMS:
+        answer.notes.append(_RECLAIMS)
+    elif wait.reason not in _POLICY_REASONS:
+        search = Search(played, pod, wait.limits)
+        answer.notes += filter(None, [search.run()])
+        answer.changes += search.found
+        is_news = (
+            wait.reason in (Reason.STANDOFF, Reason.ROOM_HELD) and wait.reason != answer.reason
+        )
+        answer.cause = search.cause or (wait.clause if is_news else None)
+
+
+def _is_for(eviction: PodEviction, pod: Pod) -> bool:
+    """For it, or for another member of its gang."""
+    other = eviction.for_pod
+    if other is None or other.namespace != pod.namespace:
+        return False
+    return other.uid == pod.uid or (pod.gang is not None and other.gang == pod.gang)

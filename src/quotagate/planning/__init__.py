@@ -1,1 +1,0 @@
-"""Answers from a fixed set of objects, whether they came from files or from a cluster."""

@@ -1,0 +1,1 @@
+"""Filling a ClusterState from lists, as far as a user's rights go."""

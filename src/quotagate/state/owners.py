@@ -1,0 +1,60 @@
+"""The Jobs and other owners of pods, of one kind."""
+
+from collections.abc import Callable
+from typing import Any
+
+from quotagate.api.objects import Fields, Metadata
+from quotagate.engine.model.objects import Pod
+from quotagate.state.holder import EngineHolder
+from quotagate.state.store import Identified, Store
+from quotagate.workloads.model import Kind, Owner
+from quotagate.workloads.owners import read_owner
+from quotagate.workloads.registry import Workloads, owner_key
+
+
+class StoredOwner(Fields):
+    metadata: Metadata
+    spec: Any = None
+    status: Any = None
+
+
+class OwnerStore(Store[StoredOwner]):
+    """`pass_on` is given the pods that read otherwise after a change."""
+
+    def __init__(
+        self,
+        kind: Kind,
+        holder: EngineHolder,
+        workloads: Workloads,
+        pass_on: Callable[[list[Pod]], None],
+    ) -> None:
+        super().__init__(kind.resource, StoredOwner, holder)
+        self.kind = kind
+        self.by_key: dict[str, Owner] = {}
+        # Those that have the mark of our suspension.
+        self.marked: dict[str, Owner] = {}
+        self._workloads, self._pass_on = workloads, pass_on
+
+    def key(self, identity: Identified) -> str:
+        return owner_key(self.resource, identity.namespace, identity.name)
+
+    def put(self, key: str, stored: StoredOwner) -> str | None:
+        body = {"spec": stored.spec, "status": stored.status}
+        self.by_key[key] = owner = read_owner(self.kind, stored.metadata, body, self._holder.reader)
+        if owner.mark is None:
+            self.marked.pop(key, None)
+        else:
+            self.marked[key] = owner
+        self._holder.engine.set_restartable(key, owner.restartable_groups)
+        self._pass_on(self._workloads.set_owner(key, owner))
+        return "; ".join(filter(None, (owner.fault, *owner.wishes.warnings))) or None
+
+    def drop(self, key: str) -> None:
+        self.by_key.pop(key, None)
+        self.marked.pop(key, None)
+        self._holder.engine.set_restartable(key, 0)
+        self._pass_on(self._workloads.remove_owner(key))
+
+    def refill(self) -> None:
+        for key, owner in self.by_key.items():
+            self._holder.engine.set_restartable(key, owner.restartable_groups)

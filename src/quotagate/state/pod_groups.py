@@ -1,0 +1,102 @@
+"""The PodGroups of every project, and the topologies whose levels they name."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from quotagate.engine.model.objects import GangSpec, Pod
+from quotagate.kube.objects import Identity, Json
+from quotagate.kube.resources import POD_GROUPS, UPSTREAM_POD_GROUPS, Resource
+from quotagate.state.holder import EngineHolder
+from quotagate.state.store import Store, identity_of
+from quotagate.workloads import groups
+from quotagate.workloads.registry import Workloads
+
+
+class StoredGroup(NamedTuple):
+    identity: Identity
+    spec: GangSpec
+    status: Json
+
+
+class PodGroupStore(Store[Json]):
+    def __init__(
+        self, resource: Resource, holder: EngineHolder, changed: Callable[[Resource, str], None]
+    ) -> None:
+        super().__init__(resource, Json, holder)
+        self.by_key: dict[str, StoredGroup] = {}
+        self._changed = changed
+
+    def put(self, key: str, stored: Json) -> None:
+        _, spec = groups.read_group(stored)
+        self.by_key[key] = StoredGroup(identity_of(stored), spec, stored.get("status") or {})
+        self._changed(self.resource, key)
+
+    def drop(self, key: str) -> None:
+        self.by_key.pop(key, None)
+        self._changed(self.resource, key)
+
+    def refill(self) -> None:
+        for key in self.by_key:
+            self._changed(self.resource, key)
+
+
+class TopologyStore(Store[Json]):
+    def __init__(self, resource: Resource, holder: EngineHolder, changed: Callable[[], None]):
+        super().__init__(resource, Json, holder)
+        # By object: the node label of each level that it names.
+        self.layers: dict[str, dict[str, str]] = {}
+        self._changed = changed
+
+    def put(self, key: str, stored: Json) -> None:
+        layers = groups.read_layers(stored)
+        if self.layers.get(key) != layers:
+            self.layers[key] = layers
+            self._changed()
+
+    def drop(self, key: str) -> None:
+        self.layers.pop(key, None)
+        self._changed()
+
+
+class PodGroups:
+    """`pass_on` is given the pods that read otherwise after a change."""
+
+    def __init__(
+        self, holder: EngineHolder, workloads: Workloads, pass_on: Callable[[list[Pod]], None]
+    ) -> None:
+        # Of two PodGroups of one name, that of the earlier kind counts.
+        kinds = (POD_GROUPS, UPSTREAM_POD_GROUPS, *groups.FOREIGN_POD_GROUPS)
+        self.stores = {each: PodGroupStore(each, holder, self._changed) for each in kinds}
+        self.topologies = [TopologyStore(each, holder, self._relayer) for each in groups.TOPOLOGIES]
+        # Those whose status is ours to write.
+        self.own = self.stores[POD_GROUPS].by_key
+        # Each is told the `namespace/name` of a PodGroup that was stored, changed or deleted.
+        self.listeners: list[Callable[[str], None]] = []
+        self._holder, self._workloads, self._pass_on = holder, workloads, pass_on
+        self._layers: dict[str, str] = {}
+
+    def spec_of(self, key: str) -> GangSpec | None:
+        found = (store.by_key.get(key) for store in self.stores.values())
+        return next((each.spec for each in found if each), None)
+
+    def publish(self, key: str) -> None:
+        if spec := self.spec_of(key):
+            self._holder.engine.set_pod_group(key, self._workloads.amended(key, spec))
+        else:
+            self._holder.engine.remove_pod_group(key)
+        for listener in self.listeners:
+            listener(key)
+
+    def _changed(self, resource: Resource, key: str) -> None:
+        self.publish(key)
+        if resource is groups.KAI_POD_GROUPS:
+            self._pass_on(self._workloads.regroup(key))
+
+    def _relayer(self) -> None:
+        found = [each for store in self.topologies for each in store.layers.values()]
+        merged = {name: label for each in found for name, label in each.items()}
+        if merged != self._layers:
+            self._layers = merged
+            self._pass_on(self._workloads.set_layers(merged))
+            for store in self.stores.values():
+                store.refill()

@@ -1,0 +1,100 @@
+"""The ElasticQuotas: one tree for the engine, the defaults and the rules alike."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from quotagate.api.quotas.index import QuotaIndex
+from quotagate.api.quotas.quota import Quota
+from quotagate.api.quotas.rules import Rules
+from quotagate.engine.model.objects import QuotaSpec
+from quotagate.kube.objects import Identity, Json
+from quotagate.kube.resources import ELASTIC_QUOTAS
+from quotagate.state.holder import EngineHolder
+from quotagate.state.store import Store, identity_of
+from quotagate.state.tree_changes import TreeChanges
+
+
+class StoredQuota(NamedTuple):
+    identity: Identity
+    created: str
+    quota: Quota
+
+
+class QuotaStore(Store[Json]):
+    """Of several quotas with one name, which only an outage lets in, the oldest counts."""
+
+    def __init__(self, holder: EngineHolder, rules: Rules, linger_seconds: float) -> None:
+        super().__init__(ELASTIC_QUOTAS, Json, holder)
+        self.index = QuotaIndex()
+        # Each is told the name of a quota that was stored, changed or deleted,
+        self.listeners: list[Callable[[str], None]] = []
+        # and these that some namespace may now belong to another quota.
+        self.binding_listeners: list[Callable[[], None]] = []
+        self._changes = TreeChanges(self.index, holder, rules, linger_seconds, self._enforced)
+        # By name: how each conflicts with the others.
+        self.problems = self._changes.problems
+        self._namesakes: dict[str, dict[str, StoredQuota]] = {}
+
+    def get(self, name: str) -> Quota | None:
+        return self.index.get(name)
+
+    def stored(self, name: str) -> StoredQuota | None:
+        namesakes = self._namesakes.get(name, {}).values()
+        return min(namesakes, key=lambda each: (each.created, each.identity.uid), default=None)
+
+    def put(self, key: str, stored: Json) -> str | None:
+        quota, created = self._holder.reader.quota(stored), stored["metadata"]["creationTimestamp"]
+        return self._keep(key, StoredQuota(identity_of(stored), created, quota))
+
+    def set(self, quota: Quota) -> None:
+        """In place of the quota of that name."""
+        identity = Identity(quota.name, quota.spec.namespace)
+        self._namesakes.pop(quota.name, None)
+        self._keep(self.key(identity), StoredQuota(identity, "", quota))
+
+    def set_spec(self, spec: QuotaSpec) -> None:
+        """For a quota of a replay, which no object stands for and no rule applies to."""
+        self._changes.enforce(spec)
+
+    def drop(self, key: str) -> None:
+        name = key.partition("/")[2]
+        if self._namesakes.get(name, {}).pop(key, None):
+            if not self._namesakes[name]:
+                del self._namesakes[name]
+            self._elect(name)
+
+    def refill(self) -> None:
+        self._changes.refill()
+
+    def follow_clock(self) -> bool:
+        """Whether a quota has stopped lingering."""
+        return self._changes.follow_clock()
+
+    def _keep(self, key: str, entry: StoredQuota) -> str | None:
+        self._namesakes.setdefault(entry.quota.name, {})[key] = entry
+        self._elect(entry.quota.name)
+        return self._problem(entry)
+
+    def _problem(self, entry: StoredQuota) -> str | None:
+        counted = self.stored(entry.quota.name)
+        if counted and counted is not entry:
+            return f"the quota in namespace {counted.identity.namespace} had this name first"
+        return "; ".join(map(str, entry.quota.flaws)) or None
+
+    def _elect(self, name: str) -> None:
+        for key, entry in self._namesakes.get(name, {}).items():
+            self.report(key, entry.identity, self._problem(entry))
+        before, counted = self.index.get(name), self.stored(name)
+        if counted:
+            self.index.put(counted.quota)
+        else:
+            self.index.remove(name)
+        if name not in self._changes.notice(name, before):
+            self._enforced(name, rebound=False)
+
+    def _enforced(self, name: str, rebound: bool) -> None:
+        if rebound:
+            for rebind in self.binding_listeners:
+                rebind()
+        for listener in self.listeners:
+            listener(name)

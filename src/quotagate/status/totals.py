@@ -1,0 +1,47 @@
+"""The totals of the whole cluster, pools included."""
+
+from typing import NamedTuple
+
+from quotagate.api.flavors.flavor import has_labels
+from quotagate.common.steps import Steps
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, add_to
+from quotagate.engine.model.objects import RESERVED_QUOTAS
+from quotagate.state.cluster import ClusterState
+
+
+class Total(NamedTuple):
+    name: str
+    capacity: int
+    used: int
+
+
+def flavors_last(resource: str) -> tuple[bool, str]:
+    return resource.startswith(FLAVOR_PREFIX), resource
+
+
+def totals_of(state: ClusterState) -> Steps[list[Total]]:
+    """Of each resource that a quota names or a pod uses. A node that is not ready has none."""
+    engine, used, on_nodes = state.engine, dict[str, int](), dict[str, int]()
+    for name in state.quota_names():
+        spec = engine.quotas.get(name)
+        if spec or name in RESERVED_QUOTAS:
+            named = spec.max if spec and name not in RESERVED_QUOTAS else ()
+            add_to(used, {**dict.fromkeys(named, 0), **engine.own_used(name)})
+        yield
+    flavors = list(engine.flavors.values())
+    for node in engine.nodes:
+        if node.usable:
+            room = node.allocatable if node.capacity is None else node.capacity
+            add_to(on_nodes, room)
+            add_to(
+                on_nodes, {f.key: room.get(f.resource, 0) for f in flavors if has_labels(node, f)}
+            )
+        yield
+    declared = {flavor.key: flavor.capacity for flavor in flavors if flavor.capacity is not None}
+    capacity = {**on_nodes, **declared, **engine.policy.capacity}
+    known = used.keys() - {"pods"} | {flavor.key for flavor in flavors}
+    return [
+        Total(name, capacity.get(name, 0), used.get(name, 0))
+        for name in sorted(known, key=flavors_last)
+        if capacity.get(name) or name.startswith(FLAVOR_PREFIX)
+    ]
