@@ -1,13 +1,12 @@
 import pytest
 
-from quotagate.api import keys
 from quotagate.api.pods.outlook import Outlook, outlook_of, read_outlook
 from quotagate.engine.model.decisions import Limit, Reason, ReservationState, Wait
 from quotagate.engine.model.objects import Pod
 
 
 def read(text):
-    return read_outlook({"annotations": {keys.OUTLOOK: text}})
+    return read_outlook(text)
 
 
 def test_a_plan_is_stored_with_its_time_and_only_the_namespaces_own_victims():
@@ -31,4 +30,4 @@ def test_most_waits_need_no_annotation():
     "text", [None, "", "{", "[]", '{"startsBy":1}', pytest.param('{"x":' + "[" * 10**5, id="deep")]
 )
 def test_a_missing_or_damaged_annotation_says_nothing(text):
-    assert read(text) == read_outlook({}) == Outlook()
+    assert read(text) == Outlook()

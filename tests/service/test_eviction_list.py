@@ -6,6 +6,7 @@ from quotagate.engine.model.objects import Pod
 from quotagate.service.controllers.recent_evictions import keep_evictions
 from quotagate.service.tasks import cancel
 from quotagate.status.evictions import Evicted, by_workload
+from tests.support.states import empty_state
 
 
 class OneConfigMap:
@@ -21,7 +22,7 @@ class OneConfigMap:
 def test_an_eviction_is_saved_with_no_delay_in_which_a_crash_would_lose_it():
     client, listeners = OneConfigMap(), []
     evictions = SimpleNamespace(listeners=listeners)
-    term = SimpleNamespace(client=client, evictions=evictions, last_writes=[])
+    term = SimpleNamespace(client=client, evictions=evictions, last_writes=[], state=empty_state())
 
     async def evict_and_crash():
         task = asyncio.create_task(keep_evictions("home", term))

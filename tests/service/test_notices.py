@@ -1,7 +1,6 @@
-from quotagate.api.pods.condition import Condition
+from quotagate.api.pods.condition import RELEASED, Condition
 from quotagate.engine.model.objects import Pod
 from quotagate.service.controllers.status.wait_events import WaitEvents
-from tests.cluster.test_upgrade import RELEASED
 
 POD = Pod("uid", "ns", "name", {}, {})
 AT_MAX = Condition("False", "AtMax", "the numbers")

@@ -3,6 +3,7 @@
 import pytest
 
 from quotagate.api.objects import PodObject, typed
+from quotagate.api.quotas.rules import Rules
 from quotagate.engine.model.policy import Policy
 from quotagate.kube.watcher import Applied, Deleted
 from quotagate.service.informers.live_state import LiveState
@@ -21,20 +22,20 @@ def stored(version, phase="Running", **metadata):
 
 
 @pytest.fixture
-async def view():
-    state = LiveState(None, Policy(), build_reader(Values()), Metrics())
-    state.pods.handle(Applied(stored("1")))
+async def state():
+    state = LiveState(None, Policy(), build_reader(Values()), Rules(), Metrics())
+    state.pod_informer.handle(Applied(stored("1")))
     return state
 
 
 async def test_its_room_is_not_given_away_between_the_two(state):
     running = state.engine.pod("u")
-    state.pods.handle(Applied(stored("2", **MARKED)))
+    state.pod_informer.handle(Applied(stored("2", **MARKED)))
     assert state.engine.pod("u") == running is not None
-    state.pods.handle(Deleted(stored("3", **MARKED)))
+    state.pod_informer.handle(Deleted(stored("3", **MARKED)))
     assert state.engine.pod("u") is None
 
 
 async def test_one_that_a_finalizer_keeps_is_terminating(state):
-    state.pods.handle(Applied(stored("2", finalizers=["example.com/keep"], **MARKED)))
+    state.pod_informer.handle(Applied(stored("2", finalizers=["example.com/keep"], **MARKED)))
     assert state.engine.pod("u").grace_ends is not None

@@ -2,6 +2,7 @@ import asyncio
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from quotagate.api.quotas.rules import Rules
 from quotagate.engine.model.policy import Policy
 from quotagate.kube.watcher import Applied, Deleted
 from quotagate.service import tasks
@@ -13,15 +14,15 @@ from quotagate.settings.model import Values
 from tests.cluster.objects import quota
 
 
-def view_of(quotas):
-    state = LiveState(None, Policy(), build_reader(Values()), Metrics())
+def state_of(quotas):
+    state = LiveState(None, Policy(), build_reader(Values()), Rules(), Metrics())
     for each in quotas:
         each["metadata"] |= {
             "uid": "u",
             "resourceVersion": "1",
             "creationTimestamp": "2025-01-01T00:00:00Z",
         }
-        state.quotas.handle(Applied(each))
+        state.quota_informer.handle(Applied(each))
     assert not state.health.broken
     return state
 
@@ -35,7 +36,7 @@ def spec_series(pieces):
 async def test_a_resource_name_stays_text_and_a_broken_quota_is_shown_once():
     odd = 'a"} 1\nforged{b="\\'
     loop = [quota(name, parent=parent, is_parent=True) for name, parent in ("xy", "yx")]
-    series = spec_series(await quota_gauges(view_of([quota("a", {odd: 1}), *loop])))
+    series = spec_series(await quota_gauges(state_of([quota("a", {odd: 1}), *loop])))
     assert [(each["name"], each["resource"]) for each in series] == [
         ("a", odd),
         ("x", "cpu"),
@@ -46,11 +47,11 @@ async def test_a_resource_name_stays_text_and_a_broken_quota_is_shown_once():
 async def test_a_scrape_lets_the_loop_run_and_survives_quotas_that_go_meanwhile(monkeypatch):
     monkeypatch.setattr(tasks, "_TURN_SECONDS", 0)
     quotas = [quota("p", is_parent=True), *(quota(f"q{n:02}", parent="p") for n in range(30))]
-    state = view_of(quotas)
+    state = state_of(quotas)
     scrape = asyncio.create_task(quota_gauges(state))
-    while quotas:
+    while len(quotas) > 10:
         await asyncio.sleep(0)
         assert not scrape.done()
-        state.quotas.handle(Deleted(quotas.pop()))
+        state.quota_informer.handle(Deleted(quotas.pop()))
     assert 0 < len(spec_series(await scrape)) < 31
-    assert spec_series(await quota_gauges(state)) == []
+    assert len(spec_series(await quota_gauges(state))) == 10

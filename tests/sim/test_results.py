@@ -121,7 +121,7 @@ def test_columns_are_mapped_on_the_command_line():
 
 def test_workers_end_when_their_parent_is_killed():
     script = (
-        "from quotagate.sim.parallel import side_by_side\n"
+        "from quotagate.common.processes import side_by_side\n"
         "import time\n"
         "def job(progress): progress(0); time.sleep(600)\n"
         "side_by_side([job, job], [lambda _: print(flush=True)] * 2)"

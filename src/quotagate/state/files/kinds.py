@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 
+from quotagate.api.related import CLASS
 from quotagate.api.related import KINDS as RELATED_KINDS
 from quotagate.common.errors import InputError, closest
 from quotagate.files.documents import Warn
@@ -64,6 +65,9 @@ def sort_by_kind(sources: Iterable[Source], owners: Kinds, warn: Warn) -> dict[s
         key = (source.kind, source.namespace, source.name or f"#{number}")
         if key in found and found[key].manifest != source.manifest:
             warn(f"{source.place}: replaces the one of the same name in {found[key].origin}")
+            if source.kind == CLASS:
+                # As in a cluster, the class is still counted under the name that it had.
+                by_kind[CLASS].append(found[key])
         found[key] = source
     for source in found.values():
         by_kind[source.kind].append(source)
