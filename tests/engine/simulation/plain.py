@@ -300,9 +300,12 @@ class Plain(Shares):
         ]
         in_one_rack = first.gang_spec and first.gang_spec.topology_required
         started = [pod.node for pod in self.gang_of(first) if pod.node and pod not in gone]
+        unplaced = (pod for pod in self.gang_of(first) if not (pod.node or pod in (*gone, *unit)))
+        selectors = (each for pod in unplaced for each in pod.placement.node_selector)
+        sent_to = {each.values[0] for each in selectors if each.key == "rack"}
         for seating in combinations_with_replacement(nodes, len(unit)):
             racks = {self.nodes[n].labels["rack"] for n in (*seating, *started) if n in self.nodes}
-            is_allowed = not (in_one_rack and len(racks) > 1)
+            is_allowed = not (in_one_rack and len(racks | sent_to) > 1)
             has_room = is_allowed and not self.nodes_lack(unit, seating, gone)
             # Linked gangs have other labels, so it matters which pod has which seat.
             is_mixed = has_room and len({pod.gang for pod in unit}) > 1

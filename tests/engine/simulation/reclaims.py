@@ -43,7 +43,7 @@ def check(plain, batch, seen):
 def check_window(plain, batch, seen):
     """Loans are called in only from quotas above their min, while some quota has a window."""
     seen["loans called in"] += 1
-    windows = [name for name, terms in plain.terms.items() if terms.calls_in_loans]
+    windows = [name for name in plain.quotas if plain.terms_of(name)[0].calls_in_loans]
     victims = [pod for pod in plain.admitted if pod.uid in {each.pod.uid for each in batch}]
     # A window's quota that lends nothing keeps its cores too.
     lent = [r for r in plain.resources if any(plain.unlent(name, r) for name in windows)]

@@ -44,6 +44,8 @@ def check_gang(plain, release, seen):
         seen["racks"] += 1
         (rack,) = (each.values[0] for each in release.require if each.key == "rack")
         racks = {plain.nodes[p.node].labels["rack"] for p in members if p.node}
+        selectors = (each for p in members if not p.node for each in p.placement.node_selector)
+        racks = racks or {each.values[0] for each in selectors if each.key == "rack"}
         assert rack in racks or not racks, "a gang left its rack"
 
 

@@ -29,7 +29,8 @@ class Shares:
         return self._paths.get(name, ())
 
     def root_of(self, name):
-        return self.parent[self.path(name)[-1]]
+        path = self.path(name)
+        return self.parent[path[-1]] if path else ROOT
 
     def terms_of(self, name):
         return [self.terms.get(level, NO_TERMS) for level in self.path(name)]

@@ -144,6 +144,10 @@ class PlanSearch:
             return joined, due_of(joined, since)
         confirmer = Confirmer(self._queue, self._prospects, tier, obstacles)
         plan = yield from Finder(request, confirmer, self._seen).find(times)
+        if plan is None and outranked(request, tier):
+            # With their room it may lack only what nobody owes it.
+            beside = confirmer._replace(tier=Tier.NONE, obstacles=Obstacles())
+            plan = yield from Finder(request, beside, self._seen).find(times)
         gone_at = due_of(plan, since).gone_at if plan else math.inf
         if gone_at > times.due + PROMPT:
             plan = plan_to_join(request, tier, self._queue, gone_at) or plan
@@ -159,7 +163,7 @@ class PlanSearch:
 def _search_key(waiter: Waiter, verdicts: list[Verdict]) -> Hashable:
     """Pods whose selectors differ, but come to the same nodes, share one search."""
     first = waiter.workload[0]
-    if waiter.together or first.pod.placement.peers or first.pod.shared_claims:
+    if waiter.together or verdicts[0].request.minds_peers or first.pod.shared_claims:
         return waiter
     nodes = tuple((v.request.flavors, v.request.pod_sets[0].nodes) for v in verdicts)
     return first.signature._replace(placement=ANYWHERE), first.state, nodes

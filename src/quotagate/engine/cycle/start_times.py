@@ -41,6 +41,8 @@ def estimate(queue: Queue, waiter: Waiter, blocked: Blocked) -> Estimate | None:
 
 def promise(hold: Hold, request: Request, found: Estimate) -> None:
     hold.starts_by, places = found
+    if not request.cache.now < hold.was_promised < hold.starts_by:
+        hold.was_promised = hold.starts_by
     hold.ends = expiry.of_start_time(hold.starts_by)
     request.cache.reservations.timers.set(hold, hold.ends)
     hold.hold_nodes(request, places if hold.line is not None else {})

@@ -4,7 +4,7 @@ import heapq
 import math
 from collections.abc import Container, Iterator
 from functools import partial
-from itertools import chain, combinations_with_replacement, islice, product
+from itertools import chain, combinations_with_replacement, filterfalse, islice, product
 
 from quotagate.engine.cache.gangs import LIVE, Phase
 from quotagate.engine.cache.nodes import NodeInfo, NodeSet, fits, footprint
@@ -53,9 +53,15 @@ def domains(request: Request, view: WhatIf) -> list[NodeSet]:
         info = member.slot and member not in request.amounts and nodes.by_name.get(member.slot.node)
         if info and info.node and label in info.node.labels:
             return [nodes.domains(label)[info.node.labels[label]]]
-    first = request.on_nodes[0]
+    first, each = request.on_nodes[0], nodes.domains(label).values()
+    if gang.spec and gang.spec.topology_required:
+        for member in filterfalse(request.amounts.__contains__, gang.each(Phase.UNPLACED)):
+            # It was released into one domain, though it finds no node there.
+            release = member.start and member.start.release
+            sent_to = nodes.selected(release.require if release else ())
+            return [d for d in each if d & sent_to & nodes.matching(member.pod.placement)]
     roomy = nodes.named(info.name for info in view.worth_a_look(first.nodes, first.need))
-    usable = (domain for domain in nodes.domains(label).values() if domain & first.nodes)
+    usable = (domain for domain in each if domain & first.nodes)
     return sorted(usable, key=lambda domain: (domain & roomy).bit_count())
 
 

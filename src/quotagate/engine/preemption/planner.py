@@ -11,7 +11,7 @@ from quotagate.engine.fit.filters import Conflict, Filter
 from quotagate.engine.fit.nodes import Places, could_ever_place, domains, every_way, place, takes
 from quotagate.engine.fit.quota import entitlement_of
 from quotagate.engine.fit.request import PodSet, Request
-from quotagate.engine.fit.whatif import WhatIf
+from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import Amounts, add_to
 from quotagate.engine.preemption.candidates import Candidates
 from quotagate.engine.preemption.obstacles import Obstacles
@@ -88,6 +88,19 @@ class Planner:
         return chosen
 
     def is_acceptable(self, chosen: VictimSet) -> bool:
+        return self._frees_room_for_good(chosen) and self._outranks_winners(chosen)
+
+    def _frees_room_for_good(self, chosen: VictimSet) -> bool:
+        """Once its slow pods have gone, a quota that does not lend keeps what a victim frees."""
+        if not (chosen.view.back and self._cache.tree.keeps_any):
+            return True
+        in_the_end = WhatIf(self._cache)
+        in_the_end.lift(*filter(None, self._candidates.lifted))
+        staying = (record for record in chosen.victim_of if not record.is_terminating)
+        in_the_end.remove(Load(staying, held_nodes=False))
+        return not in_the_end.lacking(self._request.asked)
+
+    def _outranks_winners(self, chosen: VictimSet) -> bool:
         """Rule 4. Its tier depends on the victims, if some are of its own quota."""
         if not (winners := [candidate for candidate in chosen.taken if candidate.won]):
             return True

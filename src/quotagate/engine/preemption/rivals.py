@@ -7,10 +7,12 @@ from collections.abc import Iterator
 
 from quotagate.engine.cache.nodes import NodeInfo, NodeSet, fits, footprint
 from quotagate.engine.cache.pods import PodRecord
+from quotagate.engine.cache.shares import runtime
 from quotagate.engine.fit.exclusions import nodes_that_repel
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import Amounts, total
+from quotagate.engine.preemption.rules import can_be_evicted
 from quotagate.engine.preemption.victims import Victim, VictimSet
 from quotagate.engine.queue.backoff import BackoffTable
 
@@ -25,12 +27,22 @@ def stop_rivals(request: Request, chosen: VictimSet, backoff: BackoffTable) -> P
             # Between two released pods with a right to the room, either may be the first. Not
             # so if the room would only go back to the quota that it is taken from.
             losers = {r.quota for v in chosen.victims if not v.candidate.own for r in v.records}
-            if rival not in chosen.victim_of and (rival.quota in losers or not request.released):
+            is_equal = request.released and rival.quota not in losers
+            if rival not in chosen.victim_of and not (is_equal and _has_a_right(rival, request)):
                 return rival
         if len(taken) == before:
             return None
         # A victim that is spared, and has no node, is a rival in the next round.
         chosen.spare([victim for victim in chosen.victims if victim not in taken])
+
+
+def _has_a_right(rival: PodRecord, request: Request) -> bool:
+    """No reclaim could take the room from it afterwards."""
+    if rival.quota in request.quotas or not can_be_evicted(request.cache, rival):
+        return True
+    charged = (account for r, account in rival.quota.accounts.items() if rival.amounts.get(r))
+    plain = (account for account in charged if account.resource not in request.cache.tree.flavored)
+    return all(account.used <= runtime(account) for account in plain)
 
 
 def _take(rival: PodRecord, chosen: VictimSet) -> Victim | None:

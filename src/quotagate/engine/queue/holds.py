@@ -4,6 +4,7 @@ A quota has one hold at most, which binds the workloads behind it there. Holds t
 room stand in one line, and the first of a line binds every borrower too.
 """
 
+import math
 from collections.abc import Hashable, Iterable
 
 from quotagate.engine.cache.cluster import Cache
@@ -32,6 +33,8 @@ class Hold(Reservation):
         self.ends = ends
         # When run-time limits say that the room will be there. Work that ends by then may use it.
         self.starts_by: float | None = None
+        # The earliest time that it was given: what has put that off may yet come to nothing.
+        self.was_promised = math.inf
         # Something has happened that may have moved that time.
         self.is_outdated = False
         # The start times that follow from that in its quota, and what they were worked out from.
@@ -124,7 +127,7 @@ class Holds:
                 others.append(hold)
         if not at_once or (ends := self._end_of(waiter)) is None:
             return ahead, others
-        return _not_backfilled(ahead, ends), _not_backfilled(others, ends)
+        return self._not_backfilled(ahead, ends), self._not_backfilled(others, ends)
 
     # After a hold has expired, another would only keep room idle until something has changed.
 
@@ -150,6 +153,15 @@ class Holds:
     def end_backoff(self, waiter: Waiter) -> None:
         self._backoffs.pop(waiter, None)
 
+    def _not_backfilled(self, holds: list[Hold], ends: float) -> list[Hold]:
+        return [
+            hold
+            for hold in holds
+            if hold.starts_by is None
+            or ends > hold.starts_by
+            or ends > hold.was_promised > self._cache.now
+        ]
+
     def _end_of(self, waiter: Waiter) -> float | None:
         """When its room would be free again if it started now."""
         longest = 0.0
@@ -158,10 +170,6 @@ class Holds:
                 return None
             longest = max(longest, limit + record.pod.grace)
         return self._cache.now + STARTING + longest
-
-
-def _not_backfilled(holds: list[Hold], ends: float) -> list[Hold]:
-    return [h for h in holds if h.starts_by is None or ends > h.starts_by]
 
 
 def merged(holds: Iterable[Hold]) -> Overlay:
