@@ -17,14 +17,14 @@ from quotagate.simulation.study.fixed import fixed_at_min
 from quotagate.simulation.study.hardware import Hardware
 from quotagate.simulation.study.measures import measure
 from quotagate.simulation.study.replay import Replay, Scenario
-from quotagate.simulation.trace.reading import read_trace
+from quotagate.simulation.trace.reading import Vocabulary, read_trace
 
 _HEADER = ("", "Replay", "Ratio", "Mean wait", "p95 wait", "Worst", "Unfinished", "GPU-hours lost")
 
 
 def compare(trace_file: str, quota_file: str, node_file: str) -> Table:
     state, _ = state_of_files([quota_file, node_file], Values())
-    trace, nodes = read_trace(trace_file, (), progress), state.engine.nodes
+    trace, nodes = read_trace(trace_file, Vocabulary(), progress), state.engine.nodes
     capacity = {r: sum(node.allocatable[r] for node in nodes) for r in trace.resources}
     pool = Scenario(
         [quota.spec for quota in state.quotas.index], state.policy._replace(capacity=capacity)

@@ -18,7 +18,7 @@ from quotagate.settings.model import Values
 from quotagate.simulation.study.hardware import Hardware
 from quotagate.simulation.study.measures import measure
 from quotagate.simulation.study.replay import Scenario, replay
-from quotagate.simulation.trace.reading import read_trace
+from quotagate.simulation.trace.reading import Vocabulary, read_trace
 
 HOUR = 3600
 _HEADER = ("", "Mean wait", "p95", "Worst", "Worst team's mean", "Evictions", "GPU-hours lost")
@@ -27,7 +27,7 @@ _HEADER = ("", "Mean wait", "p95", "Worst", "Worst team's mean", "Evictions", "G
 def compare(trace_file: str, *files: str) -> Table:
     state, _ = state_of_files(files, Values())
     trace, quotas = (
-        read_trace(trace_file, (), progress),
+        read_trace(trace_file, Vocabulary(), progress),
         [quota.spec for quota in state.quotas.index],
     )
     capacity = total(spec.min for spec in quotas if spec.parent is None)

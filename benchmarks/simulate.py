@@ -15,7 +15,7 @@ from quotagate.settings.model import Values
 from quotagate.simulation.study.measures import measure
 from quotagate.simulation.study.replay import Scenario, replay
 from quotagate.simulation.trace.demand import peak
-from quotagate.simulation.trace.reading import read_trace
+from quotagate.simulation.trace.reading import Vocabulary, read_trace
 
 TIMES = 10
 
@@ -49,7 +49,10 @@ def timed(trace, quotas, policy):
 
 def main(trace_file, quota_file):
     state, _ = state_of_files([quota_file], Values())
-    given = read_trace(trace_file, (), print), [quota.spec for quota in state.quotas.index]
+    given = (
+        read_trace(trace_file, Vocabulary(), print),
+        [quota.spec for quota in state.quotas.index],
+    )
     base = None
     for name, scale in (("as given", lambda *same: same), ("longer", longer), ("wider", wider)):
         seconds, total = timed(*scale(*given), state.policy)

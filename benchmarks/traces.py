@@ -11,7 +11,7 @@ from quotagate.engine.model.amounts import Amounts
 from quotagate.settings.model import Values
 from quotagate.simulation.study.replay import Replay, Scenario, replay
 from quotagate.simulation.trace.demand import peak
-from quotagate.simulation.trace.reading import read_trace
+from quotagate.simulation.trace.reading import Vocabulary, read_trace
 from quotagate.simulation.trace.rows import Trace
 
 TRACES = Path(__file__).parents[2] / "shared" / "traces"
@@ -63,7 +63,7 @@ def _work_lost() -> tuple[str, str]:
 
 
 def _read(name: str) -> Trace:
-    return read_trace(str(TRACES / f"{name}.csv"), (), progress)
+    return read_trace(str(TRACES / f"{name}.csv"), Vocabulary(), progress)
 
 
 def _scenario(name: str, capacity: Amounts) -> Scenario:

@@ -161,7 +161,8 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(simulate, tmp_path)
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.feed(page := path.read_text())
     assert sum(tag == "svg" for tag, _ in tags) == 4
-    assert not [t for t, has in tags if t == "script" or has.keys() & {"src", "href"}]
+    assert not [t for t, has in tags if t == "script" or "src" in has]
+    assert all(has["href"].startswith("#") for _, has in tags if "href" in has)
     assert "&lt;script&gt;" in page
     assert "Least capacity for a p95 wait of at most 1h" in page
 

@@ -109,7 +109,8 @@ def test_a_shadow_shows_what_it_would_have_done(page, scene):
     expect(page.locator("#findings li").filter(has_text="Pod default/late")).to_contain_text(
         "would gate"
     )
-    expect(page.locator("#differences")).to_contain_text("quotagate 4 · Koordinator 8")
+    # The runtimes on the quotas are the leader's, and Koordinator has never run.
+    expect(page.locator("#runtimes")).to_be_hidden()
     expect(page.locator("#usage")).to_be_hidden()
     page.get_by_role("searchbox").fill("lab")
     expect(page.locator("#shadow-scope")).to_contain_text("lab")

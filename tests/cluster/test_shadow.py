@@ -41,6 +41,7 @@ def test_shadow_reports_gates_refusals_and_evictions_and_does_none_of_them(clust
 
     assert serve.metric(ACTIONS, action="evict") == 3
     assert "would evict Pod default/" in serve.logs()
+    assert all(each["message"].startswith("It would be evicted to make") for each in evicted)
     assert len(cluster.running()) >= 12
     assert cluster.gated() == []
     assert cluster.condition("claim") is None

@@ -3,12 +3,10 @@
 import pytest
 from playwright.sync_api import expect
 
-from quotagate.engine.engine import Engine
 from quotagate.engine.model.objects import Node, Pod, QuotaSpec
-from quotagate.engine.model.policy import Policy
 from tests import browsing
 from tests.browsing import quota_row
-from tests.service.dashboard_server import serving
+from tests.service.dashboard_server import current_state, serving
 
 browser, page = browsing.browser, browsing.page
 
@@ -17,7 +15,8 @@ MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 
 @pytest.fixture(scope="module")
 def url():
-    engine, one = Engine(Policy()), {"cpu": 1000}
+    state, one = current_state(), {"cpu": 1000}
+    engine = state.engine
     engine.set_node(Node("node", one))
     engine.set_quota(QuotaSpec("company", one, one, is_parent=True))
     engine.set_quota(QuotaSpec(MARKUP, max={MARKUP: 1}, fault=MARKUP))
@@ -28,7 +27,7 @@ def url():
         engine.set_quota(QuotaSpec(name, max=one, parent="company"))
         if number < 70:
             engine.set_pod(Pod(name, "ns", f"job-{number}", one, one, quota=name, veto="no"), 0)
-    with serving(engine) as url:
+    with serving(state) as url:
         yield url
 
 
@@ -36,7 +35,7 @@ def test_ten_thousand_quotas_are_opened_paged_and_searched_by_keyboard(page, url
     page.goto(url)
     company, keys = quota_row(page, "company"), page.keyboard
     expect(company).to_contain_text("10,000 below")
-    expect(company).to_contain_text("70 waiting")
+    expect(company).to_contain_text("70 pods waiting")
     page.locator("#theme").focus()
     keys.press("Tab")
     expect(company).to_be_focused()
@@ -106,3 +105,17 @@ def test_a_search_has_the_exact_name_first_and_enter_or_down_reaches_it(page, ur
 def test_a_search_for_a_parent_finds_what_waits_below_it(page, url):
     page.goto(f"{url}#search=compan")
     expect(page.locator("#waiting-range")).to_contain_text("of 70")
+
+
+def test_a_link_shows_the_row_of_a_quota_that_is_far_down_its_parents_list(page, url):
+    page.goto(f"{url}#quota=team-4740")
+    expect(quota_row(page, "team-4740")).to_be_in_viewport(ratio=0.99)
+    expect(page.locator("#details")).to_be_in_viewport()
+
+
+def test_closing_a_quotas_details_gives_the_focus_to_its_row(page, url):
+    page.goto(f"{url}#quota=team-0003")
+    expect(quota_row(page, "team-0003")).to_be_visible()
+    page.get_by_role("button", name="Close").press("Enter")
+    expect(page.locator("#details")).to_be_hidden()
+    expect(quota_row(page, "team-0003")).to_be_focused()

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 
 import pytest
+from playwright.sync_api import expect
 
 from tests import browsing
 from tests.manifests.written import quota
@@ -36,11 +37,14 @@ def bottom_of(locator):
     return box["y"] + box["height"]
 
 
-@pytest.mark.parametrize(("width", "height"), [(1280, 720), (390, 844)])
+@pytest.mark.parametrize(("width", "height"), [(1280, 720), (390, 844), (360, 800)])
 def test_the_first_screen_says_what_changes_and_for_whom(page, large, width, height):
     page.set_viewport_size({"width": width, "height": height})
     page.goto(large)
-    for text in ("Worse off: 1.", "a is worse off", "Mean wait: from", "This run has 1 warning"):
+    for text in (
+        *("Worse off: 1, 1 by a minute or less.", "Worse off by a minute or less: a."),
+        *("largest gain: b.", "Mean wait: from", "This run has 1 warning", "--quotas q.json"),
+    ):
         assert bottom_of(page.get_by_text(text)) < height, text
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     rights = "[...document.querySelectorAll('td, th')].map(e => e.getBoundingClientRect().right)"
@@ -50,10 +54,12 @@ def test_the_first_screen_says_what_changes_and_for_whom(page, large, width, hei
 def test_the_report_carries_warnings_settings_parents_and_the_proposal(page, large):
     page.goto(large)
     assert "the column '<b>GPU'" in page.locator(".warnings").inner_text()
-    assert "--no-displace" in page.locator("dl").inner_text()
+    assert "--no-displace" in page.locator(".given").inner_text()
+    assert page.title().startswith("standard input under q.json")
     groups = page.locator("th[scope=rowgroup]").all_inner_texts()
-    assert [text.split()[0] for text in groups[:3]] == ["org", "b", "a"]
-    assert "worse off" in groups[2]
+    assert [text.split()[0] for text in (*groups[:2], groups[-1])] == ["org", "a", "b"]
+    assert "its fixed quota owns 2 cpu" in groups[1]
+    assert "mean delay from 0s to 30s" in groups[1]
     cpu = page.locator("section", has=page.get_by_role("heading", name="cpu", exact=True))
     assert cpu.get_by_role("row", name="a 2 1 4 2", exact=True).is_visible()
     dashes = "line => getComputedStyle(line).strokeDasharray"
@@ -90,3 +96,13 @@ def test_in_print_every_row_is_there_and_titles_stay_with_their_charts(page, lar
         last = " ".join(sheet.strip().splitlines()[-1].split())
         assert last not in titles
         assert "elastic fixed" not in last
+
+
+def test_a_team_that_loses_much_is_explained_and_links_to_its_rows(page, tmp_path):
+    simulate(tmp_path, BORROWING, "--report", tmp_path / "r.html", "--reclaim-delay", "10m")
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.goto((tmp_path / "r.html").as_uri())
+    named = page.locator(".verdict li", has_text="a is worse off: mean delay from 0s to 10m")
+    named.get_by_role("link").click()
+    expect(page.locator(":target")).to_be_in_viewport(ratio=0.99)
+    expect(page.locator(":target")).to_contain_text("With elastic quotas, worse off: mean delay")

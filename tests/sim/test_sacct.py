@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from quotagate.common.errors import InputError
 from quotagate.engine.model.objects import Flavor
+from quotagate.simulation.trace.columns import Vocabulary
 from quotagate.simulation.trace.reading import parse_trace
 
 GPU = "nvidia.com/gpu"
@@ -22,7 +23,7 @@ JobID|JobName|Account|Submit|Elapsed|AllocTRES|Timelimit
 
 def read(text, **options):
     warnings = []
-    return parse_trace(text, (), warnings.append, **options), "\n".join(warnings)
+    return parse_trace(text, Vocabulary(**options), warnings.append), "\n".join(warnings)
 
 
 def without_columns(count):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from quotagate.common.errors import InputError
 from quotagate.engine.model.objects import Flavor, Node
-from quotagate.simulation.trace.columns import parse_titles
+from quotagate.simulation.trace.columns import Vocabulary, parse_titles
 from quotagate.simulation.trace.gangs import split_to_fit
 from quotagate.simulation.trace.reading import parse_trace, read_trace
 from tests.shared_data import shared_path
@@ -14,8 +14,9 @@ HEADER = "name,quota,submit,duration,cpu\n"
 CLEAN = HEADER + "p,a,0,2678400,1.5\n"
 
 
-def rows(text):
-    return [row._replace(line=0) for row in parse_trace(text, (), lambda _: None).rows]
+def rows(text, **words):
+    trace = parse_trace(text, Vocabulary(**words), lambda _: None)
+    return [row._replace(line=0) for row in trace.rows]
 
 
 @pytest.mark.parametrize(
@@ -32,6 +33,11 @@ def rows(text):
         HEADER + "p,a,0:00:00,744h,1500 m\n",
         ",cpu,duration,submit,quota,name,,\n0,1.5,2678400,0,a,p,,\n",
         CLEAN + HEADER + "# The end\n",
+        "name;quota;submit;duration;cpu;Cost, EUR\np;a;0;2678400;1,5;3\n",
+        "name,quota,submit,duration,cpu,notes; other\np,a,0,2678400,1.5,\n",
+        '"name";"quota";"submit";"duration";"cpu"\n"p";"a";"0";"2678400";"1,5"\n',
+        "Name,Quota,Submit,Duration (days),CPU [millicores]\np,A,0,31,1500\n",
+        "name,quota,submit,duration (h),cpu (hours),cpu (cores)\np,a,0,2678400s,9,1.5\n",
     ],
 )
 def test_a_trace_as_people_save_it_reads_like_a_clean_one(text):
@@ -42,7 +48,7 @@ def test_a_trace_as_people_save_it_reads_like_a_clean_one(text):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_byte_order_mark_is_not_part_of_the_header(tmp_path, encoding):
     (path := tmp_path / "t.csv").write_text(CLEAN, encoding=encoding)
-    assert read_trace(str(path), (), pytest.fail).rows[0].name == "p"
+    assert read_trace(str(path), Vocabulary(), pytest.fail).rows[0].name == "p"
 
 
 @pytest.mark.parametrize(
@@ -88,7 +94,7 @@ def test_a_pod_whose_name_starts_like_a_comment_is_not_lost():
 def test_a_column_that_is_no_resource_is_passed_over_with_a_warning():
     warnings = []
     text = "name,quota,submit,duration,gpu,memroy\np,a,0,1,2,4Gi"
-    assert parse_trace(text, ["gpu"], warnings.append).rows[0].requests == {"gpu": 2}
+    assert parse_trace(text, Vocabulary(["gpu"]), warnings.append).rows[0].requests == {"gpu": 2}
     assert "did you mean memory?" in warnings[0]
 
 
@@ -104,9 +110,38 @@ def test_any_cells_give_a_sane_row_or_a_message(cells):
         assert row.requests.get("cpu", 0) >= 0
 
 
+@pytest.mark.parametrize(
+    ("decimal", "text", "seconds"),
+    [
+        ("point", "1.125", 1.125),
+        ("point", "1,125", 1125),
+        ("point", "1,125.5", 1125.5),
+        ("comma", "1.125", 1125),
+        ("comma", "1,125", 1.125),
+        ("comma", "1 125,5", 1125.5),
+    ],
+)
+def test_the_decimal_mark_settles_a_number_that_could_mean_two_things(decimal, text, seconds):
+    trace = HEADER.replace(",", ";") + f"p;a;0;{text};1"
+    assert rows(trace, decimal=decimal)[0].duration == seconds
+
+
+@pytest.mark.parametrize(("decimal", "text"), [("point", "1,5"), ("comma", "1.5")])
+def test_a_number_with_the_other_decimal_mark_is_refused(decimal, text):
+    with pytest.raises(InputError, match="another decimal mark than --decimal says"):
+        rows(HEADER.replace(",", ";") + f"p;a;0;{text};1", decimal=decimal)
+
+
+def test_a_title_gives_plain_numbers_their_unit():
+    text = "name,quota,submit,Runtime (hours),RAM GiB,limit_min\np,a,0,1.5,32,120"
+    titles = {"duration": "Runtime (hours)", "memory": "RAM GiB", "max-run-time": "limit_min"}
+    (row,) = rows(text, titles=titles)
+    assert (row.duration, row.requests, row.max_run_time) == (5400, {"memory": 32 << 30}, 7200)
+
+
 def warnings_of(text, **options):
     found = []
-    parse_trace(text, (), found.append, **options)
+    parse_trace(text, Vocabulary(**options), found.append)
     return "\n".join(found)
 
 
@@ -130,7 +165,13 @@ def test_durations_are_read_as_slurm_writes_them(text, seconds):
 
 
 @pytest.mark.parametrize(
-    "date", ["2026-03-01T08:00:00", "2026-03-01 08:00", "2026-03-01T09:00:00.000+01:00"]
+    "date",
+    [
+        "2026-03-01T08:00:00",
+        "2026-03-01 08:00",
+        "2026-03-01 8:00:00",
+        "2026-03-01T09:00:00.000+01:00",
+    ],
 )
 def test_an_iso_date_is_seconds_since_the_epoch(date):
     assert rows(f"{HEADER}p,a,{date},1,1")[0].submit == 1772352000
@@ -145,7 +186,7 @@ def test_other_column_names_are_mapped():
     text = "Job,Team,quota,Queued,Began,Ended,GPUs\nj,Deep_Vision,x,10,50,80,2"
     pairs = ["name=job", "quota=Team", "submit=Queued", "start=Began", "end=Ended", f"{GPU}=GPUs"]
     titles = parse_titles(pairs, ())
-    (row,) = parse_trace(text, (), lambda _: None, titles).rows
+    (row,) = parse_trace(text, Vocabulary(titles=titles), lambda _: None).rows
     assert row[1:6] == ("j", "deep-vision", 10, 30, {GPU: 2})
     assert "Deep_Vision is deep-vision" in warnings_of(text, titles=titles)
 
@@ -162,7 +203,7 @@ def test_other_column_names_are_mapped():
 )
 def test_a_wrong_mapping_is_refused(pairs, message):
     with pytest.raises(InputError, match=message):
-        parse_trace(CLEAN, (), pytest.fail, parse_titles(pairs, ()))
+        parse_trace(CLEAN, Vocabulary(titles=parse_titles(pairs, ())), pytest.fail)
 
 
 def test_limits_selectors_flavors_and_topology_are_read():
@@ -171,14 +212,14 @@ def test_limits_selectors_flavors_and_topology_are_read():
         "p,a,0,1,1,2h,zone=x; disk=ssd,h100,rack\nq,a,0,1,1,UNLIMITED,,,"
     )
     flavors = {"h100": Flavor("h100", GPU, (("gpu", "H100"),))}
-    p, q = parse_trace(text, (), pytest.fail, flavors=flavors).rows
+    p, q = parse_trace(text, Vocabulary(flavors=flavors), pytest.fail).rows
     assert (p.max_run_time, p.topology, q.max_run_time, q.topology) == (7200, "rack", None, None)
     wanted = [(each.key, *each.values) for each in p.placement.node_selector]
     assert wanted == [("zone", "x"), ("disk", "ssd"), ("gpu", "H100")]
     assert not q.placement.node_selector
     assert "--quotas has no Flavor" in warnings_of(text)
     with pytest.raises(InputError, match="line 2: flavor: no Flavor is named 'h10'; did you"):
-        parse_trace(text.replace("h100", "h10"), (), pytest.fail, flavors=flavors)
+        parse_trace(text.replace("h100", "h10"), Vocabulary(flavors=flavors), pytest.fail)
 
 
 @pytest.mark.parametrize(
@@ -198,14 +239,16 @@ def test_a_likely_mistake_is_named(text, warning):
 def test_a_workbook_is_named_as_one(tmp_path):
     (path := tmp_path / "jobs.xlsx").write_bytes(b"PK\x03\x04\xff")
     with pytest.raises(InputError, match="save the sheet as CSV"):
-        read_trace(str(path), (), pytest.fail)
+        read_trace(str(path), Vocabulary(), pytest.fail)
 
 
 def test_a_job_larger_than_a_node_becomes_a_gang_that_adds_up_to_it():
     text = f"{HEADER[:-1]},{GPU}\nbig,a,0,1,100,20\nsmall,a,0,1,64,8"
     nodes = [Node("cpus", {"cpu": 128_000}), Node("gpus", {"cpu": 64_000, GPU: 8})]
     warnings = []
-    *big, small = split_to_fit(parse_trace(text, (), pytest.fail), nodes, warnings.append).rows
+    *big, small = split_to_fit(
+        parse_trace(text, Vocabulary(), pytest.fail), nodes, warnings.append
+    ).rows
     shares = [(row.requests["cpu"], row.requests[GPU]) for row in big]
     assert shares == [(34_000, 7), (33_000, 7), (33_000, 6)]
     assert big[0].gang

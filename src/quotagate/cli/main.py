@@ -7,24 +7,33 @@ import click
 from click.shell_completion import CompletionItem
 
 # The summaries stand here so that --help imports no command.
-COMMANDS = {
-    "plan": "Show shares, and which pods would start, wait or be evicted.",
-    "validate": "Check a quota tree, or a change to one.",
-    "tree": "Show the quota tree with its shares and use.",
-    "queue": "List the waiting workloads in order.",
-    "explain": "Say why a pod, a job or a quota waits.",
-    "usage": "Report resource-hours by quota and day.",
-    "dashboard": "Open the read-only dashboard.",
-    "simulate": "Replay a trace under elastic and fixed quotas.",
-    "import": "Convert another quota system's objects or settings.",
-    "flavors": "Propose Flavors from the labels of the nodes.",
-    "serve": "Run the webhook and the controller.",
-    "crds": "Print the custom resource definitions.",
-    "uninstall": "Remove the admission configuration and every gate.",
-    "sandbox": "Start a real local cluster with quotagate in it.",
-    "demo": "Watch teams borrow and reclaim on a real local cluster.",
-    "completion": "Print the script for completion in a shell.",
+GROUPS = {
+    "Try it, with no cluster of your own": {
+        "demo": "Watch teams borrow and reclaim on a real local cluster.",
+        "sandbox": "Start a real local cluster with quotagate in it.",
+        "plan": "Show shares, and which pods would start, wait or be evicted.",
+        "simulate": "Replay a trace under elastic and fixed quotas.",
+    },
+    "Inspect a cluster": {
+        "tree": "Show the quota tree with its shares and use.",
+        "queue": "List the waiting workloads in order.",
+        "explain": "Say why a pod, a job or a quota waits.",
+        "usage": "Report resource-hours by quota and day.",
+        "dashboard": "Open the read-only dashboard.",
+    },
+    "Write quotas": {
+        "validate": "Check a quota tree, or a change to one.",
+        "import": "Convert another quota system's objects or settings.",
+        "flavors": "Propose Flavors from the labels of the nodes.",
+    },
+    "Operate": {
+        "serve": "Run the webhook and the controller.",
+        "crds": "Print the custom resource definitions.",
+        "uninstall": "Remove the admission configuration and every gate.",
+        "completion": "Print the script for completion in a shell.",
+    },
 }
+COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
 
 
 class LazyGroup(click.Group):
@@ -51,8 +60,10 @@ class LazyGroup(click.Group):
         return [*(CompletionItem(name, help=COMMANDS[name]) for name in names), *options]
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        width = max(map(len, COMMANDS))
+        for title, group in GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), text) for name, text in group.items()])
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,6 +1,6 @@
-"""A wait as shadow mode tells it, where nobody is ever evicted."""
+"""A wait or an eviction as shadow mode tells it, where nobody is ever evicted."""
 
-from quotagate.engine.model.decisions import Wait
+from quotagate.engine.model.decisions import Evict, Wait
 from quotagate.engine.model.wording import PodList, instant
 
 
@@ -11,3 +11,7 @@ def hypothetical(wait: Wait) -> Wait:
     return wait._replace(
         text=("it would wait for ", PodList(wait.victims), f" to be evicted {when}"), advice=""
     )
+
+
+def hypothetical_eviction(evict: Evict) -> str:
+    return f"It would be {evict.message[0].lower()}{evict.message[1:]}"

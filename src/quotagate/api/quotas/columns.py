@@ -1,5 +1,7 @@
 """A quota's figures in a few words each, for the columns of `kubectl get elasticquotas`."""
 
+from collections.abc import Mapping
+
 from quotagate.api import keys
 from quotagate.api.pools.profile import ROOT_MAX
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amounts, format_amount
@@ -16,6 +18,11 @@ def columns(spec: QuotaSpec, figures: Figures) -> dict[str, str]:
         keys.SHOWN_USED: _brief(figures.used) or "-",
         keys.SHOWN_RUNTIME: _brief(figures.runtime) or "-",
     }
+
+
+def is_our_runtime(annotations: Mapping[str, str], runtime: Amounts) -> bool:
+    """Koordinator writes the same annotation, but no column beside it."""
+    return annotations.get(keys.SHOWN_RUNTIME) == (_brief(runtime) or "-")
 
 
 def _brief(amounts: Amounts) -> str:

@@ -1,20 +1,19 @@
 """`quotagate serve`."""
 
-import click
+import cloup
 import uvloop
 
 from quotagate.cli.errors import reporting
-from quotagate.cli.options.settings import with_settings
+from quotagate.cli.options.serve_groups import with_grouped_settings
 from quotagate.kube.errors import KubeError
 from quotagate.service import settings as own
 from quotagate.service.app import serve
 from quotagate.service.logs import log_to_stderr
-from quotagate.settings import decisions
 from quotagate.settings.model import Values
 
 
-@click.command("serve")
-@with_settings((*own.SETTINGS, *decisions.SETTINGS))
+@cloup.command("serve")
+@with_grouped_settings()
 def command(settings: Values) -> None:
     """Run the webhook and the controller, installing what they need.
 

@@ -1,10 +1,11 @@
 """`quotagate simulate`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from quotagate.api.policies.policy import parse_time
 from quotagate.cli.errors import reporting
@@ -15,23 +16,38 @@ from quotagate.cli.render.output import output_option, print_data, safe, warn, w
 from quotagate.cli.render.simulation import progress_bars, study_text
 from quotagate.cli.render.simulation_files import check_destinations, proposal_yaml, write_file
 from quotagate.common.errors import within
-from quotagate.engine.model.amounts import total
+from quotagate.engine.model.amounts import Amounts, total
+from quotagate.engine.model.objects import Node
+from quotagate.engine.model.selectors import CORDON
+from quotagate.engine.model.wording import some_of
 from quotagate.settings import decisions
 from quotagate.settings.model import Values
 from quotagate.simulation.report import summary
 from quotagate.simulation.report.page import Preface, render_report
+from quotagate.simulation.study.hardware import tolerating_devices
 from quotagate.simulation.study.policies import Policies
 from quotagate.simulation.study.proposal import flat_quotas, propose
 from quotagate.simulation.study.replay import Scenario
-from quotagate.simulation.study.search import WaitTarget
-from quotagate.simulation.study.study import Study, check_quotas, regimes
-from quotagate.simulation.trace.columns import parse_titles
+from quotagate.simulation.study.search import Unmet, WaitTarget
+from quotagate.simulation.study.study import ELASTIC, Study, check_quotas, regimes
+from quotagate.simulation.trace.cells import DECIMAL_MARKS
+from quotagate.simulation.trace.columns import Vocabulary, parse_titles
 from quotagate.simulation.trace.gangs import split_to_fit
 from quotagate.simulation.trace.reading import read_trace
 
 _COMMON_SETTINGS = (
     *(decisions.CAPACITY, decisions.RECLAIM, decisions.RECLAIM_DELAY, decisions.MIN_RUN_TIME),
     *(decisions.GUARANTEE_USAGE, decisions.PACK),
+)
+_SHAPING = (
+    "quota_files",
+    "node_files",
+    "columns",
+    "decimal",
+    "fixed",
+    "start",
+    "wait_target",
+    "vary",
 )
 _NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
@@ -44,6 +60,11 @@ _NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
     metavar="OURS=YOURS",
     multiple=True,
     help="Read a column of another name, as in quota=Team or nvidia.com/gpu=GPUs.",
+)
+@click.option(
+    "--decimal",
+    type=click.Choice(list(DECIMAL_MARKS)),
+    help="The trace's decimal mark, for numbers such as 1.125 that could mean two things.",
 )
 @click.option(
     "--quotas",
@@ -90,6 +111,7 @@ _NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 def command(
     trace_file: str,
     columns: Sequence[str],
+    decimal: str | None,
     quota_files: Sequence[str],
     node_files: Sequence[str],
     fixed: str,
@@ -123,19 +145,19 @@ def command(
         raise click.UsageError(f"--nodes fixes the capacity, so it cannot be used with {flag}")
     state, applied = state_of_files(list(dict.fromkeys([*quota_files, *node_files])), settings)
     quotas = [each.spec for each in state.quotas.index]
-    nodes = total(node.capacity or node.allocatable for node in state.engine.nodes if node.usable)
-    declared = {**nodes, **settings[decisions.CAPACITY]}
-    limited = {r for spec in quotas for r in spec.max} | {*declared}
+    limited = {r for spec in quotas for r in spec.max}
+    limited |= {*_room_of(state.engine.nodes), *settings[decisions.CAPACITY]}
     flavors = state.flavors.by_name
     with within("--column"):
         titles = parse_titles(columns, limited)
-    trace = read_trace(trace_file, limited, warn, titles, flavors)
+    trace = read_trace(trace_file, Vocabulary(limited, titles, flavors, decimal), warn)
     hardware = hardware_of(node_files, state, trace)
     if hardware.nodes:
         with within(trace_file):
             hardware.check(trace)
-            trace = split_to_fit(trace, hardware.nodes, warn)
+            trace = split_to_fit(tolerating_devices(trace, hardware.nodes), hardware.nodes, warn)
     check_varied(vary, trace, target)
+    declared = {**_room_of(hardware.nodes or state.engine.nodes), **settings[decisions.CAPACITY]}
     policy = state.policy._replace(capacity=capacity_for(trace, declared))
     with within(trace_file):
         quotas = quotas if quota_files else propose(trace, flat_quotas(trace), policy.capacity)
@@ -165,14 +187,40 @@ def command(
     else:
         print_data(summary.as_data(study), output)
     if report:
-        title = "Standard input" if trace_file == "-" else safe(Path(trace_file).name)
+        title = _title(trace_file, quota_files, node_files)
         preface = Preface(title, safe(note), warnings_so_far(), list(_as_flags(settings)))
         write_file(report, render_report(study, preface))
-    if target and study.least["elastic"] is None:
+    if isinstance(study.least.get(ELASTIC), Unmet):
         raise click.exceptions.Exit(1)
 
 
+def _room_of(nodes: Iterable[Node]) -> Amounts:
+    open_nodes = (node for node in nodes if node.usable and CORDON not in node.taints)
+    return total(node.capacity or node.allocatable for node in open_nodes)
+
+
+def _title(trace_file: str, quota_files: Sequence[str], node_files: Sequence[str]) -> str:
+    parts = [_file_name(trace_file)]
+    for word, paths in (("under", quota_files), ("on", node_files)):
+        if paths:
+            parts.append(f"{word} {some_of(list(map(_file_name, paths)))}")
+    return " ".join(parts)
+
+
+def _file_name(path: str) -> str:
+    """With no folder, since the report is made to be shared."""
+    return "standard input" if path == "-" else safe(Path(path).resolve().name)
+
+
 def _as_flags(settings: Values) -> Iterator[str]:
+    """All that was given and that shapes the result."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        name, value = option.name or "", context.params.get(option.name or "")
+        if name in _SHAPING and context.get_parameter_source(name) is not ParameterSource.DEFAULT:
+            for each in value if isinstance(value, tuple) else [value]:
+                is_file = isinstance(option.type, click.Path)
+                yield f"{option.opts[0]} {_file_name(str(each)) if is_file else safe(str(each))}"
     for name, value in settings.written.items():
         if isinstance(value, bool):
             yield f"--{name}" if value else f"--no-{name}"

@@ -1,5 +1,6 @@
 """Checking a trace against the nodes, the capacity and the quotas that it is replayed on."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import click
@@ -7,8 +8,10 @@ import click
 from quotagate.cli.render.output import warn
 from quotagate.common.errors import InputError, did_you_mean, quoted
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amounts, format_amounts
-from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec
+from quotagate.engine.model.objects import RESERVED_QUOTAS, Node, QuotaSpec
 from quotagate.engine.model.policy import AUTO
+from quotagate.engine.model.selectors import CORDON
+from quotagate.engine.model.wording import some_of
 from quotagate.simulation.study.hardware import ONE_POOL, Hardware
 from quotagate.simulation.study.search import WaitTarget
 from quotagate.simulation.trace.demand import peak
@@ -25,7 +28,37 @@ def hardware_of(node_files: Sequence[str], state: ClusterState, trace: Trace) ->
         return ONE_POOL
     if not (nodes := state.engine.nodes):
         raise InputError(f"--nodes: there is no Node in {', '.join(node_files)}")
-    return Hardware(nodes, list(state.flavors.by_name.values()), state.profiles.profiles())
+    _check_packed(state.policy.pack, trace)
+    pools, usable = state.profiles.profiles(), []
+    closed = defaultdict(list)
+    for node in nodes:
+        if cause := _closed_by(node, trace, has_pools=bool(pools)):
+            closed[cause].append(node.name)
+        else:
+            usable.append(node)
+    for cause, names in closed.items():
+        warn(f"--nodes: left out {len(names):,} that {cause}: {some_of(names)}")
+    if not usable:
+        raise InputError(f"--nodes: no node can take a pod, since they {' or '.join(closed)}")
+    return Hardware(usable, list(state.flavors.by_name.values()), pools)
+
+
+def _closed_by(node: Node, trace: Trace, *, has_pools: bool) -> str | None:
+    """Why no pod of a trace could run there. Those of a pool are given its tolerations."""
+    if CORDON in node.taints:
+        return "are cordoned"
+    if not node.usable:
+        return "are not ready"
+    for taint in node.taints:
+        if not (has_pools or taint.effect == "PreferNoSchedule" or taint.key in trace.resources):
+            return f"have the taint {taint.key}"
+    return None
+
+
+def _check_packed(packed: Sequence[str], trace: Trace) -> None:
+    if packed and {AUTO, *trace.resources}.isdisjoint(packed):
+        asked = ", ".join(trace.resources)
+        raise InputError(f"--pack: no pod asks for {quoted(packed[0])}; the trace has {asked}")
 
 
 def check_varied(varied: Sequence[str], trace: Trace, target: WaitTarget | None) -> None:

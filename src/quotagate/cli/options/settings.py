@@ -14,14 +14,18 @@ from quotagate.settings.model import Setting, resolve
 _SETTINGS_MODULES = ("quotagate.settings.decisions", "quotagate.service.settings")
 
 Callback = Callable[..., Any]
+# Such as `click.option`.
+Option = Callable[..., Callable[[Callback], Callback]]
 
 
 def with_settings(
-    settings: Iterable[Setting[Any]], shown: Collection[Setting[Any]] | None = None
+    settings: Iterable[Setting[Any]],
+    shown: Collection[Setting[Any]] | None = None,
+    option: Callable[[Setting[Any] | None], Option] = lambda _: click.option,
 ) -> Callable[[Callback], Callback]:
     """Adds --config and a flag for each setting, and passes the command `settings: Values`.
 
-    With `shown`, --help lists only those settings.
+    With `shown`, --help lists only those settings. `option` is asked with None for --config.
     """
     declared = tuple(settings)
 
@@ -34,8 +38,9 @@ def with_settings(
 
         decorated: Callback = run
         for setting in reversed(declared):
-            decorated = _flag(setting, hidden=shown is not None and setting not in shown)(decorated)
-        return click.option(
+            hidden = shown is not None and setting not in shown
+            decorated = _flag(option(setting), setting, hidden)(decorated)
+        return option(None)(
             "--config",
             metavar="FILE",
             envvar="QUOTAGATE_CONFIG",
@@ -46,14 +51,14 @@ def with_settings(
     return decorate
 
 
-def _flag(setting: Setting[Any], hidden: bool) -> Callable[[Callback], Callback]:
+def _flag(option: Option, setting: Setting[Any], hidden: bool) -> Callable[[Callback], Callback]:
     name, kind = setting.name, setting.kind
     default = "" if setting.default is None else kind.show(setting.default)
     text = f"{setting.help}  [default: {default}]" if default else setting.help
     common: dict[str, Any] = {"help": text, "hidden": hidden}
     if not kind.metavar:
-        return click.option(f"--{name}/--no-{name}", _parameter(setting), default=None, **common)
-    return click.option(
+        return option(f"--{name}/--no-{name}", _parameter(setting), default=None, **common)
+    return option(
         f"--{name}", _parameter(setting), metavar=kind.metavar, multiple=kind.repeats, **common
     )
 

@@ -52,6 +52,7 @@ def _sections(study: Study) -> Iterator[str]:
         yield from _titled(f"Proposed {titled(resource)}{part}", shown)
     if study.target:
         yield from _titled(f"Least capacity for a {study.target}", tables.least_capacities(study))
+        yield from map(wrapped, tables.why_unmet(study))
 
 
 def _for_whom(study: Study, regime: str) -> Iterator[str]:

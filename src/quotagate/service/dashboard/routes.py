@@ -10,6 +10,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from quotagate.common.errors import InputError
+from quotagate.engine.model.amounts import add_to
 from quotagate.engine.model.objects import RESERVED_QUOTAS
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
@@ -136,10 +137,15 @@ class Dashboard:
     async def _shadow(self, request: web.Request) -> Json:
         if self._shadow_report is None:
             raise web.HTTPNotFound(text="this replica is not in shadow mode\n")
-        report, has = self._shadow_report(), partial(_scope(request).has, self._state.engine)
+        report, scope, engine = self._shadow_report(), _scope(request), self._state.engine
+        has, totals = partial(scope.has, engine), dict.fromkeys(report["totals"], 0)
+        for quota, counts in report["totals_by_quota"].items():
+            if scope.rest(engine, quota) is not None:
+                add_to(totals, counts)
         runtimes = report["runtimes"]
         differences = [d for d in runtimes["differences"] if has(d.quota, d.quota)]
-        return report | {
+        return {
+            "totals": totals,
             "findings": [f for f in report["findings"] if has(f.quota, f.name, f.for_pod)],
             "runtimes": runtimes | {"differences": differences},
         }

@@ -1,7 +1,7 @@
 """What would have been done: logged, counted, and the latest kept for the report."""
 
 import logging
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from typing import Literal, get_args
 
 import msgspec
@@ -34,11 +34,13 @@ class Findings:
         self._metric = metrics.shadow_actions
         self._since = int(clock.now())
         self._totals = Counter[Action](dict.fromkeys(get_args(Action), 0))
+        self._by_quota = defaultdict[str, Counter[Action]](Counter)
         # Apart, so that a burst of gated pods does not push out an eviction.
         self._latest = {action: deque[Finding](maxlen=MOST_KEPT) for action in self._totals}
 
     def count(self, action: Action, quota: str, reason: str = "") -> None:
         self._totals[action] += 1
+        self._by_quota[quota][action] += 1
         self._metric.labels(action, quota, reason).inc()
 
     def add(self, finding: Finding) -> None:
@@ -54,5 +56,6 @@ class Findings:
         return {
             "since": self._since,
             "totals": dict(self._totals),
+            "totals_by_quota": {quota: dict(each) for quota, each in self._by_quota.items()},
             "findings": sorted(latest, key=lambda finding: -finding.time),
         }

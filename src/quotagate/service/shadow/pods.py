@@ -13,7 +13,7 @@ from quotagate.service.shadow.findings import Finding, Findings
 from quotagate.service.tasks import Pacer
 from quotagate.service.webhook.pod_steps import Check
 from quotagate.service.webhook.review import Request
-from quotagate.status.hypothetical import hypothetical
+from quotagate.status.hypothetical import hypothetical, hypothetical_eviction
 from quotagate.workloads.registry import INHERITED
 
 _FINISHED = (Stage.SUCCEEDED, Stage.FAILED)
@@ -52,7 +52,7 @@ class PodJudge:
         engine = self._state.engine
         for action in engine.decide(clock.now()):
             if isinstance(action, Evict):
-                message = action.message
+                message = hypothetical_eviction(action)
                 for each in action.leavers:
                     self._would_evict(each.pod, each.quota, action.cause, message, action.for_pod)
             elif isinstance(action, Release) and action.pod.uid not in self._arrivals:

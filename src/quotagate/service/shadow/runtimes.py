@@ -9,6 +9,7 @@ import msgspec
 
 from quotagate.api import keys
 from quotagate.api.annotations import parse_resource_list
+from quotagate.api.quotas.columns import is_our_runtime
 from quotagate.common.errors import InputError
 from quotagate.common.quantities import to_amounts
 from quotagate.engine.model.amounts import Amounts, format_amount
@@ -85,11 +86,13 @@ class Runtimes:
 
     def _written(self, name: str) -> Amounts | None:
         quota = self._state.quotas.get(name)
-        text = quota.annotations.get(keys.RUNTIME) if quota else None
+        if quota is None or not (text := quota.annotations.get(keys.RUNTIME)):
+            return None
         try:
-            return to_amounts(parse_resource_list(text)) if text else None
+            runtime = to_amounts(parse_resource_list(text))
         except InputError:
             return None
+        return None if is_our_runtime(quota.annotations, runtime) else runtime
 
     def _differences(self, name: str, theirs: Amounts) -> Iterator[Difference]:
         engine = self._state.engine

@@ -1,8 +1,7 @@
-"""Line charts as inline SVG. The report's style sheet colours a line by its name."""
+"""Where the parts of a line chart go. The report's template draws them as SVG."""
 
 import math
 from collections.abc import Mapping, Sequence
-from html import escape
 from typing import NamedTuple
 
 # Positions from 0 to 1 along the bottom, and their labels.
@@ -20,29 +19,38 @@ class Line(NamedTuple):
     after: float = 0
 
 
-def line_chart(title: str, lines: Mapping[str, Line], ticks: Ticks) -> str:
+class Chart(NamedTuple):
+    title: str
+    # The height of each grid line, and the position of each tick, with their labels.
+    levels: list[tuple[float, str]]
+    ticks: list[tuple[float, str]]
+    # By the line's name, which gives it its colour.
+    points: dict[str, str]
+    width: int = _WIDTH
+    height: int = _HEIGHT
+    left: int = _LEFT
+    right: int = _WIDTH - _RIGHT
+
+
+def line_chart(title: str, lines: Mapping[str, Line], ticks: Ticks) -> Chart:
     highest = max(max(*line.values, line.after) for line in lines.values())
     highest = highest if highest > 1e-6 else 1
     step = round_step(highest / 4)
     top = math.ceil(highest / step - 1e-9) * step
-    parts = []
-    for level in (step * n for n in range(round(top / step) + 1)):
-        y = _y(level / top)
-        parts.append(f'<path class="grid" d="M{_LEFT} {y}H{_WIDTH - _RIGHT}"/>')
-        parts.append(f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{_short(level)}</text>')
-    for at, label in ticks:
-        parts.append(f'<text x="{_x(at)}" y="{_HEIGHT - 8}" text-anchor="middle">{label}</text>')
-    for name, (values, reach, after) in lines.items():
-        points = [(reach * n / (len(values) - 1), value) for n, value in enumerate(values)]
-        points += [(reach, after), (1, after)] if reach < 1 else []
-        drawn = " ".join(f"{_x(x)},{_y(value / top)}" for x, value in points)
-        parts.append(f'<polyline class="{name}" points="{drawn}"/>')
-    legend = "".join(f'<span class="key {name}">{name}</span>' for name in lines)
-    return (
-        f"<figure><figcaption><b>{escape(title)}</b>{legend}</figcaption>"
-        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{escape(title)}">'
-        f"{''.join(parts)}</svg></figure>"
+    levels = (step * n for n in range(round(top / step) + 1))
+    return Chart(
+        title,
+        [(_y(level / top), _short(level)) for level in levels],
+        [(_x(at), label) for at, label in ticks],
+        {name: _points(line, top) for name, line in lines.items()},
     )
+
+
+def _points(line: Line, top: float) -> str:
+    values, reach, after = line
+    points = [(reach * n / (len(values) - 1), value) for n, value in enumerate(values)]
+    points += [(reach, after), (1, after)] if reach < 1 else []
+    return " ".join(f"{_x(x)},{_y(value / top)}" for x, value in points)
 
 
 def round_step(least: float) -> float:

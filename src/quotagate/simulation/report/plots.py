@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from quotagate.engine.model.amounts import is_bytes
-from quotagate.simulation.report.charts import Line, Ticks, line_chart, round_step
+from quotagate.simulation.report.charts import Chart, Line, Ticks, line_chart, round_step
 from quotagate.simulation.report.wording import span_text
 from quotagate.simulation.study.measures import SLOTS, Span, in_units
 from quotagate.simulation.study.study import Study
@@ -15,7 +15,7 @@ _WAIT_MARKS = (1, 10, 60, 600, 3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400, 365
 _BYTES = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30))
 
 
-def use_charts(study: Study) -> Iterator[str]:
+def use_charts(study: Study) -> Iterator[Chart]:
     for resource in study.trace.resources:
         capacity = study.policy.capacity[resource]
         lines = {
@@ -32,7 +32,7 @@ def use_charts(study: Study) -> Iterator[str]:
         yield line_chart(title, lines, _time_ticks(study))
 
 
-def wait_charts(study: Study) -> Iterator[str]:
+def wait_charts(study: Study) -> Iterator[Chart]:
     waiting, evictions = {}, {}
     for name, result in study.results.items():
         reach = _reach(study, result.span)
@@ -41,6 +41,10 @@ def wait_charts(study: Study) -> Iterator[str]:
     yield line_chart("Pods waiting", waiting, _time_ticks(study))
     yield _distribution(study)
     yield line_chart("Evictions so far", evictions, _time_ticks(study))
+
+
+def averaged_over(study: Study) -> str:
+    return span_text(_length(study) / SLOTS)
 
 
 def _length(study: Study) -> float:
@@ -60,7 +64,7 @@ def _time_ticks(study: Study) -> Ticks:
     return [(mark * size / length, f"{mark:g}{unit}") for mark in marks]
 
 
-def _distribution(study: Study) -> str:
+def _distribution(study: Study) -> Chart:
     totals = {name: result.total for name, result in study.results.items()}
     longest = max(each.longest_wait for each in totals.values())
     end = next((mark for mark in _WAIT_MARKS[2:] if mark >= longest), longest)

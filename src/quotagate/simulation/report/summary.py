@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from quotagate.api.objects import Json
 from quotagate.simulation.report.verdict import worse_off
 from quotagate.simulation.study.measures import STATISTICS, Measures, Result
+from quotagate.simulation.study.search import Least
 from quotagate.simulation.study.study import ELASTIC, FIXED, Study
 
 _PERCENTILES = (50, 75, 90, 95, 99)
@@ -15,7 +16,7 @@ def as_data(study: Study) -> Json:
     """The elastic replay at the top, and each other under its name."""
     data = {name: _result_data(result) for name, result in study.results.items()}
     for name, least in study.least.items():
-        data[name]["least_capacity"] = dict(least.capacity) if least else None
+        data[name]["least_capacity"] = dict(least.capacity) if isinstance(least, Least) else None
     if FIXED in data:
         for name in data.keys() - {FIXED}:
             data[name]["worse_off"] = [team.name for team in worse_off(study, name)]

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec
 from quotagate.simulation.report.wording import amount_text, hours_text, span_text, titled
-from quotagate.simulation.study.measures import STATISTICS, Measures, Result
-from quotagate.simulation.study.search import MOST_TIMES_PEAK
+from quotagate.simulation.study.measures import STATISTICS, Measures, Result, comparable_mean_waits
+from quotagate.simulation.study.search import MOST_TIMES_PEAK, Least, Unmet
 from quotagate.simulation.study.study import Study
 
-QUOTA_COLUMNS = ("waited", "never finish", "mean", "p95", "longest", "evictions")
+QUOTA_COLUMNS = ("waited", "never finish", "mean", "p95", "longest", "delay", "evictions")
 
 # A larger max stands for no limit.
 _MOST_TIMES_CAPACITY = 1000
@@ -21,7 +21,13 @@ class Table(NamedTuple):
 
 
 def comparison(study: Study) -> Table:
-    columns = [list(_figures(result)) for result in study.results.values()]
+    results = list(study.results.values())
+    some_never_finish = any(result.total.never_finished for result in results)
+    mean = "Wait, mean" + " of pods that always finish" * some_never_finish
+    columns = [
+        list(_figures(result, (mean, span_text(wait))))
+        for result, wait in zip(results, comparable_mean_waits(results), strict=True)
+    ]
     rows = [[cells[0][0], *(text for _, text in cells)] for cells in zip(*columns, strict=True)]
     # A row of zeros under these titles would say nothing.
     optional = ("Pods ended at", "Of those,")
@@ -29,16 +35,16 @@ def comparison(study: Study) -> Table:
     return Table(["", *study.results], shown)
 
 
-def _figures(result: Result) -> Iterator[tuple[str, str]]:
+def _figures(result: Result, mean_wait: tuple[str, str]) -> Iterator[tuple[str, str]]:
     total = result.total
     yield "Pods that waited", f"{total.waited_ever:,}"
     yield "Of those, only after an eviction", f"{max(total.waited_ever - total.waited, 0):,}"
     yield "Pods that never finished", f"{total.never_finished:,}"
     yield "Pods ended at their time limit", f"{total.timed_out:,}"
-    yield "Wait, mean", span_text(total.mean_wait)
+    yield mean_wait
     for statistic in STATISTICS:
         yield f"Wait, {statistic}", span_text(total.wait(statistic))
-    yield "Last pod ends after", span_text(result.span[1] - result.span[0])
+    yield "Last pod ends after", "-" if result.last_end is None else span_text(result.last_end)
     yield "Evictions", f"{total.evictions:,}"
     for resource, part in result.utilisation.items():
         yield f"Utilisation, {resource}", f"{part:.1%}"
@@ -56,6 +62,7 @@ def quota_cells(each: Measures) -> list[str]:
         span_text(each.mean_wait) if finishes else "-",
         span_text(each.wait("p95")),
         span_text(each.longest_wait) if finishes else "-",
+        span_text(each.mean_delay) if finishes else "-",
         f"{each.evictions:,}",
     ]
 
@@ -107,11 +114,20 @@ def proposal(
 
 
 def least_capacities(study: Study) -> Table:
-    found = study.least.values()
+    found = [each if isinstance(each, Least) else None for each in study.least.values()]
     rows = [
-        [titled(r), *(amount_text(r, least.capacity[r]) if least else "-" for least in found)]
+        [
+            titled(r) + ", not varied" * (r not in study.varied),
+            *(amount_text(r, least.capacity[r]) if least else "-" for least in found),
+        ]
         for r in study.trace.resources
     ]
     none = f"none up to {MOST_TIMES_PEAK:.0%}"
     rows.append(["Part of the peak", *(f"{x.of_peak:.1%}" if x else none for x in found)])
     return Table(["", *study.least], rows)
+
+
+def why_unmet(study: Study) -> Iterator[str]:
+    for name, found in study.least.items():
+        if isinstance(found, Unmet):
+            yield f"{name}: at {MOST_TIMES_PEAK} times the peak, {found.cause}."

@@ -1,6 +1,7 @@
 """What changes against fixed quotas, and for whom."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple
 
@@ -12,15 +13,18 @@ from quotagate.simulation.report.wording import (
     span_text,
     titled,
 )
-from quotagate.simulation.study.measures import Measures, Result
+from quotagate.simulation.study.measures import Measures, comparable_mean_waits
 from quotagate.simulation.study.study import FIXED, Study
 
 # A smaller difference between two waits is none.
 _NOTICEABLE_SECONDS = 1
+# An owner waits about this long for its loans to be called in, which few would mind.
+_SLIGHT_SECONDS = 60
 
 
 class Change(Enum):
     WORSE = "worse off"
+    SLIGHTLY_WORSE = "worse off by a minute or less"
     SAME = "the same"
     BETTER = "better off"
 
@@ -48,17 +52,24 @@ def teams(study: Study, regime: str) -> list[Team]:
     """Each quota against its fixed self, those that lose most first. Empty with no comparison."""
     if FIXED not in study.results or regime == FIXED:
         return []
-    ours, fixed = study.results[regime].quotas, study.results[FIXED].quotas
+    return compared(study.results[regime].quotas, study.results[FIXED].quotas)
 
-    def gain(name: str) -> tuple[float, float]:
-        new, old = ours[name], fixed[name]
-        return old.never_finished - new.never_finished, old.mean_delay - new.mean_delay
 
-    return [Team(name, *_compare(ours[name], fixed[name])) for name in sorted(ours, key=gain)]
+def compared(ours: Mapping[str, Measures], fixed: Mapping[str, Measures]) -> list[Team]:
+    def gain(team: Team) -> tuple[int, float, float]:
+        new, old = ours[team.name], fixed[team.name]
+        finished = old.never_finished - new.never_finished
+        return list(Change).index(team.change), finished, old.mean_delay - new.mean_delay
+
+    return sorted((Team(name, *_compare(ours[name], fixed[name])) for name in ours), key=gain)
+
+
+def with_change(study: Study, regime: str, *changes: Change) -> list[Team]:
+    return [team for team in teams(study, regime) if team.change in changes]
 
 
 def worse_off(study: Study, regime: str) -> list[Team]:
-    return [team for team in teams(study, regime) if team.change is Change.WORSE]
+    return with_change(study, regime, Change.WORSE, Change.SLIGHTLY_WORSE)
 
 
 def _compare(new: Measures, old: Measures) -> tuple[Change, str]:
@@ -69,13 +80,17 @@ def _compare(new: Measures, old: Measures) -> tuple[Change, str]:
         ("mean delay", old.mean_delay, new.mean_delay),
         ("p95 wait", old.wait("p95"), new.wait("p95")),
     )
+    losses = [after - before for _, before, after in figures if after != before] or [0]
     # One figure that gets worse is enough: the team will notice that one.
-    for change, sign in ((Change.WORSE, 1), (Change.BETTER, -1)):
-        if any(sign * (after - before) >= _NOTICEABLE_SECONDS for _, before, after in figures):
-            why = [f"{name} {_move(span_text(a), span_text(b))}" for name, a, b in figures]
-            evictions = [counted(new.evictions, "eviction")] if new.evictions else []
-            return change, ", ".join(why + evictions)
-    return Change.SAME, ""
+    if max(losses) >= _NOTICEABLE_SECONDS:
+        change = Change.WORSE if max(losses) > _SLIGHT_SECONDS else Change.SLIGHTLY_WORSE
+    elif min(losses) <= -_NOTICEABLE_SECONDS:
+        change = Change.BETTER
+    else:
+        return Change.SAME, ""
+    why = [f"{name} {_move(span_text(a), span_text(b))}" for name, a, b in figures]
+    evictions = [counted(new.evictions, "eviction")] if new.evictions else []
+    return change, ", ".join(why + evictions)
 
 
 def _move(before: object, after: object) -> str:
@@ -85,26 +100,29 @@ def _move(before: object, after: object) -> str:
 def sentences(study: Study, regime: str) -> Iterator[str]:
     """The result of one regime, against the fixed quotas if they were replayed."""
     result, fixed = study.results[regime], study.results.get(FIXED)
-    figures = _key_figures(result, main_resource(study.trace.resources))
+    results = [fixed, result] if fixed else [result]
+    resource = main_resource(study.trace.resources)
+
+    def figure(name: str, *texts: str) -> str:
+        return f"{name}: {_move(*texts) if fixed else texts[0]}."
+
     if fixed:
-        before = _key_figures(fixed, main_resource(study.trace.resources))
-        figures = {name: _move(before[name], after) for name, after in figures.items()}
-        changes = [team.change for team in teams(study, regime)]
-        better, same, worse = (changes.count(c) for c in (Change.BETTER, Change.SAME, Change.WORSE))
-        yield f"Quotas better off: {better:,}. The same: {same:,}. Worse off: {worse:,}."
-    if not (result.total.never_finished or (fixed and fixed.total.never_finished)):
-        del figures["Pods that never finish"]
-    yield from (f"{name}: {figure}." for name, figure in figures.items())
+        yield _counts(Counter(team.change for team in teams(study, regime)))
+    mean = "Mean wait"
+    if any(each.total.never_finished for each in results):
+        yield figure("Pods that never finish", *(f"{r.total.never_finished:,}" for r in results))
+        mean += " of the pods that finish" + " under both" * bool(fixed)
+    yield figure("Pods that wait", *(f"{each.total.waited_ever:,}" for each in results))
+    yield figure(mean, *map(span_text, comparable_mean_waits(results)))
+    yield figure(f"Utilisation of {resource}", *(f"{r.utilisation[resource]:.1%}" for r in results))
+    lost = (hours_text(resource, each.total.lost_hours[resource]) for each in results)
+    yield figure(f"Hours of {titled(resource)} lost to evictions", *lost)
 
 
-def _key_figures(result: Result, resource: str) -> dict[str, str]:
-    total = result.total
-    return {
-        "Pods that never finish": f"{total.never_finished:,}",
-        "Pods that wait": f"{total.waited_ever:,}",
-        "Mean wait": span_text(total.mean_wait),
-        f"Utilisation of {resource}": f"{result.utilisation[resource]:.1%}",
-        f"Hours of {titled(resource)} lost to evictions": hours_text(
-            resource, total.lost_hours[resource]
-        ),
-    }
+def _counts(changes: Counter[Change]) -> str:
+    slightly = changes[Change.SLIGHTLY_WORSE]
+    return (
+        f"Quotas better off: {changes[Change.BETTER]:,}. The same: {changes[Change.SAME]:,}. "
+        f"Worse off: {changes[Change.WORSE] + slightly:,}"
+        + (f", {slightly:,} by a minute or less." if slightly else ".")
+    )

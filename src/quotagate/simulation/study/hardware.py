@@ -8,7 +8,8 @@ from quotagate.common.errors import InputError
 from quotagate.engine.model.amounts import total
 from quotagate.engine.model.objects import Flavor, Node
 from quotagate.engine.model.policy import AUTO
-from quotagate.simulation.trace.rows import Trace
+from quotagate.engine.model.selectors import Toleration
+from quotagate.simulation.trace.rows import Row, Trace
 
 
 class Hardware(NamedTuple):
@@ -18,9 +19,10 @@ class Hardware(NamedTuple):
     flavors: Sequence[Flavor] = ()
     pools: Sequence[Profile] = ()
 
-    def describe(self, packed: Sequence[str]) -> str:
+    def describe(self, packed: Sequence[str], trace: Trace) -> str:
         if not self.nodes:
             return "The capacity is one pool, with no nodes to fragment it."
+        packed = [name for name in packed if name in (AUTO, *trace.resources)]
         names = ", ".join("the devices that quotas name" if r == AUTO else r for r in packed)
         how = f"packed by {names}" if packed else "spread as kube-scheduler does"
         return f"Pods are placed on {len(self.nodes):,} nodes, {how}."
@@ -30,6 +32,19 @@ class Hardware(NamedTuple):
         present = total(node.allocatable for node in self.nodes)
         if missing := [name for name in trace.resources if not present.get(name)]:
             raise InputError(f"the trace asks for {', '.join(missing)}, and no node lists any")
+
+
+def tolerating_devices(trace: Trace, nodes: Sequence[Node]) -> Trace:
+    """A pod tolerates the taint that is named for a resource that it asks for, as GPU pods do."""
+    tainted = {taint.key for node in nodes for taint in node.taints}.intersection(trace.resources)
+
+    def tolerating(row: Row) -> Row:
+        tolerations = (
+            Toleration(name, "Exists") for name in sorted(tainted) if name in row.requests
+        )
+        return row._replace(placement=row.placement._replace(tolerations=tuple(tolerations)))
+
+    return trace._replace(rows=list(map(tolerating, trace.rows))) if tainted else trace
 
 
 ONE_POOL = Hardware()

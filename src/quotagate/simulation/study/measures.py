@@ -80,6 +80,10 @@ class Result(NamedTuple):
     used: Mapping[str, Sequence[float]]
     waiting: Sequence[float]
     evictions: Sequence[float]
+    # In the trace's order. Infinite for a pod that never finishes.
+    waits: Sequence[float]
+    # From the first submission. None if no pod ends.
+    last_end: float | None
 
 
 def rank(statistic: str, pods: int) -> int:
@@ -119,7 +123,19 @@ def measure(replay: Replay, capacity: Amounts, tree: Sequence[QuotaSpec] = ()) -
         used={resource: _held(trace, span, stints, resource) for resource in trace.resources},
         waiting=means(span, queued),
         evictions=means(span, ((s.end, span[1], 1) for s in stints if s.evicted)),
+        waits=waits,
+        last_end=max((stint.end - span[0] for stint in kept), default=None),
     )
+
+
+def comparable_mean_waits(results: Sequence[Result]) -> list[float]:
+    """For each result, that of the pods which finish in all of them."""
+    by_pod = zip(*(result.waits for result in results), strict=True)
+    finishing = [waits for waits in by_pod if math.inf not in waits]
+    return [
+        math.fsum(waits[index] for waits in finishing) / (len(finishing) or 1)
+        for index in range(len(results))
+    ]
 
 
 def _below(tree: Sequence[QuotaSpec], with_pods: Iterable[str]) -> dict[str, list[str]]:

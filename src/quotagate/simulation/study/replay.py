@@ -120,7 +120,7 @@ class Replay(SimulatedCluster):
 
     def why_stuck(self) -> Iterator[tuple[Row, str]]:
         for uid, row in self._row_of.items():
-            if wait := self.engine.why(uid, 0):
+            if uid not in self._running and (wait := self.engine.why(uid, 0)):
                 yield self.trace.rows[row], wait.clause
 
     def _next_moment(self, busy_until: float) -> float:

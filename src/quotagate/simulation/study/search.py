@@ -41,6 +41,13 @@ class Least(NamedTuple):
     of_peak: float
 
 
+class Unmet(NamedTuple):
+    """No capacity will do."""
+
+    # At the largest that was tried.
+    cause: str
+
+
 def least_capacity(
     trace: Trace,
     scenario_at: Callable[[Amounts], Scenario],
@@ -48,7 +55,7 @@ def least_capacity(
     varied: Collection[str],
     target: WaitTarget,
     progress: Progress = lambda _: None,
-) -> Least | None:
+) -> Least | Unmet:
     """By bisection, with the varied resources in the proportion of their peaks.
 
     What it returns met the target in a replay, and one step less did not.
@@ -56,7 +63,7 @@ def least_capacity(
     peaks = peak(trace.rows, varied)
     # No pod could use a finer part.
     grains = {r: math.gcd(*{row.requests.get(r, 0) for row in trace.rows}) or 1 for r in peaks}
-    verdicts: dict[tuple[int, ...], bool] = {}
+    verdicts: dict[tuple[int, ...], Unmet | None] = {}
 
     def capacity_at(steps: int) -> Amounts:
         return {
@@ -67,31 +74,40 @@ def least_capacity(
     def show(done: float) -> None:
         progress(min((len(verdicts) + done) / _USUAL_TRIALS, 0.99))
 
-    def is_enough(steps: int) -> bool:
+    def unmet_at(steps: int) -> Unmet | None:
         capacity = capacity_at(steps)
         key = tuple(capacity.values())
         if key not in verdicts:
-            verdicts[key] = _meets(Replay(trace, scenario_at(capacity)), target, show)
+            verdicts[key] = _unmet(Replay(trace, scenario_at(capacity)), target, show)
         return verdicts[key]
 
     too_few, enough = 0, STEPS
-    while not is_enough(enough):
+    while unmet := unmet_at(enough):
         if enough >= STEPS * MOST_TIMES_PEAK:
-            return None
+            return unmet
         too_few, enough = enough, enough * 2
     while enough - too_few > 1:
         middle = (too_few + enough) // 2
-        too_few, enough = (too_few, middle) if is_enough(middle) else (middle, enough)
+        too_few, enough = (middle, enough) if unmet_at(middle) else (too_few, middle)
     found = capacity_at(enough)
     return Least(found, max((found[r] / n for r, n in peaks.items() if n), default=0))
 
 
-def _meets(replay: Replay, target: WaitTarget, progress: Progress) -> bool:
+def _unmet(replay: Replay, target: WaitTarget, progress: Progress) -> Unmet | None:
     """Gives up as soon as too many pods are late. A pod that never starts fails any target."""
     pods = len(replay.trace.rows)
     may_be_late = pods - rank(target.statistic, pods)
     for done in replay.run():
         progress(done)
         if sum(wait > target.seconds for wait in replay.waits()) > may_be_late:
-            return False
-    return not replay.waiting
+            return _cause(replay)
+    return _cause(replay) if replay.waiting else None
+
+
+def _cause(replay: Replay) -> Unmet:
+    for row, why in replay.why_stuck():
+        return Unmet(f"{row.name}, on line {row.line}, still waits: {why}")
+    waits = replay.waits()
+    row = replay.trace.rows[waits.index(longest := max(waits))]
+    wait = format_duration(longest, rounded=True)
+    return Unmet(f"{row.name}, on line {row.line}, still waits for {wait} in quota {row.quota}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from quotagate.common.errors import InputError, did_you_mean, quoted
 from quotagate.common.processes import Progress, side_by_side
 from quotagate.engine.model.amounts import Amounts
-from quotagate.engine.model.objects import QuotaSpec
+from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec
 from quotagate.engine.model.policy import Policy
 from quotagate.files.documents import Warn
 from quotagate.simulation.study.fixed import fixed_at_min, fixed_at_share
@@ -16,7 +16,7 @@ from quotagate.simulation.study.hardware import ONE_POOL, Hardware
 from quotagate.simulation.study.measures import Result, measure
 from quotagate.simulation.study.policies import NO_POLICIES, Policies
 from quotagate.simulation.study.replay import Scenario, replay
-from quotagate.simulation.study.search import Least, WaitTarget, least_capacity
+from quotagate.simulation.study.search import Least, Unmet, WaitTarget, least_capacity
 from quotagate.simulation.trace.rows import Trace
 
 ELASTIC, FIXED, PROPOSED = "elastic", "fixed", "proposed"
@@ -72,12 +72,21 @@ class Study:
     proposal: tuple[Sequence[QuotaSpec], Sequence[QuotaSpec]] | None = None
     results: dict[str, Result] = field(default_factory=dict)
     target: WaitTarget | None = None
-    least: dict[str, Least | None] = field(default_factory=dict)
+    # The resources that the search for the least capacity scales.
+    varied: Collection[str] = ()
+    least: dict[str, Least | Unmet] = field(default_factory=dict)
 
     @property
     def choices(self) -> list[str]:
         """The regimes that the user could move to."""
         return [name for name in (ELASTIC, PROPOSED) if name in self.regimes]
+
+    def owned(self) -> dict[str, Amounts]:
+        """What each fixed quota owns. Empty with no comparison."""
+        if FIXED not in self.regimes:
+            return {}
+        scenario = self.regimes[FIXED].at(self.policy, self.policy.capacity, self.hardware)
+        return {spec.name: spec.max for spec in scenario.quotas if spec.name not in RESERVED_QUOTAS}
 
     def run(self, start_task: Callable[[str], Progress], warn: Warn) -> None:
         jobs = [partial(self._replay, regime) for regime in self.regimes.values()]
@@ -106,7 +115,7 @@ class Study:
             for regime in self.regimes.values()
         ]
         shown = [start_task(f"Sizing {name}") for name in self.regimes]
-        self.target = target
+        self.target, self.varied = target, varied
         self.least = dict(zip(self.regimes, side_by_side(jobs, shown), strict=True))
 
 

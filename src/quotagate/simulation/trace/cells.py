@@ -10,6 +10,7 @@ from quotagate.common.quantities import parse_quantity
 from quotagate.engine.model.selectors import ANYWHERE, Placement, Requirement
 
 MAX_SECONDS = 10**10
+DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 _PLAIN = re.compile(r"[+-]?([0-9]{1,20}(\.[0-9]{0,20})?|\.[0-9]{1,20})([eE][+-]?[0-9]{1,2})?")
 _GROUPED = re.compile(r"([+-]?[1-9][0-9]{0,2}([,.'\u2019\s])[0-9]{3}(?:\2[0-9]{3})*)([.,][0-9]+)?")
@@ -17,6 +18,7 @@ _TWO_READINGS = re.compile(r"[+-]?[1-9][0-9]{0,2}[,.][0-9]{3}")
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
 _UNIT = re.compile(r"(.*?[0-9])\s?([A-Za-z]{1,2})")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_SHORT_HOUR = re.compile(r"(?<=[ T])(?=[0-9]:)")
 _CLOCK = re.compile(r"([0-9]{1,6}):([0-5][0-9]):([0-5][0-9](?:\.[0-9]{1,9})?)")
 _MINUTES = re.compile(r"([0-9]{1,6}):([0-5][0-9](?:\.[0-9]{1,9})?)")
 _DAYS = re.compile(r"([0-9]{1,5})-([01]?[0-9]|2[0-3])(?::([0-5][0-9])(?::([0-5][0-9]))?)?")
@@ -28,8 +30,10 @@ _NO_LIMIT = ("", "unlimited", "infinite", "partition_limit", "invalid")
 class Cells:
     """Reads the cells of one file, and refuses a file whose cells disagree on how to write."""
 
-    def __init__(self, decimal_commas: bool = False) -> None:
-        self._decimal_commas = decimal_commas
+    def __init__(self, delimiter: str = ",", decimal: str | None = None) -> None:
+        self._decimal = decimal and DECIMAL_MARKS[decimal]
+        # Spreadsheets save with semicolons where the comma is the decimal mark.
+        self._decimal_commas = delimiter == ";"
         # One such as 1.200, which is 1200 in a file with decimal commas.
         self._three_decimals = ""
         # One that has each meaning of the comma.
@@ -42,6 +46,8 @@ class Cells:
     def number(self, text: str) -> str:
         """With no grouping and a point for decimals. What is no number comes back unchanged."""
         text = text.replace("\N{MINUS SIGN}", "-")
+        if self._decimal:
+            return _with_known_mark(text, self._decimal)
         if _TWO_READINGS.fullmatch(text):
             if "," in text:
                 raise _two_readings(text)
@@ -67,39 +73,39 @@ class Cells:
             both = ", but ".join(f"{how} in {quoted(each)}" for how, each in self._commas.items())
             raise InputError(f"the comma {both}: save numbers with no thousands separator")
 
-    def moment(self, text: str) -> float:
+    def moment(self, text: str, unit: float = 1) -> float:
         """A date with no time zone is taken as UTC."""
         if _DATE.match(text):
             try:
-                date = datetime.fromisoformat(text.removesuffix(" UTC"))
+                date = datetime.fromisoformat(_SHORT_HOUR.sub("0", text.removesuffix(" UTC")))
             except ValueError:
                 raise InputError(f"{quoted(text)} is not a date like 2026-03-01T08:00:00") from None
             way = "has a time zone" if date.tzinfo else "is a date with no time zone"
             value = (date if date.tzinfo else date.replace(tzinfo=UTC)).timestamp()
         else:
             way = "is a number of seconds"
-            value = self._seconds(text, "90, or an ISO date such as 2026-03-01T08:00:00")
+            value = self._seconds(text, unit, "90, or an ISO date such as 2026-03-01T08:00:00")
         self._times.setdefault(way, text)
         if len(self._times) > 1:
             both = ", but ".join(f"{quoted(each)} {how}" for how, each in self._times.items())
             raise InputError(f"{both}: write all times in the same way")
         return _in_range(text, value)
 
-    def duration(self, text: str) -> float:
+    def duration(self, text: str, unit: float = 1) -> float:
         if match := _DAYS.fullmatch(text):
             days, hours, minutes, seconds = map(int, match.groups("0"))
             return _in_range(text, ((days * 24 + hours) * 60 + minutes) * 60 + seconds)
         if match := _MINUTES.fullmatch(text):
             self.minutes_and_seconds = text
             return 60 * int(match[1]) + float(match[2])
-        return _in_range(text, self._seconds(text, "90, 1m30s, 0:01:30 or 1-02:00:00"))
+        return _in_range(text, self._seconds(text, unit, "90, 1m30s, 0:01:30 or 1-02:00:00"))
 
-    def time_limit(self, text: str) -> float | None:
-        return None if text.lower() in _NO_LIMIT else self.duration(text) or None
+    def time_limit(self, text: str, unit: float = 1) -> float | None:
+        return None if text.lower() in _NO_LIMIT else self.duration(text, unit) or None
 
-    def _seconds(self, text: str, examples: str) -> float:
+    def _seconds(self, text: str, unit: float, examples: str) -> float:
         if _PLAIN.fullmatch(number := self.number(text)):
-            return float(number)
+            return float(number) * unit
         if clock := _CLOCK.fullmatch(text):
             return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
         if text[-1:].isalpha() and "/" not in text:
@@ -112,8 +118,8 @@ class Cells:
             raise InputError(f"{quoted(text)} is not a whole number of 32 bits")
         return int(value)
 
-    def amount(self, text: str, resource: str) -> int:
-        number, unit = match.groups() if (match := _UNIT.fullmatch(text)) else (text or "0", "")
+    def amount(self, text: str, resource: str, unit: str = "") -> int:
+        number, unit = match.groups() if (match := _UNIT.fullmatch(text)) else (text or "0", unit)
         value = parse_quantity(self.number(number) + unit, resource)
         if value < 0:
             raise InputError(f"{quoted(text)} is below zero")
@@ -132,11 +138,20 @@ def on_nodes(placement: Placement, labels: tuple[tuple[str, str], ...]) -> Place
     return placement._replace(node_selector=placement.node_selector + wanted)
 
 
+def _with_known_mark(text: str, mark: str) -> str:
+    if (grouped := _GROUPED.fullmatch(text)) and grouped[2] != mark:
+        text = grouped[1].replace(grouped[2], "") + (grouped[3] or "")
+    other = "," if mark == "." else "."
+    if other in text and _PLAIN.fullmatch(text.replace(other, ".")):
+        raise InputError(f"{quoted(text)} has another decimal mark than --decimal says")
+    return text.replace(mark, ".")
+
+
 def _two_readings(text: str) -> InputError:
     whole, rest = re.split("[,.]", text)
     return InputError(
         f"{quoted(text)} could mean {whole}{rest} or about {whole}: "
-        "save numbers with no thousands separator, and not with exactly three decimals"
+        "say which mark the file's decimals have, with --decimal point or --decimal comma"
     )
 
 

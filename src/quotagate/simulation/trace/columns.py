@@ -15,6 +15,7 @@ from quotagate.engine.model.selectors import Placement
 from quotagate.files.documents import Warn
 from quotagate.simulation.trace.cells import Cells, node_selector, on_nodes
 from quotagate.simulation.trace.rows import Row
+from quotagate.simulation.trace.units import seconds_in, suffix_in, without_unit
 
 GPU = "nvidia.com/gpu"
 REQUIRED = ("name", "quota", "submit", "duration")
@@ -35,12 +36,19 @@ class Vocabulary(NamedTuple):
     # From --column: the title that the file has for each of our columns.
     titles: Mapping[str, str] = MappingProxyType({})
     flavors: Mapping[str, Flavor] = MappingProxyType({})
+    # From --decimal: "point" or "comma".
+    decimal: str | None = None
 
     def renamed(self, titles: Sequence[str]) -> list[str]:
         ours = {theirs.lower(): name for name, theirs in self.titles.items()}
         # A column that has our name, while another is meant by it, must not be taken for it.
         names = {name: f"{name} (replaced by --column)" for name in self.titles} | ours
-        return [names.get(title.lower(), title) for title in titles]
+        taken = {*self.titles, *map(str.lower, titles)}
+
+        def plain(title: str) -> str:
+            return title if (name := without_unit(title)) in taken else name
+
+        return [names.get(title.lower()) or plain(title) for title in titles]
 
 
 def parse_titles(pairs: Sequence[str], resources: Collection[str]) -> dict[str, str]:
@@ -67,7 +75,8 @@ def missing_columns(titles: Sequence[str]) -> list[str]:
 
 
 class Columns:
-    def __init__(self, titles: list[str], words: Vocabulary, cells: Cells, warn: Warn) -> None:
+    def __init__(self, header: list[str], words: Vocabulary, cells: Cells, warn: Warn) -> None:
+        titles = words.renamed(header)
         self._at = _positions(titles, words, warn)
         self._flavors, self._cells, self._warn = words.flavors, cells, warn
         self.resources = sorted(self._at.keys() - {*FIELDS, *RUN})
@@ -80,13 +89,18 @@ class Columns:
         self._titled = len(titles)
         self._needed = [name for name in (*REQUIRED, *RUN) if name in self._at]
         readers: dict[str, Callable[[str], Any]] = {
-            **dict.fromkeys(("submit", *RUN), cells.moment),
-            "duration": cells.duration,
             "priority": cells.priority,
-            "max-run-time": cells.time_limit,
             "node-selector": node_selector,
-            **{name: partial(cells.amount, resource=name) for name in self.resources},
         }
+        written = {name: header[at] for name, at in self._at.items()}
+        times = {"duration": cells.duration, "max-run-time": cells.time_limit}
+        for name in ("submit", *RUN, *times):
+            read = times.get(name, cells.moment)
+            readers[name] = partial(read, unit=seconds_in(written.get(name, "")))
+        for name in self.resources:
+            readers[name] = partial(
+                cells.amount, resource=name, unit=suffix_in(written[name], name)
+            )
         self._readers = {name: cache(read) for name, read in readers.items()}
         self._shapes: dict[tuple[str, ...], Amounts] = {}
         self._tiny: dict[str, tuple[int, str]] = {}

@@ -3,14 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from quotagate.api.quotas.quota import is_pod_resource
 from quotagate.common.errors import InputError, did_you_mean, quoted, within
 from quotagate.common.names import usable_name
-from quotagate.engine.model.objects import Flavor
 from quotagate.files.documents import Warn, read_text
 from quotagate.simulation.trace import sacct
 from quotagate.simulation.trace.cells import Cells
@@ -18,30 +17,24 @@ from quotagate.simulation.trace.columns import REQUIRED, Columns, Vocabulary, mi
 from quotagate.simulation.trace.gangs import warn_of_reused_names
 from quotagate.simulation.trace.rows import MAX_ROWS, Row, Trace, check_length
 
-__all__ = ["MAX_COLUMNS", "MAX_ROWS", "Row", "Trace", "parse_trace", "read_trace"]
+__all__ = ["MAX_COLUMNS", "MAX_ROWS", "Row", "Trace", "Vocabulary", "parse_trace", "read_trace"]
 
 MAX_COLUMNS = 200
 
 _DELIMITERS = ",;\t|"
 _MOST_LINES_ABOVE_HEADER = 50
+_SNIFFED_LENGTH = 1000
 # The years 2010 to 2050, as a spreadsheet counts days.
 _DAY_NUMBERS = (40_179, 54_789)
 _FILLED_LINE = re.compile(r"^[^#\r\n].*\w", re.MULTILINE)
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
-def read_trace(
-    path: str,
-    limited: Collection[str],
-    warn: Warn,
-    titles: Mapping[str, str] | None = None,
-    flavors: Mapping[str, Flavor] | None = None,
-) -> Trace:
-    """`limited` are the resources that quotas or the capacity name. Raises InputError."""
+def read_trace(path: str, words: Vocabulary, warn: Warn) -> Trace:
+    """Raises InputError."""
     origin = "standard input" if path == "-" else path
     with within(origin):
-        text = _text_of(path)
-        return parse_trace(text, limited, lambda said: warn(f"{origin}: {said}"), titles, flavors)
+        return parse_trace(_text_of(path), words, lambda said: warn(f"{origin}: {said}"))
 
 
 def _text_of(path: str) -> str:
@@ -53,23 +46,14 @@ def _text_of(path: str) -> str:
         raise
 
 
-def parse_trace(
-    text: str,
-    limited: Collection[str],
-    warn: Warn,
-    titles: Mapping[str, str] | None = None,
-    flavors: Mapping[str, Flavor] | None = None,
-) -> Trace:
-    words = Vocabulary(limited, titles or {}, flavors or {})
+def parse_trace(text: str, words: Vocabulary, warn: Warn) -> Trace:
     lines = io.StringIO(text, newline="")
     above, delimiter, header = _find_header(lines, words)
-    renamed = words.renamed(header)
-    from_slurm = _is_from_slurm(renamed)
+    from_slurm = _is_from_slurm(words.renamed(header))
     with within(f"line {above}"):
         _check_header(header, words)
-        # Spreadsheets save with semicolons where the comma is the decimal mark.
-        cells = Cells(decimal_commas=delimiter == ";")
-        reader = (sacct.Sacct if from_slurm else Columns)(renamed, words, cells, warn)
+        cells = Cells(delimiter, words.decimal)
+        reader = (sacct.Sacct if from_slurm else Columns)(header, words, cells, warn)
     if not from_slurm and text.count("\n") > MAX_ROWS:
         # Counting is quicker than reading. sacct's job steps are lines, but no rows.
         check_length(sum(1 for _ in _FILLED_LINE.finditer(text)) - 1)
@@ -88,9 +72,7 @@ def parse_trace(
     rows.sort(key=lambda row: row.submit)
     warn_of_reused_names(rows, warn)
     _warn_of_day_numbers(rows, warn)
-    if from_slurm or "quota" in words.titles:
-        rows = _with_usable_quotas(rows, warn)
-    return Trace(rows, tuple(reader.resources))
+    return Trace(_with_usable_quotas(rows, warn), tuple(reader.resources))
 
 
 def _is_from_slurm(titles: list[str]) -> bool:
@@ -104,14 +86,14 @@ def _find_header(lines: Iterator[str], words: Vocabulary) -> tuple[int, str, lis
     nearest: tuple[int, list[str]] = (1, [])
     fewest = len(REQUIRED)
     for number, line in enumerate(islice(lines, _MOST_LINES_ABOVE_HEADER), 1):
-        for delimiter in _DELIMITERS:
-            for _, header in _records(iter([line]), delimiter, number - 1, strict=False):
-                titles = words.renamed(header)
-                missing = missing_columns(titles)
-                if not missing or not sacct.missing_fields(titles):
-                    return number, delimiter, header
-                if len(missing) < fewest or sacct.is_sacct(titles):
-                    nearest, fewest = (number, header), len(missing)
+        delimiter = _delimiter_of(line)
+        for _, header in _records(iter([line]), delimiter, number - 1, strict=False):
+            titles = words.renamed(header)
+            missing = missing_columns(titles)
+            if not missing or not sacct.missing_fields(titles):
+                return number, delimiter, header
+            if len(missing) < fewest or sacct.is_sacct(titles):
+                nearest, fewest = (number, header), len(missing)
         if not nearest[1] and sacct.is_sacct(line.split()):
             raise InputError(
                 f"line {number}: this is sacct's table, which cuts long values short; "
@@ -120,6 +102,16 @@ def _find_header(lines: Iterator[str], words: Vocabulary) -> tuple[int, str, lis
     with within(f"line {nearest[0]}"):
         _check_header(nearest[1], words)
         raise InputError(_what_is_missing(words.renamed(nearest[1])))
+
+
+def _delimiter_of(line: str) -> str:
+    sniffer = csv.Sniffer()
+    # A title may have a delimiter in it too, as "Cost, EUR" has.
+    sniffer.preferred = sorted(_DELIMITERS, key=line.count, reverse=True)
+    try:
+        return sniffer.sniff(line[:_SNIFFED_LENGTH], _DELIMITERS).delimiter
+    except csv.Error:
+        return ","
 
 
 def _what_is_missing(titles: list[str]) -> str:
@@ -175,7 +167,7 @@ def _warn_of_day_numbers(rows: list[Row], warn: Warn) -> None:
 
 
 def _with_usable_quotas(rows: list[Row], warn: Warn) -> list[Row]:
-    """Another system's names, changed as `import` changes them."""
+    """Names such as Deep_Vision, changed as `import` changes them."""
     names = {row.quota: "" for row in rows}
     taken: dict[str, str] = {}
     for name in names:

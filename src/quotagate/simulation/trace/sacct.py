@@ -73,7 +73,8 @@ def _positions(titles: Sequence[str]) -> dict[str, int]:
 
 
 class Sacct:
-    def __init__(self, titles: list[str], words: Vocabulary, cells: Cells, warn: Warn) -> None:
+    def __init__(self, header: list[str], words: Vocabulary, cells: Cells, warn: Warn) -> None:
+        titles = words.renamed(header)
         self._titles, self._flavors, self._cells, self._warn = titles, words.flavors, cells, warn
         self._at = _positions(titles)
         lower = [title.lower() for title in titles]

@@ -57,7 +57,7 @@ export function age(seconds) {
   return past < 60 ? "<1m" : duration(past);
 }
 
-export const moment = (seconds) => `${new Date(seconds * 1000).toISOString().slice(0, 16).replace("T", " ")} UTC`;
+export const moment = (iso) => iso.replace("T", " ").replace("Z", " UTC");
 
 const percent = (value, whole) => `${whole ? Math.min((100 * value) / whole, 100) : 0}%`;
 

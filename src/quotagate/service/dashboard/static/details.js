@@ -1,7 +1,7 @@
 // The selected quota in full.
 
 import { quotaLink } from "./address.js";
-import { amount, api, byId, el, fill, joined, label, piece } from "./common.js";
+import { amount, api, byId, count, el, fill, inBytes, joined, label, piece } from "./common.js";
 
 const COLUMNS = ["min", "max", "used", "runtime", "request"];
 
@@ -26,8 +26,9 @@ function describe(quota) {
     quota.resources.length > 0 && figures(quota),
     ...quota.resources.map(loan),
     ...quota.problems.map((problem) => el("p", "", `It breaks a rule: ${problem}`)),
-    ...Object.entries(quota.policy?.budget?.percent ?? {}).map(budget),
-    ...(quota.policy?.summary ?? []).map((sentence) => el("p", "", sentence)),
+    ...(quota.policy ? policy(quota.policy) : []),
+    ...quota.policies_above.toReversed().flatMap((above) =>
+      [el("h3", "", "Policy of ", quotaLink(above.quota), ", above it"), ...policy(above)]),
   ].filter(Boolean);
 }
 
@@ -40,10 +41,21 @@ function figures({ resources, outside }) {
       el("tr", "", el("td", "", label(each.name)), ...COLUMNS.map((column) => el("td", "", cell(each, column))))));
 }
 
-function budget([resource, percent]) {
+function policy({ budget, summary }) {
+  return [
+    ...Object.keys(budget?.hours ?? {}).map((resource) => balance(budget, resource)),
+    ...summary.map((sentence) => el("p", "", sentence)),
+  ];
+}
+
+function balance({ hours, used_hours: used, percent }, resource) {
+  const [scale, unit] = inBytes(resource) ? [2 ** 30, "GiB-hours"] : [1, "hours"];
+  const left = Math.max(hours[resource] - used[resource], 0) / scale;
   return el("div", "",
-    el("div", "reading", el("span", "", `Budget of ${label(resource)}`), el("b", "", `${percent}% used`)),
-    el("div", "bar", piece(percent >= 100 ? "borrowed" : "guaranteed", percent, 100)));
+    el("div", "reading",
+      el("span", "", `Budget of ${label(resource)}`),
+      el("b", "", `${count(Math.floor(left * 10) / 10)} ${unit} left`)),
+    el("div", "bar", piece(left ? "guaranteed" : "borrowed", percent[resource], 100)));
 }
 
 function loan({ name, borrows, lends, partners }) {
@@ -51,5 +63,5 @@ function loan({ name, borrows, lends, partners }) {
   const [own, theirs] = borrows ? ["Borrows", "lends"] : ["Lends", "borrows"];
   const others = partners.map(([quota, part]) => el("span", "", quotaLink(quota), ` ${theirs} ${amount(name, part)}`));
   return el("p", "", `${own} ${amount(name, borrows || lends)} ${label(name)}`,
-    ...(others.length ? ["; beside it, ", ...joined(others, ", ")] : []), ".");
+    ...(others.length ? [": ", ...joined(others, ", ")] : []), ".");
 }

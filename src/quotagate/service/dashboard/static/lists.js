@@ -1,7 +1,7 @@
 // The overview, and the lists of waiting workloads, evictions and shadow mode's findings.
 
 import { quotaLink } from "./address.js";
-import { age, amount, api, byId, count, el, fill, label, moment, piece, plural } from "./common.js";
+import { age, amount, api, byId, count, el, fill, joined, label, moment, piece, plural } from "./common.js";
 
 const TONES = { admit: "", gate: "warm", refuse: "alert", evict: "alert" };
 let waitingPage = { offset: 0, size: 0 };
@@ -25,7 +25,8 @@ export function drawOverview({ quotas, nodes, waiting, resources, role }) {
     ...resources.map(({ name, used, capacity }) =>
       tile(label(name),
         figure(amount(name, used), `of ${amount(name, capacity)} used`),
-        el("div", "bar", piece("guaranteed", used, capacity)))),
+        el("div", "bar", piece("guaranteed", used, capacity)),
+        el("div", "note", `${amount(name, Math.max(capacity - used, 0))} free`))),
   ]);
   byId("waiting-title").textContent = role === "shadow" ? "Jobs that would wait" : "Waiting jobs";
   Object.assign(byId("role"), {
@@ -38,7 +39,7 @@ export function drawOverview({ quotas, nodes, waiting, resources, role }) {
 function entry({ badge, tone, subject, quota, facts, message }) {
   return el("li", "",
     el("div", "line", el("b", "", subject), el("span", `badge ${tone}`, badge)),
-    el("div", "note", quota && quotaLink(quota), quota && " · ", facts.filter(Boolean).join(" · ")),
+    el("div", "note", ...joined([quota && quotaLink(quota), ...facts].filter(Boolean), " · ")),
     message && el("p", "", message));
 }
 
@@ -85,10 +86,14 @@ export async function loadEvictions(scope) {
       tone: "alert",
       subject: row.workload ?? podNames(row),
       quota: row.quota,
-      facts: [row.workload && plural(row.count, "pod"), `${age(row.time)} ago`],
+      facts: [row.workload && plural(row.count, "pod"), `${age(row.time)} ago`, preemptor(row)],
       message: row.message,
     })), scope.search ? "No eviction matches." : "Nobody has been evicted.");
   };
+}
+
+function preemptor({ for_workload: workload, for_pod: pod, for_quota: quota }) {
+  return pod && el("span", "", `for ${workload ?? pod}`, ...(quota ? [" of ", quotaLink(quota)] : []));
 }
 
 export async function loadShadow(scope) {
@@ -110,12 +115,11 @@ export async function loadShadow(scope) {
 }
 
 function drawRuntimes({ compared, differing, differences }) {
-  byId("compared").textContent = compared
-    ? `They differ on ${count(differing)} of ${plural(compared, "quota")}.`
-    : "No quota carries a runtime written by Koordinator.";
+  byId("runtimes").hidden = !compared;
+  byId("compared").textContent = `They differ on ${count(differing)} of ${plural(compared, "quota")}.`;
   byId("differences").hidden = differences.length === 0;
   fill(byId("differences"), differences.map(({ quota, resource, quotagate, koordinator }) => entry({
-    badge: resource,
+    badge: label(resource),
     tone: "",
     subject: quota,
     facts: [`quotagate ${amount(resource, quotagate)}`, `Koordinator ${amount(resource, koordinator)}`],

@@ -3,7 +3,7 @@ import { api, byId } from "./common.js";
 import { loadDetails } from "./details.js";
 import { answered, asking, setPaused } from "./freshness.js";
 import { drawOverview, loadEvictions, loadShadow, loadWaiting, startLists } from "./lists.js";
-import { enterTree, loadTree, reveal, startTree } from "./tree.js";
+import { enterTree, loadTree, startTree } from "./tree.js";
 import { loadUsage } from "./usage.js";
 
 const REFRESH_MS = 2000;
@@ -56,8 +56,8 @@ async function loadOverview(scope, errors) {
 
 async function loadQuotas(scope) {
   const details = await loadDetails(scope.quota);
-  if (justSelected) reveal(details.path);
-  const drawTree = await loadTree(scope.search, scope.quota);
+  const revealed = justSelected && scope.quota ? [...details.path, scope.quota] : [];
+  const drawTree = await loadTree(scope.search, scope.quota, revealed);
   return () => {
     details.draw();
     drawTree();
@@ -108,7 +108,13 @@ document.addEventListener("keydown", (event) => {
 });
 document.addEventListener("visibilitychange", tick);
 window.addEventListener("hashchange", followAddress);
-for (const id of ["usage-all", "details-close"]) byId(id).addEventListener("click", () => select(""));
+for (const id of ["usage-all", "details-close"]) {
+  byId(id).addEventListener("click", () => {
+    // The button is about to be hidden, and would take the keyboard's focus with it.
+    enterTree(selected);
+    select("");
+  });
+}
 byId("pause").addEventListener("click", (event) => {
   paused = !paused;
   event.target.textContent = paused ? "Resume" : "Pause";

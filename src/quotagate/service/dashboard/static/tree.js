@@ -1,7 +1,7 @@
 // The tree. Only the levels that are open are fetched, a page at a time.
 
 import { quotaLink } from "./address.js";
-import { amount, api, byId, count, el, fill, label, piece } from "./common.js";
+import { amount, api, byId, count, el, fill, label, piece, plural } from "./common.js";
 
 const OPEN_AT_FIRST_UP_TO = 40;
 const MOST_OPENED_AT_FIRST = 8;
@@ -30,34 +30,35 @@ export function startTree(given) {
   });
 }
 
-export function enterTree() {
-  focus(items.find((item) => item.row));
+export function enterTree(quota) {
+  focus(items.find((item) => item.key === quota) ?? items.find((item) => item.row));
 }
 
-export function reveal(path) {
-  for (const name of path) open.set(name, true);
-}
-
-export async function loadTree(search, selected) {
-  const found = await level("", search, 1, { rows: 0, opened: 0 });
+// `revealed` is a path from the top down to a quota whose row is to be brought into view.
+export async function loadTree(search, selected, revealed) {
+  for (const name of revealed.slice(0, -1)) open.set(name, true);
+  const found = await level("", search, 1, { rows: 0, opened: 0 }, revealed);
   return () => {
     items = found;
     draw(selected);
+    if (revealed.length && nodes.has(selected)) scrollTo(nodes.get(selected));
     byId("no-quotas").hidden = found.length > 0;
     byId("no-quotas").textContent = search ? "No quota has that in its name." : "No quotas yet.";
   };
 }
 
-async function level(parent, search, depth, budget) {
+async function level(parent, search, depth, budget, revealed) {
   const list = search ? `?${search}` : parent;
-  const page = await api("quotas", { parent, search, offset: offsets.get(list) ?? 0 });
+  const showing = (search ? revealed.at(-1) : revealed[depth - 1]) ?? "";
+  const page = await api("quotas", { parent, search, showing, offset: offsets.get(list) ?? 0 });
+  if (showing) offsets.set(list, page.offset);
   budget.rows += page.rows.length;
   const found = [];
   for (const row of page.rows) {
     if (!search && row.children && !open.has(row.name)) open.set(row.name, fits(row, budget));
     const isOpen = !search && row.children > 0 && open.get(row.name);
     found.push({ key: row.name, row, depth, parent, list, open: isOpen, flat: Boolean(search) });
-    if (isOpen) found.push(...(await level(row.name, "", depth + 1, budget)));
+    if (isOpen) found.push(...(await level(row.name, "", depth + 1, budget, revealed)));
   }
   const end = page.offset + page.rows.length;
   const range = `${count(page.offset + 1)}–${count(end)} of ${count(page.total)}`;
@@ -67,6 +68,12 @@ async function level(parent, search, depth, budget) {
   if (page.offset) found.unshift(pager("Previous", page.offset - page.size));
   if (end < page.total) found.push(pager("Next", end));
   return found;
+}
+
+// Within the tree's own box, so that the page stays with the quota's details.
+function scrollTo(node) {
+  const [row, box] = [node, tree].map((each) => each.getBoundingClientRect());
+  if (row.top < box.top || row.bottom > Math.min(box.bottom, innerHeight)) tree.scrollTop += row.top - box.top;
 }
 
 function fits(row, budget) {
@@ -108,7 +115,7 @@ function describe(node, item, selected) {
 function title({ row, flat }) {
   const tags = el("div", "tags",
     row.children > 0 && el("span", "note", `${count(row.children)} below`),
-    row.waiting > 0 && el("span", "badge alert", `${count(row.waiting)} waiting`),
+    row.waiting > 0 && el("span", "badge alert", `${plural(row.waiting, "pod")} waiting`),
     ...policyBadges(row.policy ?? {}),
     row.problems.length > 0 && el("span", "badge alert", "breaks a rule"),
     !row.may_lend && el("span", "badge", "does not lend"),

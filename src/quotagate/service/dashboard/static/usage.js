@@ -1,6 +1,6 @@
 // Hours by day, as stacked columns.
 
-import { api, byId, el, fill, inBytes, piece } from "./common.js";
+import { api, byId, el, fill, inBytes, label, piece } from "./common.js";
 
 const FEWEST_DAYS = 7;
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
@@ -24,7 +24,7 @@ export async function loadUsage(quota) {
 
 function offer(resources) {
   const chosen = choice.value || resources.find((name) => name.includes("gpu"));
-  fill(choice, resources.map((name) => el("option", "", name)));
+  fill(choice, resources.map((name) => Object.assign(el("option", "", label(name)), { value: name })));
   if (resources.includes(chosen) && choice.value !== chosen) choice.value = chosen;
   choice.hidden = resources.length === 0;
 }
@@ -58,8 +58,8 @@ function column(day, most, unit, labelled) {
     el("span", "note", labelled && day.total > 0 && hoursText(day.total)),
     piece("borrowed", 0.85 * day.borrowed, most, "height"),
     piece("guaranteed", 0.85 * day.guaranteed, most, "height"));
-  const label = (labelled ? day.day.slice(5) : "") + (day.unknown_seconds ? "*" : "");
-  const node = el("div", "day", stack, el("span", "note", label));
+  const date = (labelled ? day.day.slice(5) : "") + (day.unknown_seconds ? "*" : "");
+  const node = el("div", "day", stack, el("span", "note", date));
   node.setAttribute("role", "img");
   node.title = `${day.day}: ${hoursText(day.guaranteed)} guaranteed and ` +
     `${hoursText(day.borrowed)} borrowed ${unit}` +
