@@ -41,8 +41,7 @@ def estimate(queue: Queue, waiter: Waiter, blocked: Blocked) -> Estimate | None:
 
 def promise(hold: Hold, request: Request, found: Estimate) -> None:
     hold.starts_by, places = found
-    if not request.cache.now < hold.was_promised < hold.starts_by:
-        hold.was_promised = hold.starts_by
+    hold.earliest_start = min(hold.earliest_start, hold.starts_by)
     hold.ends = expiry.of_start_time(hold.starts_by)
     request.cache.reservations.timers.set(hold, hold.ends)
     hold.hold_nodes(request, places if hold.line is not None else {})
@@ -63,6 +62,18 @@ def revise(queue: Queue, hold: Hold, blocked: Blocked) -> None:
     cache.signal(hold)
     if hold.binds is Binds.BORROWERS:
         queue.holds.bind_borrowers(hold)
+
+
+def keep_earliest_start(queue: Queue, hold: Hold) -> None:
+    """What has put a start off may come to nothing, so backfill keeps to the earlier time."""
+    if hold.starts_by is None or hold.earliest_start == hold.starts_by:
+        return
+    if hold.earliest_start > queue.cache.now:
+        queue.holds.timers.no_later_than(hold.waiter, hold.earliest_start)
+        return
+    hold.earliest_start = hold.starts_by
+    queue.cache.signal(hold)
+    queue.cache.signal(queue.holds)
 
 
 def offer_to_the_next(queue: Queue, started: PodRecord) -> None:

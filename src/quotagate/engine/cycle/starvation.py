@@ -48,6 +48,8 @@ def consider_holding(queue: Queue, waiter: Waiter, blocked: Blocked) -> None:
         start_times.revise(queue, hold, blocked)
     if hold is not None and queue.holds.has_its_turn(hold):
         _bind_borrowers(queue, hold, blocked)
+    if hold is not None:
+        start_times.keep_earliest_start(queue, hold)
 
 
 def follow_clock(queue: Queue) -> None:

@@ -31,10 +31,10 @@ class Hold(Reservation):
         self.room = Overlay()
         self.room.levels = self.room.usage = lack.asked
         self.ends = ends
-        # When run-time limits say that the room will be there. Work that ends by then may use it.
+        # When run-time limits say that the room will be there.
         self.starts_by: float | None = None
-        # The earliest time that it was given: what has put that off may yet come to nothing.
-        self.was_promised = math.inf
+        # The earliest such time that has yet to come. Work that ends by then may use the room.
+        self.earliest_start = math.inf
         # Something has happened that may have moved that time.
         self.is_outdated = False
         # The start times that follow from that in its quota, and what they were worked out from.
@@ -127,7 +127,7 @@ class Holds:
                 others.append(hold)
         if not at_once or (ends := self._end_of(waiter)) is None:
             return ahead, others
-        return self._not_backfilled(ahead, ends), self._not_backfilled(others, ends)
+        return _not_backfilled(ahead, ends), _not_backfilled(others, ends)
 
     # After a hold has expired, another would only keep room idle until something has changed.
 
@@ -153,15 +153,6 @@ class Holds:
     def end_backoff(self, waiter: Waiter) -> None:
         self._backoffs.pop(waiter, None)
 
-    def _not_backfilled(self, holds: list[Hold], ends: float) -> list[Hold]:
-        return [
-            hold
-            for hold in holds
-            if hold.starts_by is None
-            or ends > hold.starts_by
-            or ends > hold.was_promised > self._cache.now
-        ]
-
     def _end_of(self, waiter: Waiter) -> float | None:
         """When its room would be free again if it started now."""
         longest = 0.0
@@ -170,6 +161,10 @@ class Holds:
                 return None
             longest = max(longest, limit + record.pod.grace)
         return self._cache.now + STARTING + longest
+
+
+def _not_backfilled(holds: list[Hold], ends: float) -> list[Hold]:
+    return [h for h in holds if h.starts_by is None or ends > h.earliest_start]
 
 
 def merged(holds: Iterable[Hold]) -> Overlay:
