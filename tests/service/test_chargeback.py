@@ -1,7 +1,5 @@
-import gzip
 import random
 
-import msgspec
 import pytest
 
 from quotagate.common.errors import InputError
@@ -138,18 +136,7 @@ def test_any_breakdown_adds_up_to_the_quotas_own_figures(seed):
     assert sums[:2] == pytest.approx([n / HOUR for n in usage[GPU]], abs=1e-4)
 
 
-def test_the_first_release_reads_every_hour_and_what_it_adds_has_no_namespace():
-    class Line(msgspec.Struct):
-        path: tuple[str, ...]
-        usage: dict[str, tuple[int, int]]
-
-    class Part(msgspec.Struct):
-        lines: list[Line]
-
-    [part] = records.pack(flavored())
-    [line] = msgspec.json.decode(gzip.decompress(part), type=Part).lines
-    assert line.usage == flavored().lines[TEAM]
-
+def test_hours_that_were_stored_with_no_breakdown_have_no_namespace():
     sheet = flavored()
     sheet.lines[TEAM][GPU] = Split(5 * HOUR, 7 * HOUR)
     found = rows(sheet, "namespace", "hours", by=["namespace"], leaves=True, resources=[GPU])

@@ -1,5 +1,6 @@
 """What the leader tells one namespace about its own quotas, format 1."""
 
+from quotagate.engine.model.wording import instant
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -150,7 +151,7 @@ def _manifest(quota: OwnQuota, bound: list[str]) -> Json:
         keys.NAMESPACES: msgspec.json.encode(bound).decode(),
     }
     identity = {"name": quota.name, "namespace": quota.namespace, "uid": quota.name}
-    identity["creationTimestamp"] = ""
+    identity["creationTimestamp"] = instant(0)
     return {
         "apiVersion": "scheduling.sigs.k8s.io/v1alpha1",
         "kind": "ElasticQuota",

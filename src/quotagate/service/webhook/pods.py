@@ -7,13 +7,11 @@ import msgspec
 
 from quotagate.api import keys
 from quotagate.api.objects import PodObject, PodStatus
-from quotagate.api.pods.admission_annotation import Stamp, stamp_for
 from quotagate.api.pods.pod import pod_warnings
 from quotagate.api.related import Joined
-from quotagate.common.durations import format_duration
 from quotagate.common.errors import InputError
 from quotagate.engine.model.amounts import format_amount
-from quotagate.engine.model.decisions import Limit, Membership, Release
+from quotagate.engine.model.decisions import Limit, Membership
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.kube.objects import Json
 from quotagate.service import clock
@@ -21,26 +19,22 @@ from quotagate.service.informers.live_state import LiveState
 from quotagate.service.webhook.creation_limit import CreationLimit
 from quotagate.service.webhook.forward import Forwarder
 from quotagate.service.webhook.marks import mark_for, marking
+from quotagate.service.webhook.pod_patches import Admit, Gate, admitting, gating, passing
 from quotagate.service.webhook.pod_steps import (
     Amendment,
     Check,
     is_what_it_claims,
     may_use_quota,
-    steer,
     use_default_scheduler,
 )
 from quotagate.service.webhook.pool_affinity import confine_to_pool
 from quotagate.service.webhook.reservations import earlier_reservation, give_back, new_ticket
 from quotagate.service.webhook.resizing import as_resized, read_resized
-from quotagate.service.webhook.review import PASSED, Call, Request, Review, Verdict, pointer, refuse
+from quotagate.service.webhook.review import PASSED, Call, Request, Review, Verdict, refuse
 from quotagate.workloads.annotations import read_wishes
 
 _decode = msgspec.json.Decoder(Review[PodObject]).decode
 
-_STAMP_PATH = pointer("metadata", "annotations", keys.ADMISSION)
-# On the pod, where the guards keep it from being raised once others count on it.
-_LIMIT_PATH = pointer("metadata", "annotations", keys.MAX_RUN_TIME)
-_GATE = {"name": keys.GATE}
 # Within the one second that the API server gives a pod outside every quota.
 _QUICK_FORWARD_SECONDS = 0.5
 _PENDING_SECONDS = 0.25
@@ -121,10 +115,9 @@ class PodReviewer:
         membership: Membership,
         call: Call,
     ) -> Verdict:
-        genuine = call.genuine
         # A client may send any status, and the API server will throw it away.
         manifest.status = PodStatus()
-        patch = [step for amend in self._amendments for step in amend(manifest, membership)]
+        amended = [step for amend in self._amendments for step in amend(manifest, membership)]
         joined: list[Joined] = []
         pod = self._state.reader.pod(manifest, joined.append)
         pod, unseen_owner = self._state.workloads.preview(pod, manifest)
@@ -134,46 +127,45 @@ class PodReviewer:
         warnings = (*pod_warnings(manifest), *read_wishes(manifest.metadata.annotations).warnings)
         held = membership.gated or self._state.pending.claims(pod.namespace, pod.quota)
         # Its owner may name a quota for it.
-        held = held or bool(unseen_owner and not pod.node)
-        if pod.exempt or not held:
-            if keys.ADMISSION in manifest.metadata.annotations:
-                patch.append({"op": "remove", "path": _STAMP_PATH})
-            return Verdict("passed", patch, None, warnings)
+        if pod.exempt or not (held or (unseen_owner and not pod.node)):
+            return Verdict("passed", amended + passing(manifest), None, warnings)
         if joined:
             warnings += (*joined[0].notes, *filter(None, [joined[0].missing]))
-        if genuine and membership.gated and not request.dry_run:
-            named = bool(manifest.metadata.name)
+        match self._decide(request, pod, membership, call):
+            case Admit() as admit:
+                return Verdict(
+                    "admitted", amended + admitting(manifest, pod, admit), None, warnings
+                )
+            case Gate(tickets):
+                warnings += (membership.refusal.clause,) if membership.refusal else ()
+                return Verdict("gated", amended + gating(manifest, pod, tickets), None, warnings)
+        # It names its node, so it cannot wait.
+        if request.dry_run:
+            return PASSED
+        return refuse(self._no_room_now(pod, membership, call.genuine))
+
+    def _decide(
+        self, request: Request[PodObject], pod: Pod, membership: Membership, call: Call
+    ) -> Admit | Gate | None:
+        """For a pod that a quota holds. None if it can neither start nor wait."""
+        is_real = call.genuine and not request.dry_run
+        if is_real and membership.gated:
+            named = bool(request.object and request.object.metadata.name)
             earlier = earlier_reservation(self._state, call, pod, membership, named=named)
             if earlier and earlier.covers and pod.fast and pod.stage is not Stage.GATED:
-                return Verdict("admitted", patch, None, warnings)
+                return Admit(earlier.ticket, None)
             if earlier:
                 give_back(self._state, earlier.ticket)
-        if genuine and membership.gated and (reserved := self._reserve(request, pod)):
-            ticket, release = reserved
-            patch.append(
-                _stamping(manifest, stamp_for(pod, fast=True, tickets=(*pod.tickets, ticket)))
-            )
-            if pod.max_run_time:
-                limit = format_duration(pod.max_run_time)
-                patch.append({"op": "add", "path": _LIMIT_PATH, "value": limit})
-            patch += steer(manifest, release)
-            return Verdict("admitted", patch, None, warnings)
+            if admit := self._reserve(request, pod):
+                return admit
         if pod.node:
-            return (
-                PASSED if request.dry_run else refuse(self._no_room_now(pod, membership, genuine))
-            )
-        tickets = pod.tickets
-        if self._limit and genuine and not request.dry_run:
-            tickets += (self._limit.expect(pod, membership),)
-        patch.append(_stamping(manifest, stamp_for(pod, tickets=tickets)))
-        if pod.stage is not Stage.GATED:
-            patch.append(_gating(manifest))
-        if membership.refusal:
-            warnings += (membership.refusal.clause,)
-        return Verdict("gated", patch, None, warnings)
+            return None
+        if is_real and self._limit:
+            return Gate((*pod.tickets, self._limit.expect(pod, membership)))
+        return Gate(pod.tickets)
 
-    def _reserve(self, request: Request[PodObject], pod: Pod) -> tuple[str, Release] | None:
-        if request.dry_run or pod.stage is Stage.GATED or not (self._fast_path or pod.node):
+    def _reserve(self, request: Request[PodObject], pod: Pod) -> Admit | None:
+        if pod.stage is Stage.GATED or not (self._fast_path or pod.node):
             return None
         # A claim could be replaced between this check and the pod's first event, unseen.
         if request.object and request.object.spec.resource_claims and not pod.node:
@@ -192,7 +184,7 @@ class PodReviewer:
         # The decider need only know when the oldest expires, and each pod's event stirs it again.
         if self._state.engine.assumed_pods == 1:
             self._state.stir()
-        return ticket, release
+        return Admit(ticket, release)
 
     def _no_room_now(self, pod: Pod, membership: Membership, genuine: bool) -> str:
         cause = pod.veto or f"quota {membership.quota} cannot start it at once"
@@ -237,18 +229,6 @@ class PodReviewer:
             return refuse(_NO_LEADER)
         self._state.stir()
         return refuse(_too_large(limit)) if limit else Verdict("admitted")
-
-
-def _stamping(manifest: PodObject, stamp: Stamp) -> Json:
-    if manifest.metadata.annotations:
-        return {"op": "add", "path": _STAMP_PATH, "value": str(stamp)}
-    return {"op": "add", "path": "/metadata/annotations", "value": {keys.ADMISSION: str(stamp)}}
-
-
-def _gating(manifest: PodObject) -> Json:
-    if manifest.spec.scheduling_gates:
-        return {"op": "add", "path": "/spec/schedulingGates/-", "value": _GATE}
-    return {"op": "add", "path": "/spec/schedulingGates", "value": [_GATE]}
 
 
 def _too_large(limit: Limit) -> str:

@@ -21,6 +21,7 @@ from quotagate.service.controllers.owner_events import warn_of_hazard
 from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.registry import Metrics
 from quotagate.service.tasks import run_together
+from quotagate.workloads.departure import owner_to_suspend
 from quotagate.workloads.model import Hazard, Owner
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,7 @@ class Evictions:
         for each in eviction.per_pod():
             self._leaving.add(each.pod.uid)
             self._warn_of_hazards(each.pod)
-            if owner := self._suspensions.owner_for(each):
+            if owner := owner_to_suspend(each, self._workloads.owners_of(each.pod.uid)):
                 by_owner.setdefault(owner.uid, (owner, []))[1].append(each)
             else:
                 self._queue.put(each.quota, (each, False))

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -18,7 +17,8 @@ from quotagate.service.controllers.events import Events
 from quotagate.service.controllers.eviction.suspension_trials import WILL_NOT_CHANGE
 from quotagate.service.controllers.owner_events import warn_of_hazard
 from quotagate.service.informers.live_state import LiveState
-from quotagate.workloads.kinds.table import JOB, resource
+from quotagate.workloads.departure import costs_no_retry, grace_seconds
+from quotagate.workloads.kinds.table import resource
 from quotagate.workloads.model import Hazard, Owner
 from quotagate.workloads.owners import controller_of
 from quotagate.workloads.parts import needs_disruption_target
@@ -47,7 +47,7 @@ class Removals:
         owners = self._state.workloads.owners_of(pod.uid)
         self._in_hand.add(pod.uid)
         try:
-            if owners and owners[0].kind is JOB and eviction.cause is not Cause.RUN_TIME_LIMIT:
+            if costs_no_retry(eviction, owners):
                 await self._untrack(eviction, owners[0])
             if eviction.force:
                 await self.mark_disrupted([pod], eviction.cause)
@@ -118,10 +118,7 @@ class Removals:
                 log.warning("%s: %s", message, error, extra={"pod": pod.key})
 
     async def _end(self, eviction: PodEviction, *, dry_run: bool = False) -> None:
-        pod, grace = eviction.pod, None
-        if eviction.grace is not None:
-            # Zero would drop the pod from the API without waiting for its containers to end.
-            grace = max(math.floor(min(eviction.grace, pod.grace)), 1)
+        pod, grace = eviction.pod, grace_seconds(eviction)
         if not eviction.force:
             await self._client.evict(
                 pod.name, pod.namespace, pod.uid, dry_run=dry_run, grace_seconds=grace
@@ -133,8 +130,6 @@ class Removals:
 
     async def _untrack(self, eviction: PodEviction, job: Owner) -> None:
         pod = eviction.pod
-        if job.managed_elsewhere:
-            return
         await self._end(eviction, dry_run=True)
         for tries_left in reversed(range(_MOST_CONFLICTS)):
             stored = await self._client.get(PODS, pod.name, pod.namespace)

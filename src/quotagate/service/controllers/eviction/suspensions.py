@@ -10,9 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from quotagate.api.disruption_budgets import read_budget
-from quotagate.engine.model.decisions import Cause, PodEviction
-from quotagate.engine.model.objects import Pod, Stage
-from quotagate.engine.model.selectors import selects
+from quotagate.engine.model.decisions import PodEviction
+from quotagate.engine.model.objects import Pod
 from quotagate.kube.client import Client
 from quotagate.kube.errors import ApiError, KubeError, NotLeading
 from quotagate.kube.objects import Json
@@ -26,9 +25,15 @@ from quotagate.service.controllers.eviction.suspension_trials import (
 from quotagate.service.informers.live_state import LiveState
 from quotagate.service.install.resumption import rewrite
 from quotagate.service.tasks import wait_until
-from quotagate.workloads.membership import has_expected_quota
-from quotagate.workloads.model import Owner, Resume
-from quotagate.workloads.parts import is_vital
+from quotagate.workloads.departure import (
+    Member,
+    budget_refusal,
+    is_live,
+    pods_lost,
+    suspension_message,
+    wants_resuming,
+)
+from quotagate.workloads.model import Owner
 from quotagate.workloads.resumption import Countdown, Remains, waits_for_pods
 from quotagate.workloads.suspension import is_suspended, mark_of, resuming, suspending
 
@@ -39,16 +44,6 @@ _CONTROLLER_SECONDS = 10
 _PERIOD_SECONDS = 0.1
 _REST = 20
 _RETRY_SECONDS = 2
-
-
-def is_live(pod: Pod) -> bool:
-    return pod.grace_ends is None and pod.stage not in (Stage.SUCCEEDED, Stage.FAILED)
-
-
-def _wants_resuming(owner: Owner) -> bool:
-    """One that reached its run-time limit stays suspended, until its user resumes it."""
-    stopped = owner.suspended and owner.mark == Cause.RUN_TIME_LIMIT
-    return bool(owner.kind.suspend) and not stopped
 
 
 class NotSuspended(Exception):
@@ -73,7 +68,7 @@ class Suspensions:
     @property
     def idle(self) -> bool:
         """The next leader can wait as well as we can for pods that are slow to stop."""
-        marked = filter(_wants_resuming, self._state.marked_owners())
+        marked = filter(wants_resuming, self._state.marked_owners())
         return not self._in_hand and all(
             waits_for_pods(each.kind.resume, self._remains(each)) for each in marked
         )
@@ -87,53 +82,21 @@ class Suspensions:
         finally:
             self._in_hand -= Counter([owner.uid])
 
-    def owner_for(self, eviction: PodEviction) -> Owner | None:
-        """The owner to suspend, if the rest of its pods turn out to go as well."""
-        pod = eviction.pod
-        owners = self._state.workloads.owners_of(pod.uid)
-        if not (owners and owners[-1].may_suspend) or pod.grace_ends is not None:
-            return None
-        is_at_limit = eviction.cause is Cause.RUN_TIME_LIMIT
-        return owners[-1] if pod.gang or is_at_limit or is_vital(pod, owners) else None
-
     def pods_lost(self, owner: Owner, evictions: Sequence[PodEviction]) -> list[Pod] | None:
-        """The pods that a suspension would end, or None if it would end some that must stay.
-
-        Anyone in a namespace can make a pod name an owner. One of another quota than the owner's
-        template can neither cause a suspension nor prevent it.
-        """
         workloads, engine = self._state.workloads, self._state.engine
-        victims = {each.pod.uid for each in evictions}
-        pods = list(filter(is_live, workloads.pods_of(owner)))
-        own = [pod for pod in pods if has_expected_quota(pod, workloads.owners_of(pod.uid))]
-        pods = own or pods
-        if not any(pod.uid in victims for pod in pods):
-            return None
-        admitted = [pod for pod in pods if engine.is_admitted(pod.uid)]
-        # An owner can have several gangs, and one plan can evict them all.
-        others = [p for p in admitted if p.uid not in victims and not engine.is_evicted(p.uid)]
-        if not others or evictions[0].cause is Cause.RUN_TIME_LIMIT:
-            return admitted
-        # Without a vital pod the job would fail, so the others are lost either way.
-        is_lost = any(is_vital(p, workloads.owners_of(p.uid)) for p in pods if p.uid in victims)
-        may_go = all(pod.preemptible and not pod.critical for pod in others)
-        return admitted if is_lost and may_go else None
+
+        def member(pod: Pod) -> Member:
+            owners = workloads.owners_of(pod.uid)
+            return Member(pod, owners, engine.is_admitted(pod.uid), engine.is_evicted(pod.uid))
+
+        members = list(map(member, workloads.pods_of(owner)))
+        return pods_lost(members, {each.pod.uid for each in evictions}, evictions[0].cause)
 
     async def check_budgets(self, namespace: str, pods: Sequence[Pod]) -> None:
-        """A suspension passes by the Eviction API, so we ask what that would. Raises KubeError."""
+        """Raises KubeError."""
         async for stored in self._client.items(DISRUPTION_BUDGETS, namespace):
-            budget = read_budget(stored)
-            needed = sum(
-                pod.stage is Stage.RUNNING
-                and (pod.ready or not budget.lets_unready_go)
-                and selects(budget.selector, pod.labels)
-                for pod in pods
-            )
-            if needed > budget.allowed:
-                raise KubeError(
-                    f"PodDisruptionBudget {namespace}/{budget.name} allows {budget.allowed} more "
-                    f"evictions, and the workload needs {needed}"
-                )
+            if refusal := budget_refusal(read_budget(stored), pods):
+                raise KubeError(refusal)
 
     async def suspend(self, owner: Owner, eviction: PodEviction) -> None:
         """Raises NotSuspended, or KubeError if it is worth another try."""
@@ -155,17 +118,7 @@ class Suspensions:
             return
         if not is_suspended(stored, path):
             raise NotSuspended(dropped(owner))
-        when = "once its pods have gone"
-        if owner.kind.resume is Resume.ONCE_PODS_ARE_STOPPING:
-            when = "at once"
-        outlook = f"It will be resumed {when}, and wait in its old place in the queue."
-        if eviction.cause is Cause.RUN_TIME_LIMIT:
-            outlook = f"It stays suspended. To run it again, set {path} to false."
-            if owner.kind.resume is not Resume.ONCE_PODS_ARE_STOPPING:
-                outlook += " Wait until its pods have gone."
-        why = eviction.message_for(owner.namespace)
-        message = f"Suspended by quotagate. {outlook} {why}"
-        self._events.emit(resource, owner, eviction.cause, message)
+        self._events.emit(resource, owner, eviction.cause, suspension_message(owner, eviction))
 
     async def stragglers(self, evictions: Sequence[PodEviction]) -> list[PodEviction]:
         """Those whose pods the owner's controller has not removed in time."""
@@ -183,7 +136,7 @@ class Suspensions:
         async with asyncio.TaskGroup() as group:
             while True:
                 now = time.monotonic()
-                owners = list(filter(_wants_resuming, self._state.marked_owners()))
+                owners = list(filter(wants_resuming, self._state.marked_owners()))
                 clocks = {
                     each.uid: clocks.get(each.uid) or _Clock(Countdown(each.kind.resume, now))
                     for each in owners
