@@ -3,6 +3,7 @@ import random
 import pytest
 
 from quotagate.common.steps import at_once
+from quotagate.engine.model.terms import Terms
 from tests.engine.stage import START, Play
 from tests.engine.strict import StrictPlay
 
@@ -127,3 +128,17 @@ def test_a_start_time_is_not_traded_for_a_slow_pods_later_room():
     play.add("next", "a", 4, max_run_time=600)
     play.wait(60).terminate("slow")
     assert play.wait(60).why("next").starts_by == START + 600
+
+
+def test_a_members_later_pod_does_not_use_up_the_max_that_its_start_time_needs():
+    play = Play(4)
+    play.quota("a", 4)
+    play.engine.set_terms("a", Terms(members_by="user", member_max={"gpu": 3}))
+    play.add("old", "a", 2, labels={"user": "bob"}, max_run_time=HOUR, grace=0)
+    play.add("first", "a", 3, labels={"user": "ann"})
+    assert play.settle().why("first").starts_by
+    play.add("later", "a", 1, labels={"user": "ann"})
+    assert "held for its earlier workload" in play.settle().why("later").message
+    assert play.wait(HOUR + 20).running() == ["first"]
+    play.delete("first")
+    assert play.settle().running() == ["later"]

@@ -1,8 +1,8 @@
 """Every view of one cluster gives the same order, reasons and figures."""
 
-import time
 import asyncio
 import json
+import time
 from functools import cache
 
 import pytest
@@ -20,7 +20,7 @@ from quotagate.status.quotas import status_of
 from quotagate.status.tenant import OwnQuota, TenantReport, places_by_namespace
 from tests.cli.running import plan, run
 from tests.support.seeded_cluster import GPU, PARENTS, SeededCluster
-from tests.support.states import empty_state, state_with
+from tests.support.states import empty_state
 
 SEEDS = range(12)
 FIGURES = ("min", "max", "request", "used", "runtime", "borrows", "lends")

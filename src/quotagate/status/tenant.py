@@ -1,6 +1,5 @@
 """What the leader tells one namespace about its own quotas, format 1."""
 
-from quotagate.engine.model.wording import instant
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,6 +16,7 @@ from quotagate.common.quantities import to_amounts, to_quantities
 from quotagate.common.steps import Steps
 from quotagate.engine.model.amounts import NOTHING, Amounts
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Pod
+from quotagate.engine.model.wording import instant
 from quotagate.state.cluster import ClusterState
 from quotagate.status.paths import path_of
 from quotagate.status.queue import queue_of

@@ -1,5 +1,7 @@
 """At rest: whoever still waits could not have been helped, and says truly why."""
 
+from itertools import chain
+
 from quotagate.engine.model.decisions import Cause, Reason
 from quotagate.engine.model.objects import Stage
 from tests.engine.simulation import brute
@@ -55,7 +57,10 @@ class Waits:
         if wait.reason is Reason.QUEUED:
             assert _follows_others(plain, pod), f"promise 4: {pod.name} fits, and is not started"
             return
-        flavors = [each for each in plain.flavors_for(unit) if not plain.is_barred(unit, each)]
+        # A start time also holds the workload's part of its member's max.
+        timed = [row for row in chain(*holds_against(plain, rows, unit)) if row.starts_by]
+        books = beside(plain, timed) if wait.reason is Reason.MEMBER_AT_MAX else plain
+        flavors = [each for each in plain.flavors_for(unit) if not books.is_barred(unit, each)]
         _check_reason(plain, rows, unit, wait, flavors)
         if wait.holder in plain.pledged and plain.is_ahead(wait.holder, pod):  # noqa: SIM102
             if not plain.within_min(unit):

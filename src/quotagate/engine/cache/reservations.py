@@ -14,7 +14,7 @@ from quotagate.engine.cache.accounts import ByAccount
 from quotagate.engine.cache.credit import Credit, Freed
 from quotagate.engine.cache.disruption import BudgetKey
 from quotagate.engine.cache.nodes import NodeSet
-from quotagate.engine.cache.pods import PodRecord, State, Workload
+from quotagate.engine.cache.pods import Member, PodRecord, State, Workload
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.timeline import Timeline
 from quotagate.engine.cache.timers import Timers
@@ -108,6 +108,8 @@ class Overlay:
         self.usage: ByAccount = {}
         self.nodes: dict[str, dict[str, int]] = {}
         self.freed: NodeSet = 0
+        # What a workload that has a start time will take of its members' maxes.
+        self.members: dict[Member, dict[str, int]] = {}
 
 
 class Reservations:

@@ -5,6 +5,7 @@ from quotagate.engine.cache.wins import Tier
 from quotagate.engine.cycle import expiry
 from quotagate.engine.fit.estimate import STARTING, earliest_room
 from quotagate.engine.fit.nodes import Places
+from quotagate.engine.fit.quota import asked_of_members
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Blocked
 from quotagate.engine.fit.whatif import WhatIf
@@ -42,6 +43,7 @@ def estimate(queue: Queue, waiter: Waiter, blocked: Blocked) -> Estimate | None:
 def promise(hold: Hold, request: Request, found: Estimate) -> None:
     hold.starts_by, places = found
     hold.earliest_start = min(hold.earliest_start, hold.starts_by)
+    hold.room.members = asked_of_members(request)
     hold.ends = expiry.of_start_time(hold.starts_by)
     request.cache.reservations.timers.set(hold, hold.ends)
     hold.hold_nodes(request, places if hold.line is not None else {})
@@ -55,6 +57,7 @@ def revise(queue: Queue, hold: Hold, blocked: Blocked) -> None:
         return
     if found is None:
         hold.starts_by = None
+        queue.holds.free_members(hold)
     else:
         cache.nodes.gained |= cache.nodes.named(hold.room.nodes)
         promise(hold, blocked.request, found)

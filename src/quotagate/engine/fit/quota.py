@@ -124,12 +124,16 @@ def broken_mins(request: Request, view: WhatIf) -> Broken | None:
     return None
 
 
-def broken_member_max(request: Request, view: WhatIf) -> Broken | None:
-    ledger = request.cache.ledger
+def asked_of_members(request: Request) -> dict[Member, dict[str, int]]:
     asked: dict[Member, dict[str, int]] = {}
     for record, amounts in request.amounts.items():
-        for member in ledger.members_of(record):
+        for member in request.cache.ledger.members_of(record):
             add_to(asked.setdefault(member, {}), amounts)
+    return asked
+
+
+def broken_member_max(request: Request, view: WhatIf) -> Broken | None:
+    ledger, asked = request.cache.ledger, asked_of_members(request)
     for member, amounts in asked.items():
         lifted: dict[str, int] = {}
         for record in view.gone:
@@ -137,10 +141,12 @@ def broken_member_max(request: Request, view: WhatIf) -> Broken | None:
                 add_to(lifted, record.amounts)
         for resource, most in member[0].terms.member_max.items():
             amount, own = amounts.get(resource, 0), lifted.get(resource, 0)
-            taken = ledger.members.get(member, NOTHING).get(resource, 0) - own
+            held = sum(hold.members.get(member, NOTHING).get(resource, 0) for hold in view.holds)
+            taken = ledger.members.get(member, NOTHING).get(resource, 0) - own + held
             if amount and taken + amount > most:
-                limit = Limit("member max", member[0].name, resource, most, taken, amount)
-                return (limit,), (MemberHolds(member, resource, most - amount + own),)
+                limit = Limit("member max", member[0].name, resource, most, taken, amount, held)
+                less = MemberHolds(member, resource, most - amount + own - held)
+                return (limit,), ((less, Signal(member)) if held else (less,))
     return None
 
 

@@ -74,6 +74,7 @@ class Holds:
         cache, waiter = self._cache, hold.waiter
         del self.of_quota[waiter.quota], self._table.against_own_queue[waiter.quota]
         waiter.hold = None
+        self.free_members(hold)
         self._table.remove(hold)
         if hold.binds is Binds.BORROWERS or not is_alone:
             cache.signal(hold)
@@ -92,6 +93,12 @@ class Holds:
             del self._lines[hold.line]
         first = next(iter(line), None)
         return first if first and self.has_its_turn(first) else None
+
+    def free_members(self, hold: Hold) -> None:
+        """It has no start time any more."""
+        members, hold.room.members = hold.room.members, {}
+        for member in members:
+            self._cache.signal(member)
 
     def in_line(self, line: Hashable) -> Iterable[Hold]:
         return self._lines.get(line, ())
@@ -175,4 +182,6 @@ def merged(holds: Iterable[Hold]) -> Overlay:
             overlay.levels[level] = overlay.levels.get(level, 0) + amount
         for node, need in hold.room.nodes.items():
             add_to(overlay.nodes.setdefault(node, {}), need)
+        for member, amounts in hold.room.members.items():
+            add_to(overlay.members.setdefault(member, {}), amounts)
     return overlay

@@ -35,6 +35,7 @@ def shortage(queue: Queue, waiter: Waiter, blocked: Blocked) -> Wait:
         case Reason.MEMBER_AT_MAX:
             member = next(name for quota, name in waiter.members if quota.name == limits[0].quota)
             cause = f"member {member!r} has too little left of {_limit(limits[0])}"
+            cause += ", beside what is held for its earlier workload" if limits[0].held else ""
             return Wait(reason, cause, limits, advice="it starts when that member's other pods end")
         case Reason.AT_MAX:
             return _at_own_max(blocked, obstacle)
