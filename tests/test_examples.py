@@ -1,11 +1,11 @@
-"""The examples, read as files. tests/cluster/test_examples.py applies them."""
+"""The examples, read as files. tests/cluster/docs/test_examples.py applies them."""
 
 import json
-from pathlib import Path
 
-from tests.cli.running import run
+from tests.support.commands import run
+from tests.support.paths import ROOT
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = ROOT / "examples"
 
 
 def test_the_examples_are_valid_together():

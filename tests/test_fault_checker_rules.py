@@ -1,9 +1,9 @@
 """The checker's rules on flavors, pauses and deletions can fail."""
 
 from quotagate.kube.watcher import Applied
-from tests.cluster import objects
 from tests.cluster.faults.checker import FLAVORS, QUOTAS, WEBHOOK, Checker
 from tests.cluster.faults.tenants import QUOTAS as LIMITS
+from tests.support.cluster import objects
 
 
 def admit(checker, name, quota, cpu=1, node=None, *, seen=True):

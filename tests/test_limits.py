@@ -18,9 +18,9 @@ from quotagate.service.access import MOST_REVIEWS_A_SECOND
 from quotagate.service.webhook.server import MOST_BODY_BYTES
 from quotagate.simulation.trace import cells, reading
 from quotagate.workloads.fields import MAX_PODS
-from tests.chart import ROOT
-from tests.cluster.objects import quota
-from tests.manifests.test_documents import capped
+from tests.support.cluster.objects import quota
+from tests.support.memory_cap import capped
+from tests.support.paths import ROOT
 
 LIMITS = {
     "Depth of the quota tree": MAX_DEPTH,

@@ -7,9 +7,15 @@ import pytest
 
 from quotagate.api.devices.naming import NAMES_ANNOTATION
 from quotagate.state.files.edits import merged
-from tests.cli.running import broken_rules, plan, run
-from tests.manifests.claimed import DEVICES, device_class, from_template, resource_slice, template
-from tests.manifests.written import node, pod, quota
+from tests.support.commands import broken_rules, plan, run
+from tests.support.manifests.claimed import (
+    DEVICES,
+    device_class,
+    from_template,
+    resource_slice,
+    template,
+)
+from tests.support.manifests.written import node, pod, quota
 
 GPU = "nvidia.com/gpu"
 HARDWARE = [node("n", 64), resource_slice("n", 4), *(template("t", 1, namespace=n) for n in "ab")]

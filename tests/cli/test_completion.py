@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from quotagate.cli.commands.completion import complete_for_kubectl
-from tests.cli.running import run
+from tests.support.commands import run
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import json
 
 from quotagate.api.quotas.index import QuotaIndex
 from quotagate.api.quotas.rules import Rules
-from tests.cli.running import broken_rules, plan, saved
-from tests.manifests.written import Q, pod, quota, read_quota
-from tests.shared_data import conformance_cases
+from tests.support.commands import broken_rules, plan, saved
+from tests.support.manifests.written import Q, pod, quota, read_quota
+from tests.support.shared_data import conformance_cases
 
 
 def _manifests(case):

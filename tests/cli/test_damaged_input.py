@@ -6,10 +6,10 @@ import random
 import pytest
 
 from quotagate.api import keys
-from tests.cli.running import run, saved
-from tests.cli.test_import import cpu, koordinator, kueue, manifest
-from tests.cli.test_jobs import TEAM, job, job_set, owner, pytorch, template
-from tests.manifests.written import Q, node, pod, profile, quota
+from tests.support.commands import run, saved
+from tests.support.manifests.jobs import TEAM, job, job_set, owner, pytorch, template
+from tests.support.manifests.other_systems import cpu, koordinator, kueue, manifest
+from tests.support.manifests.written import Q, node, pod, profile, quota
 
 SEEDS = 200
 JUNK = [

@@ -7,20 +7,9 @@ from quotagate.api.flavors.flavor import flavor_manifest, read_flavor
 from quotagate.cli.render.tree import short_amount
 from quotagate.common.errors import InputError
 from quotagate.sandbox.nodes import GPU, MODEL, RACK, node_labels
-from tests.cli.running import broken_rules, problems, run, saved
-from tests.manifests.written import node, quota
-
-H100, A100 = "flavor.quotagate.io/h100", "flavor.quotagate.io/a100"
-
-
-def flavor(name, **spec):
-    spec = {"resource": GPU, "nodeLabels": {MODEL: name.upper()}} | spec
-    kind = {"apiVersion": "quotagate.io/v1alpha1", "kind": "Flavor"}
-    return kind | {"metadata": {"name": name}, "spec": spec}
-
-
-def gpu_nodes(*labels):
-    return [node(f"n{n}", {"cpu": 8, GPU: 8}, labels=each) for n, each in enumerate(labels)]
+from tests.support.commands import broken_rules, problems, run, saved
+from tests.support.manifests.flavors import A100, H100, flavor, gpu_nodes
+from tests.support.manifests.written import node, quota
 
 
 def proposal(manifests, *flags):

@@ -7,9 +7,9 @@ import pytest
 from quotagate.sandbox.nodes import GPU, MODEL
 from quotagate.simulation.difference import moves
 from quotagate.status.tree import tree_of_quotas
-from tests.cli.running import plan, run, saved
-from tests.cli.test_flavors import H100, flavor, gpu_nodes
-from tests.manifests.written import Q, node, pod, profile, quota
+from tests.support.commands import plan, run, saved
+from tests.support.manifests.flavors import H100, flavor, gpu_nodes
+from tests.support.manifests.written import Q, node, pod, profile, quota
 from tests.support.states import state_with
 
 TWO_MODELS = [flavor("h100", cost=2), flavor("a100"), *gpu_nodes({MODEL: "H100"}, {MODEL: "A100"})]

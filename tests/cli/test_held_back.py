@@ -7,9 +7,9 @@ import pytest
 
 from quotagate.api import keys
 from quotagate.engine.model.objects import DEFAULT_QUOTA, SYSTEM_QUOTA
-from tests.cli.running import broken_rules, plan, problems, run, saved
-from tests.cli.test_lapses import template, thing
-from tests.manifests.written import node, pod, quota
+from tests.support.commands import broken_rules, plan, problems, run, saved
+from tests.support.manifests.things import template, thing
+from tests.support.manifests.written import node, pod, quota
 
 GPU = "nvidia.com/gpu"
 NODES = [node(f"n{number}", {"cpu": 8, GPU: 8}) for number in range(3)]

@@ -3,16 +3,12 @@ import json
 import yaml
 
 from quotagate.api import keys
-from tests.cli.running import broken_rules, run
-from tests.manifests.written import quota, read_quota
-from tests.shared_data import shared_path
+from tests.support.commands import broken_rules, run
+from tests.support.manifests.other_systems import cpu, koordinator, kueue, manifest
+from tests.support.manifests.written import quota, read_quota
+from tests.support.shared_data import shared_path
 
 GPU = "nvidia.com/gpu"
-
-
-def manifest(api_version, kind, name, namespace=None, **spec):
-    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
 
 
 def imported(given):
@@ -67,15 +63,6 @@ def test_resource_quotas_become_one_quota_a_namespace():
     assert "b/left: a ResourceQuota counts gated pods" in notes
 
 
-def kueue(kind, name, *flavors, namespace=None, **spec):
-    groups = [{"flavors": [{"name": "f", "resources": each} for each in flavors]}]
-    return manifest("kueue.x-k8s.io/v1beta2", kind, name, namespace, resourceGroups=groups, **spec)
-
-
-def cpu(nominal, **limits):
-    return {"name": "cpu", "nominalQuota": nominal, **limits}
-
-
 def test_kueue_cohorts_become_parents():
     gpus = {"name": GPU, "nominalQuota": 8}
     specs, notes = imported(
@@ -117,19 +104,6 @@ def test_a_cycle_of_cohorts_is_refused():
     result = run("import", "-", given=[kueue("Cohort", "a", parentName="a")])
     assert result.exit_code == 2
     assert "cycle" in result.stderr
-
-
-def koordinator(gates, **arguments):
-    configuration = {
-        "apiVersion": "kubescheduler.config.k8s.io/v1",
-        "kind": "KubeSchedulerConfiguration",
-        "profiles": [{"pluginConfig": [{"name": "ElasticQuota", "args": arguments}]}],
-    }
-    template = {"spec": {"containers": [{"args": [f"--feature-gates={gates}", "--v=4"]}]}}
-    return [
-        manifest("v1", "ConfigMap", "config") | {"data": {"config": yaml.dump(configuration)}},
-        manifest("apps/v1", "Deployment", "koord-scheduler", template=template),
-    ]
 
 
 def test_koordinator_s_configuration_becomes_a_config_file(tmp_path):

@@ -6,10 +6,16 @@ import pytest
 import yaml
 
 from quotagate.sandbox.devices import DRIVER
-from tests.cli.running import plan, run
-from tests.cli.test_import_queues import ACK, imported, kai, kueue, volcano
-from tests.manifests.claimed import DEVICES, device_class, from_template, resource_slice, template
-from tests.manifests.written import Q, node, pod
+from tests.support.commands import plan, run
+from tests.support.manifests.claimed import (
+    DEVICES,
+    device_class,
+    from_template,
+    resource_slice,
+    template,
+)
+from tests.support.manifests.queues import ACK, imported, kai, kueue, volcano
+from tests.support.manifests.written import Q, node, pod
 
 GPU = "nvidia.com/gpu"
 BY_NAMESPACE = {"name": "tag", "value": "namespace", "create": True}

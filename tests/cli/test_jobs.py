@@ -5,40 +5,11 @@ import json
 import pytest
 
 from quotagate.api import keys
-from tests.cli.running import plan, run
-from tests.manifests.written import node, pod, quota
-from tests.shared_data import shared_path
-from tests.workloads.owners import owned
-
-TEAM = [node("n", 8), quota("a", 4, 4)]
-
-
-def template(cpu=1, **spec):
-    container = {"name": "main", "resources": {"limits": {"cpu": str(cpu)}}}
-    return {"spec": {"containers": [container], **spec}}
-
-
-def owner(api_version, kind, name, spec, **metadata):
-    metadata = {"name": name, "namespace": "a"} | metadata
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
-
-
-def job(name, size, together=False, cpu=1, **metadata):
-    spec = {"parallelism": size, "completions": size, "template": template(cpu)}
-    if together:
-        spec |= {"completionMode": "Indexed", "template": template(cpu, subdomain=name)}
-    return owner("batch/v1", "Job", name, spec, **metadata)
-
-
-def pytorch(name, workers):
-    parts = {"Master": 1, "Worker": workers}
-    specs = {role: {"replicas": n, "template": template()} for role, n in parts.items()}
-    return owner("kubeflow.org/v1", "PyTorchJob", name, {"pytorchReplicaSpecs": specs})
-
-
-def job_set(name, size):
-    part = {"name": "workers", "template": {"spec": job(name, size)["spec"]}}
-    return owner("jobset.x-k8s.io/v1alpha2", "JobSet", name, {"replicatedJobs": [part]})
+from tests.support.commands import plan, run
+from tests.support.manifests.jobs import TEAM, job, job_set, owner, pytorch, template
+from tests.support.manifests.owners import owned
+from tests.support.manifests.written import node, pod, quota
+from tests.support.shared_data import shared_path
 
 
 def answer(command, manifests, *words):

@@ -3,26 +3,18 @@
 import pytest
 
 from quotagate.api import keys
-from tests.cli.running import broken_rules, problems, run, saved
-from tests.manifests.claimed import DEVICES, claim, device_class
-from tests.manifests.written import node, pod, quota
-from tests.shared_data import shared_path
+from tests.support.commands import broken_rules, problems, run, saved
+from tests.support.manifests.claimed import DEVICES, claim, device_class
+from tests.support.manifests.things import template, thing
+from tests.support.manifests.written import node, pod, quota
+from tests.support.shared_data import shared_path
 
 GPU = "nvidia.com/gpu"
 NODE = node("n", {"cpu": 8, GPU: 8})
 
 
-def thing(api_version, kind, name, spec=None, **metadata):
-    head = {"apiVersion": api_version, "kind": kind}
-    return head | {"metadata": {"name": name, **metadata}, "spec": spec or {}}
-
-
 def namespace(name):
     return thing("v1", "Namespace", name)
-
-
-def template(**metadata):
-    return {"template": {"metadata": metadata, "spec": pod()["spec"]}}
 
 
 def central(name, **notes):

@@ -6,9 +6,9 @@ import pytest
 import yaml
 
 from quotagate.api import keys
-from tests.cli.running import plan, run
-from tests.manifests.written import Q, node, pod, profile, quota
-from tests.shared_data import shared_path
+from tests.support.commands import plan, run
+from tests.support.manifests.written import Q, node, pod, profile, quota
+from tests.support.shared_data import shared_path
 
 BORROWED = [
     quota("a", 2, 4),

@@ -1,14 +1,14 @@
 """`plan` with claimed devices."""
 
-from tests.cli.running import plan, run
-from tests.manifests.claimed import (
+from tests.support.commands import plan, run
+from tests.support.manifests.claimed import (
     DEVICES,
     device_class,
     from_template,
     resource_slice,
     template,
 )
-from tests.manifests.written import node, pod, quota
+from tests.support.manifests.written import node, pod, quota
 
 CLUSTER = [node("n", 8), device_class(), resource_slice("n", 8), quota("a", {}, {DEVICES: 4})]
 

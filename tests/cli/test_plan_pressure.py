@@ -1,7 +1,7 @@
 """`plan` on pods whose start depends on something other than quota and nodes."""
 
-from tests.cli.running import plan
-from tests.manifests.written import node, pod, quota
+from tests.support.commands import plan
+from tests.support.manifests.written import node, pod, quota
 
 
 def outcome(answer):

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tests.cli.running import broken_rules, plan, problems, run, saved
-from tests.cluster import objects
+from tests.support.cluster import objects
+from tests.support.commands import broken_rules, plan, problems, run, saved
 
 GPU = "nvidia.com/gpu"
 CAPACITY = ("--capacity", f"{GPU}=16")

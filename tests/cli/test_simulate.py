@@ -3,16 +3,16 @@ import random
 import subprocess
 import sys
 from html.parser import HTMLParser
-from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.cli.running import run, saved
-from tests.manifests.written import quota
-from tests.shared_data import shared_path
+from tests.support.commands import run, saved
+from tests.support.manifests.written import quota
+from tests.support.paths import ROOT
+from tests.support.shared_data import shared_path
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "simulate"
+EXAMPLE = ROOT / "examples" / "simulate"
 HEADER = "name,quota,submit,duration,cpu,priority,gang"
 HOUR = 3600
 

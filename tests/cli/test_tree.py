@@ -5,8 +5,8 @@ import yaml
 from click.testing import CliRunner
 
 from quotagate.cli.main import main
-from tests.cli.running import run
-from tests.manifests.written import node, pod, quota
+from tests.support.commands import run
+from tests.support.manifests.written import node, pod, quota
 
 GPU = "nvidia.com/gpu"
 CLUSTER = [

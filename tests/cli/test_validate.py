@@ -5,9 +5,9 @@ import pytest
 from quotagate.api import keys
 from quotagate.api.quotas import rules
 from quotagate.engine.model.objects import DEFAULT_QUOTA, MAX_DEPTH, SYSTEM_QUOTA
-from tests.cli.running import broken_rules, problems, run, saved
-from tests.manifests.written import Q, node, pod, profile, quota
-from tests.shared_data import shared_path
+from tests.support.commands import broken_rules, problems, run, saved
+from tests.support.manifests.written import Q, node, pod, profile, quota
+from tests.support.shared_data import shared_path
 
 CPU_GPU = {"cpu": 100, "nvidia.com/gpu": 8}
 STRICT = {"max-strict-check-resource-keys": '["cpu"]'}

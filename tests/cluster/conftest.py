@@ -7,12 +7,12 @@ import pytest
 from quotagate.kube.client import connect
 from quotagate.sandbox.errors import SandboxError
 from quotagate.sandbox.plane import Options
-from tests.cluster.api import Api
-from tests.cluster.audit import Audit
-from tests.cluster.harness import Cluster
-from tests.cluster.plane import control_plane
-from tests.cluster.proxy import Proxy
-from tests.cluster.reset import Cleaner
+from tests.support.cluster.api import Api
+from tests.support.cluster.audit import Audit
+from tests.support.cluster.harness import Cluster
+from tests.support.cluster.plane import control_plane
+from tests.support.cluster.proxy import Proxy
+from tests.support.cluster.reset import Cleaner
 
 
 @contextmanager

@@ -7,8 +7,8 @@ import pytest
 from quotagate.engine.cycle.cycle import Cycle
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.preemption.finder import Finder
+from tests.engine.old_borrower import beside_an_old_borrower
 from tests.engine.strict import HOUR, MINUTE, StrictPlay, selecting
-from tests.engine.test_work_lost import beside_an_old_borrower
 
 
 @pytest.fixture

@@ -135,7 +135,7 @@ def test_a_members_later_pod_does_not_use_up_the_max_that_its_start_time_needs()
     play.quota("a", 4)
     play.engine.set_terms("a", Terms(members_by="user", member_max={"gpu": 3}))
     play.add("old", "a", 2, labels={"user": "bob"}, max_run_time=HOUR, grace=0)
-    play.add("first", "a", 3, labels={"user": "ann"})
+    play.settle().add("first", "a", 3, labels={"user": "ann"})
     assert play.settle().why("first").starts_by
     play.add("later", "a", 1, labels={"user": "ann"})
     assert "held for its earlier workload" in play.settle().why("later").message

@@ -3,16 +3,8 @@
 import pytest
 
 from quotagate.engine.model.decisions import Reason
+from tests.engine.old_borrower import beside_an_old_borrower
 from tests.engine.strict import HOUR, MINUTE, StrictPlay
-
-
-def beside_an_old_borrower(hours, owner_min=0, **policy):
-    play = StrictPlay(8, 8, **{"reclaim_delay": 30, **policy})
-    play.quota("a", owner_min)
-    play.quota("b")
-    play.add_many("b", 2, "b", 8, grace=0)
-    play.wait(hours * HOUR).add("a", "a", 8)
-    return play.settle()
 
 
 @pytest.mark.parametrize(("hours", "delay"), [(1, 30), (10, 5 * MINUTE), (500, HOUR)])

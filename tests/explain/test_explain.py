@@ -3,8 +3,8 @@ import json
 import pytest
 
 from quotagate.api import keys
-from tests.cli.running import run
-from tests.manifests.written import node, pod, quota
+from tests.support.commands import run
+from tests.support.manifests.written import node, pod, quota
 
 
 def running(namespace, count, on="n"):

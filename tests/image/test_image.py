@@ -8,11 +8,11 @@ import pytest
 
 from quotagate.kube import resources as kinds
 from quotagate.sandbox.kubelet import NOT_READY_TAINT
-from tests.chart import CHART, HOME
-from tests.cluster import objects
-from tests.cluster.readers import is_gated
-from tests.cluster.waiting import wait_for
 from tests.image.kubelet import NODE, Kubelet
+from tests.support.chart import CHART, HOME
+from tests.support.cluster import objects
+from tests.support.cluster.readers import is_gated
+from tests.support.cluster.waiting import wait_for
 
 # The sandbox has no kube-proxy. The API server still calls the Service, and checks its name.
 EXTERNAL_NAME = "  type: ExternalName\n  externalName: localhost\n"

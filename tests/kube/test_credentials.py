@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import pytest
@@ -6,7 +5,7 @@ import pytest
 from quotagate.kube.client import backoff, connect
 from quotagate.kube.errors import ConfigError, Unreachable, refusal
 from quotagate.kube.resources import NODES
-from quotagate.sandbox.processes import free_port
+from tests.kube.kubeconfigs import config
 
 
 @pytest.fixture(autouse=True)
@@ -14,17 +13,6 @@ def no_ambient_cluster(monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("KUBECONFIG", raising=False)
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
-
-
-def config(name, user=None, **context):
-    return json.dumps(
-        {
-            "current-context": name,
-            "clusters": [{"name": name, "cluster": {"server": f"https://127.0.0.1:{free_port()}"}}],
-            "users": [{"name": name, "user": user or {"token": "secret"}}],
-            "contexts": [{"name": name, "context": {"cluster": name, "user": name, **context}}],
-        }
-    )
 
 
 @pytest.mark.parametrize(

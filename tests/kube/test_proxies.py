@@ -8,7 +8,7 @@ from quotagate.kube.errors import Unreachable
 from quotagate.kube.proxies import proxy_from_environment
 from quotagate.kube.resources import NODES
 from quotagate.sandbox.processes import free_port
-from tests.kube.test_credentials import config
+from tests.kube.kubeconfigs import config
 
 
 @pytest.mark.parametrize(

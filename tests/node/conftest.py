@@ -4,12 +4,12 @@ from contextlib import closing
 
 import pytest
 
-from tests.cluster.api import Api
-from tests.cluster.audit import Audit
-from tests.cluster.reset import Cleaner
 from tests.node.harness import NodeCluster
 from tests.node.namespaces import obstacle
 from tests.node.node import real_node
+from tests.support.cluster.api import Api
+from tests.support.cluster.audit import Audit
+from tests.support.cluster.reset import Cleaner
 
 
 @pytest.fixture(scope="session")

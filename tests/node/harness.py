@@ -4,12 +4,12 @@ from datetime import datetime
 
 from quotagate.kube import resources as kinds
 from quotagate.sandbox.nodes import GPU
-from tests.chart import CHART, HOME
-from tests.cluster.harness import Cluster
-from tests.cluster.readers import name_of
-from tests.cluster.waiting import wait_for
 from tests.node.images import BUSYBOX
 from tests.node.node import NAME
+from tests.support.chart import CHART, HOME
+from tests.support.cluster.harness import Cluster
+from tests.support.cluster.readers import name_of
+from tests.support.cluster.waiting import wait_for
 
 GPUS = 8
 # Each is a quota and its namespace.

@@ -14,7 +14,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 import quotagate
-from tests.chart import ROOT
+from tests.support.paths import ROOT
 
 BUSYBOX = "localhost/busybox:test"
 PYTHON = "localhost/python:test"

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.cluster.waiting import wait_for
+from tests.support.cluster.waiting import wait_for
 
 # The node's root, as the machine sees it: above the ids that useradd and systemd give out.
 OWNER = 2_000_000_000

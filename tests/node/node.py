@@ -13,10 +13,10 @@ from quotagate.sandbox import access
 from quotagate.sandbox.binaries import ensure_binaries
 from quotagate.sandbox.plane import Options
 from quotagate.sandbox.processes import Supervisor
-from tests.cluster.plane import control_plane
 from tests.node.images import BUSYBOX, write_images
 from tests.node.namespaces import OWNER, namespaces
 from tests.node.programs import unpack_programs
+from tests.support.cluster.plane import control_plane
 
 NAME = "real-node"
 # init.sh sets up these two addresses, and the bridge.

@@ -7,9 +7,9 @@ import yaml
 
 from quotagate.api import keys
 from quotagate.kube import resources as kinds
-from tests.cluster.waiting import wait_for
 from tests.node.harness import BORROWER, GPUS, OWNER
 from tests.node.images import PYTHON
+from tests.support.cluster.waiting import wait_for
 from tests.test_examples import EXAMPLES
 
 # By itself, the kubelet refreshes a pod's files only every 60 to 90 s.

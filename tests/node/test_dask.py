@@ -1,7 +1,10 @@
 """Dask's own operator, and a real Dask computation in its pods."""
 
 from quotagate.kube import resources as kinds
-from tests.cluster.dask_operator import (
+from tests.node.harness import BORROWER, GPUS, OWNER
+from tests.node.images import DASK
+from tests.node.node import ADDRESS
+from tests.support.cluster.dask_operator import (
     DASK_JOBS,
     START_SECONDS,
     dask_job,
@@ -10,10 +13,7 @@ from tests.cluster.dask_operator import (
     job_status,
     needs_dask,
 )
-from tests.cluster.waiting import wait_for
-from tests.node.harness import BORROWER, GPUS, OWNER
-from tests.node.images import DASK
-from tests.node.node import ADDRESS
+from tests.support.cluster.waiting import wait_for
 
 pytestmark = needs_dask
 

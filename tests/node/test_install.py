@@ -6,11 +6,11 @@ from pathlib import Path
 import psutil
 
 from quotagate.kube import resources as kinds
-from tests.chart import HOME
-from tests.cluster.readers import name_of
-from tests.cluster.waiting import wait_for
 from tests.node.harness import BORROWER, GPUS, IDLE
 from tests.node.namespaces import OWNER as NODE_ROOT
+from tests.support.chart import HOME
+from tests.support.cluster.readers import name_of
+from tests.support.cluster.waiting import wait_for
 
 
 def test_the_node_is_not_the_machines_root_and_has_no_way_out(shared_cluster):

@@ -3,9 +3,9 @@
 import pytest
 
 from quotagate.kube import resources as kinds
-from tests.cluster.readers import condition_of
-from tests.cluster.waiting import wait_for
 from tests.node.harness import BORROWER, GPUS, OWNER, shell_pod
+from tests.support.cluster.readers import condition_of
+from tests.support.cluster.waiting import wait_for
 
 POLICY = [
     {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]},

@@ -3,10 +3,10 @@
 from urllib.request import ProxyHandler, build_opener
 
 from quotagate.sandbox.nodes import GPU
-from tests.cluster.notebook import POD, needs_kubespawner, spawn_notebook
-from tests.cluster.waiting import wait_for
 from tests.node.harness import BORROWER, GPUS, OWNER
 from tests.node.images import PYTHON
+from tests.support.cluster.notebook import POD, needs_kubespawner, spawn_notebook
+from tests.support.cluster.waiting import wait_for
 
 pytestmark = needs_kubespawner
 

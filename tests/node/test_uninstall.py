@@ -1,6 +1,6 @@
 from quotagate.kube import resources as kinds
-from tests.chart import HOME
 from tests.node.harness import GPUS, IDLE, OWNER
+from tests.support.chart import HOME
 
 
 def test_uninstalling_runs_the_hook_which_releases_a_waiting_pod(cluster):

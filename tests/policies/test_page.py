@@ -1,17 +1,17 @@
 import re
-from pathlib import Path
 
 from quotagate.api.policies.checks import overlaps
 from quotagate.api.policies.crd import POLICY_CRD
 from quotagate.api.policies.policy import read_policy
 from quotagate.files.documents import parse_documents
 from tests.policies.making import at
+from tests.support.paths import ROOT
 
 SCHEMA = POLICY_CRD["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
 
 
 def test_the_page_shows_every_field_and_its_examples_make_one_valid_policy():
-    page = (Path(__file__).parents[2] / "docs/policies.md").read_text()
+    page = (ROOT / "docs/policies.md").read_text()
     manifest, *parts = (parse_documents(x)[0] for x in re.findall(r"```yaml\n(.*?)```", page, re.S))
     manifest["spec"] = {key: value for part in parts for key, value in part.items()}
     assert manifest["spec"].keys() == SCHEMA["properties"].keys()

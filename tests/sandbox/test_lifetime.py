@@ -15,7 +15,7 @@ from quotagate.cli.commands.sandbox import command
 from quotagate.sandbox import binaries
 from quotagate.sandbox.errors import SandboxError
 from quotagate.sandbox.processes import Supervisor
-from tests.cluster.waiting import wait_for
+from tests.support.cluster.waiting import wait_for
 
 OWNER = """
 import time

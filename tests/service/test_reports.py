@@ -11,7 +11,7 @@ from quotagate.service.metrics.quotas import quota_gauges
 from quotagate.service.metrics.registry import Metrics
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
-from tests.cluster.objects import quota
+from tests.support.cluster.objects import quota
 
 
 def state_of(quotas):

@@ -6,7 +6,7 @@ from quotagate.settings import decisions
 from quotagate.settings.build import build_policy
 from quotagate.settings.kinds import text
 from quotagate.settings.model import Setting, resolve
-from tests.manifests.written import settings
+from tests.support.manifests.written import settings
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from quotagate.status.cluster import status_of_listing
 from quotagate.status.loans import loans_of
 from quotagate.status.quotas import status_of
 from quotagate.status.tenant import OwnQuota, TenantReport, places_by_namespace
-from tests.cli.running import plan, run
+from tests.support.commands import plan, run
 from tests.support.seeded_cluster import GPU, PARENTS, SeededCluster
 from tests.support.states import empty_state
 

@@ -4,7 +4,7 @@ import random
 
 from quotagate.kube import resources as kinds
 from quotagate.sandbox.nodes import node_manifest
-from tests.cluster import objects
+from tests.support.cluster import objects
 
 GPU = "nvidia.com/gpu"
 NODE_GPUS = 6

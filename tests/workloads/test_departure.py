@@ -6,8 +6,8 @@ from quotagate.engine.model.decisions import Cause, Evict, Leaver
 from quotagate.engine.model.objects import DisruptionBudget, Pod, Stage
 from quotagate.workloads import departure
 from quotagate.workloads.departure import Member
-from tests.workloads.owners import job, training_job
-from tests.workloads.test_registry import MARK, Watch, pod, stored
+from tests.support.manifests.owners import job, training_job
+from tests.workloads.watching import MARK, Watch, pod, stored
 
 ELASTIC = {"elasticPolicy": {"minReplicas": 1, "maxReplicas": 2}}
 

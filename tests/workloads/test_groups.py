@@ -5,9 +5,9 @@ import pytest
 from quotagate.common.errors import InputError
 from quotagate.workloads import keys
 from quotagate.workloads.groups import read_group, read_layers
+from tests.support.manifests.owners import job
 from tests.support.states import empty_state, state_with
-from tests.workloads.owners import job
-from tests.workloads.test_registry import pod, stored
+from tests.workloads.watching import pod, stored
 
 RACK = "example.com/rack"
 

@@ -14,28 +14,18 @@ from quotagate.workloads.expansion import expand
 from quotagate.workloads.groups import read_group, read_layers
 from quotagate.workloads.kinds.custom import parse_rows
 from quotagate.workloads.owners import owner_from
-from tests.support.states import state_with
-from tests.workloads import owners
-from tests.workloads.owners import job, job_set, owner, pytorch_job, replicated_job, template
+from tests.support.manifests import owners
+from tests.support.manifests.owners import (
+    job,
+    job_set,
+    owner,
+    pytorch_job,
+    replicated_job,
+    template,
+)
+from tests.workloads.expanding import ELASTIC, ROW, pods_of, spark
 
 GANG = "quotagate.io/gang"
-ELASTIC = {"elasticPolicy": {"minReplicas": 2}}
-ROW = {
-    "apiVersion": "example.com/v1",
-    "kind": "Trainer",
-    "roles": [
-        {"name": "chief", "template": "spec.pod", "labels": {"role": "chief"}, "leader": True},
-        {"name": "rest", "replicas": "spec.size", "minimum": 2, "template": "spec.pod"},
-    ],
-}
-
-
-def pods_of(manifest, layers=None, **flags):
-    reader = build_reader(resolve(decisions.SETTINGS, flags | {"workload-kinds": [ROW]}, {}))
-    kind = reader.kinds.find(manifest["apiVersion"], manifest["kind"])
-    state = state_with([manifest, *expand(kind, manifest)], reader)
-    state.pass_on(state.workloads.set_layers(layers or {}))
-    return list(state.pods.by_uid.values())
 
 
 def outline(pods):
@@ -54,11 +44,6 @@ def mpi_job(**spec):
         "Worker": {"replicas": 2, "template": template()},
     }
     return owner("kubeflow.org/v2beta1", "MPIJob", "x", {"mpiReplicaSpecs": specs} | spec)
-
-
-def spark(**spec):
-    sizes = {"driver": {"cores": 1}, "executor": {"cores": 2, "memory": "4g", "instances": 3}}
-    return owner("sparkoperator.k8s.io/v1beta2", "SparkApplication", "x", sizes | spec)
 
 
 def stateful_set(**metadata):

@@ -5,7 +5,7 @@ import pytest
 from quotagate.workloads import groups
 from quotagate.workloads.kinds.custom import parse_rows
 from quotagate.workloads.kinds.table import Kinds
-from tests.chart import rendered
+from tests.support.chart import rendered
 
 ROWS = [
     {"apiVersion": "a.io/v1", "kind": "Trainer", "suspend": "spec.off", "roles": [{"name": "a"}]},

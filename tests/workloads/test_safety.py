@@ -9,11 +9,11 @@ from quotagate.workloads.kinds.table import Kinds
 from quotagate.workloads.model import FailurePolicy, Resume
 from quotagate.workloads.owners import owner_from
 from quotagate.workloads.resumption import Countdown, Remains
-from tests.cluster.objects import metadata
-from tests.workloads import owners
-from tests.workloads.owners import failure_policy, job, owned, owner, ray_job, training_job
-from tests.workloads.test_kinds import ELASTIC, pods_of, spark
-from tests.workloads.test_registry import READER, Watch, pod, stored
+from tests.support.cluster.objects import metadata
+from tests.support.manifests import owners
+from tests.support.manifests.owners import failure_policy, job, owned, owner, ray_job, training_job
+from tests.workloads.expanding import ELASTIC, pods_of, spark
+from tests.workloads.watching import READER, Watch, pod, stored
 
 DISRUPTION = "DisruptionTarget"
 SHUTS_DOWN = {"shutdownAfterJobFinishes": True}

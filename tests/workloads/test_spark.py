@@ -3,9 +3,9 @@
 import pytest
 
 from quotagate.workloads.owners import owner_from
-from tests.workloads.owners import owner
-from tests.workloads.test_kinds import pods_of
-from tests.workloads.test_registry import READER
+from tests.support.manifests.owners import owner
+from tests.workloads.expanding import pods_of
+from tests.workloads.watching import READER
 
 MI = 2**20
 

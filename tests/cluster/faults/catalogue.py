@@ -8,9 +8,9 @@ from functools import partial
 from quotagate.kube import resources as kinds
 from tests.cluster.faults import checker
 from tests.cluster.faults.rig import PATIENCE, RESIDENT
-from tests.cluster.proxy import HANG, LOST_REPLY
-from tests.cluster.tenant import refusal
-from tests.cluster.waiting import wait_for
+from tests.support.cluster.proxy import HANG, LOST_REPLY
+from tests.support.cluster.tenant import refusal
+from tests.support.cluster.waiting import wait_for
 
 _RELEASE = re.compile(r"/pods/[^/]+$")
 _GANG_RELEASE = re.compile(r"/pods/gangs-[^/]+$")

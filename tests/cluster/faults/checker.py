@@ -16,8 +16,8 @@ from typing import NamedTuple
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import PODS
 from quotagate.kube.watcher import Applied, Deleted, RelistDone, RelistStarted, Watcher
-from tests.cluster.objects import Q
-from tests.cluster.readers import condition_of, is_gated, name_of
+from tests.support.cluster.objects import Q
+from tests.support.cluster.readers import condition_of, is_gated, name_of
 
 # How long a pod that a dead leader admitted may stay above max.
 _EVICTION_SECONDS = 30

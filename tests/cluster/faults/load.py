@@ -6,9 +6,9 @@ from itertools import count
 
 from quotagate.kube.errors import ApiError, KubeError
 from quotagate.kube.resources import PODS
-from tests.cluster import objects
 from tests.cluster.faults.checker import Limits
-from tests.cluster.hardware import only
+from tests.support.cluster import objects
+from tests.support.cluster.hardware import only
 
 QUOTAS = {
     "parent": Limits(8, 8),

@@ -15,15 +15,15 @@ import pytest
 from quotagate.kube import resources as kinds
 from quotagate.kube.errors import KubeError
 from quotagate.sandbox.processes import free_port
-from tests.chart import CHART, HOME, container_of, only, rendered
-from tests.cluster import objects
 from tests.cluster.faults import tenants
 from tests.cluster.faults.balancer import Balancer
 from tests.cluster.faults.checker import Checker
 from tests.cluster.faults.load import QUOTAS, Load
-from tests.cluster.proxy import Proxy
-from tests.cluster.tenant import refusal, token_of
-from tests.cluster.waiting import wait_for
+from tests.support.chart import CHART, HOME, container_of, only, rendered
+from tests.support.cluster import objects
+from tests.support.cluster.proxy import Proxy
+from tests.support.cluster.tenant import refusal, token_of
+from tests.support.cluster.waiting import wait_for
 
 # Longer than a silent watch and a lost reservation take to be noticed.
 PATIENCE = 90

@@ -17,7 +17,7 @@ import click
 from tests.cluster.conftest import running_plane
 from tests.cluster.faults.catalogue import FAULTS
 from tests.cluster.faults.rig import rig_on
-from tests.cluster.harness import Cluster
+from tests.support.cluster.harness import Cluster
 
 _AUDIT_EVERY = 20
 _BY_NAME = {fault.__name__: fault for fault in FAULTS}

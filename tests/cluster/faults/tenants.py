@@ -4,10 +4,10 @@ from itertools import count
 
 from quotagate.kube import resources as kinds
 from quotagate.sandbox.nodes import GPU, MODEL
-from tests.cluster import objects
 from tests.cluster.faults.checker import Limits
-from tests.cluster.hardware import A100, H100
-from tests.cluster.waiting import wait_for
+from tests.support.cluster import objects
+from tests.support.cluster.hardware import A100, H100
+from tests.support.cluster.waiting import wait_for
 
 MODELS = ("h100", "a100")
 QUOTAS = {
