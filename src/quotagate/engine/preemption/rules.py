@@ -70,11 +70,11 @@ def can_be_evicted(cache: Cache, record: PodRecord, *, is_uncovered: bool = Fals
 
 
 def awaited_partners(cache: Cache, *, after_plans: bool) -> list[tuple[Nomination, PodSelector]]:
-    """The pods that a preemptor must be near stay until it starts, or it would evict in vain."""
+    """The pods that a nominated workload must be near stay, or its room was cleared in vain."""
     return [
         (nomination, term)
         for nomination in cache.reservations.with_rules
-        if nomination.has_evicted or (after_plans and nomination.is_planned)
+        if after_plans or not nomination.is_planned
         for peers in {record.pod.placement.peers for record in nomination.workload}
         for term in (peers.affinity if peers else ())
     ]
