@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import psutil
 
-from benchmarks import engine, hardware, jobs, plan, policies, pressure, start_up, traces
+from benchmarks import commands, engine, hardware, jobs, policies, pressure, start_up, traces
 from benchmarks.cluster import busy_cluster, full_cluster, growth, room_to_spare
 from benchmarks.cluster.contenders import BARE, CONTENDERS, QUOTAGATE
 from benchmarks.cluster.workload import Sizes
@@ -29,7 +29,7 @@ PARTS = (
     "hardware",
     "policies",
     "full-size",
-    "plan",
+    "commands",
     "start-up",
 )
 
@@ -49,13 +49,13 @@ PARTS = (
     default=100,
     type=click.IntRange(1),
     show_default=True,
-    help="The size of busy-cluster and plan.",
+    help="The size of busy-cluster and commands.",
 )
 @click.option(
     "--profile",
     "profiles",
     type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
-    help="Run quotagate under cProfile in busy-cluster and plan, which slows it. "
+    help="Run quotagate under cProfile in busy-cluster and commands, which slows it. "
     "The last round's profiles go into this folder.",
 )
 def main(
@@ -82,7 +82,7 @@ def main(
         "hardware": hardware.measure,
         "policies": policies.measure,
         "full-size": lambda: full_size.measure(Scale()),
-        "plan": lambda: plan.measure(rounds, percent, profiles),
+        "commands": lambda: commands.measure(rounds, percent, profiles),
         "start-up": lambda: start_up.measure(runs=3 * rounds),
     }
     click.echo(

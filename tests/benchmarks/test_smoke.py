@@ -4,7 +4,7 @@ import pstats
 
 from click.testing import CliRunner
 
-from benchmarks import engine, hardware, jobs, plan, policies, pressure
+from benchmarks import commands, engine, hardware, jobs, policies, pressure
 from benchmarks.__main__ import main
 from benchmarks.cluster import busy_cluster, full_cluster, room_to_spare
 from benchmarks.cluster.contenders import QUOTAGATE
@@ -70,8 +70,8 @@ def test_the_busy_cluster_runs_every_pod_and_leaves_a_profile_of_serve(tmp_path)
     assert "decide" in pstats.Stats(str(tmp_path / "serve.prof")).get_stats_profile().func_profiles
 
 
-def test_the_plan_part_measures_a_cluster_and_one_ten_times_its_size(tmp_path):
-    (table,) = plan.measure(rounds=1, percent=5, profiles=tmp_path)
-    titles = ["100 pods, 10 quotas, 25 nodes", "1,000 pods, 100 quotas, 250 nodes", "Ratio"]
-    assert [row[0] for row in table.rows] == titles
-    assert {file.name for file in tmp_path.iterdir()} == {"plan-100.prof", "plan-1000.prof"}
+def test_the_commands_part_runs_each_on_a_cluster_and_on_one_ten_times_its_size(tmp_path):
+    (table,) = commands.measure(rounds=1, percent=5, profiles=tmp_path)
+    assert table.title.startswith("Commands on 1,000 pods, 100 quotas and 250 nodes")
+    assert len(table.rows) == 7
+    assert {file.name for file in tmp_path.iterdir()} >= {"plan-100.prof", "tree-api-1000.prof"}

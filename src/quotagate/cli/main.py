@@ -1,5 +1,6 @@
 """The `quotagate` command."""
 
+import gc
 import os
 from importlib import import_module
 
@@ -71,5 +72,7 @@ class LazyGroup(click.Group):
 @click.pass_context
 def main(ctx: click.Context) -> None:
     """Hierarchical elastic quota for Kubernetes."""
+    # Loading a cluster makes many objects and little garbage.
+    gc.set_threshold(50_000)
     if os.environ.get("NO_COLOR"):
         ctx.color = False

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from quotagate.api.quotas.rules import Rules
 from quotagate.engine.model.decisions import Release
 from quotagate.engine.model.policy import Policy
 from quotagate.kube import resources as kinds
@@ -35,8 +36,8 @@ def start(cluster):
 
 
 @pytest.fixture
-def view(cluster, start):
-    state = LiveState(cluster.api.client, Policy(), build_reader(Values()), Metrics())
+def state(cluster, start):
+    state = LiveState(cluster.api.client, Policy(), build_reader(Values()), Rules(), Metrics())
     start(state.run(recount_interval=0.5))
     assert cluster.api.run(wait_until(lambda: state.current, 30))
     return state
@@ -65,7 +66,7 @@ def test_a_recount_that_differs_rebuilds_the_engine(state, caplog):
 
 
 def test_the_job_that_informs_tenants_leaves_no_listener_for_its_restart(cluster, state):
-    term = Term(cluster.api.client, state, Metrics(), condition_rate=1)
+    term = Term(cluster.api.client, state, Metrics(), condition_rate=1, jobs=())
     before = list(state.quotas.listeners)
 
     async def run_and_end():

@@ -1,5 +1,6 @@
 """Pods that were just released, and that may land on other nodes than we expect."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -23,12 +24,21 @@ def last_landing(
 
     Pods that are released once the nodes are held are kept off them, so the wait has an end.
     """
-    nodes, last = cache.nodes.named(names) if cache.unplaced else 0, None
+    named = [name for name in names if name] if cache.unplaced else []
+    nodes, last = cache.nodes.named(named), None
     if nodes:
         for record in cache.unplaced:
             start, by = record.start, (record.admitted_at or 0) + _SETTLING
             is_landing = start and start.assumed_node and by > (last.by if last else cache.now)
+            if not is_landing:
+                continue
             is_victim = plan and record.victim_of is plan
-            if is_landing and (is_victim or cache.allowed_nodes(record) & nodes):
+            if is_victim or (not _avoids(record, named) and cache.allowed_nodes(record) & nodes):
                 last = Landing(record, by)
     return last
+
+
+def _avoids(record: PodRecord, names: list[str]) -> bool:
+    """A quick look: during a large reclaim, each release names hundreds of nodes, in order."""
+    avoid = record.start.release.avoid if record.start and record.start.release else ()
+    return all(name in avoid[(at := bisect_left(avoid, name)) : at + 1] for name in names)
