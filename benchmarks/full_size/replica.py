@@ -103,9 +103,9 @@ class _Replica:
     async def _lead(self) -> None:
         await self._state.catch_up()
         settings = self._settings
-        term = Term(self._client, self._state, self._metrics, settings[own.CONDITION_RATE])
         jobs = [Recorder(settings).record, partial(announce_adoption, build_rules(settings))]
-        self._start(term.run(jobs))
+        term = Term(self._client, self._state, self._metrics, settings[own.CONDITION_RATE], jobs)
+        self._start(term.run())
         await self._statuses_written()
 
     async def _recompute(self) -> None:

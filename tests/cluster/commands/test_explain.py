@@ -87,7 +87,7 @@ def test_other_kinds_of_change_work_too(cluster):
     cluster.wait_running("first")
     cluster.pod("second", "team")
     cluster.wait_reason("second", "AtMax")
-    freeing, growing = explain(cluster, "second")["changes"]
+    growing, freeing = explain(cluster, "second")["changes"]
     make(cluster, freeing)
     cluster.wait_running("second")
     assert growing["summary"].endswith("max of cpu from 1 to 2; add 1 node like node-1")

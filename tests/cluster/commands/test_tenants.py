@@ -4,7 +4,7 @@ import json
 
 from quotagate.api import keys
 from quotagate.kube.resources import CONFIG_MAPS, ELASTIC_QUOTAS, PODS, QUOTA_POLICIES
-from quotagate.settings.published import CONFIG_MAP
+from quotagate.api.own_objects import MY_QUOTAS
 from tests.support.cluster.tenant import TEAM, tenant_of
 from tests.support.cluster.waiting import wait_for
 
@@ -34,7 +34,7 @@ def test_a_tenant_sees_its_own_quota_queue_and_usage_and_nothing_of_other_teams(
         return json.loads(done.stdout)
 
     def copied():
-        stored = cluster.get(CONFIG_MAPS, CONFIG_MAP, TEAM) or {"data": {}}
+        stored = cluster.get(CONFIG_MAPS, MY_QUOTAS, TEAM) or {"data": {}}
         return [q for text in stored["data"].values() for q in json.loads(text)["quotas"]]
 
     requests = {"vision": 5000, "by-label": 1000}
@@ -72,7 +72,7 @@ def test_a_tenant_sees_its_own_quota_queue_and_usage_and_nothing_of_other_teams(
     cluster.delete(ELASTIC_QUOTAS, "by-label", "platform")
     wait_for(lambda: [q["name"] for q in copied()], ["vision"])
     cluster.quotagate("uninstall", "--yes")
-    assert cluster.get(CONFIG_MAPS, CONFIG_MAP, TEAM) is None
+    assert cluster.get(CONFIG_MAPS, MY_QUOTAS, TEAM) is None
 
 
 def test_the_events_of_a_reclaim_name_no_pod_of_another_namespace(cluster):

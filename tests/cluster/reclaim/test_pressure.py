@@ -170,7 +170,7 @@ def test_a_department_within_its_min_keeps_the_pods_of_a_leaf_with_none(cluster)
         cluster.pod(f"leaf-{node}", "leaf", on=node)
     cluster.wait_running("leaf", 2)
     cluster.pod("whole", "other", cpu=8)
-    cluster.wait_reason("whole", "NoNode", saying="no set of pods that may be evicted")
+    cluster.wait_reason("whole", "NoNode", saying="are within their own min")
     assert cluster.evictions() == []
 
 
