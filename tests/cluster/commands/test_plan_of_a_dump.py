@@ -21,7 +21,7 @@ def names(rows):
     return {each["pod"].partition("/")[2] for each in rows}
 
 
-@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("NS", 3))))
+@pytest.mark.parametrize("seed", range(3))
 def test_serve_starts_evicts_and_holds_the_pods_that_plan_said(cluster, seed):
     made = SeededCluster(seed)
     for name in made.node_names:

@@ -3,8 +3,8 @@
 import json
 
 from quotagate.api import keys
-from quotagate.kube.resources import CONFIG_MAPS, ELASTIC_QUOTAS, PODS, QUOTA_POLICIES
 from quotagate.api.own_objects import MY_QUOTAS
+from quotagate.kube.resources import CONFIG_MAPS, ELASTIC_QUOTAS, PODS, QUOTA_POLICIES
 from tests.support.cluster.tenant import TEAM, tenant_of
 from tests.support.cluster.waiting import wait_for
 
