@@ -16,8 +16,7 @@ from benchmarks.cluster.balancer import balance
 from benchmarks.cluster.rig import Rig
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import ELASTIC_QUOTAS, MUTATING_WEBHOOKS, PODS, RESOURCE_QUOTAS
-from quotagate.sandbox.errors import SandboxError
-from quotagate.sandbox.processes import LOOPBACK, free_port
+from quotagate.sandbox.processes import LOOPBACK, SandboxError, free_port
 from quotagate.sandbox.serve import Serve
 from quotagate.sandbox.web import Endpoint
 from quotagate.service.install.selections import rule

@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 import pytest
 
 from quotagate.kube.client import connect
-from quotagate.sandbox.errors import SandboxError
 from quotagate.sandbox.plane import Options
+from quotagate.sandbox.processes import SandboxError
 from tests.support.cluster.api import Api
 from tests.support.cluster.audit import Audit
 from tests.support.cluster.harness import Cluster

@@ -13,8 +13,7 @@ from click.testing import CliRunner
 
 from quotagate.cli.commands.sandbox import command
 from quotagate.sandbox import binaries
-from quotagate.sandbox.errors import SandboxError
-from quotagate.sandbox.processes import Supervisor
+from quotagate.sandbox.processes import SandboxError, Supervisor
 from tests.support.cluster.waiting import wait_for
 
 OWNER = """

@@ -9,20 +9,11 @@ from quotagate.common.steps import at_once
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.objects import Flavor, Node, Pod, QuotaSpec, Stage
 from quotagate.engine.model.policy import Policy
+from quotagate.policies.budgets import DAY
 from quotagate.service.controllers.usage.finished import Finished
 from quotagate.service.controllers.usage.readings import Readings
 from quotagate.usage import records
-from quotagate.usage.daily import (
-    DAY,
-    MOST_GAPS,
-    Gap,
-    Sheet,
-    Split,
-    by_name,
-    day_of,
-    hours,
-    rolled_up,
-)
+from quotagate.usage.daily import MOST_GAPS, Gap, Sheet, Split, by_name, day_of, hours, rolled_up
 from quotagate.usage.meter import Holding, Meter
 from quotagate.usage.records import Index, LaterFormat, Stored
 from quotagate.usage.report import Choice, Tally

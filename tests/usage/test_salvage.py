@@ -3,8 +3,9 @@
 import pytest
 
 from quotagate.engine.model.wording import instant
+from quotagate.policies.budgets import DAY
 from quotagate.usage import records
-from quotagate.usage.daily import DAY, start_of
+from quotagate.usage.daily import start_of
 from quotagate.usage.records import PARTS, UNTIL, Stored
 from quotagate.usage.salvage import Salvage
 

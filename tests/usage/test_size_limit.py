@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from quotagate.usage.daily import DAY, day_of, start_of
+from quotagate.policies.budgets import DAY
+from quotagate.usage.daily import day_of, start_of
 from quotagate.usage.records import MOST_BYTES, Index, Stored
 from quotagate.usage.size_limit import NOTICE_DAYS, days_until_full, nearly_full
 

@@ -44,3 +44,12 @@ def own_metadata(name: str, namespace: str = "") -> Json:
 
 def is_ours(stored: Json) -> bool:
     return bool(stored["metadata"].get("labels", {}).get(OWNER_LABEL) == OWNER)
+
+
+# The path of each webhook. A secret phrase follows it.
+PODS_PATH = "/pods"
+OPEN_PODS_PATH = "/pods-open"
+FINAL_CHECK_PATH = "/final-check"
+QUOTA_DEFAULTS_PATH = "/quota-defaults"
+QUOTA_RULES_PATH = "/quota-rules"
+POLICY_RULES_PATH = "/policy-rules"

@@ -13,3 +13,12 @@ def whole_unit(resource: str) -> int:
 def round_up(resource: str, amount: float) -> int:
     unit = whole_unit(resource)
     return int(-(-amount // unit)) * unit
+
+
+def in_units(resource: str, amount: float) -> float:
+    """Cores, bytes or devices."""
+    return amount / 1000 if is_cpu(resource) else amount
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"

@@ -6,7 +6,7 @@ from quotagate.engine.model.decisions import Cause, Reason
 from quotagate.explain.answer import Happening
 from quotagate.explain.subject import Subject
 from quotagate.kube.client import Client
-from quotagate.kube.errors import ApiError
+from quotagate.kube.errors import ApiError, tolerating
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import EVENTS
 
@@ -22,15 +22,10 @@ RECLAIMS = frozenset(
 async def read_happenings(client: Client, namespace: str) -> list[Happening] | None:
     """Our events about pods, oldest first. None if the user may not read them."""
     fields = "involvedObject.kind=Pod,source=quotagate"
-    try:
-        found = [
-            _happening(event) async for event in client.items(EVENTS, namespace, fields=fields)
-        ]
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return None
-    return sorted(found, key=lambda each: each.time)
+    with tolerating(403):
+        events = client.items(EVENTS, namespace, fields=fields)
+        return sorted([_happening(each) async for each in events], key=lambda each: each.time)
+    return None
 
 
 async def read_owner(client: Client, subject: Subject) -> list[str] | None:

@@ -7,7 +7,7 @@ from quotagate.api import keys
 from quotagate.common.errors import closest
 from quotagate.common.quantities import to_quantities
 from quotagate.common.steps import at_once
-from quotagate.common.units import whole_unit
+from quotagate.common.units import counted, whole_unit
 from quotagate.engine.model.amounts import (
     FLAVOR_PREFIX,
     Amounts,
@@ -196,7 +196,7 @@ class Options:
             )
         else:
             return None
-        words = f"add {count} {'node' if count == 1 else 'nodes'} {what}"
+        words = f"add {counted(count, 'node')} {what}"
         return Change(words=(words,), nodes=[_copy(model, number) for number in range(count)])
 
     def restored_nodes(self) -> Iterator[Change]:
@@ -240,7 +240,7 @@ class Options:
                 pod._replace(uid=f"{pod.uid} {n}", name=f"{pod.name}-{n}")
                 for n in range(min(lacking, 1000))
             ]
-            words = f"create {lacking} more {'pod' if lacking == 1 else 'pods'} of gang {pod.gang}"
+            words = f"create {counted(lacking, 'more pod')} of gang {pod.gang}"
             yield Change(words=(words,), pods=copies)
 
     def opened_quota(self) -> Change | None:

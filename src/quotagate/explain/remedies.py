@@ -2,6 +2,7 @@
 
 import math
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -157,7 +158,4 @@ def _least(works: Callable[[int], object], low: int, high: int) -> int | None:
 
 
 def _bisect(works: Callable[[int], object], fails: int, enough: int) -> int:
-    while enough - fails > 1:
-        middle = (fails + enough) // 2
-        fails, enough = (fails, middle) if works(middle) else (middle, enough)
-    return enough
+    return bisect_left(range(enough), True, fails + 1, key=lambda n: bool(works(n)))

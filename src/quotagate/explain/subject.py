@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from quotagate.common.errors import InputError, did_you_mean, quoted
-from quotagate.engine.model.objects import Pod, Stage
+from quotagate.engine.model.objects import FINISHED, Pod, Stage
 from quotagate.files.names import namespace_refusal
 from quotagate.kube.resources import DEPLOYMENTS, POD_GROUPS, Resource
 from quotagate.state.cluster import ClusterState
@@ -125,8 +125,8 @@ def _kind_named(word: str, kinds: Kinds) -> tuple[str | None, Resource | None]:
 
 
 def state_of(pod: Pod) -> str:
-    finished = pod.stage in (Stage.SUCCEEDED, Stage.FAILED)
-    return "Terminating" if pod.grace_ends is not None and not finished else _STATES[pod.stage]
+    is_stopping = pod.grace_ends is not None and pod.stage not in FINISHED
+    return "Terminating" if is_stopping else _STATES[pod.stage]
 
 
 def count_states(pods: Iterable[Pod]) -> dict[str, int]:

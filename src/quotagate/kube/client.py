@@ -14,13 +14,12 @@ import aiohttp
 import msgspec
 
 from quotagate.kube.credentials import CredentialSource, find_credentials
-from quotagate.kube.errors import ApiError, KubeError, NotLeading, Unreachable
+from quotagate.kube.errors import ApiError, KubeError, NotLeading, Unreachable, tolerating
 from quotagate.kube.impersonation import MYSELF, Impersonation
-from quotagate.kube.objects import DECODE_ERRORS, Batch, Json, T, decode_page
+from quotagate.kube.objects import DECODE_ERRORS, FIELD_MANAGER, Batch, Json, T, decode_page
 from quotagate.kube.resources import PODS, Resource
 from quotagate.kube.transport import Transport
 
-FIELD_MANAGER = "quotagate"
 _BATCH_SIZE = 50
 _LONGEST_PAUSE = 10
 # So many lines of a stream within so long make it busy.
@@ -41,8 +40,7 @@ class Patch(StrEnum):
 def backoff(failures: int, error: KubeError) -> float:
     """Seconds to wait after so many failures in a row: growing, jittered, and never too soon."""
     own = min(0.1 * 2.0 ** min(failures - 1, 5), 2) * random.uniform(0.75, 1.25)
-    asked = error.retry_after if isinstance(error, ApiError) else 0
-    return max(own, min(asked, _LONGEST_PAUSE))
+    return max(own, min(error.retry_after, _LONGEST_PAUSE))
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,12 +69,9 @@ class Client:
         return self._decode(await self.request("GET", resource.path(name, namespace)), Json)
 
     async def find(self, resource: Resource, name: str, namespace: str = "") -> Json | None:
-        try:
+        with tolerating(404):
             return await self.get(resource, name, namespace)
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+        return None
 
     async def create(self, resource: Resource, body: Json, *, dry_run: bool = False) -> Json:
         """Create `body`. If a reply is lost, the retry of a named object gets AlreadyExists."""
@@ -105,8 +100,11 @@ class Client:
         kind: Patch = Patch.MERGE,
         *,
         subresource: str = "",
+        dry_run: bool = False,
     ) -> Json:
-        query = {"fieldManager": FIELD_MANAGER, "force": "true"} if kind is Patch.APPLY else None
+        """Returns the object as it is stored, which may lack a field that its CRD does not know."""
+        query = {"fieldManager": FIELD_MANAGER} | _dry_run(dry_run)
+        query |= {"force": "true"} if kind is Patch.APPLY else {}
         path = resource.path(name, namespace, subresource)
         reply = await self.request("PATCH", path, body, query=query, content_type=kind.value)
         return self._decode(reply, Json)
@@ -129,13 +127,10 @@ class Client:
         if not name:
             raise ValueError("a delete with no name would take the whole collection")
         options = _delete_options(uid, grace_seconds) | {"propagationPolicy": "Background"}
-        try:
+        with tolerating(404):
             await self.request("DELETE", resource.path(name, namespace), options)
-        except ApiError as error:
-            if error.status == 404:
-                return False
-            raise
-        return True
+            return True
+        return False
 
     async def evict(
         self,
@@ -258,7 +253,7 @@ class Client:
             except (ApiError, Unreachable) as error:
                 failures += 1
                 # One more try after a 401 goes out under reloaded credentials.
-                expired = failures == 1 and isinstance(error, ApiError) and error.status == 401
+                expired = failures == 1 and error.status == 401
                 if failures >= self.attempts or not (expired or (retry_on or _is_transient)(error)):
                     raise
                 await asyncio.sleep(backoff(failures, error))
@@ -311,15 +306,15 @@ def _is_transient(error: KubeError) -> bool:
 
 
 def _is_throttled(error: KubeError) -> bool:
-    return isinstance(error, ApiError) and error.status == 429
+    return error.status == 429
 
 
 def _typed(resource: Resource, body: Json) -> Json:
     return {"apiVersion": resource.api_version, "kind": resource.kind} | body
 
 
-def _dry_run(wanted: bool) -> dict[str, str] | None:
-    return {"dryRun": "All"} if wanted else None
+def _dry_run(wanted: bool) -> dict[str, str]:
+    return {"dryRun": "All"} if wanted else {}
 
 
 def _delete_options(uid: str, grace_seconds: int | None) -> Json:

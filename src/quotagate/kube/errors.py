@@ -1,9 +1,17 @@
 """What can go wrong in talking to a cluster. Each error prints as one line."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
 import msgspec
 
 
 class KubeError(Exception):
+    # What the API server answered, if it did.
+    status, message = 0, ""
+    causes: Sequence[str] = ()
+    retry_after: float = 0
+
     def __init__(self, message: str) -> None:
         super().__init__(" ".join(message.split()))
 
@@ -57,3 +65,13 @@ def refusal(code: int, body: bytes, retry_after: str) -> ApiError:
         status = Status(message=body[:200].decode(errors="replace").strip())
     status.code = code
     return ApiError(status, float(retry_after) if retry_after.isdecimal() else 0)
+
+
+@contextmanager
+def tolerating(*statuses: int) -> Iterator[None]:
+    """A refusal with one of these statuses ends the block, and goes no further."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise

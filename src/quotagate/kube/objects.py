@@ -8,6 +8,8 @@ import msgspec
 T = TypeVar("T")
 Json = dict[str, Any]
 
+# The name under which the API server records the fields that we set.
+FIELD_MANAGER = "quotagate"
 DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 

@@ -276,13 +276,11 @@ def all_current(watchers: Iterable[Watcher[Any]]) -> bool:
 
 def _worth_a_warning(error: KubeError, previous: KubeError | None, failures: int) -> bool:
     """The first watches of a new CRD are always throttled, while its cache fills."""
-    if isinstance(error, ApiError) and error.status == 429:
+    if error.status == 429:
         return failures == _THROTTLED_TRIES
     return previous is None
 
 
 def _needs_list(error: KubeError) -> bool:
     """The kind is gone, or our version is forgotten or, after a restore of etcd, in the future."""
-    return isinstance(error, ApiError) and (
-        error.status in (404, 410) or "Too large resource version" in error.message
-    )
+    return error.status in (404, 410) or "Too large resource version" in error.message

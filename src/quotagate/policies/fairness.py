@@ -6,8 +6,9 @@ have only a few levels, and leave one only when they are well past it.
 """
 
 import math
-from collections.abc import Generator, Mapping
+from collections.abc import Mapping
 
+from quotagate.common.steps import Steps
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts, is_cpu
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.policies.families import Families
@@ -35,7 +36,7 @@ def step_length(half_life: float) -> int:
 
 def weight_percents(
     families: Families, borrowing: Borrowing, before: Mapping[str, Percents]
-) -> Generator[None, None, dict[str, Percents]]:
+) -> Steps[dict[str, Percents]]:
     """Only those below 100."""
     found: dict[str, Percents] = {}
     for family in families.values():
@@ -62,7 +63,7 @@ def weight_percents(
 
 def changed_weights(
     families: Families, percents: Mapping[str, Percents]
-) -> Generator[None, None, dict[str, Amounts]]:
+) -> Steps[dict[str, Amounts]]:
     """Weights are whole numbers, so where some are small, all siblings' are multiplied by 100."""
     found: dict[str, Amounts] = {}
     for family in families.values():

@@ -1,8 +1,9 @@
 """Quotas that divide the same room."""
 
 from collections import defaultdict
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
+from quotagate.common.steps import Steps
 from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec
 
 # Their parent, or None and the name of their tree.
@@ -15,10 +16,19 @@ def family_of(spec: QuotaSpec) -> FamilyKey:
     return spec.parent, spec.tree if in_own_tree else ""
 
 
-def families_of(quotas: Iterable[QuotaSpec]) -> Generator[None, None, Families]:
+def families_of(quotas: Iterable[QuotaSpec]) -> Steps[Families]:
     families: Families = defaultdict(list)
     for spec in quotas:
         if spec.name not in RESERVED_QUOTAS:
             families[family_of(spec)].append(spec)
         yield
     return dict(families)
+
+
+def ancestry(name: str, find: Callable[[str], QuotaSpec | None]) -> Iterator[QuotaSpec]:
+    """The quota and those above it, as far as they exist and do not repeat."""
+    seen = set()
+    while name not in seen and (spec := find(name)):
+        yield spec
+        seen.add(name)
+        name = spec.parent or ""

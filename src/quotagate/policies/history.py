@@ -1,9 +1,10 @@
 """Past usage, boiled down to what budgets and fairness need."""
 
 import math
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import get_args
 
+from quotagate.common.steps import Steps
 from quotagate.engine.model.amounts import NOTHING, Amounts, add_to
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.policies.budgets import period_at
@@ -43,7 +44,7 @@ class History:
 
     def usage(
         self, now: float, quotas: Iterable[QuotaSpec], policies: Iterable[QuotaPolicy]
-    ) -> Generator[None, None, Usage]:
+    ) -> Steps[Usage]:
         """The caller may pause wherever it yields."""
         self._used = {period: used for period, used in self._used.items() if period.end > now}
         spent = {}

@@ -1,7 +1,8 @@
 """Mins while windows are open: a window's comes first, and its siblings share what is left."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Mapping
 
+from quotagate.common.steps import Steps
 from quotagate.engine.model.amounts import NOTHING, Amounts, add_to
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.policies.families import Families
@@ -11,7 +12,7 @@ Mins = dict[str, Amounts]
 
 def changed_mins(
     families: Families, wanted: Mapping[str, Amounts], capacity: Callable[[str], Amounts]
-) -> Generator[None, None, Mins]:
+) -> Steps[Mins]:
     """The mins that windows set or scale. A window gets no more than its parent's min."""
     mins: Mins = {}
     pending = [(key, capacity(key[1]), NOTHING) for key in families if key[0] is None]
@@ -32,7 +33,7 @@ def _divide(
     changed_above: Amounts,
     wanted: Mapping[str, Amounts],
     mins: Mins,
-) -> Generator[None, None, None]:
+) -> Steps[None]:
     first: dict[str, int] = {}
     rest: dict[str, int] = {}
     for spec in family:

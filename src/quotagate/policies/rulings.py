@@ -1,17 +1,17 @@
 """The one function from time and usage to each quota's terms."""
 
 import math
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
 
+from quotagate.common.steps import Steps
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import NOTHING, Amounts, add_to
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.objects import (
     DEFAULT_QUOTA,
-    MAX_DEPTH,
     RESERVED_QUOTAS,
     SYSTEM_QUOTA,
     QuotaSpec,
@@ -21,7 +21,7 @@ from quotagate.engine.model.terms import Terms
 from quotagate.engine.model.wording import Private
 from quotagate.policies.budgets import balance_at, spent_wait
 from quotagate.policies.fairness import changed_weights
-from quotagate.policies.families import families_of
+from quotagate.policies.families import ancestry, families_of
 from quotagate.policies.mins import changed_mins
 from quotagate.policies.model import Balance, Opening, QuotaPolicy, Ruling, Usage
 from quotagate.policies.windows import next_span
@@ -53,9 +53,7 @@ def room(engine: Engine, tree: str) -> Amounts:
     return left
 
 
-def rule(
-    now: float, facts: Facts, policies: Iterable[QuotaPolicy], usage: Usage
-) -> Generator[None, None, Rulings]:
+def rule(now: float, facts: Facts, policies: Iterable[QuotaPolicy], usage: Usage) -> Steps[Rulings]:
     """A ruling for each quota that has terms. The caller may pause wherever it yields."""
     in_force, longest_protection = {}, facts.settings.min_run_time
     for policy in policies:
@@ -86,9 +84,7 @@ def rule(
     return rulings
 
 
-def enforce(
-    engine: Engine, rulings: Rulings, before: Iterable[str] = ()
-) -> Generator[None, None, None]:
+def enforce(engine: Engine, rulings: Rulings, before: Iterable[str] = ()) -> Steps[None]:
     """Tell the engine. `before` are the quotas that had a ruling last time."""
     changes = 0
     for name in chain((name for name in before if name not in rulings), rulings):
@@ -171,11 +167,7 @@ def _with_windows(terms: Terms, now: float, spec: QuotaSpec, openings: Iterable[
 
 
 def _reclaim_delay(name: str, facts: Facts, policies: Mapping[str, QuotaPolicy]) -> float:
-    spec = facts.quotas.get(name)
-    for _ in range(MAX_DEPTH):
-        if spec is None:
-            break
+    for spec in ancestry(name, facts.quotas.get):
         if (policy := policies.get(spec.name)) and policy.reclaim_delay is not None:
             return policy.reclaim_delay
-        spec = facts.quotas.get(spec.parent or "")
     return facts.settings.reclaim_delay

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from quotagate.common.steps import at_once
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import add_to
-from quotagate.engine.model.objects import MAX_DEPTH, Pod
+from quotagate.engine.model.objects import Pod
 from quotagate.policies.budgets import DAY
 from quotagate.policies.fairness import step_length, step_of
+from quotagate.policies.families import ancestry
 from quotagate.policies.history import History
 from quotagate.policies.model import QuotaPolicy, Span
 from quotagate.policies.rulings import Facts, Rulings, enforce, rule
@@ -44,7 +45,7 @@ class Timekeeper:
         engine, charge = self._engine, dict(pod.charge)
         for flavor in (engine.flavors[name] for name in engine.flavors_of(pod.uid)):
             charge[flavor.key] = pod.charge.get(flavor.resource, 0)
-        for name in self._path(engine.quota_of(pod.uid)):
+        for name in (each.name for each in ancestry(engine.quota_of(pod.uid), engine.quotas.get)):
             add_to(self._accrue(name, now + self._origin), charge, times)
             if name in self._budgeted:
                 self.due = min(self.due, now + _BUDGET_SECONDS)
@@ -83,11 +84,3 @@ class Timekeeper:
             start = span.end
         self._held[name] = held, now
         return held
-
-    def _path(self, name: str) -> Iterator[str]:
-        spec = self._engine.quotas.get(name)
-        for _ in range(MAX_DEPTH):
-            if spec is None:
-                return
-            yield spec.name
-            spec = self._engine.quotas.get(spec.parent or "")

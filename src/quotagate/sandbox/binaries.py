@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from quotagate.sandbox.errors import SandboxError
+from quotagate.sandbox.processes import SandboxError
 
 VERSION_VARIABLE = "QUOTAGATE_KUBERNETES_VERSION"
 _OLDEST_MINOR = 30

@@ -17,7 +17,7 @@ import uvloop
 
 from quotagate.common.durations import parse_duration
 from quotagate.kube.client import Client, Patch, connect
-from quotagate.kube.errors import ApiError, KubeError
+from quotagate.kube.errors import KubeError
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import NODES, PODS
 from quotagate.kube.watcher import Applied, Deleted, Event, RelistDone, RelistStarted, Watcher
@@ -149,7 +149,7 @@ class Kubelet:
             try:
                 await write()
             except KubeError as error:
-                status = error.status if isinstance(error, ApiError) else 0
+                status = error.status
                 if status not in (404, 409):
                     log.warning("%s", error)
                 if status not in (400, 404, 409, 422):

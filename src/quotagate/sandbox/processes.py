@@ -14,13 +14,15 @@ from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 
-from quotagate.sandbox.errors import SandboxError
-
 LOOPBACK = "127.0.0.1"
 _START_SECONDS = 90
 # Below the ephemeral range, so that no outgoing connection takes a port during a restart.
 _PORTS = range(15000, 32000)
 _ports_given: set[int] = set()
+
+
+class SandboxError(Exception):
+    """The sandbox cannot start or go on. The first line says why; any more are from a log."""
 
 
 def free_port() -> int:

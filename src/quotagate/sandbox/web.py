@@ -7,8 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
-from quotagate.sandbox.errors import SandboxError
-from quotagate.sandbox.processes import LOOPBACK, free_port
+from quotagate.sandbox.processes import LOOPBACK, SandboxError, free_port
 
 
 @dataclass(frozen=True, slots=True)

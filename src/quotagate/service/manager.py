@@ -5,7 +5,7 @@ import logging
 from functools import partial
 from pathlib import Path
 
-from quotagate.api import webhook_paths
+from quotagate.api import own_objects
 from quotagate.api.crds import DEFINITIONS
 from quotagate.api.own_objects import WEBHOOK_CONFIGURATION
 from quotagate.engine.model.objects import RESERVED_QUOTAS
@@ -121,12 +121,12 @@ class Manager:
         )
         quotas = QuotaReviewer(state, self._forwarder)
         reviewers: dict[str, Reviewer] = {
-            webhook_paths.PODS_PATH: pods.review,
-            webhook_paths.POLICY_RULES_PATH: partial(review_policy, state),
-            webhook_paths.QUOTA_DEFAULTS_PATH: quotas.fill_defaults,
-            webhook_paths.OPEN_PODS_PATH: pods.review,
-            webhook_paths.FINAL_CHECK_PATH: FinalCheck(state, self._forwarder).review,
-            webhook_paths.QUOTA_RULES_PATH: quotas.check,
+            own_objects.PODS_PATH: pods.review,
+            own_objects.POLICY_RULES_PATH: partial(review_policy, state),
+            own_objects.QUOTA_DEFAULTS_PATH: quotas.fill_defaults,
+            own_objects.OPEN_PODS_PATH: pods.review,
+            own_objects.FINAL_CHECK_PATH: FinalCheck(state, self._forwarder).review,
+            own_objects.QUOTA_RULES_PATH: quotas.check,
         }
         return WebhookServer(
             reviewers,

@@ -3,10 +3,11 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
+from quotagate.common.steps import Steps
 from quotagate.kube.client import backoff
 from quotagate.kube.errors import KubeError, NotLeading
 
@@ -49,7 +50,7 @@ class Pacer:
             self._turn_ends = time.monotonic() + _TURN_SECONDS
 
 
-async def paced(steps: Generator[None, None, T]) -> T:
+async def paced(steps: Steps[T]) -> T:
     """The result of work that yields wherever it may be paused."""
     pacer = Pacer()
     while True:

@@ -16,7 +16,6 @@ from quotagate.settings.build import build_policy, build_reader, build_rules
 from quotagate.settings.model import Values
 from quotagate.state.disruption_budgets import BudgetStore
 from quotagate.state.flavors import FlavorStore
-from quotagate.state.holder import EngineHolder
 from quotagate.state.nodes import NodeStore
 from quotagate.state.owners import OwnerStore
 from quotagate.state.pod_groups import PodGroups
@@ -26,7 +25,7 @@ from quotagate.state.pools import ProfileStore
 from quotagate.state.priority_classes import PriorityClassStore
 from quotagate.state.quotas import QuotaStore
 from quotagate.state.related import RelatedStore
-from quotagate.state.store import Store
+from quotagate.state.store import EngineHolder, Store
 from quotagate.workloads.groups import VOLCANO_POD_GROUPS
 from quotagate.workloads.model import Owner
 from quotagate.workloads.names import WorkloadName, name_of, workload_of

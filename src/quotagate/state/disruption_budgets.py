@@ -4,8 +4,7 @@ from quotagate.api.disruption_budgets import read_budget
 from quotagate.engine.model.objects import DisruptionBudget
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import DISRUPTION_BUDGETS
-from quotagate.state.holder import EngineHolder
-from quotagate.state.store import Store
+from quotagate.state.store import EngineHolder, Store
 
 
 class BudgetStore(Store[Json]):

@@ -9,8 +9,7 @@ from quotagate.api.quotas.quota import Problem
 from quotagate.engine.model.objects import Flavor, QuotaSpec
 from quotagate.kube.objects import Identity, Json
 from quotagate.kube.resources import FLAVORS
-from quotagate.state.holder import EngineHolder
-from quotagate.state.store import Store, identity_of
+from quotagate.state.store import EngineHolder, Store, identity_of
 
 
 class Deletion(NamedTuple):
@@ -49,5 +48,4 @@ class FlavorStore(Store[Json]):
             engine.remove_flavor(key)
 
     def problems_of(self, spec: QuotaSpec, quotas: QuotaIndex) -> list[Problem]:
-        parent = quotas.get(spec.parent or "")
-        return flavor_problems(spec, parent.spec if parent else None, self.by_name)
+        return flavor_problems(spec, quotas.spec_of(spec.parent or ""), self.by_name)

@@ -5,8 +5,7 @@ import pickle
 from quotagate.api.objects import NodeObject
 from quotagate.engine.model.objects import Node
 from quotagate.kube.resources import NODES
-from quotagate.state.holder import EngineHolder
-from quotagate.state.store import Store
+from quotagate.state.store import EngineHolder, Store
 
 
 class NodeStore(Store[NodeObject]):

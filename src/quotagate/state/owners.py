@@ -5,11 +5,11 @@ from typing import Any
 
 from quotagate.api.objects import Fields, Metadata
 from quotagate.engine.model.objects import Pod
-from quotagate.state.holder import EngineHolder
-from quotagate.state.store import Identified, Store
+from quotagate.state.store import EngineHolder, Identified, Store
 from quotagate.workloads.model import Kind, Owner
+from quotagate.workloads.owner_relations import owner_key
 from quotagate.workloads.owners import read_owner
-from quotagate.workloads.registry import Workloads, owner_key
+from quotagate.workloads.registry import Workloads
 
 
 class StoredOwner(Fields):

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from quotagate.common.listeners import Listeners
 from quotagate.engine.model.objects import GangSpec, Pod
 from quotagate.kube.objects import Identity, Json
 from quotagate.kube.resources import POD_GROUPS, UPSTREAM_POD_GROUPS, Resource
-from quotagate.state.holder import EngineHolder
-from quotagate.state.store import Store, identity_of
+from quotagate.state.store import EngineHolder, Store, identity_of
 from quotagate.workloads import groups
 from quotagate.workloads.registry import Workloads
 
@@ -71,7 +71,7 @@ class PodGroups:
         # Those whose status is ours to write.
         self.own = self.stores[POD_GROUPS].by_key
         # Each is told the `namespace/name` of a PodGroup that was stored, changed or deleted.
-        self.listeners: list[Callable[[str], None]] = []
+        self.listeners: Listeners[[str]] = Listeners()
         self._holder, self._workloads, self._pass_on = holder, workloads, pass_on
         self._layers: dict[str, str] = {}
 
@@ -84,8 +84,7 @@ class PodGroups:
             self._holder.engine.set_pod_group(key, self._workloads.amended(key, spec))
         else:
             self._holder.engine.remove_pod_group(key)
-        for listener in self.listeners:
-            listener(key)
+        self.listeners.tell(key)
 
     def _changed(self, resource: Resource, key: str) -> None:
         self.publish(key)

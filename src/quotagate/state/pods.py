@@ -7,8 +7,7 @@ from quotagate.api.objects import PodObject
 from quotagate.api.pods.condition import Condition, read_condition
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.kube.resources import PODS
-from quotagate.state.holder import EngineHolder
-from quotagate.state.store import Identified, Store
+from quotagate.state.store import EngineHolder, Identified, Store
 from quotagate.workloads.registry import Workloads
 
 

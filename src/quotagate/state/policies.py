@@ -1,19 +1,18 @@
 """The stored QuotaPolicies."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from quotagate.api.policies.policy import read_policy
 from quotagate.api.policies.status import read_percents, read_spent
 from quotagate.api.quotas.index import QuotaIndex
 from quotagate.common.errors import InputError
+from quotagate.common.listeners import Listeners
 from quotagate.common.steps import Steps
 from quotagate.kube.objects import Identity, Json
 from quotagate.kube.resources import QUOTA_POLICIES
 from quotagate.policies.model import QuotaPolicy, Spent, Usage
 from quotagate.policies.rulings import applies
-from quotagate.state.holder import EngineHolder
-from quotagate.state.store import Store, identity_of
+from quotagate.state.store import EngineHolder, Store, identity_of
 
 NO_EFFECT = "; the policy has no effect"
 
@@ -32,7 +31,7 @@ class PolicyStore(Store[Json]):
         super().__init__(QUOTA_POLICIES, Json, holder)
         self.stored: dict[str, StoredPolicy] = {}
         # Each is told whether more than a status changed.
-        self.listeners: list[Callable[[bool], None]] = []
+        self.listeners: Listeners[[bool]] = Listeners()
         self._quotas = quotas
 
     @property
@@ -52,12 +51,13 @@ class PolicyStore(Store[Json]):
         status, generation = stored.get("status") or {}, stored["metadata"].get("generation", 0)
         old, identity = self.stored.get(key), identity_of(stored)
         self.stored[key] = StoredPolicy(identity, generation, policy, status, read_spent(status))
-        self._tell(old is None or (old.identity.uid, old.generation) != (identity.uid, generation))
+        is_edit = old is None or (old.identity.uid, old.generation) != (identity.uid, generation)
+        self.listeners.tell(is_edit)
         return problem
 
     def drop(self, key: str) -> None:
         self.stored.pop(key, None)
-        self._tell(True)
+        self.listeners.tell(True)
 
     def written_usage(self) -> Steps[Usage]:
         """What the leader last wrote of the past, on the policies and the quotas."""
@@ -72,7 +72,3 @@ class PolicyStore(Store[Json]):
                     weights[quota.name] = percents
                 yield
         return Usage(spent, weights)
-
-    def _tell(self, more_than_status: bool) -> None:
-        for listener in self.listeners:
-            listener(more_than_status)

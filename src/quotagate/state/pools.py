@@ -7,8 +7,7 @@ from quotagate.api.pools.profile import Profile, read_profile
 from quotagate.engine.model.selectors import Selector
 from quotagate.kube.objects import Identity, Json
 from quotagate.kube.resources import QUOTA_PROFILES
-from quotagate.state.holder import EngineHolder
-from quotagate.state.store import Store, identity_of
+from quotagate.state.store import EngineHolder, Store, identity_of
 
 
 class StoredProfile(NamedTuple):

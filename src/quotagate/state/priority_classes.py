@@ -5,8 +5,7 @@ import msgspec
 from quotagate.api.objects import Fields, Metadata
 from quotagate.api.pods.pod import SYSTEM_PRIORITIES
 from quotagate.kube.resources import PRIORITY_CLASSES
-from quotagate.state.holder import EngineHolder
-from quotagate.state.store import Store
+from quotagate.state.store import EngineHolder, Store
 
 
 class PriorityClass(Fields):

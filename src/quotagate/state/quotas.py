@@ -1,16 +1,17 @@
 """The ElasticQuotas: one tree for the engine, the defaults and the rules alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from quotagate.api.quotas.index import QuotaIndex
 from quotagate.api.quotas.quota import Quota
 from quotagate.api.quotas.rules import Rules
+from quotagate.common.listeners import Listeners
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.kube.objects import Identity, Json
 from quotagate.kube.resources import ELASTIC_QUOTAS
-from quotagate.state.holder import EngineHolder
-from quotagate.state.store import Store, identity_of
+from quotagate.state.store import EngineHolder, Store, identity_of
 from quotagate.state.tree_changes import TreeChanges
 
 
@@ -27,9 +28,9 @@ class QuotaStore(Store[Json]):
         super().__init__(ELASTIC_QUOTAS, Json, holder)
         self.index = QuotaIndex()
         # Each is told the name of a quota that was stored, changed or deleted,
-        self.listeners: list[Callable[[str], None]] = []
+        self.listeners: Listeners[[str]] = Listeners()
         # and these that some namespace may now belong to another quota.
-        self.binding_listeners: list[Callable[[], None]] = []
+        self.binding_listeners: Listeners[[]] = Listeners()
         self._changes = TreeChanges(self.index, holder, rules, linger_seconds, self._enforced)
         # By name: how each conflicts with the others.
         self.problems = self._changes.problems
@@ -37,6 +38,18 @@ class QuotaStore(Store[Json]):
 
     def get(self, name: str) -> Quota | None:
         return self.index.get(name)
+
+    @contextmanager
+    def matching(self, is_wanted: Callable[[Quota], object]) -> Iterator[set[str]]:
+        """Their names, kept current for the length of the block."""
+        names = {quota.name for quota in self.index if is_wanted(quota)}
+
+        def notice(name: str) -> None:
+            quota = self.get(name)
+            (names.add if quota and is_wanted(quota) else names.discard)(name)
+
+        with self.listeners.including(notice):
+            yield names
 
     def stored(self, name: str) -> StoredQuota | None:
         namesakes = self._namesakes.get(name, {}).values()
@@ -94,7 +107,5 @@ class QuotaStore(Store[Json]):
 
     def _enforced(self, name: str, rebound: bool) -> None:
         if rebound:
-            for rebind in self.binding_listeners:
-                rebind()
-        for listener in self.listeners:
-            listener(name)
+            self.binding_listeners.tell()
+        self.listeners.tell(name)

@@ -5,8 +5,7 @@ from typing import Any
 
 from quotagate.api.related import KINDS, Change
 from quotagate.kube.resources import Resource
-from quotagate.state.holder import EngineHolder
-from quotagate.state.store import Store
+from quotagate.state.store import EngineHolder, Store
 
 
 class RelatedStore(Store[Any]):

@@ -2,14 +2,17 @@
 
 import logging
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 
 from quotagate.common.errors import InputError
+from quotagate.engine.engine import Engine
+from quotagate.engine.model.policy import Policy
 from quotagate.kube.objects import Identity, Json, Malformed
 from quotagate.kube.resources import Resource
-from quotagate.state.holder import EngineHolder
+from quotagate.workloads.reader import WorkloadReader
 
 log = logging.getLogger(__name__)
 # Only `serve` has a log. What is odd about a stored object is not what a command was asked.
@@ -18,13 +21,18 @@ log.addHandler(logging.NullHandler())
 T = TypeVar("T")
 
 
-class Identified(Protocol):
+class Subject(Protocol):
+    """Whatever stands for a stored object."""
+
     @property
     def name(self) -> str: ...
     @property
     def namespace(self) -> str: ...
     @property
     def uid(self) -> str: ...
+
+
+class Identified(Subject, Protocol):
     @property
     def resource_version(self) -> str: ...
 
@@ -36,6 +44,15 @@ def identity_of(stored: Json) -> Identity:
 def identify(stored: Any) -> Identified:
     identity: Identified = identity_of(stored) if type(stored) is dict else stored.metadata
     return identity
+
+
+class EngineHolder:
+    """Read `engine` afresh after every await: a restart replaces it."""
+
+    def __init__(self, policy: Policy, reader: WorkloadReader, now: Callable[[], float]) -> None:
+        self.engine = Engine(policy)
+        self.reader = reader
+        self.now = now
 
 
 class Store(ABC, Generic[T]):

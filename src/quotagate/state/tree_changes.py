@@ -9,7 +9,7 @@ from quotagate.api.quotas.quota import Problem, Quota
 from quotagate.api.quotas.rules import Rules
 from quotagate.engine.model.amounts import NOTHING
 from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec, namespaces_of
-from quotagate.state.holder import EngineHolder
+from quotagate.state.store import EngineHolder
 
 
 class TreeChanges:

@@ -10,6 +10,7 @@ from quotagate.common.steps import Steps
 from quotagate.engine.model.amounts import add_to
 from quotagate.engine.model.decisions import QUEUED, Reason, Wait
 from quotagate.engine.model.objects import DEFAULT_QUOTA, Pod
+from quotagate.engine.model.wording import PodList, instant
 from quotagate.state.cluster import ClusterState
 from quotagate.workloads.names import WorkloadName
 
@@ -84,3 +85,13 @@ def stated_wait(state: ClusterState, uid: str) -> WaitStatus | None:
 
 def own_wait(state: ClusterState, uid: str) -> WaitStatus:
     return status_of_wait(state.engine.why(uid, state.now()) or QUEUED)
+
+
+def hypothetical(wait: Wait) -> Wait:
+    """As shadow mode tells it, where nobody is ever evicted."""
+    if not wait.victims:
+        return wait
+    when = f"at {instant(wait.due)}" if wait.due else "now"
+    return wait._replace(
+        text=("it would wait for ", PodList(wait.victims), f" to be evicted {when}"), advice=""
+    )

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
-from quotagate.engine.model.amounts import add_to, is_cpu
+from quotagate.common.units import in_units
+from quotagate.engine.model.amounts import add_to
+from quotagate.policies.budgets import DAY
 
-DAY = 86_400
 MOST_GAPS = 100
 # In one day: for one quota, and for all of them together beyond the first of each.
 MOST_HOLDERS, MOST_FURTHER_HOLDERS = 1000, 5000
@@ -140,11 +141,6 @@ def by_day(start: int, end: int) -> Iterator[tuple[str, int, int]]:
         stop = min(end, (start // DAY + 1) * DAY)
         yield day_of(start), start, stop
         start = stop
-
-
-def in_units(resource: str, figure: int) -> float:
-    """Seconds of cores, bytes or devices."""
-    return figure / 1000 if is_cpu(resource) else figure
 
 
 def hours(resource: str, figure: int) -> float:

@@ -1,10 +1,11 @@
 """Adds up what quotas hold over time. It has no clock: `at` is whole seconds since the epoch."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Iterable
 from operator import itemgetter
 from types import MappingProxyType
 from typing import NamedTuple
 
+from quotagate.common.steps import Steps
 from quotagate.engine.model.amounts import Amounts, add_to
 from quotagate.usage.daily import Gap, Held, Holder, Holders, Path, Sheet, Split, add_usage, by_day
 
@@ -69,9 +70,7 @@ class Meter:
         for day, first, last in by_day(self.until, end):
             self._sheet(day).note_gap(Gap(first, last))
 
-    def recall(
-        self, path: Path, minimum: Amounts, runs: Iterable[Run], now: int
-    ) -> Generator[None, None, None]:
+    def recall(self, path: Path, minimum: Amounts, runs: Iterable[Run], now: int) -> Steps[None]:
         """Count each pod since it got its node, or since `until`."""
         changes: list[tuple[int, int, Amounts]] = []
         for since, end, holder, charge in runs:

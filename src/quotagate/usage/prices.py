@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from quotagate.api.quotas.quota import is_pod_resource
 from quotagate.common.errors import InputError, did_you_mean, quoted, within
+from quotagate.common.units import in_units
 from quotagate.files.documents import Warn, read_documents
 from quotagate.policies.budgets import is_in_bytes
-from quotagate.usage.daily import Split, in_units
+from quotagate.usage.daily import Split
 
 _FIELDS = ("currency", "charge", "prices")
 _CHARGES = ("released", "on-node")

@@ -14,7 +14,8 @@ import msgspec
 from quotagate.api.own_objects import FORMAT, own_metadata
 from quotagate.common.errors import InputError
 from quotagate.kube.objects import DECODE_ERRORS, Json
-from quotagate.usage.daily import DAY, Gap, Held, Holder, Path, Sheet, Split, add_usage, day_of
+from quotagate.policies.budgets import DAY
+from quotagate.usage.daily import Gap, Held, Holder, Path, Sheet, Split, add_usage, day_of
 
 VERSION = "1"
 INDEX = "quotagate-usage"

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from quotagate.kube.objects import Json
-from quotagate.usage.daily import DAY, start_of
+from quotagate.policies.budgets import DAY
+from quotagate.usage.daily import start_of
 from quotagate.usage.records import EARLIER, INDEX, LABEL, PARTS, REVISION, UNTIL, Index, Stored
 
 _DATE = r"\d{4}-(?:0[1-9]|1[0-2])-[0-3]\d"

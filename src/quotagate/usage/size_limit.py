@@ -1,6 +1,7 @@
 """How soon the size limit will drop a day that is not yet too old."""
 
-from quotagate.usage.daily import DAY, day_of
+from quotagate.policies.budgets import DAY
+from quotagate.usage.daily import day_of
 from quotagate.usage.records import KEPT_DAYS, MOST_BYTES, Index
 
 # The chart's alert has the same figure.

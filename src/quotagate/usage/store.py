@@ -12,8 +12,9 @@ from quotagate.kube.client import Client
 from quotagate.kube.errors import ApiError
 from quotagate.kube.objects import Identity, Json
 from quotagate.kube.resources import CONFIG_MAPS
+from quotagate.policies.budgets import DAY
 from quotagate.usage import records
-from quotagate.usage.daily import DAY, Gap, Sheet, start_of
+from quotagate.usage.daily import Gap, Sheet, start_of
 from quotagate.usage.records import EARLIER, INDEX, LABEL, REVISION, Index, LaterFormat, Stored
 from quotagate.usage.salvage import Salvage
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from quotagate.api.objects import Fields, PodObject, typed
 from quotagate.api.reader import Reader
 from quotagate.common.errors import within
-from quotagate.engine.model.objects import Node, Pod, Stage
+from quotagate.engine.model.objects import FINISHED, Node, Pod
 from quotagate.files.names import pod_templates
 from quotagate.files.other_systems import kind_of
 from quotagate.files.sources import Source
@@ -33,8 +33,7 @@ def tenants_daemon_sets(sources: Iterable[Source], state: ClusterState) -> Itera
     """One that is not given is known by its pods. Raises InputError."""
     found: dict[tuple[str, str], DaemonSet] = {}
     reader = state.reader
-    ended = (Stage.SUCCEEDED, Stage.FAILED)
-    daemons = [pod for pod in state.pods.by_uid.values() if pod.daemon and pod.stage not in ended]
+    daemons = [p for p in state.pods.by_uid.values() if p.daemon and p.stage not in FINISHED]
     counts = Counter((pod.namespace, pod.owner) for pod in daemons)
     for pod in daemons:
         name = (pod.owner or "").partition("/")[2]

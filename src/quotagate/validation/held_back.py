@@ -12,10 +12,17 @@ from quotagate.api.quotas.quota import Problem, Quota
 from quotagate.common.errors import InputError
 from quotagate.engine.model.amounts import add_to, format_amount, format_amounts, is_device
 from quotagate.engine.model.decisions import Reason
-from quotagate.engine.model.objects import RESERVED_QUOTAS, Pod, Stage, namespaces_of
+from quotagate.engine.model.objects import (
+    FINISHED,
+    RESERVED_QUOTAS,
+    Pod,
+    QuotaSpec,
+    namespaces_of,
+)
 from quotagate.engine.model.wording import some_of
 from quotagate.files.names import pod_templates
 from quotagate.files.sources import Source
+from quotagate.policies.families import ancestry
 from quotagate.state.cluster import ClusterState
 from quotagate.state.files.findings import Finding
 from quotagate.validation.daemon_sets import DaemonSet, tenants_daemon_sets
@@ -24,7 +31,6 @@ from quotagate.workloads.reader import labels_of
 NAMESPACE_NOT_ALLOWED = "namespace-not-allowed"
 DAEMON_SET_HELD = "daemonset-held"
 
-_ENDED = (Stage.SUCCEEDED, Stage.FAILED)
 _HELM = "helm upgrade quotagate charts/quotagate -n quotagate-system --reuse-values --set-json"
 
 
@@ -33,7 +39,7 @@ class HeldBack:
 
     def __init__(self, state: ClusterState, workloads: Sequence[Source]) -> None:
         self._state, self._workloads = state, workloads
-        self._pods = [pod for pod in state.pods.by_uid.values() if pod.stage not in _ENDED]
+        self._pods = [pod for pod in state.pods.by_uid.values() if pod.stage not in FINISHED]
         self._membership = cache(state.engine.membership)
         # By a quota and a namespace that may not name it: a workload that does.
         self.refused = dict(self._refused())
@@ -145,7 +151,7 @@ class HeldBack:
         if not pod.is_agent:
             return f"it asks for devices, so it queues in quota {path[0].name} and may be reclaimed"
         for quota in path:
-            for resource, most in quota.spec.max.items():
+            for resource, most in quota.max.items():
                 need = needs[quota.name].get(resource, 0)
                 if pod.charge.get(resource) and need > most:
                     figures = " > ".join(format_amount(resource, n) for n in (need, most))
@@ -154,13 +160,9 @@ class HeldBack:
                     )
         return None
 
-    def _path(self, pod: Pod) -> list[Quota]:
-        """Its quota, and then that one's ancestors."""
-        path: dict[str, Quota] = {}
-        name: str | None = self._membership(pod.namespace, pod.quota).quota
-        while name and name not in path and (quota := self._state.quotas.get(name)):
-            path[name], name = quota, quota.spec.parent
-        return list(path.values())
+    def _path(self, pod: Pod) -> list[QuotaSpec]:
+        name = self._membership(pod.namespace, pod.quota).quota
+        return list(ancestry(name, self._state.quotas.index.spec_of))
 
 
 def _is_job(source: Source, state: ClusterState) -> bool:

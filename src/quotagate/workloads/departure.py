@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from quotagate.engine.model.decisions import Cause, PodEviction
-from quotagate.engine.model.objects import DisruptionBudget, Pod, Stage
+from quotagate.engine.model.objects import FINISHED, DisruptionBudget, Pod, Stage
 from quotagate.engine.model.selectors import selects
 from quotagate.workloads.kinds.table import JOB
 from quotagate.workloads.membership import has_expected_quota
@@ -25,7 +25,7 @@ class Member(NamedTuple):
 
 
 def is_live(pod: Pod) -> bool:
-    return pod.grace_ends is None and pod.stage not in (Stage.SUCCEEDED, Stage.FAILED)
+    return pod.grace_ends is None and pod.stage not in FINISHED
 
 
 def owner_to_suspend(eviction: PodEviction, owners: Sequence[Owner]) -> Owner | None:

@@ -1,7 +1,7 @@
 """What is known of a gang only by adding up several objects."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from quotagate.engine.model.objects import GangSpec
@@ -48,22 +48,3 @@ class Additions:
                     topology=each.topology, topology_required=each.topology_required
                 )
         return spec._replace(succeeded=sum(succeeded.values()))
-
-
-class Successes:
-    """The pods that Jobs have counted as succeeded, by the key and part of the owner above them."""
-
-    def __init__(self) -> None:
-        self._by_owner: dict[str, Counter[str]] = {}
-
-    def __len__(self) -> int:
-        return len(self._by_owner)
-
-    def add(self, key: str, part: str, count: int) -> None:
-        counts = self._by_owner.pop(key, Counter())
-        counts[part] += count
-        if counts := +counts:
-            self._by_owner[key] = counts
-
-    def of(self, key: str) -> Mapping[str, int]:
-        return self._by_owner.get(key, {})

@@ -7,15 +7,16 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from quotagate.api.objects import PodObject
-from quotagate.common.interning import shared, shared_text
-from quotagate.engine.model.objects import GangSpec, Pod, Stage
+from quotagate.common.interning import shared
+from quotagate.engine.model.objects import FINISHED, GangSpec, Pod
 from quotagate.kube.resources import PODS, Resource
 from quotagate.workloads import hazards, keys
-from quotagate.workloads.gang_counts import Addition, Additions, Successes
+from quotagate.workloads.gang_counts import Addition, Additions
 from quotagate.workloads.groups import KAI_POD_GROUPS, VOLCANO_POD_GROUPS, is_level_name
 from quotagate.workloads.kinds.ray import REDIS_CLEANUP
 from quotagate.workloads.membership import Family, join, vetoed, wishes_of
 from quotagate.workloads.model import Hazard, Owner, Reference
+from quotagate.workloads.owner_relations import OwnerRelations, key_of, owner_key
 from quotagate.workloads.parts import shaper
 from quotagate.workloads.pod_links import Declared, Ties, read_ties
 from quotagate.workloads.reader import WorkloadReader
@@ -33,7 +34,6 @@ INHERITED = (
     "fragile",
     "restarted_by",
 )
-_FINISHED = (Stage.SUCCEEDED, Stage.FAILED)
 _ALONE = Ties(stamped=True)
 
 
@@ -73,14 +73,6 @@ class _Member:
     risk: Risk | None = None
 
 
-def owner_key(resource: Resource, namespace: str, name: str) -> str:
-    return f"{namespace}/{name}/{resource.kind}.{resource.group}"
-
-
-def key_of(owner: Owner) -> str:
-    return shared_text(owner_key(owner.kind.resource, owner.namespace, owner.name))
-
-
 class Workloads:
     """Each change returns the pods that the engine must be told of again."""
 
@@ -105,9 +97,7 @@ class Workloads:
         # By the key of an owner, the UID of a pod, or the key of a Spark application.
         self._linked: dict[str, dict[str, _Member]] = {}
         self._drivers: dict[str, str] = {}
-        # By the key of an owner: the others whose work runs on its pods, by their UIDs.
-        self._guests: dict[str, dict[str, Owner]] = {}
-        self._successes = Successes()
+        self._relations = OwnerRelations(reader.kinds, self._mark)
         self._additions = Additions()
         # The keys of the owners that have changed since their pods were joined.
         self.stale: dict[str, None] = {}
@@ -119,9 +109,7 @@ class Workloads:
         """A change of a known owner reaches its pods through `refresh`, as there may be many."""
         before, self.owners[key] = self.owners.get(key), owner
         if before is None or _what_pods_see(before) != _what_pods_see(owner):
-            self._tally(before, -1)
-            self._tally(owner, 1)
-            self._note_guest(before, owner)
+            self._relations.replace(before, owner)
             if before is None or before.uid != owner.uid:
                 return self._rejoin(self._under(key))
             self._mark(key)
@@ -129,8 +117,7 @@ class Workloads:
 
     def remove_owner(self, key: str) -> list[Pod]:
         """Its pods keep what they had, for the short time that they have left."""
-        self._tally(before := self.owners.pop(key, None), -1)
-        self._note_guest(before, None)
+        self._relations.replace(self.owners.pop(key, None), None)
         return self._rejoin(self._under(key))
 
     def refresh(self) -> Iterator[list[Pod]]:
@@ -283,7 +270,7 @@ class Workloads:
             member.pod = base._replace(**{name: getattr(kept, name) for name in INHERITED})
             member.pod = member.pod._replace(quota=base.quota or kept.quota)
         else:
-            succeeded = self._succeeded_under(shaper(owners))
+            succeeded = self._relations.succeeded_under(shaper(owners))
             children = any(c.pod.quota == base.quota or not c.base.quota for c in self._kin(base))
             family = Family(owners, parent, children, declared, succeeded)
             member.pod = join(base, ties, family, self._kinds.infer_gangs)
@@ -313,27 +300,13 @@ class Workloads:
 
     def _hazards(self, member: _Member, family: Family) -> tuple[Hazard, ...]:
         pod, owners = member.pod, family.owners
-        if pod.stage in _FINISHED:
+        if pod.stage in FINISHED:
             return ()
         if owners:
-            guests = list(self._guests.get(key_of(owners[-1]), {}).values()) if self._guests else []
-            return tuple(hazards.of_owned_pod(pod, owners, guests))
+            return tuple(hazards.of_owned_pod(pod, owners, self._relations.guests_of(owners[-1])))
         if member.ties.hazard:
             return (member.ties.hazard,)
         return tuple(hazards.of_bare_pod(pod, family.has_children))
-
-    def _note_guest(self, before: Owner | None, after: Owner | None) -> None:
-        for owner in (before, after):
-            host = owner and owner.runs_on
-            if owner and host and (kind := self._kinds.find(host.api_version, host.kind)):
-                key = owner_key(kind.resource, owner.namespace, host.name)
-                guests = self._guests.pop(key, {})
-                guests.pop(owner.uid, None)
-                if owner is after and not owner.ended:
-                    guests[owner.uid] = owner
-                if guests:
-                    self._guests[key] = guests
-                self._mark(key)
 
     def _chain(
         self, member: _Member, reference: Reference | None, links: list[str]
@@ -407,7 +380,7 @@ class Workloads:
         return (
             child
             for child in self._linked.get(pod.uid, {}).values()
-            if child.base.namespace == pod.namespace and child.base.stage not in _FINISHED
+            if child.base.namespace == pod.namespace and child.base.stage not in FINISHED
         )
 
     def _children(self, member: _Member) -> list[_Member]:
@@ -433,19 +406,6 @@ class Workloads:
     def _mark(self, key: str) -> None:
         if key in self._linked:
             self.stale[key] = None
-
-    def _tally(self, owner: Owner | None, sign: int) -> None:
-        if not (owner and owner.succeeded and (above := owner.controller)):
-            return
-        if kind := self._kinds.find(above.api_version, above.kind):
-            key = owner_key(kind.resource, owner.namespace, above.name)
-            self._successes.add(key, owner.part_of, sign * sum(n for _, n in owner.succeeded))
-            self._mark(key)
-
-    def _succeeded_under(self, owner: Owner | None) -> Mapping[str, int]:
-        if owner is None:
-            return {}
-        return dict(owner.succeeded) or self._successes.of(key_of(owner))
 
     def _set_risk(self, member: _Member, risk: Risk | None) -> None:
         if old := member.risk:

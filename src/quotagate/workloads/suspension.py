@@ -3,10 +3,8 @@
 from quotagate.api import keys as ours
 from quotagate.api.objects import Json
 from quotagate.engine.model.wording import instant
+from quotagate.kube.objects import FIELD_MANAGER
 from quotagate.workloads import keys
-
-# The name under which the API server records the fields that we set.
-MANAGER = "quotagate"
 
 
 def suspending(stored: Json, path: str, cause: str) -> Json:
@@ -18,7 +16,7 @@ def resuming(stored: Json, path: str) -> Json | None:
     """None if it has no mark. A suspension that a user has taken over loses only the mark."""
     if ours.SUSPENDED not in (stored["metadata"].get("annotations") or {}):
         return None
-    is_ours = is_suspended(stored, path) and _managers(stored, path) <= {MANAGER}
+    is_ours = is_suspended(stored, path) and _managers(stored, path) <= {FIELD_MANAGER}
     return _marking(stored, None) | (_nested(path, False) if is_ours else {})
 
 

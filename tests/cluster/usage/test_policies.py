@@ -9,7 +9,8 @@ from quotagate.api.policies.policy import parse_time
 from quotagate.engine.model.wording import instant
 from quotagate.kube.errors import ApiError
 from quotagate.kube.resources import CONFIG_MAPS, QUOTA_POLICIES
-from quotagate.usage.daily import DAY, Sheet, Split, day_of
+from quotagate.policies.budgets import DAY
+from quotagate.usage.daily import Sheet, Split, day_of
 from quotagate.usage.records import INDEX
 from tests.support.cluster.policies import manifest, set_policy, stored, today
 from tests.support.cluster.readers import condition_of

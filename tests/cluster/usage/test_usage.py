@@ -9,7 +9,8 @@ import pytest
 from quotagate.kube.client import Patch
 from quotagate.kube.errors import ApiError
 from quotagate.kube.resources import CONFIG_MAPS, ELASTIC_QUOTAS, PODS
-from quotagate.usage.daily import DAY, Sheet, Split, day_of
+from quotagate.policies.budgets import DAY
+from quotagate.usage.daily import Sheet, Split, day_of
 from quotagate.usage.records import INDEX, LABEL
 from tests.support.cluster.proxy import LOST_REPLY
 from tests.support.cluster.readers import name_of

@@ -8,7 +8,8 @@ import time
 import pytest
 
 from quotagate.kube.resources import CONFIG_MAPS
-from quotagate.usage.daily import DAY, Sheet, Split, day_of
+from quotagate.policies.budgets import DAY
+from quotagate.usage.daily import Sheet, Split, day_of
 from quotagate.usage.records import INDEX, LABEL, MOST_BYTES
 from tests.support.cluster.readers import name_of
 from tests.support.cluster.usage import (

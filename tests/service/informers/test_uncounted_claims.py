@@ -7,7 +7,7 @@ from quotagate.engine.model.objects import QuotaSpec
 from quotagate.engine.model.policy import Policy
 from quotagate.service.informers.dependents import Dependents
 from quotagate.settings.build import build_reader
-from quotagate.state.holder import EngineHolder
+from quotagate.state.store import EngineHolder
 from tests.support.manifests.claimed import DEVICES, using_claim
 from tests.support.manifests.written import pod, settings
 

@@ -3,7 +3,7 @@
 import time
 
 from quotagate.kube.resources import QUOTA_POLICIES
-from quotagate.usage.daily import DAY
+from quotagate.policies.budgets import DAY
 from tests.support.cluster.waiting import wait_for
 
 

@@ -7,7 +7,7 @@ from quotagate.api.objects import Container, Fields, Json, PodObject, decode
 from quotagate.common.errors import within
 from quotagate.common.interning import shared
 from quotagate.common.quantities import Nanos, parse_non_negative, to_amounts
-from quotagate.engine.model.amounts import Amounts, add_to
+from quotagate.engine.model.amounts import Amounts, add_to, larger
 
 # Before a DeviceClass's name, it makes a resource that a container can ask for.
 CLASS_PREFIX = "deviceclass.resource.kubernetes.io/"
@@ -70,11 +70,11 @@ def _add_up(
             add_to(running, asked)
         else:
             add_to(asked, running)
-            peak = _larger(peak, asked)
+            peak = larger(peak, asked)
     for index, need in enumerate(containers):
         with within(f"spec.containers[{index}].resources"):
             add_to(running, _container(*need))
-    nanos = _larger(running, peak)
+    nanos = larger(running, peak)
     with within("spec.resources"):
         requests, limits = _requests_and_limits(pod_level[0])
     with within("spec.overhead"):
@@ -85,7 +85,7 @@ def _add_up(
         granted = {name: max(amount - added.get(name, 0), 0) for name, amount in granted.items()}
     # Newer API servers fill in these defaults only after the webhooks have run.
     pages = {name: limit for name, limit in limits.items() if name.startswith("hugepages-")}
-    for resource, amount in _larger(limits | nanos | pages | requests, granted).items():
+    for resource, amount in larger(limits | nanos | pages | requests, granted).items():
         if resource in ("cpu", "memory") or resource.startswith("hugepages-"):
             nanos[resource] = amount
     bare = to_amounts(nanos)
@@ -103,8 +103,8 @@ def _container(asked: bytes, allocated: bytes, actual: bytes) -> dict[str, int]:
     # The API server makes a limit with no request the request.
     nanos = limits | requests
     if allocated or actual:
-        nanos = _larger(nanos, parse_non_negative(decode(allocated, Json)))
-        nanos = _larger(nanos, _requests_and_limits(actual)[0])
+        nanos = larger(nanos, parse_non_negative(decode(allocated, Json)))
+        nanos = larger(nanos, _requests_and_limits(actual)[0])
     return nanos
 
 
@@ -117,7 +117,3 @@ def _requests_and_limits(data: bytes) -> tuple[dict[str, int], dict[str, int]]:
         limits = {name: limit for name, limit in limits.items() if name not in requests}
     with within("limits"):
         return requests, parse_non_negative(limits)
-
-
-def _larger(one: Nanos, other: Nanos) -> dict[str, int]:
-    return {name: max(one.get(name, 0), other.get(name, 0)) for name in {**one, **other}}

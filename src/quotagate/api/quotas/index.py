@@ -6,7 +6,7 @@ from quotagate.api import keys
 from quotagate.api.quotas.quota import Quota
 from quotagate.common.quantities import Nanos
 from quotagate.engine.model.amounts import add_to
-from quotagate.engine.model.objects import MAX_DEPTH
+from quotagate.engine.model.objects import MAX_DEPTH, QuotaSpec
 
 
 def guarantee(quota: Quota) -> Nanos:
@@ -44,6 +44,10 @@ class QuotaIndex:
 
     def get(self, name: str) -> Quota | None:
         return self._quotas.get(name)
+
+    def spec_of(self, name: str) -> QuotaSpec | None:
+        quota = self._quotas.get(name)
+        return quota.spec if quota else None
 
     def put(self, quota: Quota) -> None:
         self.remove(quota.name)

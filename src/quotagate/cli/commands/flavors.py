@@ -9,6 +9,7 @@ from quotagate.cli.inputs.files import files_option, read_files
 from quotagate.cli.options.cluster import Target, cluster_options
 from quotagate.cli.render.output import safe, to_yaml, warn
 from quotagate.common.errors import InputError
+from quotagate.common.units import counted
 from quotagate.engine.model.amounts import format_amount
 from quotagate.importers.node_flavors import accelerators, propose_flavors
 from quotagate.kube.resources import FLAVORS, NODES
@@ -60,7 +61,7 @@ def command(
     proposed = list(propose_flavors(found, wanted, labels, existing, warn))
     for flavor, nodes, amount in proposed:
         size = f"{flavor.resource}={format_amount(flavor.resource, amount)}"
-        click.echo(safe(f"{flavor.key}: {size} on {nodes} node{'s' * (nodes > 1)}"), err=True)
+        click.echo(safe(f"{flavor.key}: {size} on {counted(nodes, 'node')}"), err=True)
     if proposed:
         click.echo(to_yaml(flavor_manifest(each.flavor) for each in proposed), nl=False)
     else:

@@ -12,8 +12,7 @@ from quotagate.cli.options.cluster import Target, cluster_options
 from quotagate.cli.options.settings import with_settings
 from quotagate.cli.render.outcome import outcome_data, render_outcome, shares_data
 from quotagate.cli.render.output import output_option, print_data, warn
-from quotagate.cli.render.policies import render_policies
-from quotagate.cli.render.tree import render_tree
+from quotagate.cli.render.tree import render_policies, render_tree
 from quotagate.common.errors import within
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, format_amount

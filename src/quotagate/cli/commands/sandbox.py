@@ -9,17 +9,17 @@ from contextlib import contextmanager, suppress
 import click
 
 from quotagate.api.flavors.flavor import check_label
-from quotagate.cli.browser import open_in_browser
 from quotagate.cli.commands.dashboard import URL_VARIABLE
 from quotagate.cli.errors import Failure
 from quotagate.cli.render.output import safe
+from quotagate.cli.render.terminal import open_in_browser
 from quotagate.common.quantities import parse_quantity
 from quotagate.kube.resources import DEVICE_CLASSES, NODES, RESOURCE_SLICES
 from quotagate.sandbox.binaries import VERSION_VARIABLE
 from quotagate.sandbox.devices import DRIVER, MOST_DEVICES, class_manifest, slice_manifest
-from quotagate.sandbox.errors import SandboxError
 from quotagate.sandbox.nodes import GPU, MODEL, RACK, node_labels, node_manifest
 from quotagate.sandbox.plane import ControlPlane, Options, control_plane
+from quotagate.sandbox.processes import SandboxError
 from quotagate.settings.kinds import PAIRS, integer
 
 _OWN_FLAGS = ("--kubeconfig", "--webhook-url", "--listen")

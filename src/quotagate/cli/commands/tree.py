@@ -13,9 +13,8 @@ from quotagate.cli.options import completions
 from quotagate.cli.options.cluster import Target, cluster_options
 from quotagate.cli.options.settings import with_settings
 from quotagate.cli.render.output import output_option
-from quotagate.cli.render.policies import render_policies
 from quotagate.cli.render.terminal import fitted_table, heading, wrapped
-from quotagate.cli.render.tree import render_bars
+from quotagate.cli.render.tree import render_bars, render_policies
 from quotagate.settings import decisions
 from quotagate.settings.model import Values
 from quotagate.status.cluster import ClusterStatus

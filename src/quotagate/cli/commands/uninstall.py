@@ -11,6 +11,7 @@ from quotagate.cli.options.cluster import impersonation_options
 from quotagate.cli.options.settings import with_settings
 from quotagate.cli.render.output import warn
 from quotagate.common.errors import InputError
+from quotagate.common.units import counted
 from quotagate.kube.client import Client, connect
 from quotagate.kube.errors import KubeError
 from quotagate.kube.impersonation import Impersonation
@@ -78,7 +79,7 @@ async def _uninstall(
         click.echo(f"Removed {name}")
     for name in removed.resumed:
         click.echo(f"Resumed {name}")
-    click.echo(f"Ungated {removed.gates} waiting {'pod' if removed.gates == 1 else 'pods'}")
+    click.echo(f"Ungated {counted(removed.gates, 'waiting pod')}")
     if marked:
         click.echo(f"Quotas are kept. To switch on again: {switch_on_command(namespace)}", err=True)
 

@@ -14,7 +14,8 @@ from quotagate.common.errors import quoted
 from quotagate.engine.model.wording import some_of
 from quotagate.kube.client import Client
 from quotagate.kube.resources import ELASTIC_QUOTAS
-from quotagate.usage.daily import DAY, Gap, day_of, start_of
+from quotagate.policies.budgets import DAY
+from quotagate.usage.daily import Gap, day_of, start_of
 from quotagate.usage.prices import read_prices
 from quotagate.usage.report import BREAKDOWNS, Choice, Row, Tally
 from quotagate.usage.store import Archive

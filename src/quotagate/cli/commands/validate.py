@@ -7,6 +7,7 @@ import click
 from quotagate.cli.inputs.files import read_files
 from quotagate.cli.options.settings import with_settings
 from quotagate.cli.render.output import output_option, print_data, safe, warn
+from quotagate.common.units import counted
 from quotagate.files.other_systems import refuse_if_only_foreign
 from quotagate.settings import decisions
 from quotagate.settings.model import Values
@@ -75,14 +76,10 @@ def _print(verdict: Verdict, output: str) -> None:
             click.echo(click.style(f"  {safe(fix)}", fg="cyan"))
     for note in verdict.notes:
         click.echo(f"Note: {safe(note)}")
-    found = _count(len(findings), "problem") if findings else "No problems"
-    also = f" and {policies} {'policy' if policies == 1 else 'policies'}" if policies else ""
-    click.echo(f"{found} in {_count(verdict.quotas, 'quota')}{also}.")
+    found = counted(len(findings), "problem") if findings else "No problems"
+    also = f" and {counted(policies, 'policy', 'policies')}" if policies else ""
+    click.echo(f"{found} in {counted(verdict.quotas, 'quota')}{also}.")
 
 
 def _data(finding: Finding) -> dict[str, object]:
     return finding.data | ({"fixes": finding.fixes} if finding.fixes else {})
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -6,9 +6,9 @@ from functools import partial
 import click
 
 from quotagate.cli.render.output import safe
-from quotagate.cli.render.policies import render_policies
 from quotagate.cli.render.terminal import fitted_table, heading, wrapped
-from quotagate.cli.render.tree import short_amount
+from quotagate.cli.render.tree import render_policies, short_amount
+from quotagate.common.units import counted
 from quotagate.engine.model.amounts import format_amounts
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.model.wording import some_of
@@ -102,7 +102,7 @@ def _figures(answer: Explanation) -> str:
 
 def _step(step: Step) -> str:
     show = partial(short_amount, step.resource)
-    others = f"{step.siblings} {'sibling' if step.siblings == 1 else 'siblings'}"
+    others = counted(step.siblings, "sibling")
     pot = (
         f"{step.quota} and {others} divide {show(step.total)}; their mins add up to "
         f"{show(step.all_min)} and they want {show(step.all_want)}"

@@ -6,6 +6,7 @@ import click
 
 from quotagate.api.objects import Json
 from quotagate.cli.render.terminal import fitted_table
+from quotagate.common.units import counted
 from quotagate.simulation.what_if import Outcome
 from quotagate.status.tree import QuotaTree
 
@@ -58,9 +59,7 @@ def render_outcome(outcome: Outcome) -> str:
 def _section(verb: str, rows: list[Json], columns: Sequence[str]) -> str:
     if not rows:
         return ""
-    title = click.style(
-        f"{len(rows)} {'pod' if len(rows) == 1 else 'pods'} would {verb}", bold=True
-    )
+    title = click.style(f"{counted(len(rows), 'pod')} would {verb}", bold=True)
     cells = [[row.get(column) or "-" for column in columns] for row in rows[:_MAX_ROWS]]
     more = f"and {len(rows) - _MAX_ROWS} more; -o json lists all\n" if rows[_MAX_ROWS:] else ""
     return f"\n{title}\n{fitted_table([column.upper() for column in columns], cells)}\n{more}"

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import click
 
+from quotagate.api.objects import Json
 from quotagate.api.pools.profile import ROOT_MAX
 from quotagate.cli.render.output import table
-from quotagate.cli.render.terminal import fits, wrapped
+from quotagate.cli.render.terminal import fits, heading, wrapped
 from quotagate.common.quantities import parse_quantity
 from quotagate.engine.model.amounts import as_quantity, format_amount, reads_as_bytes
 from quotagate.status.quotas import QuotaStatus
@@ -184,3 +185,15 @@ def _notes(entry: _Entry, resource: str) -> Iterator[str]:
         yield f"{short_amount(resource, used - runtime)} over runtime"
     if not status.spec.lend and (idle := min(minimum, runtime) - used) > 0:
         yield f"keeps {short_amount(resource, idle)} idle"
+
+
+_MOST_SHOWN = 15
+
+
+def render_policies(policies: Mapping[str, Json]) -> list[str]:
+    """A section, or none. `policies` are as `summary.as_data` gives them, by quota."""
+    said = {name: " ".join(each["summary"]) for name, each in policies.items() if each["summary"]}
+    lines = [wrapped(f"{name}: {said[name]}", "  ", "    ") for name in list(said)[:_MOST_SHOWN]]
+    if len(said) > _MOST_SHOWN:
+        lines.append(f"  and {len(said) - _MOST_SHOWN} more; -o json lists all")
+    return ["\n".join([heading("Policies"), *lines])] if lines else []

@@ -10,7 +10,7 @@ from quotagate.engine.cache.accounts import ByAccount, Tally
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.model.amounts import Amounts, total
 from quotagate.engine.model.decisions import Membership, Release
-from quotagate.engine.model.objects import Flavor, Pod, SharedClaim, Stage
+from quotagate.engine.model.objects import FINISHED, Flavor, Pod, SharedClaim, Stage
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.signature import Signature, signature_of
 
@@ -40,7 +40,6 @@ class State(IntEnum):
 WAITING = frozenset({State.GATED, State.HELD})
 UNPLACED = frozenset({State.RELEASED, State.UNSCHEDULABLE, State.OVERDUE})
 ADMITTED = UNPLACED | {State.BOUND}
-DONE = (Stage.SUCCEEDED, Stage.FAILED)
 _PENDING = frozenset({State.UNMANAGED, State.RELEASED, State.UNSCHEDULABLE})
 _ON_A_NODE = (Stage.BOUND, Stage.RUNNING)
 # A plan is made again within this time, which is no break in its victims' notice.
@@ -151,7 +150,7 @@ class PodRecord:
 
     def state_at(self, now: float, policy: Policy) -> State:
         pod = self.pod
-        if pod.stage in DONE or (pod.grace_ends is not None and pod.node is None):
+        if pod.stage in FINISHED or (pod.grace_ends is not None and pod.node is None):
             return State.FINISHED
         if pod.grace_ends is not None and pod.grace_ends + policy.terminating_timeout <= now:
             return State.STUCK

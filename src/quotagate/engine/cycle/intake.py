@@ -3,7 +3,7 @@
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.flavors import with_flavors
 from quotagate.engine.cache.nodes import fits
-from quotagate.engine.cache.pods import DONE, PodRecord, Start, State
+from quotagate.engine.cache.pods import PodRecord, Start, State
 from quotagate.engine.cycle.admit import book, releases_for
 from quotagate.engine.cycle.evictor import Evictor
 from quotagate.engine.cycle.ungated import UngatedPods
@@ -15,7 +15,7 @@ from quotagate.engine.fit.verdict import Assignment
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import larger
 from quotagate.engine.model.decisions import Limit, Release
-from quotagate.engine.model.objects import Pod, Stage
+from quotagate.engine.model.objects import FINISHED, Pod, Stage
 from quotagate.engine.queue.pending import Queue
 
 _NOT_ADMITTED = (Stage.GATED, Stage.UNMANAGED)
@@ -35,7 +35,7 @@ class Intake:
         cache = self._cache
         record = cache.ledger.records.get(pod.uid)
         reserved = self._settle_tickets(pod) if record is None and pod.tickets else None
-        if pod.stage in DONE and pod.gang is None:
+        if pod.stage in FINISHED and pod.gang is None:
             self.remove(pod.uid)
             return
         if pod.tickets and pod.node:
@@ -126,7 +126,7 @@ class Intake:
 
     def _update(self, record: PodRecord, pod: Pod) -> None:
         cache, old = self._cache, record.pod
-        if pod.stage in DONE and old.stage not in DONE:
+        if pod.stage in FINISHED and old.stage not in FINISHED:
             self._note_end(record)
         elif (pod.charge, pod.quota, pod.priority) != (old.charge, old.quota, old.priority):
             cache.wins.demand_changed(record.quota)
@@ -144,7 +144,9 @@ class Intake:
             # Suspending a job also deletes its waiting members, and they too come back.
             if wins.has_history(record.quota):
                 wins.expect_back(record)
-        elif not (record.evicted_at or record.pod.stage in DONE or record in self._cache.assumed):
+        elif not (
+            record.evicted_at or record.pod.stage in FINISHED or record in self._cache.assumed
+        ):
             wins.note_demand(record)
 
     def _settle_tickets(self, pod: Pod) -> PodRecord | None:

@@ -44,7 +44,7 @@ def total(many: Iterable[Amounts]) -> dict[str, int]:
     return totals
 
 
-def larger(first: Amounts, second: Amounts) -> Amounts:
+def larger(first: Amounts, second: Amounts) -> dict[str, int]:
     return {name: max(first.get(name, 0), second.get(name, 0)) for name in (*first, *second)}
 
 

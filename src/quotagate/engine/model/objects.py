@@ -144,6 +144,9 @@ class Stage(Enum):
     FAILED = auto()
 
 
+FINISHED = (Stage.SUCCEEDED, Stage.FAILED)
+
+
 class Pod(NamedTuple):
     uid: str
     namespace: str

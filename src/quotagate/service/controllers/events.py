@@ -2,7 +2,7 @@
 
 import logging
 import secrets
-from typing import Literal, Protocol
+from typing import Literal
 
 from quotagate.engine.model.wording import instant
 from quotagate.kube.client import Client
@@ -11,21 +11,13 @@ from quotagate.kube.objects import Json
 from quotagate.kube.resources import EVENTS, PODS, Resource
 from quotagate.service import clock
 from quotagate.service.controllers.fair_queue import FairQueue
+from quotagate.state.store import Subject
 
 log = logging.getLogger(__name__)
 
 _WORKERS = 2
 _MOST_QUEUED = 10_000
 _LONGEST_MESSAGE = 1024
-
-
-class Subject(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def namespace(self) -> str: ...
-    @property
-    def uid(self) -> str: ...
 
 
 def _reference(resource: Resource, subject: Subject) -> Json:

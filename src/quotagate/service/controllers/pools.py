@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from quotagate.api import keys
 from quotagate.api.pools.annotation import ORPHANED
@@ -15,8 +16,8 @@ from quotagate.engine.model.objects import Node
 from quotagate.kube.errors import ApiError, KubeError, NotLeading
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import ELASTIC_QUOTAS, QUOTA_PROFILES
-from quotagate.service.controllers.status.warnings import Concern, raise_concerns
 from quotagate.service.controllers.term import Term
+from quotagate.service.controllers.warnings.concerns import Concern, raise_concerns
 from quotagate.service.informers.live_state import LiveState
 from quotagate.service.install.creation import unless_conflict
 from quotagate.service.tasks import Pacer, run_together
@@ -31,34 +32,28 @@ _REST_AFTER_SURVEY = 20
 
 
 async def keep_pools(term: Term) -> None:
-    controller = _Controller(term)
-    await run_together(
-        controller.run, lambda: raise_concerns(term.state, term.events, [controller.concerns])
-    )
+    with term.state.quotas.matching(_is_pool_root) as roots:
+        controller = _Controller(term, roots)
+        warn = partial(raise_concerns, term.state, term.events, [controller.concerns])
+        await run_together(controller.run, warn)
+
+
+def _is_pool_root(quota: Quota) -> bool:
+    return quota.spec.pool_capacity is not None and keys.PROFILE in quota.labels
 
 
 class _Controller:
-    def __init__(self, term: Term) -> None:
+    def __init__(self, term: Term, pool_roots: set[str]) -> None:
         self._state = term.state
         self._client = term.client
         self._surveyed: tuple[list[Profile], list[Node]] = [], []
         self._roots: dict[str, Json] = {}
-        self._pool_roots: set[str] = set()
+        self._pool_roots = pool_roots
         self._overlaps: list[Overlap] = []
         # By profile: the failure of its last write, and when to try again.
         self._failures: dict[str, tuple[Concern, float]] = {}
 
     async def run(self) -> None:
-        quotas = self._state.quotas
-        for quota in quotas.index:
-            self._notice(quota.name)
-        quotas.listeners.append(self._notice)
-        try:
-            await self._follow()
-        finally:
-            quotas.listeners.remove(self._notice)
-
-    async def _follow(self) -> None:
         while True:
             started = time.monotonic()
             pools = list(self._state.profiles.by_tree.values())
@@ -68,7 +63,6 @@ class _Controller:
             if current:
                 for stored in pools:
                     await self._reconcile(stored)
-            if current:
                 for quota in self._orphans():
                     await self._give_up_nodes(quota)
             await asyncio.sleep(max(_TICK_SECONDS, taken * _REST_AFTER_SURVEY))
@@ -102,13 +96,6 @@ class _Controller:
             and not profiles.makes(quota.name)
             and f"{quota.spec.namespace}/{quota.labels[keys.PROFILE]}" not in profiles.malformed
         ]
-
-    def _notice(self, name: str) -> None:
-        quota = self._state.quotas.get(name)
-        if quota and quota.spec.pool_capacity is not None and keys.PROFILE in quota.labels:
-            self._pool_roots.add(name)
-        else:
-            self._pool_roots.discard(name)
 
     async def _give_up_nodes(self, quota: Quota) -> None:
         """Its teams may go on, but no longer keep the nodes from the default tree."""

@@ -43,15 +43,14 @@ async def keep_evictions(namespace: str, term: Term) -> None:
         except KubeError as error:
             log.warning("cannot save the latest evictions: %s", error)
 
-    term.evictions.listeners.append(note)
     term.last_writes.append(save_once)
     try:
-        while True:
-            await arrived.wait()
-            await persist("save the latest evictions", save)
-            await asyncio.sleep(_PAUSE_SECONDS)
+        with term.evictions.listeners.including(note):
+            while True:
+                await arrived.wait()
+                await persist("save the latest evictions", save)
+                await asyncio.sleep(_PAUSE_SECONDS)
     finally:
-        term.evictions.listeners.remove(note)
         term.last_writes.remove(save_once)
 
 

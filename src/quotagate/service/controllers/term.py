@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 
+from quotagate.common.listeners import Listeners
 from quotagate.kube.client import Client
 from quotagate.service.controllers.decider import Decider
 from quotagate.service.controllers.events import Events
@@ -19,7 +20,7 @@ from quotagate.service.controllers.status.statuses import (
     pod_group_update,
     quota_update,
 )
-from quotagate.service.controllers.status.warnings import raise_concerns
+from quotagate.service.controllers.warnings.concerns import raise_concerns
 from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.registry import Metrics
 from quotagate.service.tasks import Job, run_together, wait_until
@@ -48,7 +49,7 @@ class Term:
         self._jobs = jobs
         self.events = Events(client)
         # Each is told the quotas whose figures may have moved.
-        self.change_listeners: list[Callable[[set[str]], None]] = []
+        self.change_listeners: Listeners[[set[str]]] = Listeners()
         # These save what is only in memory, before the lease is handed over.
         self.last_writes: list[Job] = []
         self._releases = releases = Releases(client, state, metrics)
@@ -97,19 +98,15 @@ class Term:
         state = self.state
         self._quota_statuses.mark_all(state.quota_names())
         self._group_statuses.mark_all(state.groups.own)
-        with ExitStack() as stack:
-            for listeners, writer in (
-                (state.quotas.listeners, self._quota_statuses),
-                (state.groups.listeners, self._group_statuses),
-            ):
-                listeners.append(writer.mark)
-                stack.callback(listeners.remove, writer.mark)
+        with (
+            state.quotas.listeners.including(self._quota_statuses.mark),
+            state.groups.listeners.including(self._group_statuses.mark),
+        ):
             while True:
                 changed = state.engine.take_changed()
                 self._quota_statuses.mark_all(changed.quotas)
                 self._group_statuses.mark_all(changed.gangs)
                 self._conditions.mark(changed.queues)
                 self.evictions.notices.mark(changed.notices)
-                for listener in self.change_listeners:
-                    listener(changed.quotas)
+                self.change_listeners.tell(changed.quotas)
                 await asyncio.sleep(_CHANGES_SECONDS)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from quotagate.kube.client import Client
 from quotagate.kube.objects import Json
-from quotagate.usage.daily import DAY, Sheet, Usage, add_usage, day_of, hours
+from quotagate.policies.budgets import DAY
+from quotagate.usage.daily import Sheet, Usage, add_usage, day_of, hours
 from quotagate.usage.records import Stored
 from quotagate.usage.store import Archive
 

@@ -3,14 +3,13 @@
 from itertools import chain
 
 from quotagate.kube.objects import Json
-from quotagate.service.dashboard.paging import page_of
-from quotagate.service.dashboard.scope import Scope
+from quotagate.service.dashboard.scope import Scope, page_of
 from quotagate.service.tasks import Pacer, paced
 from quotagate.state.cluster import ClusterState
-from quotagate.status.hypothetical import hypothetical
 from quotagate.status.queue import (
     QueueEntry,
     WaitStatus,
+    hypothetical,
     own_wait,
     queue_of,
     stated_wait,

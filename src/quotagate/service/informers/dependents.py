@@ -9,11 +9,10 @@ from quotagate.api.devices.naming import CLASS_SUFFIX
 from quotagate.api.objects import PodObject
 from quotagate.api.pods.admission_annotation import read_stamp
 from quotagate.api.related import CLAIM, CLASS, SLICE, TEMPLATE, Joined, Reference
-from quotagate.engine.model.objects import Pod, Stage
+from quotagate.engine.model.objects import FINISHED, Pod, Stage
 from quotagate.service import clock
-from quotagate.state.holder import EngineHolder
+from quotagate.state.store import EngineHolder
 
-_ENDED = (Stage.SUCCEEDED, Stage.FAILED)
 # Without these a pod's size is unknown. Without the others, only where it can run.
 _SIZING = (CLASS, SLICE, CLAIM, TEMPLATE)
 
@@ -56,7 +55,7 @@ class Dependents:
     ) -> Pod:
         """Returns the pod as the engine is to see it."""
         uid = pod.uid
-        if not joined or not joined.references or pod.stage in _ENDED:
+        if not joined or not joined.references or pod.stage in FINISHED:
             self.forget(uid)
             return pod
         self._unlink(uid)

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
+from quotagate.common.listeners import Listeners
 from quotagate.service.tasks import Signal
 
 log = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ class Health:
         # Held to decide, and to change terms: half of the new weights would give wrong shares.
         self.turn = asyncio.Lock()
         # Each is called when the books break, and again when they start afresh.
-        self.listeners: list[Callable[[], None]] = []
+        self.listeners: Listeners[[]] = Listeners()
 
     def fail(self, cause: BaseException | str) -> None:
         """Trust the engine no further. Nothing is admitted until it has been rebuilt."""
@@ -31,8 +32,7 @@ class Health:
 
     def set_broken(self, broken: bool) -> None:
         self.broken = broken
-        for listener in self.listeners:
-            listener()
+        self.listeners.tell()
 
     @contextmanager
     def guarded(self) -> Iterator[None]:

@@ -1,17 +1,17 @@
 """Pods that keep changing: one may be ahead of its quota, or read otherwise with its claims."""
 
 import time
-from collections.abc import Callable
 from typing import Protocol
 
 from quotagate.api import keys
 from quotagate.api.objects import PodObject
 from quotagate.api.related import Joined
+from quotagate.common.listeners import Listeners
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.service.informers.dependents import Dependents
 from quotagate.service.metrics.registry import Metrics
-from quotagate.state.holder import EngineHolder
 from quotagate.state.pods import PodStore
+from quotagate.state.store import EngineHolder
 from quotagate.workloads.registry import Workloads
 
 _SAMPLE_PATIENCE_SECONDS = 60
@@ -51,7 +51,7 @@ class WatchedPods(PodStore):
         # The pods that we took out of their Job's count.
         self.untracked: set[str] = set()
         # Each is told the last ticket that a pod shows.
-        self.ticket_listeners: list[Callable[[str], object]] = []
+        self.ticket_listeners: Listeners[[str]] = Listeners()
         self._around, self._reader = around, holder.reader
         self._lag = metrics.watch_lag_seconds
         self._sample: tuple[str, float] | None = None
@@ -139,8 +139,7 @@ class WatchedPods(PodStore):
         elif self.stranded:
             self.stranded.discard(uid)
         if pod.tickets:
-            for listener in self.ticket_listeners:
-                listener(pod.tickets[-1])
+            self.ticket_listeners.tell(pod.tickets[-1])
         if self._sample and not is_gated and self._sample[0] in (uid, *pod.tickets):
             self._lag.observe(time.monotonic() - self._sample[1])
             self._sample = None

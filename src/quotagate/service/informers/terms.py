@@ -3,10 +3,12 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from functools import partial
 
 from quotagate.api.policies.status import read_percents
+from quotagate.common.listeners import Listeners
+from quotagate.common.steps import Steps
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.objects import QuotaSpec
@@ -30,7 +32,7 @@ _UNTIL_RULED = Terms(stop=Wait(Reason.QUEUED, "its quota is new, and its policy 
 class TermsKeeper:
     def __init__(self, state: ClusterState, health: Health) -> None:
         # Each is called after a step, which has replaced the state's rulings.
-        self.listeners: list[Callable[[], None]] = []
+        self.listeners: Listeners[[]] = Listeners()
         self._state, self._health = state, health
         self._quotas, self._policies = state.quotas, state.policies
         self._measured: Usage | None = None
@@ -100,8 +102,7 @@ class TermsKeeper:
         self._state.rulings, self._told = rulings, engine
         self._due = min((ruling.until for ruling in rulings.values()), default=math.inf)
         self._health.stirred.notify()
-        for listener in self.listeners:
-            listener()
+        self.listeners.tell()
 
     def _policy_changed(self, more_than_status: bool) -> None:
         if more_than_status or self._measured is None:
@@ -124,9 +125,7 @@ class TermsKeeper:
                 self._wanted.notify()
 
 
-def _divided(
-    facts: Facts, rulings: Rulings
-) -> Generator[None, None, dict[tuple[str, str], int | None]]:
+def _divided(facts: Facts, rulings: Rulings) -> Steps[dict[tuple[str, str], int | None]]:
     """By tree and resource: the capacity that windows at the top of a tree have divided."""
     found: dict[tuple[str, str], int | None] = {}
     for name, ruling in rulings.items():

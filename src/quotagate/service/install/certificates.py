@@ -5,11 +5,11 @@ import logging
 import ssl
 import tempfile
 from base64 import b64decode, b64encode
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from quotagate.api.own_objects import AUTHORITY_SECRET, WEBHOOK_CONFIGURATION, own_metadata
+from quotagate.common.listeners import Listeners
 from quotagate.kube.client import Client
 from quotagate.kube.errors import ConfigError, KubeError
 from quotagate.kube.objects import Json
@@ -133,7 +133,7 @@ class Certificates:
         self.bundle = b""
         self.expires = 0.0
         # Each is called when the bundle has changed.
-        self.listeners: list[Callable[[], None]] = []
+        self.listeners: Listeners[[]] = Listeners()
         self._source = source
         self._client = client
         self._serving: KeyPair | None = None
@@ -142,8 +142,7 @@ class Certificates:
         serving, authority, bundle = await self._source.load()
         if bundle != self.bundle:
             self.bundle, self.peer_context = bundle, _trusting(bundle)
-            for listener in self.listeners:
-                listener()
+            self.listeners.tell()
         if serving != self._serving and await self._safe_to_present(authority):
             _load_into(self.server_context, serving)
             if self._serving:

@@ -3,20 +3,17 @@
 from collections.abc import Awaitable
 
 from quotagate.kube.client import Client
-from quotagate.kube.errors import ApiError
+from quotagate.kube.errors import ApiError, tolerating
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import NAMESPACES, Resource
 
 
 async def unless_conflict(write: Awaitable[object]) -> bool:
     """False if somebody else wrote first."""
-    try:
+    with tolerating(409):
         await write
-    except ApiError as error:
-        if error.status != 409:
-            raise
-        return False
-    return True
+        return True
+    return False
 
 
 async def create_if_absent(client: Client, resource: Resource, body: Json) -> bool:

@@ -2,7 +2,7 @@
 
 from quotagate.api.own_objects import AUTHORITY_SECRET, LEASE, OFF_MARKER
 from quotagate.kube.client import Client
-from quotagate.kube.errors import ApiError
+from quotagate.kube.errors import tolerating
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import CONFIG_MAPS, LEASES, SECRETS
 from quotagate.settings.published import CONFIG_MAP
@@ -21,9 +21,6 @@ async def leave_with(client: Client, account: Json) -> None:
     owner = {"apiVersion": "v1", "kind": "ServiceAccount"}
     owner |= {"name": metadata["name"], "uid": metadata["uid"]}
     for resource, name in _LEFTOVERS:
-        try:
+        with tolerating(404):
             patch = {"metadata": {"ownerReferences": [owner]}}
             await client.patch(resource, name, metadata["namespace"], patch)
-        except ApiError as error:
-            if error.status != 404:
-                raise

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from quotagate.api.own_objects import GUARDS_PROBE_NAME, PROBE_ANSWER, PROBE_NAME
 from quotagate.kube.client import Client
-from quotagate.kube.errors import ApiError, KubeError
+from quotagate.kube.errors import KubeError
 from quotagate.kube.resources import ELASTIC_QUOTAS
 from quotagate.service.install.switch import Switch
 from quotagate.service.tasks import Signal
@@ -58,7 +58,7 @@ class Probe:
             try:
                 await self._client.create(ELASTIC_QUOTAS, quota, dry_run=True)
             except KubeError as error:
-                if not (isinstance(error, ApiError) and PROBE_ANSWER in error.message):
+                if PROBE_ANSWER not in error.message:
                     return f"a dry run failed: {error}"
             else:
                 return problem

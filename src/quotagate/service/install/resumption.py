@@ -14,7 +14,7 @@ from quotagate.api import keys
 from quotagate.api.objects import Metadata
 from quotagate.common.errors import InputError
 from quotagate.kube.client import Client, Patch
-from quotagate.kube.errors import ApiError
+from quotagate.kube.errors import ApiError, tolerating
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import PODS, Resource
 from quotagate.workloads.fields import Tree
@@ -22,7 +22,6 @@ from quotagate.workloads.model import Kind, Resume
 from quotagate.workloads.progress import says_ended, says_suspended
 from quotagate.workloads.resumption import Countdown, Remains
 from quotagate.workloads.suspension import (
-    MANAGER,
     is_suspended,
     mark_of,
     noting_refusal,
@@ -40,22 +39,6 @@ class _Listed(msgspec.Struct, gc=False):
     metadata: Metadata
 
 
-async def write(
-    client: Client,
-    resource: Resource,
-    name: str,
-    namespace: str,
-    patch: Json,
-    *,
-    dry_run: bool = False,
-) -> Json:
-    """Returns the object as it is stored, which may lack a field that its CRD does not know."""
-    query = {"fieldManager": MANAGER} | ({"dryRun": "All"} if dry_run else {})
-    path = resource.path(name, namespace)
-    reply = await client.request("PATCH", path, patch, query=query, content_type=Patch.MERGE.value)
-    return msgspec.json.decode(reply, type=Json)
-
-
 async def rewrite(
     client: Client,
     resource: Resource,
@@ -69,7 +52,7 @@ async def rewrite(
         if stored is None or (patch := patch_for(stored)) is None:
             break
         try:
-            return await write(client, resource, name, namespace, patch)
+            return await client.patch(resource, name, namespace, patch)
         except ApiError as error:
             if error.status not in (404, 409) or not tries_left:
                 raise
@@ -154,15 +137,12 @@ async def _is_staying(client: Client, pod: Metadata) -> bool:
 
 
 async def _annotated(client: Client, resource: Resource, wanted: set[str]) -> list[Metadata]:
-    try:
+    # What we may not list, we cannot have suspended.
+    with tolerating(403, 404):
         return [
             item.metadata
             async for batch in client.batches(resource, _Listed)
             for item in batch.items
             if not wanted.isdisjoint(item.metadata.annotations)
         ]
-    except ApiError as error:
-        # What we may not list, we cannot have suspended.
-        if error.status not in (403, 404):
-            raise
-        return []
+    return []

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from quotagate.api import keys
 from quotagate.api.objects import PodObject
 from quotagate.api.own_objects import OFF_MARKER, OURS, own_metadata
 from quotagate.api.pods.admission_annotation import ungating_patch
+from quotagate.common.listeners import Listeners
 from quotagate.kube import resources as kinds
 from quotagate.kube.client import Client, Patch
 from quotagate.kube.errors import ApiError
@@ -39,7 +40,7 @@ class Switch:
     def __init__(self, client: Client, namespace: str) -> None:
         self.namespace = namespace
         self.off = False
-        self.listeners: list[Callable[[], None]] = []
+        self.listeners: Listeners[[]] = Listeners()
         self.watcher = Watcher(
             client,
             kinds.CONFIG_MAPS,
@@ -61,8 +62,7 @@ class Switch:
             log.warning("switched off; to switch on: %s", switch_on_command(self.namespace))
         else:
             log.info("switched on")
-        for listener in self.listeners:
-            listener()
+        self.listeners.tell()
 
 
 async def is_switched_off(client: Client, namespace: str) -> bool:

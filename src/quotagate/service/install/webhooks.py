@@ -7,14 +7,18 @@ from dataclasses import dataclass
 import msgspec
 
 from quotagate.api import keys
-from quotagate.api.own_objects import DONE, HOME, RECHECK, WEBHOOK_CONFIGURATION, own_metadata
-from quotagate.api.webhook_paths import (
+from quotagate.api.own_objects import (
+    DONE,
     FINAL_CHECK_PATH,
+    HOME,
     OPEN_PODS_PATH,
     PODS_PATH,
     POLICY_RULES_PATH,
     QUOTA_DEFAULTS_PATH,
     QUOTA_RULES_PATH,
+    RECHECK,
+    WEBHOOK_CONFIGURATION,
+    own_metadata,
 )
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import ELASTIC_QUOTAS, PODS, QUOTA_POLICIES

@@ -1,5 +1,7 @@
 """What only the running service can count. Other collectors join through `registry`."""
 
+from functools import partial
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 _LATENCY = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 1, 5)
@@ -14,12 +16,13 @@ class Metrics:
         ProcessCollector(registry=registry)
         # These grow with the number of quotas, so a scrape reads them in a thread.
         self.by_quota = CollectorRegistry()
-        self.webhook_seconds = Histogram(
+        counter, gauge = partial(Counter, registry=registry), partial(Gauge, registry=registry)
+        histogram = partial(Histogram, registry=registry)
+        self.webhook_seconds = histogram(
             "quotagate_webhook_duration_seconds",
             "Time to answer an admission review.",
             ["webhook", "outcome"],
             buckets=_LATENCY,
-            registry=registry,
         )
         self.wait_seconds = Histogram(
             "quotagate_wait_duration_seconds",
@@ -32,7 +35,7 @@ class Metrics:
             "quotagate_evictions",
             "Pods evicted, by their quota.",
             ["quota", "cause"],
-            registry=None,  # See reports/eviction_counts.py.
+            registry=None,  # `eviction_counts` writes it.
         )
         self.shadow_actions = Counter(
             "quotagate_shadow_actions",
@@ -40,79 +43,59 @@ class Metrics:
             ["action", "quota", "reason"],
             registry=self.by_quota,
         )
-        self.refused_writes = Counter(
+        self.refused_writes = counter(
             "quotagate_refused_writes",
             "Releases and evictions that the API server refused.",
             ["action"],
-            registry=registry,
         )
         for action in ("release", "evict"):
             self.refused_writes.labels(action)
-        self.watch_lag_seconds = Histogram(
+        self.watch_lag_seconds = histogram(
             "quotagate_watch_lag_seconds",
             "Time from admitting a pod to seeing that in the watch, sampled.",
             buckets=_LAG,
-            registry=registry,
         )
-        self.watch_current = Gauge(
+        self.watch_current = gauge(
             "quotagate_watch_current",
             "1 while the view of a resource is whole and being kept current.",
             ["resource"],
-            registry=registry,
         )
-        self.malformed = Gauge(
-            "quotagate_malformed_objects",
-            "Stored objects that cannot be read.",
-            ["resource"],
-            registry=registry,
+        self.malformed = gauge(
+            "quotagate_malformed_objects", "Stored objects that cannot be read.", ["resource"]
         )
-        self.drift = Counter(
-            "quotagate_drift",
-            "Differences that a recount found and repaired.",
-            registry=registry,
-        )
-        self.rebuilds = Counter(
+        self.drift = counter("quotagate_drift", "Differences that a recount found and repaired.")
+        self.rebuilds = counter(
             "quotagate_rebuilds",
             "Times that the books were found broken and rebuilt from the cluster.",
-            registry=registry,
         )
-        self.task_failures = Counter(
+        self.task_failures = counter(
             "quotagate_task_failures",
             "Times that a background task failed.",
             ["task"],  # Prometheus keeps the label `job` for itself.
-            registry=registry,
         )
-        self.leader = Gauge("quotagate_leader", "1 on the replica that leads.", registry=registry)
-        self.switched_off = Gauge(
-            "quotagate_switched_off", "1 while quotagate is switched off.", registry=registry
-        )
-        self.in_force = Gauge(
-            "quotagate_in_force", "1 while /readyz answers 200.", registry=registry
-        )
-        self.certificate_expiry = Gauge(
+        self.leader = gauge("quotagate_leader", "1 on the replica that leads.")
+        self.switched_off = gauge("quotagate_switched_off", "1 while quotagate is switched off.")
+        self.in_force = gauge("quotagate_in_force", "1 while /readyz answers 200.")
+        self.certificate_expiry = gauge(
             "quotagate_certificate_expiry_timestamp_seconds",
             "When the webhook's certificate expires.",
-            registry=registry,
         )
-        self.status_seconds = Histogram(
+        self.status_seconds = histogram(
             "scheduler_update_elastic_quota_status_duration_seconds",
             "Time to write the status of a quota.",
             buckets=_LATENCY,
-            registry=registry,
         )
-        self.process_seconds = Histogram(
+        self.process_seconds = histogram(
             "scheduler_elastic_quota_process_latency",
             "Seconds to take one watch event into the books.",
             ["operation"],
             buckets=_STEP,
-            registry=registry,
         )
-        self.plugin_seconds = Histogram(
+        self.plugin_seconds = histogram(
             "scheduler_elastic_quota_hook_plugin_latency",
             "Seconds that one call of a plug-in takes.",
             ["plugin", "operation"],
             buckets=_STEP,
-            registry=registry,
         )
 
     def forget_quota(self, name: str) -> None:

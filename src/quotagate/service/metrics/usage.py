@@ -2,8 +2,9 @@
 
 from collections.abc import Container, Iterable
 
+from quotagate.common.units import in_units
 from quotagate.service.metrics.text import Family, label_text, pieces_of
-from quotagate.usage.daily import Sheet, by_name, in_units, rolled_up
+from quotagate.usage.daily import Sheet, by_name, rolled_up
 from quotagate.usage.records import Index
 from quotagate.usage.size_limit import days_until_full, size_of
 

@@ -9,12 +9,12 @@ from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import format_amount
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Pod, Stage
 from quotagate.kube.resources import ELASTIC_QUOTAS, PODS, Resource
-from quotagate.service.controllers.events import Subject
-from quotagate.service.controllers.status.warnings import stranded_pods
 from quotagate.service.controllers.term import Term
+from quotagate.service.controllers.warnings.concerns import stranded_pods
 from quotagate.service.informers.live_state import LiveState
 from quotagate.service.informers.pending_writes import replaced
 from quotagate.service.tasks import Pacer
+from quotagate.state.store import Subject
 
 log = logging.getLogger(__name__)
 

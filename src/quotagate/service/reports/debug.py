@@ -7,13 +7,12 @@ from aiohttp import web
 
 from quotagate.common.quantities import to_quantities
 from quotagate.engine.model.amounts import NOTHING
-from quotagate.engine.model.objects import ROOT_QUOTA, Stage
+from quotagate.engine.model.objects import FINISHED, ROOT_QUOTA
 from quotagate.kube.objects import Json
 from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.quotas import weight_of
 from quotagate.service.tasks import Pacer
 
-_FINISHED = (Stage.SUCCEEDED, Stage.FAILED)
 _ROOT = {"name": ROOT_QUOTA, "parentName": "", "isParent": True, "allowLentResource": False}
 
 
@@ -111,7 +110,7 @@ class DebugRoutes:
         } | {field: to_quantities(each) for field, each in amounts.items()}
         if with_pods:
             summary["podCache"] = pods = {}
-            for pod in [p for p in engine.pods(name) if p.stage not in _FINISHED]:
+            for pod in [p for p in engine.pods(name) if p.stage not in FINISHED]:
                 charge = to_quantities(pod.charge)
                 pods[pod.key] = {"isAssigned": engine.is_admitted(pod.uid), "resource": charge}
                 await pacer.breathe()

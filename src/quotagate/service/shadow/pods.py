@@ -6,17 +6,16 @@ is, so that every verdict is on the real cluster and not on an imagined one that
 
 from quotagate.api.objects import PodObject
 from quotagate.engine.model.decisions import Cause, Evict, Release
-from quotagate.engine.model.objects import Pod, Stage
+from quotagate.engine.model.objects import FINISHED, Pod, Stage
 from quotagate.service import clock
 from quotagate.service.informers.live_state import LiveState
 from quotagate.service.shadow.findings import Finding, Findings
 from quotagate.service.tasks import Pacer
 from quotagate.service.webhook.pod_steps import Check
 from quotagate.service.webhook.review import Request
-from quotagate.status.hypothetical import hypothetical, hypothetical_eviction
+from quotagate.status.queue import hypothetical
 from quotagate.workloads.registry import INHERITED
 
-_FINISHED = (Stage.SUCCEEDED, Stage.FAILED)
 _MOST_VICTIMS_REMEMBERED = 10_000
 
 
@@ -52,7 +51,7 @@ class PodJudge:
         engine = self._state.engine
         for action in engine.decide(clock.now()):
             if isinstance(action, Evict):
-                message = hypothetical_eviction(action)
+                message = f"It would be {action.message[0].lower()}{action.message[1:]}"
                 for each in action.leavers:
                     self._would_evict(each.pod, each.quota, action.cause, message, action.for_pod)
             elif isinstance(action, Release) and action.pod.uid not in self._arrivals:
@@ -71,7 +70,7 @@ class PodJudge:
     def _arrives(self, pod: Pod, stored: PodObject) -> bool:
         """A pod that a list shows on a node came unseen, and is taken as it is."""
         engine, live = self._state.engine, self._state.current
-        if pod.exempt or pod.stage in _FINISHED or pod.grace_ends or engine.pod(pod.uid):
+        if pod.exempt or pod.stage in FINISHED or pod.grace_ends or engine.pod(pod.uid):
             return False
         membership = engine.membership(pod.namespace, pod.quota)
         if (pod.node and not live) or (live and not membership.gated):
@@ -92,7 +91,7 @@ class PodJudge:
     def _as_it_is(self, pod: Pod) -> Pod:
         """But a pod with no node waits, until the engine would release it."""
         engine = self._state.engine
-        if pod.exempt or pod.stage in _FINISHED:
+        if pod.exempt or pod.stage in FINISHED:
             return pod
         admitted = engine.is_admitted(pod.uid)
         if not pod.node:

@@ -12,8 +12,7 @@ only those of our webhooks that it has called already and that still match. So:
 
 from quotagate.api import keys
 from quotagate.api.objects import PodObject
-from quotagate.api.own_objects import DONE, RECHECK
-from quotagate.api.webhook_paths import OPEN_PODS_PATH
+from quotagate.api.own_objects import DONE, OPEN_PODS_PATH, RECHECK
 from quotagate.kube.objects import Json
 from quotagate.service.webhook.review import Call, pointer
 

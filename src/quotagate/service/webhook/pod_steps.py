@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 
+import msgspec
+
 from quotagate.api import keys
 from quotagate.api.objects import PodObject, decode
 from quotagate.api.own_objects import DAEMON_SET_CONTROLLERS
-from quotagate.api.pods.node_affinity import steering
+from quotagate.api.pods.node_affinity import steering, with_required
 from quotagate.engine.model.decisions import Membership, Reason, Release
 from quotagate.engine.model.objects import Pod
 from quotagate.kube.objects import Json
+from quotagate.service.informers.live_state import LiveState
 from quotagate.service.webhook.review import Request, pointer
 
 # Changes the object in place, so that it is read as it will be stored, and returns the JSON patch.
@@ -57,3 +60,13 @@ def is_what_it_claims(request: Request[PodObject], pod: Pod, membership: Members
     if genuine:
         return None
     return f"quota {membership.quota} has other rules for a {kind}, so only {maker} may create one"
+
+
+def confine_to_pool(state: LiveState, pod: PodObject, membership: Membership) -> list[Json]:
+    """A DaemonSet's pod is left alone: on the other nodes it would be Pending for ever."""
+    selector = state.profiles.selector_of(membership.quota)
+    if not selector or (read := state.reader.pod(pod)).exempt or read.daemon:
+        return []
+    affinity = with_required(decode(pod.spec.affinity, Json), selector)
+    pod.spec.affinity = msgspec.Raw(msgspec.json.encode(affinity))
+    return [{"op": "add", "path": "/spec/affinity", "value": affinity}]

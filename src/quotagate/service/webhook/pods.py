@@ -23,11 +23,11 @@ from quotagate.service.webhook.pod_patches import Admit, Gate, admitting, gating
 from quotagate.service.webhook.pod_steps import (
     Amendment,
     Check,
+    confine_to_pool,
     is_what_it_claims,
     may_use_quota,
     use_default_scheduler,
 )
-from quotagate.service.webhook.pool_affinity import confine_to_pool
 from quotagate.service.webhook.reservations import earlier_reservation, give_back, new_ticket
 from quotagate.service.webhook.resizing import as_resized, read_resized
 from quotagate.service.webhook.review import PASSED, Call, Request, Review, Verdict, refuse

@@ -6,10 +6,11 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from quotagate.common.durations import format_duration
+from quotagate.common.units import counted
 from quotagate.engine.model.amounts import Amounts
 from quotagate.simulation.report import plots, tables, verdict
 from quotagate.simulation.report.verdict import Team
-from quotagate.simulation.report.wording import amount_text, counted, titled
+from quotagate.simulation.report.wording import amount_text, titled
 from quotagate.simulation.study.measures import Measures
 from quotagate.simulation.study.study import ELASTIC, FIXED, Study
 

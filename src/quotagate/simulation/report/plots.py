@@ -4,10 +4,11 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator
 
+from quotagate.common.units import in_units
 from quotagate.engine.model.amounts import is_bytes
 from quotagate.simulation.report.charts import Chart, Line, Ticks, line_chart, round_step
 from quotagate.simulation.report.wording import span_text
-from quotagate.simulation.study.measures import SLOTS, Span, in_units
+from quotagate.simulation.study.measures import SLOTS, Span
 from quotagate.simulation.study.study import Study
 from quotagate.simulation.trace.demand import over_time
 

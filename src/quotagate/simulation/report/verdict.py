@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple
 
+from quotagate.common.units import counted
 from quotagate.simulation.report.wording import (
     amount_text,
-    counted,
     hours_text,
     main_resource,
     span_text,

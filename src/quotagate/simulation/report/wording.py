@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from quotagate.common.durations import format_duration
+from quotagate.common.units import in_units
 from quotagate.engine.model.amounts import is_bytes
-from quotagate.simulation.study.measures import in_units
 
 _GIBIBYTE = 2**30
 
@@ -28,10 +28,6 @@ def amount_text(resource: str, amount: int) -> str:
     step = 100 if amount >= 1000 * size else 1
     whole, hundredths = divmod(-(-amount * 100 // (size * step)) * step, 100)
     return f"{whole:,}.{hundredths:02}".rstrip("0").rstrip(".")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def main_resource(resources: Sequence[str]) -> str:

@@ -6,9 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from quotagate.engine.model.amounts import Amounts, is_cpu
+from quotagate.common.units import in_units
+from quotagate.engine.model.amounts import Amounts
 from quotagate.engine.model.decisions import Cause
 from quotagate.engine.model.objects import QuotaSpec
+from quotagate.policies.families import ancestry
 from quotagate.simulation.study.replay import Replay, Stint
 from quotagate.simulation.trace.rows import Trace
 
@@ -91,10 +93,6 @@ def rank(statistic: str, pods: int) -> int:
     return -(-pods * STATISTICS[statistic] // 100)
 
 
-def in_units(resource: str, amount: float) -> float:
-    return amount / 1000 if is_cpu(resource) else amount
-
-
 def measure(replay: Replay, capacity: Amounts, tree: Sequence[QuotaSpec] = ()) -> Result:
     trace, waits, stints = replay.trace, replay.waits(), replay.stints
     rows, asked_for = trace.rows, trace.span
@@ -143,11 +141,9 @@ def _below(tree: Sequence[QuotaSpec], with_pods: Iterable[str]) -> dict[str, lis
     specs = {spec.name: spec for spec in tree}
     below = defaultdict(list)
     for name in with_pods:
-        spec = specs.get(name)
-        while spec:
+        for spec in ancestry(name, specs.get):
             if spec.is_parent:
                 below[spec.name].append(name)
-            spec = specs.get(spec.parent or "")
     return below
 
 

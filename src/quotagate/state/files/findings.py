@@ -7,7 +7,6 @@ from quotagate.api.flavors.checks import flavor_overlaps, flavor_problems
 from quotagate.api.policies import checks
 from quotagate.api.pools import profile
 from quotagate.api.quotas.quota import Problem
-from quotagate.engine.model.objects import QuotaSpec
 from quotagate.state.cluster import ClusterState
 
 
@@ -49,8 +48,7 @@ class Before:
                 yield Finding(Problem("flavors-overlap", "", overlap), None)
         index, flavors = self._state.quotas.index, self._state.flavors.by_name
         for quota in index if flavors != self._flavors else filter(None, map(index.get, quotas)):
-            parent = index.get(quota.spec.parent or "")
-            family = quota.spec, parent.spec if parent else None
+            family = quota.spec, index.spec_of(quota.spec.parent or "")
             old = [] if quota.name in quotas else flavor_problems(*family, self._flavors)
             for problem in flavor_problems(*family, flavors):
                 if problem not in old:
@@ -70,10 +68,7 @@ def policy_findings(
 ) -> Iterator[Finding]:
     """For the changed policies, each with its file, and those of changed quotas or parents."""
 
-    def find(name: str) -> QuotaSpec | None:
-        quota = state.quotas.get(name)
-        return quota.spec if quota else None
-
+    find = state.quotas.index.spec_of
     for policy in state.policies.policies():
         spec, origin = find(policy.name), policies.get(policy.key)
         if origin:

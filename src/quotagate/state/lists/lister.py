@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from quotagate.kube.client import Client
-from quotagate.kube.errors import ApiError
+from quotagate.kube.errors import tolerating
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import Resource
 from quotagate.kube.watcher import Applied, Deleted, Event, RelistDone, RelistStarted, Watcher
@@ -69,12 +69,9 @@ class Lister:
     async def _list(self, resource: Resource, namespace: str) -> Any:
         stored_as, fields = self._types.get(resource, Json), FIELDS.get(resource, "")
         batches = self._client.batches(resource, stored_as, namespace, fields=fields)
-        try:
+        with tolerating(404):
             return [item async for batch in batches for item in batch.items]
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return []
+        return []
 
 
 class _Mirror:

@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+from quotagate.common.listeners import Listeners
 from quotagate.engine.model.decisions import Cause, Evict, PodEviction
 from quotagate.engine.model.objects import Pod
 from quotagate.engine.model.wording import named_pod, render
 from quotagate.kube.client import Client
-from quotagate.kube.errors import ApiError, KubeError, NotLeading
+from quotagate.kube.errors import KubeError, NotLeading
 from quotagate.kube.resources import PODS
 from quotagate.service import clock
 from quotagate.service.controllers.events import Events
@@ -32,7 +33,7 @@ _WORKERS = 8
 class Evictions:
     def __init__(self, client: Client, state: LiveState, events: Events, metrics: Metrics) -> None:
         # Each is told of an eviction that has been carried out.
-        self.listeners: list[Callable[[PodEviction], None]] = []
+        self.listeners: Listeners[[PodEviction]] = Listeners()
         self.notices = EvictionNotices(client, state, events, self._is_leaving)
         self._state = state
         self._workloads = state.workloads
@@ -140,9 +141,8 @@ class Evictions:
         except NotLeading:
             return
         except KubeError as error:
-            if not (isinstance(error, ApiError) and error.status == 404):
-                causes = error.causes if isinstance(error, ApiError) else ()
-                self._refuse([eviction], " ".join([str(error), *causes]))
+            if error.status != 404:
+                self._refuse([eviction], " ".join([str(error), *error.causes]))
             return
         if eviction.pod.grace_ends is not None and eviction.grace is not None:
             self._tell(eviction, "GraceCutShort")
@@ -172,8 +172,7 @@ class Evictions:
         self._metrics.evictions.labels(eviction.quota, eviction.cause).inc()
         fields = {"pod": victim.key, "quota": eviction.quota, "cause": eviction.cause}
         log.info("evicted: %s", eviction.message, extra=fields)
-        for listener in self.listeners:
-            listener(eviction)
+        self.listeners.tell(eviction)
 
     def _tell(self, eviction: PodEviction, reason: str) -> None:
         message = eviction.message_for(eviction.pod.namespace)

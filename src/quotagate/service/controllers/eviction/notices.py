@@ -8,7 +8,7 @@ from quotagate.api import keys
 from quotagate.engine.model.objects import Pod
 from quotagate.engine.model.wording import instant
 from quotagate.kube.client import Client
-from quotagate.kube.errors import ApiError, KubeError, NotLeading
+from quotagate.kube.errors import KubeError, NotLeading
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import PODS
 from quotagate.service import clock
@@ -64,7 +64,7 @@ class EvictionNotices:
         except NotLeading:
             pass
         except KubeError as error:
-            status = error.status if isinstance(error, ApiError) else 500
+            status = error.status or 500
             if status >= 500 or status == 429:
                 asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.mark, [uid])
             else:

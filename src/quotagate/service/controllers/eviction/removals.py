@@ -111,8 +111,7 @@ class Removals:
         except NotLeading:
             return
         except KubeError as error:
-            is_gone = isinstance(error, ApiError) and error.status == 404
-            if not is_gone and self._failures.get(pod.uid) != str(error):
+            if error.status != 404 and self._failures.get(pod.uid) != str(error):
                 self._failures[pod.uid] = str(error)
                 message = "cannot put back the finalizer by which its Job counts it, still trying"
                 log.warning("%s: %s", message, error, extra={"pod": pod.key})

@@ -4,11 +4,10 @@ import asyncio
 import logging
 
 from quotagate.kube.client import Client
-from quotagate.kube.errors import ApiError, KubeError
+from quotagate.kube.errors import ApiError, KubeError, tolerating
 from quotagate.service.controllers.events import Events
 from quotagate.service.controllers.owner_events import warn_of_hazard
 from quotagate.service.informers.live_state import LiveState
-from quotagate.service.install.resumption import write
 from quotagate.workloads.kinds.table import JOB
 from quotagate.workloads.model import Hazard, Owner
 from quotagate.workloads.suspension import is_suspended, noting_refusal, trial
@@ -61,7 +60,7 @@ class SuspensionTrials:
         """Raises KubeError if it is to be tried again."""
         path, where = owner.kind.suspend or "", (owner.kind.resource, owner.name, owner.namespace)
         try:
-            stored = await write(self._client, *where, trial(owner.uid, path), dry_run=True)
+            stored = await self._client.patch(*where, trial(owner.uid, path), dry_run=True)
             why = None if is_suspended(stored, path) else dropped(owner)
         except ApiError as error:
             if error.status not in WILL_NOT_CHANGE:
@@ -69,10 +68,8 @@ class SuspensionTrials:
             why = refused(error)
         if why == owner.refusal:
             return
-        try:
-            await write(self._client, *where, noting_refusal(owner.uid, why))
-        except ApiError as error:
-            if error.status not in WILL_NOT_CHANGE:
-                raise
-            if why:
-                warn_of_hazard(self._events, owner.namespace, Hazard(owner.reference, why))
+        with tolerating(*WILL_NOT_CHANGE):
+            await self._client.patch(*where, noting_refusal(owner.uid, why))
+            return
+        if why:
+            warn_of_hazard(self._events, owner.namespace, Hazard(owner.reference, why))

@@ -2,15 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Generator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from quotagate.common.errors import InputError
+from quotagate.common.steps import Steps
 from quotagate.engine.model.amounts import total
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
-from quotagate.policies.budgets import period_at
+from quotagate.policies.budgets import DAY, period_at
 from quotagate.policies.history import HALF_LIVES_KEPT, History
 from quotagate.policies.model import NO_USAGE, Percents, Span, Usage
 from quotagate.policies.rulings import applies
@@ -18,7 +19,7 @@ from quotagate.service import clock
 from quotagate.service.informers.live_state import LiveState
 from quotagate.service.tasks import Signal, paced
 from quotagate.usage import daily
-from quotagate.usage.daily import DAY, Split, by_name, day_of, rolled_up, start_of
+from quotagate.usage.daily import Split, by_name, day_of, rolled_up, start_of
 from quotagate.usage.records import Stored
 from quotagate.usage.store import Archive
 
@@ -146,7 +147,7 @@ def _add(
     before: Mapping[str, daily.Usage],
     quotas: Mapping[str, QuotaSpec],
     renames: Mapping[str, str],
-) -> Generator[None, None, bool]:
+) -> Steps[bool]:
     """False if a figure has gone down."""
 
     def as_named_now(amounts: Mapping[str, int]) -> dict[str, int]:

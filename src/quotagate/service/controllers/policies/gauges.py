@@ -1,7 +1,8 @@
 """Policies as Prometheus gauges. A quota has only the series that apply to it."""
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
+from quotagate.common.steps import Steps
 from quotagate.policies.budgets import in_hours
 from quotagate.policies.model import Ruling
 from quotagate.service.controllers.policies.reporter import Report
@@ -27,7 +28,7 @@ _Sample = tuple[str, dict[str, str], float]
 
 def policy_gauges(
     rulings: Mapping[str, Ruling], troubles: Mapping[str, Report]
-) -> Generator[None, None, list[bytes]]:
+) -> Steps[list[bytes]]:
     families = {name: Family(name, meaning) for name, meaning in _HELP.items()}
     for quota, ruling in rulings.items():
         for name, labels, value in _samples(ruling):

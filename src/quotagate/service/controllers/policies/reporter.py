@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
@@ -86,9 +85,7 @@ class _Reporting:
     async def _follow(self) -> None:
         state, stepped = self._state, self._consumption.changed
         lowered = {q.name for q in state.quotas.index if WEIGHT_PERCENT in q.annotations}
-        with ExitStack() as stack:
-            state.terms.listeners.append(stepped.notify)
-            stack.callback(state.terms.listeners.remove, stepped.notify)
+        with state.terms.listeners.including(stepped.notify):
             while True:
                 before, lowered = lowered, {n for n, r in state.rulings.items() if r.weights}
                 self._weights.mark_all(before | lowered)

@@ -16,7 +16,7 @@ from quotagate.engine.model.decisions import Release
 from quotagate.engine.model.objects import Node
 from quotagate.engine.model.selectors import NODE_NAME, Requirement, Selector, selects
 from quotagate.kube.client import Client
-from quotagate.kube.errors import ApiError
+from quotagate.kube.errors import ApiError, tolerating
 from quotagate.kube.resources import NODES
 
 log = logging.getLogger(__name__)
@@ -89,13 +89,10 @@ class Exclusions:
         return self._karpenter_runs
 
     async def _ask_for_karpenter(self) -> bool:
-        try:
+        with tolerating(403, 404):
             await self._client.request("GET", _KARPENTER)
-        except ApiError as error:
-            if error.status not in (403, 404):
-                raise
-            return False
-        return True
+            return True
+        return False
 
     async def _label(self, nodes: Sequence[Node]) -> bool:
         """False if we may not."""

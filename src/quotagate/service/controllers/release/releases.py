@@ -14,7 +14,7 @@ from quotagate.engine.model.decisions import Reason, Release
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.engine.model.selectors import Selector
 from quotagate.kube.client import Client, Patch
-from quotagate.kube.errors import ApiError, KubeError, NotLeading
+from quotagate.kube.errors import KubeError, NotLeading, tolerating
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import PODS
 from quotagate.service import clock
@@ -108,12 +108,9 @@ class Releases:
         nodes = self._state.engine.nodes if release.avoid else []
         required = pool + await self._exclusions.of(release, nodes, pool)
         if watched := self._as_watched(pod):
-            try:
+            with tolerating(409):
                 await self._patch(pod, _steered(patch, watched, release, required))
                 return
-            except ApiError as error:
-                if error.status != 409:
-                    raise
         stored = await self._client.get(PODS, pod.name, pod.namespace)
         if {"name": keys.GATE} not in stored["spec"].get("schedulingGates", ()):
             return
@@ -141,7 +138,7 @@ class Releases:
         await self._client.request("PATCH", path, patch, content_type=Patch.STRATEGIC.value)
 
     def _failed(self, release: Release, error: KubeError) -> None:
-        status = error.status if isinstance(error, ApiError) else 503
+        status = error.status or 503
         if status == 404:
             return
         if str(error) != self._last_failure and status != 409:

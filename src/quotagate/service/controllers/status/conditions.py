@@ -13,7 +13,7 @@ from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.engine.model.wording import instant
 from quotagate.kube.client import Client, Patch
-from quotagate.kube.errors import ApiError, KubeError, NotLeading
+from quotagate.kube.errors import KubeError, NotLeading
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import PODS
 from quotagate.service import clock
@@ -206,7 +206,7 @@ class Conditions:
             await self._client.request("PATCH", path, patch, content_type=Patch.STRATEGIC.value)
         except KubeError as error:
             self._sent.pop(uid, None)
-            gone = isinstance(error, ApiError) and error.status in (404, 422)
+            gone = error.status in (404, 422)
             if not (gone or isinstance(error, NotLeading)) and str(error) != self._last_failure:
                 self._last_failure = str(error)
                 log.warning("cannot write a pod's condition: %s", error, extra={"pod": pod.key})

@@ -11,7 +11,7 @@ from quotagate.engine.model.decisions import GangFigures
 from quotagate.engine.model.objects import ROOT_QUOTA
 from quotagate.engine.model.wording import instant
 from quotagate.kube.client import Client
-from quotagate.kube.errors import ApiError, KubeError, NotLeading
+from quotagate.kube.errors import KubeError, NotLeading
 from quotagate.kube.objects import Identity, Json
 from quotagate.kube.resources import ELASTIC_QUOTAS, POD_GROUPS, Resource
 from quotagate.service import clock
@@ -87,9 +87,7 @@ class StatusWriter:
             self._observe(time.monotonic() - started)
             self._failing.pop(key, None)
         except KubeError as error:
-            if isinstance(error, NotLeading) or (
-                isinstance(error, ApiError) and error.status == 404
-            ):
+            if isinstance(error, NotLeading) or error.status == 404:
                 return
             if self._failing.get(key) != str(error):
                 log.warning(

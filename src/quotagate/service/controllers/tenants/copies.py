@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 
 from quotagate.api.own_objects import MY_QUOTAS, MY_USAGE, OURS, own_metadata
 from quotagate.kube.client import Client
-from quotagate.kube.errors import ApiError, KubeError, NotLeading
+from quotagate.kube.errors import KubeError, NotLeading
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import CONFIG_MAPS
 from quotagate.status import tenant
@@ -50,7 +50,7 @@ class Copies:
             self._written[namespace] = digest, time.monotonic() + tenant.REFRESH_SECONDS
             self._problems.pop(namespace, None)
         except KubeError as error:
-            absent = isinstance(error, ApiError) and error.status == 404
+            absent = error.status == 404
             # A quota may bind a namespace that does not exist, and there may be thousands of those.
             pause = _RETRY_SECONDS + len(self._problems)
             self._written[namespace] = None, time.monotonic() + pause

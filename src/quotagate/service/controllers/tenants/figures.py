@@ -47,18 +47,13 @@ class FigureCopies:
 
     async def run(self) -> None:
         state = self._state
-        self._term.change_listeners.append(self._note_figures)
-        state.quotas.listeners.append(self._changed.add)
-        try:
+        with (
+            self._term.change_listeners.including(self._changed.update),
+            state.quotas.listeners.including(self._changed.add),
+        ):
             await persist("list the tenants' copies of their quotas", self._recall)
             self._changed.update(state.quota_names())
             await self._keep_current()
-        finally:
-            self._term.change_listeners.remove(self._note_figures)
-            state.quotas.listeners.remove(self._changed.add)
-
-    def _note_figures(self, quotas: set[str]) -> None:
-        self._changed.update(quotas)
 
     async def _recall(self) -> None:
         for stored in await self._copies.stored():

@@ -10,11 +10,12 @@ from quotagate.api.own_objects import MY_USAGE
 from quotagate.common.errors import InputError
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
+from quotagate.policies.budgets import DAY
 from quotagate.service.controllers.tenants.copies import Copies
 from quotagate.service.controllers.tenants.tenancy import Tenancy
 from quotagate.service.tasks import persist
 from quotagate.usage import records
-from quotagate.usage.daily import DAY, OTHERS, Holder, Sheet, day_of, start_of
+from quotagate.usage.daily import OTHERS, Holder, Sheet, day_of, start_of
 from quotagate.usage.records import Stored
 from quotagate.usage.store import Archive
 from quotagate.usage.tenant_copy import DAYS, QUOTAS, SINCE, UNTIL

@@ -1,10 +1,11 @@
 """What the meter is told, read off the engine."""
 
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from quotagate.api.flavors.flavor import has_labels
+from quotagate.common.steps import Steps
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts, add_to, total
 from quotagate.engine.model.objects import Pod
@@ -39,7 +40,7 @@ class Readings:
             n for n, old, new in pairs if (old.min, old.members_by) != (new.min, new.members_by)
         }
 
-    def take(self, engine: Engine, changed: set[str], now: int) -> Generator[None, None, None]:
+    def take(self, engine: Engine, changed: set[str], now: int) -> Steps[None]:
         """Call it once a second."""
         self._stale |= dict.fromkeys(changed)
         self._allowance = min(self._allowance + PODS_A_SECOND, PODS_A_SECOND)
@@ -58,7 +59,7 @@ class Readings:
 
     def recall(
         self, engine: Engine, name: str, now: int, finished: Sequence[Finished] = ()
-    ) -> Generator[None, None, None]:
+    ) -> Steps[None]:
         """After a gap: a pod has held its node ever since it got it, or until it finished."""
         if not (finished or engine.has_pods(name)):
             return
@@ -78,7 +79,7 @@ class Readings:
         yield from self._meter.recall(path, self._min(engine, name), runs.values(), now)
         self._hold(engine, name, now)
 
-    def resume(self, engine: Engine, now: int) -> Generator[None, None, None]:
+    def resume(self, engine: Engine, now: int) -> Steps[None]:
         """After `recall`. Room for pods to come has no known start, so it counts from now."""
         for name, rooms in rooms_to_come(engine).items():
             self._hold(engine, name, now, rooms)
@@ -99,9 +100,7 @@ class Readings:
         along = (self._terms.get(each, NO_TERMS) for each in reversed(path_of(engine, name)))
         return next((terms.members_by for terms in along if terms.members_by), "")
 
-    def _find_holders(
-        self, engine: Engine, name: str, pods: list[Pod]
-    ) -> Generator[None, None, None]:
+    def _find_holders(self, engine: Engine, name: str, pods: list[Pod]) -> Steps[None]:
         holders: dict[Holder, Held] = defaultdict(lambda: Held({}, {}))
         for alike, holder, charge in self._admitted(engine, name, pods):
             add_to(holders[holder].used, charge, len(alike))

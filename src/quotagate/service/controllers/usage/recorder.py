@@ -4,13 +4,15 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 
 from quotagate.common.errors import InputError
+from quotagate.common.steps import Steps
 from quotagate.engine.engine import Engine
-from quotagate.kube.errors import ApiError, KubeError
+from quotagate.kube.errors import KubeError
 from quotagate.kube.resources import CONFIG_MAPS
+from quotagate.policies.budgets import DAY
 from quotagate.policies.rulings import Rulings
 from quotagate.service import clock
 from quotagate.service import settings as own
@@ -20,7 +22,7 @@ from quotagate.service.controllers.usage.readings import Readings
 from quotagate.service.metrics.usage import exposition, summed
 from quotagate.service.tasks import paced
 from quotagate.settings.model import Values
-from quotagate.usage.daily import DAY, Sheet, day_of
+from quotagate.usage.daily import Sheet, day_of
 from quotagate.usage.meter import Meter
 from quotagate.usage.size_limit import nearly_full
 from quotagate.usage.store import Archive
@@ -86,9 +88,7 @@ class _Recording:
 
     async def run(self) -> None:
         term = self._term
-        with ExitStack() as stack:
-            term.change_listeners.append(self._note)
-            stack.callback(term.change_listeners.remove, self._note)
+        with term.change_listeners.including(self._note), ExitStack() as stack:
             await self._open()
             term.last_writes.append(self._finish)
             stack.callback(term.last_writes.remove, self._finish)
@@ -155,9 +155,7 @@ class _Recording:
             await paced(self._readings.take(engine, names, now))
         self._read_at, self._watching = now, True
 
-    def _recall(
-        self, engine: Engine, finished: list[Finished], now: int
-    ) -> Generator[None, None, None]:
+    def _recall(self, engine: Engine, finished: list[Finished], now: int) -> Steps[None]:
         by_quota = defaultdict(list)
         for each in finished:
             by_quota[engine.membership(each.pod.namespace, each.pod.quota).quota].append(each)
@@ -178,7 +176,7 @@ class _Recording:
         try:
             await self._save()
         except KubeError as error:
-            if isinstance(error, ApiError) and error.status in (404, 409):
+            if error.status in (404, 409):
                 raise
             self._failed(error)
 

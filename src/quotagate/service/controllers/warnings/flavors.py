@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from quotagate.api.flavors import checks as checks
 from quotagate.engine.model.wording import some_of
 from quotagate.kube.resources import ELASTIC_QUOTAS, FLAVORS
-from quotagate.service.controllers.status.warnings import Concern, raise_concerns
 from quotagate.service.controllers.term import Term
+from quotagate.service.controllers.warnings.concerns import Concern, raise_concerns
 from quotagate.service.informers.live_state import LiveState
 
 _REASONS = {
@@ -18,14 +18,6 @@ _REASONS = {
 
 async def warn_of_flavors(term: Term) -> None:
     quotas = term.state.quotas
-    naming_flavors: set[str] = set()
-
-    def notice(name: str) -> None:
-        quota = quotas.index.get(name)
-        if quota and checks.flavor_names(quota.spec):
-            naming_flavors.add(name)
-        else:
-            naming_flavors.discard(name)
 
     def quota_concerns(state: LiveState) -> Iterator[Concern]:
         for stored in filter(None, map(quotas.stored, naming_flavors)):
@@ -33,15 +25,10 @@ async def warn_of_flavors(term: Term) -> None:
                 reason, message = _REASONS[problem.rule], problem.message
                 yield Concern(message, ELASTIC_QUOTAS, stored.identity, reason, message)
 
-    for quota in quotas.index:
-        notice(quota.name)
     # Another leader has spoken of those.
     term.state.flavors.deleted_in_use.clear()
-    quotas.listeners.append(notice)
-    try:
+    with quotas.matching(lambda quota: checks.flavor_names(quota.spec)) as naming_flavors:
         await raise_concerns(term.state, term.events, [quota_concerns, _overlaps, _deletions])
-    finally:
-        quotas.listeners.remove(notice)
 
 
 def _overlaps(state: LiveState) -> Iterator[Concern]:

@@ -7,8 +7,8 @@ from quotagate.engine.model.objects import RESERVED_QUOTAS
 from quotagate.kube.objects import Identity, Json
 from quotagate.kube.resources import RESOURCE_QUOTAS
 from quotagate.kube.watcher import Applied, Deleted, Event, RelistStarted, Watcher
-from quotagate.service.controllers.status.warnings import Concern, raise_concerns
 from quotagate.service.controllers.term import Term
+from quotagate.service.controllers.warnings.concerns import Concern, raise_concerns
 from quotagate.service.informers.live_state import LiveState
 from quotagate.service.tasks import run_together
 from quotagate.state.store import identity_of

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from quotagate.engine.model.amounts import format_amount
 from quotagate.engine.model.objects import DEFAULT_QUOTA
 from quotagate.kube.resources import ELASTIC_QUOTAS, PODS, Resource
-from quotagate.service.controllers.events import Events, Subject
+from quotagate.service.controllers.events import Events
 from quotagate.service.controllers.owner_events import hazard_event, hazards_in_quotas
 from quotagate.service.informers.live_state import LiveState
+from quotagate.state.store import Subject
 
 log = logging.getLogger(__name__)
 
