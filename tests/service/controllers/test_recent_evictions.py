@@ -1,6 +1,7 @@
 import asyncio
 from types import SimpleNamespace
 
+from quotagate.common.listeners import Listeners
 from quotagate.engine.model.decisions import Cause, Evict, Leaver
 from quotagate.engine.model.objects import Pod
 from quotagate.service.controllers.recent_evictions import keep_evictions
@@ -20,7 +21,7 @@ class OneConfigMap:
 
 
 def test_an_eviction_is_saved_with_no_delay_in_which_a_crash_would_lose_it():
-    client, listeners = OneConfigMap(), []
+    client, listeners = OneConfigMap(), Listeners()
     evictions = SimpleNamespace(listeners=listeners)
     term = SimpleNamespace(client=client, evictions=evictions, last_writes=[], state=empty_state())
 
@@ -28,7 +29,7 @@ def test_an_eviction_is_saved_with_no_delay_in_which_a_crash_would_lose_it():
         task = asyncio.create_task(keep_evictions("home", term))
         await asyncio.sleep(0)
         leaver = Leaver(Pod("uid", "ml", "train", {}, {}), "vision")
-        listeners[0](*Evict((leaver,), Cause.RECLAIMED, "").per_pod())
+        listeners.tell(*Evict((leaver,), Cause.RECLAIMED, "").per_pod())
         await asyncio.sleep(0)
         await cancel(task)
 
