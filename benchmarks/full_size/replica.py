@@ -19,6 +19,7 @@ from benchmarks.full_size.objects import Scale
 from quotagate.api.objects import PodObject
 from quotagate.kube.client import Client, connect
 from quotagate.kube.credentials import Credentials
+from quotagate.kube.resources import PODS
 from quotagate.kube.watcher import Applied
 from quotagate.sandbox.processes import LOOPBACK, free_port
 from quotagate.service import memory
@@ -103,7 +104,7 @@ class _Replica:
     async def _lead(self) -> None:
         await self._state.catch_up()
         settings = self._settings
-        jobs = [Recorder(settings).record, partial(announce_adoption, build_rules(settings))]
+        jobs = [Recorder(settings).record, announce_adoption]
         term = Term(self._client, self._state, self._metrics, settings[own.CONDITION_RATE], jobs)
         self._start(term.run())
         await self._statuses_written()
@@ -133,7 +134,7 @@ class _Replica:
 
     def _arrive(self, name: str, team: int, cores: int) -> None:
         pod = msgspec.json.decode(objects.waiting_pod(name, team, cores), type=PodObject)
-        self._state.pods.handle(Applied(pod))
+        self._state.informers[PODS].handle(Applied(pod))
 
     async def _statuses_written(self) -> None:
         name = "scheduler_update_elastic_quota_status_duration_seconds_count"

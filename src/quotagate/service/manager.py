@@ -94,7 +94,8 @@ class Manager:
         )
         self._passphrase = Passphrase(self.leadership.elector.is_leading)
         self._server = self._build_webhook(metrics)
-        self._guards = Guards(state, namespace, fail_open=settings[own.FAIL_OPEN])
+        self._reserved = build_reserved_quotas(settings)
+        self._guards = Guards(state, namespace, self._reserved, fail_open=settings[own.FAIL_OPEN])
         self._reconciler = self._build_reconciler()
         self._listening = self._stopping = self._has_started = False
         metrics.leader.set_function(self.leadership.elector.is_leading)
@@ -164,7 +165,7 @@ class Manager:
             partial(self._passphrase.run, self._probe.doubt, reconciler.refresh),
             reconciler.run,
             partial(self._guards.remove_others, client),
-            partial(keep_reserved_quotas, client, self._state, build_reserved_quotas(settings)),
+            partial(keep_reserved_quotas, client, self._state, self._reserved),
             partial(keep_settings_published, client, self._endpoint.namespace, settings),
         ]
 

@@ -19,6 +19,7 @@ from quotagate.sandbox.processes import free_port
 from tests.support import browsing
 from tests.support.browsing import quota_row
 from tests.support.cluster.harness import Cluster
+from tests.support.cluster.objects import Q
 from tests.support.cluster.policies import manifest
 from tests.support.cluster.waiting import wait_for
 from tests.support.paths import ROOT
@@ -32,12 +33,14 @@ VARIABLES = {"$quota": ".+", "$resource": "cpu", "$__rate_interval": "1m", "$__r
 @pytest.fixture(scope="module")
 def scene(shared_plane):
     with closing(Cluster(*shared_plane)) as cluster:
+        cluster.node(cpu=8)
+        cluster.quota("lab", 8, 8, is_parent=True, annotations={Q + "runtime": '{"cpu":"5"}'})
+        # Only a runtime that Koordinator wrote is compared, and the leader is about to replace it.
+        shadow = cluster.serve("--shadow")
+        wait_for(lambda: shadow.metric("quotagate_shadow_runtime_difference", quota="lab"))
+        beside_koordinator = shadow.get("/metrics")
         leader = cluster.serve("--usage-interval", "1s")
         follower = cluster.serve(wait=False)
-        # With another capacity, its runtimes differ from those that the leader writes.
-        shadow = cluster.serve("--shadow", "--capacity", "cpu=4", wait=False)
-        cluster.node(cpu=8)
-        cluster.quota("lab", 8, 8, is_parent=True)
         cluster.quota("owner", 6, 8, parent="lab")
         cluster.quota("borrower", 2, 8, parent="lab")
         policy = manifest("owner", budget={"period": "month", "hours": {"cpu": 1000}})
@@ -48,10 +51,15 @@ def scene(shared_plane):
         cluster.pod("urgent", "owner", cpu=2)
         cluster.wait_running("urgent")
         follower.wait_ready()
-        shadow.wait_ready()
         cluster.pod("late", "borrower")
         cluster.wait_reason("late")
-        yield SimpleNamespace(cluster=cluster, leader=leader, follower=follower, shadow=shadow)
+        yield SimpleNamespace(
+            cluster=cluster,
+            leader=leader,
+            follower=follower,
+            shadow=shadow,
+            beside_koordinator=beside_koordinator,
+        )
 
 
 @pytest.mark.parametrize("role", ["leader", "follower"])
@@ -185,6 +193,7 @@ def labels_of(node, samples):
 def test_every_grafana_query_selects_series_that_are_really_emitted(scene):
     def all_match():
         scrapes = [replica.get("/metrics") for replica in (scene.leader, scene.shadow)]
+        scrapes.append(scene.beside_koordinator)
         families = [each for text in scrapes for each in text_string_to_metric_families(text)]
         samples = [sample for family in families for sample in family.samples]
         for query, wanted in grafana_queries():

@@ -10,6 +10,7 @@ import pytest
 from quotagate.kube.resources import QUOTA_POLICIES
 from quotagate.sandbox.nodes import GPU
 from quotagate.sandbox.web import Endpoint
+from tests.support.cluster.objects import Q
 from tests.support.cluster.policies import manifest
 from tests.support.cluster.waiting import wait_for
 from tests.support.paths import ROOT
@@ -44,10 +45,13 @@ class Prometheus:
 
 
 @pytest.fixture
-def prometheus(cluster, tmp_path):
+def serve(cluster):
     cluster.node(gpu=4)
-    serve = cluster.serve("--usage-interval=1s")
-    # With another capacity, its runtimes differ from those that are written on the quotas.
+    return cluster.serve("--usage-interval=1s")
+
+
+@pytest.fixture
+def prometheus(cluster, serve, tmp_path):
     shadow = cluster.serve("--shadow", f"--capacity={GPU}=6")
     cluster.quota("a", {"gpu": 2})
     cluster.quota("b", {"gpu": 2})
@@ -76,7 +80,7 @@ def give_every_panel_something_to_show(cluster):
     cluster.wait_reason("waits")
 
 
-def test_every_grafana_query_returns_data_and_a_first_burst_is_counted(cluster, prometheus):
+def test_every_grafana_query_returns_data_and_a_first_burst_is_counted(cluster, serve, prometheus):
     evictions = 'quotagate_evictions_total{quota="b",cause="Reclaimed"}'
     wait_for(lambda: prometheus.values(evictions), [0, 0])
     assert prometheus.values('quotagate_refused_writes_total{action="release"}') == [0, 0]
@@ -86,7 +90,8 @@ def test_every_grafana_query_returns_data_and_a_first_burst_is_counted(cluster, 
         # Two minutes on, so that a subquery with a step of a minute has two points.
         return [title for title, query in panel_queries() if not prometheus.values(query, 120)]
 
-    wait_for(empty_panels, [])
+    needs_koordinator = "Shadow mode: distance from Koordinator's runtime"
+    wait_for(empty_panels, [needs_koordinator])
     queries = dict(panel_queries())
     for title in ("Evictions a minute", "Shadow mode: actions a minute", "Waiting pods"):
         wait_for(lambda title=title: any(prometheus.values(queries[title])))
@@ -94,3 +99,6 @@ def test_every_grafana_query_returns_data_and_a_first_burst_is_counted(cluster, 
         if variable["type"] == "query":
             series, label = variable["query"].removeprefix("label_values(")[:-1].rsplit(", ", 1)
             assert prometheus.values(f'{series[:-1]},{label}!=""}}'), variable["name"]
+    serve.kill()
+    cluster.edit_quota("a", annotations={Q + "runtime": json.dumps({GPU: "5"})})
+    wait_for(lambda: any(prometheus.values(queries[needs_koordinator])))

@@ -1,6 +1,6 @@
 """The admission policies, and the bindings that point them at what they guard."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -38,12 +38,16 @@ class _Guard(NamedTuple):
 
 
 class Guards:
-    def __init__(self, state: LiveState, home: str, *, fail_open: bool) -> None:
+    def __init__(
+        self, state: LiveState, home: str, reserved: Iterable[Json], *, fail_open: bool
+    ) -> None:
         self._state = state
         self._home = home
         self._exempt = selections.exempt_namespaces(state.policy)
         self._fail_open = fail_open
-        self._open_to: dict[str, frozenset[str] | None] = {}
+        # A reserved quota that is absent is about to be created, and is guarded as it will be.
+        self._as_created = {quota.name: quota for quota in map(state.reader.quota, reserved)}
+        self._open_to = {name: self._as_created[name].spec.open_to for name in _CLOSABLE}
         self._needed = deletions.Dependencies()
         self._kept: set[tuple[Resource, str]] = set()
 
@@ -75,8 +79,8 @@ class Guards:
         if self._needed.notice(name, quota.spec if quota else None):
             reconciler.refresh()
         if name in _CLOSABLE:
-            open_to = quota.spec.open_to if quota else None
-            if self._open_to.get(name) != open_to:
+            open_to = (quota or self._as_created[name]).spec.open_to
+            if self._open_to[name] != open_to:
                 self._open_to[name] = open_to
                 reconciler.refresh()
 
@@ -125,7 +129,7 @@ class Guards:
 
     def _shut_out(self) -> list[Selection]:
         def of(quota: str) -> Selection:
-            allowed, where = self._open_to.get(quota), None
+            allowed, where = self._open_to[quota], None
             if allowed is not None:
                 where = selections.namespaces("NotIn", allowed | self._exempt)
             return Selection(quota, where, [selections.label("In", [quota])])
