@@ -143,6 +143,9 @@ def test_a_deeply_nested_annotation_is_refused():
 def test_the_stamp_of_version_1_keeps_its_meaning():
     assert str(Stamp(fast=True, tickets=("a", "b"))) == "1;fast;a,b"
     assert read_stamp("1;fast;a,b;later field") == Stamp(True, ("a", "b"))
+    assert str(Stamp(gated_at=17)) == "1;gated;;;;17"
+    assert read_stamp("1;gated;;;;17;later field") == Stamp(gated_at=17)
+    assert read_stamp("1;gated;;;;-1") == read_stamp("1;gated;;;;" + "9" * 99) == Stamp()
     assert read_stamp("1;gated;") == read_stamp("2;fast;a") == Stamp()
     assert (
         read_stamp(str(Stamp(tickets=tuple("abcdefg")))).tickets == tuple("abcdefg")[-MAX_TICKETS:]

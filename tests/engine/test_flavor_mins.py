@@ -3,6 +3,8 @@
 import pytest
 
 from quotagate.engine.model.objects import Flavor, Pod, Stage
+from quotagate.engine.model.terms import Terms
+from tests.engine.stage import Play
 from tests.engine.strict import DAY, HOUR, StrictPlay, selecting
 
 H100 = "flavor.quotagate.io/h100"
@@ -114,3 +116,34 @@ def test_a_new_leader_charges_a_long_unschedulable_pod_to_its_flavor(has_its_nod
     since, placement = play.now - 3600, selecting(model="new")
     play.add("old", "a", 2, stage=Stage.UNSCHEDULABLE, since=since, placement=placement)
     assert play.engine.figures("a").used[new.key] == 2
+
+
+def pinned_pod_on_a_flavor_that_its_quota_does_not_name():
+    play = Play()
+    play.engine.set_flavor(Flavor("h100", "gpu", (("model", "h100"),)))
+    play.node("n0", 8, labels={"model": "h100"})
+    play.quota("serving", 4)
+    play.quota("other", 4)
+    play.add("api", "serving", preemptible=False)
+    return play
+
+
+def test_a_flavor_that_nobody_is_guaranteed_stops_no_non_preemptible_pod():
+    assert pinned_pod_on_a_flavor_that_its_quota_does_not_name().settle().running() == ["api"]
+
+
+def test_a_non_preemptible_pod_keeps_off_a_flavor_for_as_long_as_another_has_a_min_of_it():
+    play = pinned_pod_on_a_flavor_that_its_quota_does_not_name()
+    play.quota("other", {"gpu": 4, H100: 4})
+    message = play.settle().why("api").message
+    assert "within quota serving's min of 0 for flavor h100. Make it preemptible" in message
+    play.quota("other", 4)
+    assert play.settle().running() == ["api"]
+
+
+def test_or_as_long_as_a_window_that_is_still_shut_has_a_min_of_it():
+    play = pinned_pod_on_a_flavor_that_its_quota_does_not_name()
+    play.engine.set_terms("other", Terms(window_flavors=frozenset({H100})))
+    assert play.settle().running() == []
+    play.engine.set_terms("other", Terms())
+    assert play.settle().running() == ["api"]

@@ -153,6 +153,21 @@ def test_a_member_whose_eviction_was_refused_follows_the_rest_of_its_gang():
     assert play.wait(30).running() == ["a"]
 
 
+def test_a_gang_whose_evictions_were_all_lost_is_not_evicted_one_member_at_a_time():
+    play = lender(2, owner_min=2)
+    play.gang("g", 2, "b", on="n0")
+    play.add("a", "a")
+
+    def evicted_at(seconds):
+        decisions = filter(None, play.engine.decide(play.now + seconds))
+        return [sorted(each.pod.name for each in d.per_pod()) for d in decisions]
+
+    assert evicted_at(0) == [["g-0", "g-1"]]
+    play.engine.eviction_refused("g-1", "429", play.now)
+    assert evicted_at(31) == [["g-1"]]
+    assert evicted_at(231) == [["g-0", "g-1"]]
+
+
 def test_a_gang_within_its_share_reclaims_once_and_larger_ones_not_at_all():
     play = Play(8)
     play.quota("a", 4)

@@ -249,3 +249,15 @@ def test_what_is_left_of_a_broken_gang_is_evicted_again_in_one_decision(is_refus
             play.engine.eviction_refused(name, "429", play.now)
     assert play.engine.is_evicted("g-1") != is_refused
     assert names(play.wait(HOUR)) == [["g-1", "g-2"]]
+
+
+@pytest.mark.parametrize(("their_min", "is_blamed"), [(0, True), (4, False)])
+def test_a_budget_is_the_reason_only_if_the_pod_could_start_without_it(their_min, is_blamed):
+    play = Play(8, 8, reclaim_deadline=None)
+    play.quota("a", 12)
+    play.quota("b", their_min, 8)
+    play.add("api", "a", 4, on="n1", preemptible=False)
+    play.add_many("b", 2, "b", 4, on="n0", labels={"app": "b"})
+    play.engine.set_disruption_budget(DisruptionBudget("ns", "keep", (), allowed=0))
+    play.add("large", "a", 8)
+    assert (play.settle().why("large").reason is Reason.DISRUPTION_BUDGET) == is_blamed

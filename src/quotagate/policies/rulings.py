@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from quotagate.common.steps import Steps
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.amounts import NOTHING, Amounts, add_to
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts, add_to
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.objects import (
     DEFAULT_QUOTA,
@@ -103,7 +103,9 @@ def applies(policy: QuotaPolicy, spec: QuotaSpec | None) -> bool:
 def _own_ruling(
     now: float, spec: QuotaSpec, policy: QuotaPolicy, usage: Usage, lead_time: float
 ) -> Ruling:
+    in_windows = (name for each in policy.windows for name in each.min)
     terms = Terms(
+        window_flavors=frozenset(name for name in in_windows if name.startswith(FLAVOR_PREFIX)),
         lending_limit=policy.lending_limit,
         members_by=policy.members_by,
         member_max=policy.member_max,

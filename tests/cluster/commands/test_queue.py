@@ -83,3 +83,21 @@ def test_a_gang_goes_on_after_its_finished_member_is_deleted_and_the_rest_evicte
     for name in rest:
         cluster.wait_gone(name)
     cluster.wait_running("j", 2)
+
+
+def test_pods_of_one_second_are_listed_planned_and_started_in_the_order_they_came(cluster):
+    cluster.node(cpu=8)
+    cluster.serve()
+    cluster.quota("a", 1, 1)
+    cluster.pod("first", "a")
+    cluster.wait_running("first")
+    names = ["zz", "mm", "aa", "yy", "bb"]
+    for name in names:
+        cluster.pod(name, "a")
+    assert [row["name"] for row in ask(cluster, "queue")["queue"]] == names
+
+    edited = cluster.get_quota("a") | {"spec": {"min": {"cpu": "1"}, "max": {"cpu": "2"}}}
+    planned = ask(cluster, "plan", "--live", "-", input=edited)
+    assert [each["pod"] for each in planned["start"]] == ["default/zz"]
+    cluster.edit_quota("a", max=2)
+    cluster.wait_running("zz")

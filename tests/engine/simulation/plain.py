@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import combinations_with_replacement, permutations
 from typing import NamedTuple
 
+from quotagate.engine.model.amounts import FLAVOR_PREFIX
 from quotagate.engine.model.objects import Stage
 from tests.engine.simulation import scheduler
 from tests.engine.simulation.makers import POOL, POOL_NODE, RESOURCES
@@ -210,13 +211,20 @@ class Plain(Shares):
             > self.limit(level, resource)
         }
 
+    def needs_a_min(self, resource):
+        """For a non-preemptible pod. A flavor does only if some min names it."""
+        is_stated = any(resource in spec.min for spec in self.quotas.values())
+        is_by_policy = any(resource in terms.min for terms in self.terms.values())
+        return is_stated or is_by_policy or not resource.startswith(FLAVOR_PREFIX)
+
     def is_barred(self, unit, flavor):
         """Whether something other than room keeps it out: min, or a policy."""
         first, asks = unit[0], self.asks(unit, flavor)
         there = (*self.admitted, *self.held, *self.pledged)
         if not first.preemptible:
             pinned = self.sums(pod for pod in there if not pod.preemptible)
-            if any(pinned[first.quota, r] + asks[r] > self.minimum(first.quota, r) for r in asks):
+            bound = filter(self.needs_a_min, asks)
+            if any(pinned[first.quota, r] + asks[r] > self.minimum(first.quota, r) for r in bound):
                 return True
         for level, terms in zip(self.path(first.quota), self.terms_of(first.quota), strict=True):
             borrows = any(self.taken[level, r] + asks[r] > self.minimum(level, r) for r in asks)

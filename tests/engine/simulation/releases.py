@@ -15,6 +15,11 @@ def check_limits(plain, pod):
             own = (p for p in plain.admitted if p.labels["user"] == pod.labels["user"])
             is_within = plain.sums(own)[level, resource] <= most
             assert is_within or not plain.gpus(pod), "promise 1: member max"
+    if not pod.preemptible:
+        pinned = plain.sums(each for each in plain.admitted if not each.preemptible)
+        for resource in filter(plain.needs_a_min, plain.asks([pod], plain.flavor_of(pod))):
+            is_within = pinned[pod.quota, resource] <= plain.minimum(pod.quota, resource)
+            assert is_within, "a non-preemptible pod started above its min"
 
 
 def check_node(plain, pod):

@@ -1,10 +1,11 @@
 """The annotation `quotagate.io/admission`, which the webhook writes on a pod at its creation.
 
 Version 1 is `1;gated;TICKETS` or `1;fast;TICKETS`, with tickets joined by commas, newest last.
-Two more fields may follow, and later versions may add others:
+Three more fields may follow, and later versions may add others:
 
 - `checked`, on a DaemonSet's or a system-critical pod that was let in as any other is;
-- `CLASS=COUNT,...`, written at its release: the devices that its claims asked for then.
+- `CLASS=COUNT,...`, written at its release: the devices that its claims asked for then;
+- the microseconds since 1970 at which it was gated, since `creationTimestamp` has whole seconds.
 """
 
 import re
@@ -20,6 +21,7 @@ _VERSION = "1"
 _CHECKED = "checked"
 _MAX_LENGTH = 4096
 _CLAIMED = re.compile(r"([a-z0-9.-]+)=([0-9]{1,9})")
+_MICROSECONDS = re.compile(r"[0-9]{1,18}")
 
 
 class Stamp(NamedTuple):
@@ -27,12 +29,14 @@ class Stamp(NamedTuple):
     tickets: tuple[str, ...] = ()
     checked: bool = False
     claimed: tuple[tuple[str, int], ...] = ()
+    gated_at: int = 0
 
     def __str__(self) -> str:
         path = "fast" if self.fast else "gated"
         text = f"{_VERSION};{path};{','.join(self.tickets[-MAX_TICKETS:])}"
         claimed = ",".join(f"{name}={count}" for name, count in self.claimed)
-        return text + f";{_CHECKED if self.checked else ''};{claimed}".rstrip(";")
+        checked = _CHECKED if self.checked else ""
+        return text + f";{checked};{claimed};{self.gated_at or ''}".rstrip(";")
 
 
 _BARE = Stamp()
@@ -46,7 +50,8 @@ def read_stamp(text: str) -> Stamp:
     tickets = tuple(filter(None, fields[2].split(",")))[-MAX_TICKETS:]
     found = _CLAIMED.findall(fields[4]) if len(fields) > 4 else ()
     claimed = tuple((name, int(count)) for name, count in found) if found else ()
-    return Stamp(fields[1] == "fast", tickets, _CHECKED in fields[3:4], claimed)
+    gated_at = int(fields[5]) if len(fields) > 5 and _MICROSECONDS.fullmatch(fields[5]) else 0
+    return Stamp(fields[1] == "fast", tickets, _CHECKED in fields[3:4], claimed, gated_at)
 
 
 def stamp_for(pod: Pod, *, fast: bool = False, tickets: tuple[str, ...] = ()) -> Stamp:

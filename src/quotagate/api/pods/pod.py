@@ -76,7 +76,7 @@ def read_pod(
     grace, ready = spec.termination_grace_period_seconds, pod.condition("Ready")
     stage, since = _stage(pod, gated, stamp is not None)
     owner, deployment, of_daemon_set = _owner(metadata.owner_references, labels)
-    fast, tickets, checked, _ = stamp or _NO_STAMP
+    fast, tickets, checked, _, gated_at = stamp or _NO_STAMP
     is_system, is_critical = namespace in system_namespaces, priority >= CRITICAL_PRIORITY
     stranded = koord_scheduler_absent and spec.scheduler_name == keys.KOORD_SCHEDULER
     return Pod(
@@ -115,6 +115,7 @@ def read_pod(
         fast=fast,
         shared_claims=joined.shared_claims if joined else (),
         nominated_node=None if spec.node_name else pod.status.nominated_node_name or None,
+        gated_at=gated_at,
     )
 
 

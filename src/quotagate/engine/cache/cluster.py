@@ -104,7 +104,9 @@ class Cache:
         names = [quota.name for quota in rebuilt]
         for record in self.ledger.reassign(names, namespaces_of(old) | namespaces_of(spec)):
             self.refresh(record)
-        if any(each and each.pool_capacity is not None for each in (old, spec)):
+        mins = (each.min if each else () for each in (old, spec))
+        is_pool = any(each and each.pool_capacity is not None for each in (old, spec))
+        if self.flavors.change_guarantees(*mins) or is_pool:
             self._note_layout(())
         self._note_quotas(rebuilt, rebook=bool(self.tree.terms))
         for quota in rebuilt:
@@ -117,6 +119,10 @@ class Cache:
         self.tree.set_terms(name, terms)
         self.version += 1
         self.wins.demand_changed(None)
+        if self.flavors.change_guarantees(
+            {*old.min, *old.window_flavors}, {*terms.min, *terms.window_flavors}
+        ):
+            self._note_layout(())
         # A new weight needs no more: whoever waits for a share sleeps on its size.
         if (quota := self.tree.quotas.get(name)) and terms._replace(weight=old.weight) != old:
             fields = ("members_by", "max_run_time", "drain")

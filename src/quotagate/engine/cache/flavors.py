@@ -1,10 +1,11 @@
 """Flavors: which nodes have which, and which of them a pod accepts."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from quotagate.engine.cache.nodes import Nodes, NodeSet
-from quotagate.engine.model.amounts import Amounts
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amounts
 from quotagate.engine.model.objects import Flavor, Node
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.selectors import Placement, Requirement, Selector
@@ -29,6 +30,19 @@ class Flavors:
         self._policy = policy
         self._present: dict[str, int] = {}
         self._choices: dict[str, list[Choice]] = {}
+        # By key: how many quotas and policies have a min of it.
+        self._guarantees: Counter[str] = Counter()
+
+    def change_guarantees(self, old: Iterable[str], new: Iterable[str]) -> bool:
+        """Given the resources of one min. Returns whether other flavors now need a min."""
+        before = set(self._guarantees)
+        self._guarantees += Counter(key for key in new if key.startswith(FLAVOR_PREFIX))
+        self._guarantees -= Counter(key for key in old if key.startswith(FLAVOR_PREFIX))
+        return before != self._guarantees.keys()
+
+    def needs_no_min(self, resource: str) -> bool:
+        """A flavor that no min names is never taken back, so any pod may stay on it."""
+        return resource.startswith(FLAVOR_PREFIX) and resource not in self._guarantees
 
     def change(self, name: str, flavor: Flavor | None) -> None:
         self.by_name.pop(name, None)

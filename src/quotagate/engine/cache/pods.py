@@ -103,6 +103,10 @@ class Told(NamedTuple):
     due: float
 
 
+# In a queue: negated priority, age, `gated_at` and number.
+PodOrder = tuple[int, float, int, int]
+
+
 class PodRecord:
     __slots__ = (
         "admitted_at", "amounts", "borne", "charge", "clock", "evicted_at", "flavors", "gone_by",
@@ -113,7 +117,7 @@ class PodRecord:
 
     def __init__(self, pod: Pod, number: int, membership: Membership, quota: Quota) -> None:
         self.pod = pod
-        # Order of arrival, since creation times come in whole seconds.
+        # The order in which the engine first saw them, which breaks the last tie.
         self.number = number
         self.membership = membership
         self.quota = quota
@@ -190,9 +194,9 @@ class PodRecord:
         return self.signed
 
     @property
-    def order(self) -> tuple[int, float, int]:
+    def order(self) -> PodOrder:
         pod = self.pod
-        return (-pod.priority, pod.queued_at or pod.created, self.number)
+        return (-pod.priority, pod.queued_at or pod.created, pod.gated_at, self.number)
 
     @property
     def gang_key(self) -> str | None:

@@ -144,7 +144,8 @@ class Enforcer:
             gangs = self._cache.gangs.group(key)
             rest = tuple(self._rest_of(eviction, {gang.key for gang in gangs}))
             if any(any(gang.lacking().values()) for gang in gangs):
-                yield self._evictor.evict(eviction._replace(leavers=rest), insist=True)
+                # They stay insisted on under the first eviction, which is what ties them together.
+                yield self._evictor.evict(eviction._replace(leavers=rest), insist=False)
                 return
         del insisted[record]
 

@@ -148,6 +148,9 @@ class PlanSearch:
             # With their room it may lack only what nobody owes it.
             beside = confirmer._replace(tier=Tier.NONE, obstacles=Obstacles())
             plan = yield from Finder(request, beside, self._seen).find(times)
+        if plan is None and obstacles.subjects and not obstacles.budgets_matter:
+            unhindered = Finder(request, confirmer, self._seen).but_for_budgets(times.due)
+            obstacles.budgets_matter = (yield from unhindered) is not None
         gone_at = due_of(plan, since).gone_at if plan else math.inf
         if gone_at > times.due + PROMPT:
             plan = plan_to_join(request, tier, self._queue, gone_at) or plan

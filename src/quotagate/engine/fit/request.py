@@ -62,6 +62,8 @@ class Request:
                 record.quota.add_own(self.needs, amounts)
                 if not (record.pod.preemptible or self.released):
                     record.quota.add_own(self.pinned, amounts)
+        for account in [a for a in self.pinned if cache.flavors.needs_no_min(a.resource)]:
+            del self.pinned[account]
         if self.released:
             self.needs = dict.fromkeys(self.needs, 0)
         self.asked = summed_upward(self.needs)

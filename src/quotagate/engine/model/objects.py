@@ -212,6 +212,8 @@ class Pod(NamedTuple):
     fragile: bool = False
     # The owner that makes it again if it fails, and which of that owner's groups it is in.
     restarted_by: tuple[str, int] | None = None
+    # When the webhook gated it, in microseconds. It orders the pods of one second.
+    gated_at: int = 0
 
     @property
     def key(self) -> str:

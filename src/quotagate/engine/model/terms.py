@@ -12,6 +12,8 @@ class Terms(NamedTuple):
     # These replace the quota's own figures, for the resources that they name.
     min: Amounts = NOTHING
     weight: Amounts = NOTHING
+    # The keys of the flavors of which some window gives it a min, be that open now or not.
+    window_flavors: frozenset[str] = frozenset()
     # The most of its min that others may use.
     lending_limit: Amounts = NOTHING
     # Borrowers give back the part of its min that it does not lend, with nobody waiting for it.

@@ -73,6 +73,10 @@ class Finder:
                     return None
             last = max(later, first + 2 * (last - first), last + 1)
 
+    def but_for_budgets(self, due: float) -> Pausable[Plan | None]:
+        """The plan that it would have if no disruption budget or refusal shielded any pod."""
+        return (yield from self._aside()._within(Timing(due, ignores_budgets=True))).plan
+
     def _overruling_nothing(self, due: float, last: float) -> Pausable[Outcome]:
         """Rather than put a job at risk, wait a while longer for other victims."""
         plan, later = yield from self._soonest(Timing(due, last))

@@ -18,6 +18,8 @@ class Obstacles:
     def clear(self) -> None:
         self.budgets: dict[BudgetKey, None] = {}
         self.shield: tuple[BudgetKey, ...] | PodRecord | None = None
+        # A search meets budgets on its way to sets that would not have done either.
+        self.budgets_matter = False
         self.standoff: Account | None = None
         self.winner: PodRecord | None = None
         # A released pod that would take the room, and cannot be stopped.
@@ -40,6 +42,23 @@ def describe(obstacles: Obstacles, cache: Cache, backoff: BackoffTable) -> Wait 
     if rival := obstacles.rival:
         rest = " is released, has no node yet and would take the room first"
         return Wait(Reason.NO_NODE, (named_pod(rival.pod), rest), rival=rival.pod)
+    if obstacles.budgets_matter and (wait := _shielded(obstacles, cache, backoff)):
+        return wait
+    if account := obstacles.standoff:
+        resource = account.resource
+        return Wait(
+            Reason.STANDOFF,
+            f"it would borrow {resource} that quota {account.quota} has a right to, so each could "
+            "evict the other for ever",
+            advice=f"ask for less {resource}, or ask an admin for a higher min of it",
+        )
+    if winner := obstacles.winner:
+        rest = " has as good a right to the room, so each could evict the other for ever"
+        return Wait(Reason.STANDOFF, (named_pod(winner.pod), rest))
+    return None
+
+
+def _shielded(obstacles: Obstacles, cache: Cache, backoff: BackoffTable) -> Wait | None:
     shield = obstacles.shield
     if isinstance(shield, tuple):
         keys = tuple("/".join(key) for key in shield)
@@ -59,15 +78,4 @@ def describe(obstacles: Obstacles, cache: Cache, backoff: BackoffTable) -> Wait 
             named_pod(shield.pod, f": {refusal.clause}"),
         )
         return Wait(Reason.EVICTION_REFUSED, refused, due=refusal.due, advice="that is tried again")
-    if account := obstacles.standoff:
-        resource = account.resource
-        return Wait(
-            Reason.STANDOFF,
-            f"it would borrow {resource} that quota {account.quota} has a right to, so each could "
-            "evict the other for ever",
-            advice=f"ask for less {resource}, or ask an admin for a higher min of it",
-        )
-    if winner := obstacles.winner:
-        rest = " has as good a right to the room, so each could evict the other for ever"
-        return Wait(Reason.STANDOFF, (named_pod(winner.pod), rest))
     return None

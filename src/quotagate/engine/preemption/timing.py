@@ -25,6 +25,8 @@ class Timing(NamedTuple):
     # `TIME_TO_STOP` before that, disruption budgets are overruled.
     forced_at: float | None = None
     spares_fragile: bool = False
+    # Only to learn whether budgets and refusals are why there is no plan.
+    ignores_budgets: bool = False
 
     @property
     def forced(self) -> bool:

@@ -252,7 +252,7 @@ class VictimSet:
                 if account := self._judge.standoff(core, borrowed):
                     self.obstacles.standoff = account
                     return False
-        return self._is_within_budgets()
+        return self._candidates.timing.ignores_budgets or self._is_within_budgets()
 
     def _is_within_budgets(self) -> bool:
         obstacles, budgets = self.obstacles, self.view.cache.budgets

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from quotagate.engine.cache.accounts import Account
 from quotagate.engine.cache.cluster import Cache
-from quotagate.engine.cache.pods import Member, PodRecord, State, Workload
+from quotagate.engine.cache.pods import Member, PodOrder, PodRecord, State, Workload
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.timers import Timers
@@ -24,7 +24,7 @@ from quotagate.engine.model.wording import named_pod
 from quotagate.engine.queue.backoff import BackoffTable, GangTimedOut
 from quotagate.engine.queue.holds import Hold, Holds, merged
 from quotagate.engine.queue.starving_plans import unless_it_spoils_a_plan
-from quotagate.engine.queue.waiters import Order, PodOrder, Waiter
+from quotagate.engine.queue.waiters import Order, Waiter
 from quotagate.engine.queue.wakeups import Wakeups
 
 # How much later than planned a nominated workload's room may be free before it is planned again.
@@ -193,14 +193,14 @@ class Queue:
             self.wakeups.wake(next_in_line.waiter)
 
     def reorder(self, waiter: Waiter) -> None:
-        priority, age, number = self.filed[waiter.workload[0]].order
+        priority, age, gated_at, number = self.filed[waiter.workload[0]].order
         member_turn = (0.0, 0)
         for member in waiter.members[:1]:
             held = self.cache.ledger.members.get(member, NOTHING)
             parts = (held.get(r, 0) / (a.max or 1) for r, a in member[0].accounts.items())
             turns = self._member_turns.get(waiter.quota, {})
             member_turn = (max(parts, default=0), turns.get(member, 0))
-        order = Order(priority, not waiter.under_way, member_turn, age, number)
+        order = Order(priority, not waiter.under_way, member_turn, age, gated_at, number)
         if order == waiter.order:
             return
         hold = self.holds.of_quota.get(waiter.quota)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from sortedcontainers import SortedList
 
 from quotagate.engine.cache.accounts import ByAccount
-from quotagate.engine.cache.pods import Member, PodRecord, Workload
+from quotagate.engine.cache.pods import Member, PodOrder, PodRecord, Workload
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.wins import Tier
@@ -15,8 +15,6 @@ from quotagate.engine.model.objects import Flavor
 if TYPE_CHECKING:
     from quotagate.engine.queue.holds import Hold
     from quotagate.engine.queue.wakeups import Bucket, FailedSearch
-
-PodOrder = tuple[int, float, int]
 
 
 class Order(NamedTuple):
@@ -27,6 +25,7 @@ class Order(NamedTuple):
     is_new: bool
     member_turn: tuple[float, int]
     age: float
+    gated_at: int
     number: int
 
 
@@ -54,7 +53,7 @@ class Waiter:
         self.under_way = False
         # The placeholders whose room it takes over.
         self.replaces: Workload = ()
-        self.order = Order(0, False, (0, 0), 0, 0)
+        self.order = Order(0, False, (0, 0), 0, 0, 0)
         # Since when it has been blocked, and until when no room is held for it again.
         self.stalled_since = self.holds_after = now
         self.hold: Hold | None = None

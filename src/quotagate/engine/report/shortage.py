@@ -11,7 +11,7 @@ from quotagate.engine.fit.quota import borrows_meanwhile, tied_units
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Blocked
 from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.model.amounts import format_amount
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, format_amount
 from quotagate.engine.model.decisions import Binds, Limit, Reason, Wait
 from quotagate.engine.model.wording import Private, Text, named_placeholder, named_pod
 from quotagate.engine.queue.pending import Queue
@@ -58,7 +58,11 @@ def shortage(queue: Queue, waiter: Waiter, blocked: Blocked) -> Wait:
 
 def _limit(limit: Limit) -> str:
     whose = f"quota {limit.quota}'s {limit.kind}" if limit.quota else "the capacity"
-    return f"{whose} of {format_amount(limit.resource, limit.limit)}"
+    amount, flavor = (
+        format_amount(limit.resource, limit.limit),
+        limit.resource.removeprefix(FLAVOR_PREFIX),
+    )
+    return f"{whose} of {amount}" + (f" for flavor {flavor}" if flavor != limit.resource else "")
 
 
 def _too_little(limits: tuple[Limit, ...]) -> str:
@@ -69,10 +73,14 @@ def _never_fits(blocked: Blocked) -> Wait:
     if not blocked.limits:
         cause = no_node(blocked.request, even_empty=True)
         return Wait(blocked.reason, cause, advice="change the pod, or ask an admin for such a node")
-    cause = f"that is more than {_limit(blocked.limits[0])}"
-    return Wait(
-        blocked.reason, cause, blocked.limits, advice="ask for less, or ask an admin for more"
-    )
+    limit = blocked.limits[0]
+    if limit.kind == "min":
+        cause = f"non-preemptible pods must fit within {_limit(limit)}"
+        advice = "make it preemptible, or ask an admin for a higher min"
+    else:
+        cause = f"that is more than {_limit(limit)}"
+        advice = "ask for less, or ask an admin for more"
+    return Wait(blocked.reason, cause, blocked.limits, advice=advice)
 
 
 def _at_own_max(blocked: Blocked, obstacle: Wait | None) -> Wait:

@@ -10,13 +10,13 @@ from collections.abc import Hashable, Iterator
 from itertools import islice
 from operator import itemgetter
 
-from quotagate.engine.cache.pods import PodRecord, Workload
+from quotagate.engine.cache.pods import PodOrder, PodRecord, Workload
 from quotagate.engine.fit.estimate import STARTING
 from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, ReservationState, Wait
 from quotagate.engine.model.wording import instant
 from quotagate.engine.queue.holds import Hold
 from quotagate.engine.queue.pending import Queue
-from quotagate.engine.queue.waiters import PodOrder, Waiter
+from quotagate.engine.queue.waiters import Waiter
 
 # Each start moves the times of those behind, and each new time is written to a pod.
 MOST_TIMED = 20

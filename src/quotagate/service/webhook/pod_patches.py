@@ -9,6 +9,7 @@ from quotagate.common.durations import format_duration
 from quotagate.engine.model.decisions import Release
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.kube.objects import Json
+from quotagate.service import clock
 from quotagate.service.webhook.pod_steps import steer
 from quotagate.service.webhook.review import pointer
 
@@ -44,7 +45,8 @@ def admitting(manifest: PodObject, pod: Pod, admit: Admit) -> list[Json]:
 
 
 def gating(manifest: PodObject, pod: Pod, tickets: tuple[str, ...]) -> list[Json]:
-    stamping = _stamping(manifest, stamp_for(pod, tickets=tickets))
+    stamp = stamp_for(pod, tickets=tickets)._replace(gated_at=round(clock.now() * 1e6))
+    stamping = _stamping(manifest, stamp)
     if pod.stage is Stage.GATED:
         return [stamping]
     if manifest.spec.scheduling_gates:

@@ -91,7 +91,9 @@ class Releases:
         claimed = self._state.pods.dependents.claimed_by(pod.uid)
         if claimed or not pod.tickets:
             # A gate that came with the manifest has no stamp, and a restart must see the release.
-            stamp = stamp_for(pod, tickets=pod.tickets)._replace(claimed=claimed)
+            stamp = stamp_for(pod, tickets=pod.tickets)._replace(
+                claimed=claimed, gated_at=pod.gated_at
+            )
             patch["metadata"]["annotations"] = {keys.ADMISSION: str(stamp)}
         if pod.max_run_time:
             # On the pod, where the guards keep it from being raised once others count on it.
