@@ -134,8 +134,9 @@ def test_nobody_is_evicted_until_the_partner_runs_and_then_on_its_node():
     play = Zones("xy").fill()
     play.add("srv", "a", **ruled(affinity=(of("db"),)))
     assert play.wait(600).evicted == []
+    assert "its pod affinity is not met on any node" in play.why("srv").message
     play.delete("b-n1-0")
-    assert "1 node has room, but on 1 its pod affinity is not met" in play.why("srv").message
+    assert "its pod affinity is not met on any node" in play.why("srv").message
     play.add("db", "a", labels={"app": "db"})
     play.wait(60)
     assert play.homes("srv") == play.homes("db") == ["n1"]

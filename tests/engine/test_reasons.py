@@ -261,3 +261,28 @@ def test_a_budget_is_the_reason_only_if_the_pod_could_start_without_it(their_min
     play.engine.set_disruption_budget(DisruptionBudget("ns", "keep", (), allowed=0))
     play.add("large", "a", 8)
     assert (play.settle().why("large").reason is Reason.DISRUPTION_BUDGET) == is_blamed
+
+
+def calling_in_loans():
+    play = StrictPlay(8, 8, reclaim_delay=30)
+    for name, least in (("owner", 8), ("window", 0), ("b", 0)):
+        play.quota(name, least)
+    for node in play.nodes:
+        play.add_many(f"b-{node}-", 2, "b", 4, on=node)
+    terms = Terms(min={"gpu": 8}, lending_limit={"gpu": 0}, calls_in_loans=True)
+    play.engine.set_terms("window", terms)
+    return play.settle()
+
+
+def test_a_pod_of_a_quota_that_is_calling_in_its_loans_is_not_told_that_it_is_over_its_share():
+    play = calling_in_loans()
+    play.add("mine", "window")
+    wait = play.settle().why("mine")
+    assert wait.reason is Reason.ROOM_HELD
+    assert "the loans that quota window calls in are not back yet" in wait.message
+
+
+def test_borrowers_that_another_plan_has_named_are_not_said_to_be_within_their_min():
+    play = calling_in_loans()
+    play.add("mine", "owner", 4)
+    assert "within their own min" not in play.settle().why("mine").message

@@ -217,3 +217,39 @@ def test_it_does_not_say_that_there_is_room_where_another_pods_victim_will_leave
     waiting = [pod(name, "a", 2, priority=1000) for name in ("first", "second")]
     notes = explain([*full, *waiting], "a/second")["notes"]
     assert notes == ["No change is needed: pods that are to go anyway will leave it room."]
+
+
+def test_a_cordoned_node_comes_back_before_any_is_added():
+    nodes = [node("n", 2), node("away", 2, unschedulable=True)]
+    ahead = pod("first", "a", 2, priority=1, preemptionPolicy="Never")
+    given = [*nodes, quota("a", 2), *running("a", 2), ahead, pod("p", "a", 2)]
+    assert "bring away back; add 1 node like n" in changes(given)
+
+
+def test_a_pod_that_only_starts_in_the_copy_is_not_offered_for_deletion():
+    ahead = pod("first", "a", priority=1)
+    given = [node("n", 20), quota("a", 1, 1), ahead, pod("p")]
+    assert changes(given) == ["raise quota a's max of cpu from 1 to 2"]
+
+
+def test_a_higher_min_of_a_flavor_comes_with_a_plain_min_that_covers_all_flavors():
+    gpu, old, new = "nvidia.com/gpu", "flavor.quotagate.io/old", "flavor.quotagate.io/new"
+    flavors = [
+        {
+            "apiVersion": "quotagate.io/v1alpha1",
+            "kind": "Flavor",
+            "metadata": {"name": name},
+            "spec": {"resource": gpu, "nodeLabels": {"model": name}},
+        }
+        for name in ("old", "new")
+    ]
+    nodes = [node(name, {gpu: 4}, labels={"model": name}) for name in ("old", "new")]
+    quotas = [
+        quota("a", {gpu: 4, old: 4}, {gpu: 8}),
+        quota("b", {gpu: 0}, {gpu: 8}, notes={"shared-weight": json.dumps({gpu: 1000})}),
+    ]
+    busy = [pod("ours", "a", {gpu: 4}, node="old"), pod("theirs", "b", {gpu: 4}, node="new")]
+    mine = pod("p", "a", {gpu: 4}, nodeSelector={"model": "new"})
+    assert changes([*flavors, *nodes, *quotas, *busy, mine])[0] == (
+        f"raise quota a's min of {new} from 0 to 4 and of {gpu} from 4 to 8"
+    )

@@ -11,7 +11,7 @@ from quotagate.api.quotas.quota import Quota
 from quotagate.common.processes import on_a_copy
 from quotagate.common.quantities import Nanos, format_nanos
 from quotagate.engine.model.amounts import NOTHING, Amounts
-from quotagate.engine.model.objects import Node, Pod
+from quotagate.engine.model.objects import Node, Pod, Stage
 from quotagate.explain.answer import Remedy
 from quotagate.policies.model import QuotaPolicy
 from quotagate.simulation.what_if import Playthrough
@@ -95,7 +95,10 @@ class Trials:
         played = change.made_in(self._played)
         if played is None or self._pod.uid not in played.run().started:
             return None
-        return sorted(each.pod.key for uid, each in played.gone.items() if uid not in anyway)
+        given = played.state.pods.by_uid
+        # One that has started only in the copy would just go on waiting.
+        gone = (given[uid] for uid in played.gone if uid not in anyway)
+        return sorted(pod.key for pod in gone if pod.stage is not Stage.GATED)
 
 
 def kubectl(namespace: str | None, *words: str) -> str:

@@ -8,6 +8,7 @@ from quotagate.api.objects import PodObject
 from quotagate.common.errors import InputError, did_you_mean, quoted
 from quotagate.engine.model.decisions import QUEUED, Cause
 from quotagate.engine.model.objects import DEFAULT_QUOTA, ROOT_QUOTA, Pod
+from quotagate.engine.model.wording import instant
 from quotagate.explain import events, room
 from quotagate.explain.answer import Explanation, Happening, Reclaim
 from quotagate.explain.causes import missing_scheduler, pool_conflict, scheduler_complaint
@@ -144,15 +145,17 @@ class Inquiry:
         if happenings is None:
             self.answer.notes.append("You may not list events here, so evictions are not shown.")
             return []
-        own = {pod.name for pod in self.pods}
+        own = {pod.name: instant(pod.created) for pod in self.pods}
         pods = self._state.pods.by_uid.values()
-        others = {pod.name for pod in pods if pod.namespace == subject.namespace} - own
+        others = {pod.name for pod in pods if pod.namespace == subject.namespace} - own.keys()
         evicted = {each.pod: each.time for each in happenings if each.reason in events.EVICTIONS}
         return [
             # Nobody has had the room of an eviction that is only planned.
             replace(each, needed_by=None) if each.reason == events.PLANNED else each
             for each in happenings
             if each.reason not in events.WAITS
+            # Of an earlier pod with the same name, only its eviction is still of interest.
+            and (each.reason in events.EVICTIONS or each.time >= own.get(each.pod, ""))
             # The eviction says it all again.
             and not (each.reason == events.PLANNED and each.time <= evicted.get(each.pod, ""))
             and (each.pod in own or (each.pod not in others and subject.may_have_owned(each.pod)))

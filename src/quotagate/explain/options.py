@@ -1,6 +1,7 @@
 """The changes that might let a pod start. None is trusted until it has been tried on a copy."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import takewhile
 
 from quotagate.api import keys
@@ -47,8 +48,10 @@ class Options:
         self.rivals = sorted(others, key=lambda p: -len(mine.intersection(self._paths[p.uid])))
         own = (each.uid for each in gated if engine.quota_of(each.uid) == self._quota)
         self.ahead = len(list(takewhile(lambda uid: uid not in unit, own)))
+        # Not those that have started only in the copy.
+        running = {pod.uid for pod in state.pods.by_uid.values() if pod.node and not pod.exempt}
         self.neighbours = sorted(
-            (p for p in engine.pods(self._quota) if p.node and not p.exempt and p.uid not in unit),
+            (p for p in engine.pods(self._quota) if p.uid in running and p.uid not in unit),
             key=lambda p: (
                 [-self._charge(p).get(each.resource, 0) for each in limits],
                 p.priority,
@@ -95,7 +98,7 @@ class Options:
         """Raises its ancestors' mins as far as they must, within what nobody is guaranteed."""
         edits = []
         for spec in reversed(self._path):
-            raised = _above_min(wanted, spec)
+            raised = self._raised_min(wanted, spec)
             edits.append((spec, "min", raised))
             wanted = self._siblings_min(spec, raised)
         capacity = self._tree.quotas[self._quota].capacity
@@ -106,7 +109,7 @@ class Options:
     def moved_min(self, wanted: Amounts) -> Change | None:
         """Takes it from its siblings' mins, idle ones first."""
         leaf = self._path[-1]
-        raised = _above_min(wanted, leaf)
+        raised = self._raised_min(wanted, leaf)
         whole = self._path[-2].min if self._path[1:] else self._tree.quotas[leaf.name].capacity
         donors = [self._tree.quotas[s.name] for s in self._siblings(leaf) if not s.is_parent]
         lowered: dict[str, dict[str, int]] = {}
@@ -124,6 +127,16 @@ class Options:
                 return None
         cuts = [(self._engine.quotas[name], "min", amounts) for name, amounts in lowered.items()]
         return _edits([*cuts, (leaf, "min", raised)])
+
+    def _raised_min(self, wanted: Amounts, spec: QuotaSpec) -> Amounts:
+        """A plain min must cover the mins of its flavors."""
+        raised = dict(_above_min(wanted, spec))
+        flavors, mins = self._engine.flavors.values(), {**spec.min, **raised}
+        for resource in {each.resource for each in flavors if each.key in raised}:
+            together = sum(mins.get(each.key, 0) for each in flavors if each.resource == resource)
+            if together > mins.get(resource, 0):
+                raised[resource] = together
+        return raised
 
     def _siblings(self, spec: QuotaSpec) -> list[QuotaSpec]:
         names = self._tree.children[spec.parent if spec is not self._path[0] else None]
@@ -174,6 +187,17 @@ class Options:
         return Change(words=(words,), capacity=raised) if raised else None
 
     def more_nodes(self, count: int) -> Change | None:
+        """Those that are cordoned or not ready come back before any is added."""
+        back = self._nodes_away[:count]
+        if len(back) == count:
+            return _bringing_back(back)
+        added = self._new_nodes(count - len(back))
+        if added and back:
+            first = _bringing_back(back)
+            return first._replace(words=first.words + added.words, nodes=[*back, *added.nodes])
+        return added
+
+    def _new_nodes(self, count: int) -> Change | None:
         pod, nodes = self._pod, self._engine.nodes
         allowed = [
             n for n in nodes if n.usable and pod.placement.allows(n.name, n.labels, n.taints)
@@ -200,22 +224,22 @@ class Options:
         return Change(words=(words,), nodes=[_copy(model, number) for number in range(count)])
 
     def restored_nodes(self) -> Iterator[Change]:
-        pod = self._pod
-        spare = []
+        away = self._nodes_away
+        yield from (_bringing_back([node]) for node in away[:_MOST_ALTERNATIVES])
+        # A gang may need several of them.
+        if len(away) > 1:
+            yield _bringing_back(away)
+
+    @cached_property
+    def _nodes_away(self) -> list[Node]:
+        """The cordoned and not-ready nodes that would suit the pod, as they would be once back."""
+        pod, spare = self._pod, []
         for node in self._engine.nodes:
             taints = tuple(t for t in node.taints if not t.key.startswith("node.kubernetes.io/"))
             away = not node.usable or not pod.placement.tolerates(node.taints)
             if away and pod.placement.allows(node.name, node.labels, taints):
                 spare.append(node._replace(usable=True, taints=taints))
-        large = [node for node in spare if not _above(pod.requests, node.allocatable)]
-        # A gang may need several of them.
-        for nodes in (*([node] for node in large[:_MOST_ALTERNATIVES]), large[1:] and large):
-            names = [node.name for node in nodes]
-            if names:
-                words = f"bring {some_of(names)} back"
-                yield Change(
-                    (words,), other_commands=(kubectl(None, "uncordon", *names),), nodes=nodes
-                )
+        return [node for node in spare if not _above(pod.requests, node.allocatable)]
 
     def mended_pods(self) -> Iterator[Change]:
         """For a pod that no amount of room would help."""
@@ -315,3 +339,9 @@ def _edit_words(spec: QuotaSpec, field: str, new: Mapping[str, int]) -> str:
 def _copy(model: Node, number: int) -> Node:
     name = f"new node {number}"
     return model._replace(name=name, labels={**model.labels, _HOSTNAME: name})
+
+
+def _bringing_back(nodes: Sequence[Node]) -> Change:
+    names = [node.name for node in nodes]
+    command = kubectl(None, "uncordon", *names)
+    return Change((f"bring {some_of(names)} back",), other_commands=(command,), nodes=nodes)

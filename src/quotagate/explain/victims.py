@@ -31,6 +31,21 @@ def announced_eviction(
     return PlannedEviction(sorted(pod.key for pod in victims), at, needed_by, message)
 
 
+def announced_victims(first: Pod, at: str, state: ClusterState) -> tuple[list[str], bool]:
+    """The pods that have notice for that time, and whether other workloads' plans end then too."""
+    pods = state.pods.by_uid
+    victims = sorted(pods[uid].key for uid, time in state.pods.evict_at.items() if time == at)
+    waiting = state.pods.conditions.items()
+    others = (pods[uid] for uid, said in waiting if read_outlook(said.outlook).evicts_at == at)
+    return victims, not all(starts_with(first, other) for other in others)
+
+
+def starts_with(pod: Pod, other: Pod) -> bool:
+    """Whether it is that pod, or another member of its gang."""
+    is_member = pod.gang is not None and (other.namespace, other.gang) == (pod.namespace, pod.gang)
+    return other.uid == pod.uid or is_member
+
+
 def likely_eviction(pods: Sequence[Pod], played: Playthrough) -> PlannedEviction | None:
     """Where no leader has announced anything, or it names nobody."""
     found = {p.key: played.gone.get(p.uid) or played.engine.notice(p.uid) for p in pods if p.node}

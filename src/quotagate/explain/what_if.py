@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, PodEviction, Reason, Wait
+from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, Reason, Wait
 from quotagate.engine.model.objects import Pod
 from quotagate.explain.answer import Explanation, Reclaim
 from quotagate.explain.change import Trials
@@ -11,7 +11,7 @@ from quotagate.explain.events import RECLAIMS
 from quotagate.explain.explanation import Inquiry
 from quotagate.explain.policies import policy_changes
 from quotagate.explain.remedies import Search
-from quotagate.explain.victims import likely_eviction
+from quotagate.explain.victims import announced_victims, likely_eviction, starts_with
 from quotagate.simulation.what_if import Playthrough
 
 # No change to a quota helps with these.
@@ -39,9 +39,7 @@ def add_what_if(inquiry: Inquiry) -> None:
 
 def _about_its_wait(answer: Explanation, pod: Pod, played: Playthrough) -> None:
     wait = played.wait_of(pod.uid)
-    evicted = (each.pod for each in played.gone.values() if _is_for(each, pod))
-    victims = sorted(each.key for each in (wait and wait.victims) or evicted)
-    if victims:
+    if victims := _victims(answer, pod, played):
         answer.reclaim = Reclaim(victims, answer.reclaim.at if answer.reclaim else None)
     if wait and pod.uid not in played.started:
         _find_changes(answer, played.engine.pod(pod.uid) or pod, wait, played)
@@ -75,9 +73,14 @@ def _find_changes(answer: Explanation, pod: Pod, wait: Wait, played: Playthrough
         answer.cause = search.cause or (wait.clause if is_news else None)
 
 
-def _is_for(eviction: PodEviction, pod: Pod) -> bool:
-    """For it, or for another member of its gang."""
-    other = eviction.for_pod
-    if other is None or other.namespace != pod.namespace:
-        return False
-    return other.uid == pod.uid or (pod.gang is not None and other.gang == pod.gang)
+def _victims(answer: Explanation, pod: Pod, played: Playthrough) -> list[str]:
+    """Among pods that are equally cheap to evict, the copy may choose others than the leader."""
+    if answer.reclaim and answer.reclaim.at:
+        announced, is_shared = announced_victims(pod, answer.reclaim.at, played.state)
+        if announced and is_shared:
+            answer.notes.append("Some of those evictions may be for other workloads.")
+        if announced:
+            return announced
+    wait, gone = played.wait_of(pod.uid), played.gone.values()
+    evicted = (each.pod for each in gone if each.for_pod and starts_with(pod, each.for_pod))
+    return sorted(each.key for each in (wait and wait.victims) or evicted)

@@ -57,12 +57,16 @@ def waiting_counts(state: ClusterState) -> Steps[dict[str, int]]:
     return counts
 
 
+def quota_shown(pod: Pod, waits_in: str) -> str:
+    """Its label may name a quota that does not exist, or that the reader cannot see."""
+    return pod.quota if pod.quota and waits_in == DEFAULT_QUOTA else waits_in
+
+
 def queue_of(state: ClusterState, quota: str) -> Steps[list[QueueEntry]]:
     entries: dict[tuple[str, WorkloadName], QueueEntry] = {}
     lengths = Counter[str]()
     for pods in (yield from state.engine.queue(quota)):
-        # Its label may name a quota that does not exist, or that the reader cannot see.
-        shown = pods[0].quota if pods[0].quota and quota == DEFAULT_QUOTA else quota
+        shown = quota_shown(pods[0], quota)
         lengths[shown] = place = lengths[shown] + 1
         for pod in pods:
             key = shown, state.workload_of(pod)

@@ -6,6 +6,7 @@ from quotagate.api.flavors.flavor import has_labels
 from quotagate.common.steps import Steps
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, add_to
 from quotagate.engine.model.objects import RESERVED_QUOTAS
+from quotagate.engine.model.selectors import CORDON
 from quotagate.state.cluster import ClusterState
 
 
@@ -13,6 +14,8 @@ class Total(NamedTuple):
     name: str
     capacity: int
     used: int
+    # The part of the capacity that is on cordoned nodes, in use or not.
+    cordoned: int
 
 
 def flavors_last(resource: str) -> tuple[bool, str]:
@@ -29,19 +32,19 @@ def totals_of(state: ClusterState) -> Steps[list[Total]]:
             add_to(used, {**dict.fromkeys(named, 0), **engine.own_used(name)})
         yield
     flavors = list(engine.flavors.values())
+    cordoned: dict[str, int] = {}
     for node in engine.nodes:
         if node.usable:
             room = node.allocatable if node.capacity is None else node.capacity
-            add_to(on_nodes, room)
-            add_to(
-                on_nodes, {f.key: room.get(f.resource, 0) for f in flavors if has_labels(node, f)}
-            )
+            by_flavor = {f.key: room.get(f.resource, 0) for f in flavors if has_labels(node, f)}
+            for tally in (on_nodes, cordoned) if CORDON in node.taints else (on_nodes,):
+                add_to(tally, {**room, **by_flavor})
         yield
     declared = {flavor.key: flavor.capacity for flavor in flavors if flavor.capacity is not None}
     capacity = {**on_nodes, **declared, **engine.policy.capacity}
     known = used.keys() - {"pods"} | {flavor.key for flavor in flavors}
     return [
-        Total(name, capacity.get(name, 0), used.get(name, 0))
+        Total(name, capacity.get(name, 0), used.get(name, 0), cordoned.get(name, 0))
         for name in sorted(known, key=flavors_last)
         if capacity.get(name) or name.startswith(FLAVOR_PREFIX)
     ]

@@ -180,3 +180,26 @@ def test_a_tenant_learns_why_it_waits_and_which_quota_needed_its_room(cluster, t
     refused = cluster.quotagate("plan", "--delete", TEAM, kubeconfig=tenant, check=False)
     assert refused.returncode == 2
     assert f"may not list all {kinds.ELASTIC_QUOTAS}" in refused.stderr
+
+
+def test_the_victims_are_those_that_have_the_leaders_notice(cluster):
+    cluster.node(cpu=8)
+    cluster.serve("--reclaim-delay", "1h")
+    cluster.quota("a", 1)
+    cluster.quota("b", 0)
+    # Against the order of names, in which the command reads them.
+    names = [f"borrower-{n}" for n in reversed(range(8))]
+    for name in names:
+        cluster.pod(name, "b")
+    cluster.wait_running("borrower", 8)
+    cluster.pod("owner", "a")
+    cluster.wait_reason("owner", "ReclaimPlanned")
+
+    def noticed():
+        stored = (cluster.get(kinds.PODS, name)["metadata"] for name in names)
+        return [
+            f"default/{each['name']}" for each in stored if keys.EVICT_AT in each["annotations"]
+        ]
+
+    victims = wait_for(noticed)
+    assert explain(cluster, "owner")["reclaim"]["victims"] == victims

@@ -101,3 +101,14 @@ def test_pods_of_one_second_are_listed_planned_and_started_in_the_order_they_cam
     assert [each["pod"] for each in planned["start"]] == ["default/zz"]
     cluster.edit_quota("a", max=2)
     cluster.wait_running("zz")
+
+
+def test_planning_a_running_job_again_moves_no_share(cluster):
+    cluster.node(cpu=8)
+    cluster.serve()
+    cluster.quota("a", 2, 8)
+    ring = objects.job("ring", "a", 3, **RING) | {"apiVersion": "batch/v1", "kind": "Job"}
+    cluster.create(JOBS, ring)
+    cluster.wait_running("ring", 3)
+    planned = ask(cluster, "plan", "--live", "-", input=ring)
+    assert (planned["moved"], planned["wait"], planned["go"]) == ([], [], [])

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from quotagate.api.pools.profile import ROOT_MAX
 from quotagate.engine.model.objects import Flavor, Node, Pod, QuotaSpec, Stage
 from quotagate.engine.model.policy import Policy
+from quotagate.engine.model.selectors import CORDON
 from quotagate.engine.model.terms import Terms
 from quotagate.policies.model import Balance, Budget, Ruling, Span
 from quotagate.service.shadow.runtimes import Difference
@@ -34,7 +35,7 @@ def lab(policy):
     state, pool = current_state(policy), {"cpu": 24_000}
     engine = state.engine
     state.nodes.set(Node("gpus", {"cpu": 40_000, GPU: 12}))
-    state.nodes.set(Node("spot", pool))
+    state.nodes.set(Node("spot", pool, taints=(CORDON,)))
     engine.set_quota(QuotaSpec("research", {GPU: 12}, {GPU: 12}, is_parent=True))
     for team in ("speech", "vision"):
         engine.set_quota(QuotaSpec(team, {GPU: 6}, {GPU: 12}, "research", namespace="platform"))
@@ -63,7 +64,7 @@ def test_it_shows_loans_jobs_and_the_totals_of_the_whole_cluster(page, url):
     expect(speech.locator(".reading")).to_contain_text("lends 4")
     expect(speech.locator("i.lent")).to_have_attribute("style", re.compile(r"width: 33\.3"))
     expect(speech.locator("i.idle")).to_have_attribute("style", "width: 50%;")
-    expect(page.locator("#overview")).to_contain_text("26of 64 used38 free")
+    expect(page.locator("#overview")).to_contain_text("26of 64 used38 free; cordoned nodes have 24")
     expect(quota_row(page, "spot")).to_contain_text("no max")
     job = page.locator("#waiting li").filter(has_text="Job ml/tune")
     expect(job).to_contain_text(f"vision · 3 pods · 9 {GPU}")

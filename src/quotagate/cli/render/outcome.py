@@ -8,6 +8,7 @@ from quotagate.api.objects import Json
 from quotagate.cli.render.terminal import fitted_table
 from quotagate.common.units import counted
 from quotagate.simulation.what_if import Outcome
+from quotagate.status.queue import quota_shown
 from quotagate.status.tree import QuotaTree
 
 _MAX_ROWS = 50
@@ -28,7 +29,12 @@ def outcome_data(outcome: Outcome) -> Json:
         for each in outcome.start
     ]
     wait = [
-        {"pod": pod.key, "quota": quota, "reason": str(wait.reason), "message": wait.message}
+        {
+            "pod": pod.key,
+            "quota": quota_shown(pod, quota),
+            "reason": str(wait.reason),
+            "message": wait.message,
+        }
         for pod, quota, wait in outcome.wait
     ]
     go = [

@@ -151,7 +151,9 @@ def _bar(entry: _Entry, resource: str, length: int) -> str:
     minimum, most, _, used, runtime = (
         n[resource] for n in entry.status.columns([resource]).values()
     )
-    whole = max(min(most, entry.status.capacity.get(resource, most)), used, runtime, minimum, 1)
+    most = min(most, entry.status.capacity.get(resource, most))
+    # A tenant is not told the capacity, and may have no max either.
+    whole = max(0 if most >= ROOT_MAX else most, used, runtime, minimum, 1)
     marks = {_USED: min(used, minimum), _BORROWED: used, _SHARE: runtime, _IDLE: minimum}
     bar = ""
     for mark, reach in marks.items():

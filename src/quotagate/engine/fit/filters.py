@@ -14,6 +14,7 @@ from quotagate.engine.model.selectors import HostPort, Peers, PodSelector, Sprea
 
 T = TypeVar("T")
 
+NO_PARTNER = "its pod affinity is not met"
 _NO_PEERS = Peers()
 
 
@@ -64,7 +65,7 @@ class Filter:
             domain = labels.get(each.topology)
             nodes = 0 if domain is None else self._nodes.domains(each.topology)[domain]
             if not (nodes and self._is_attracted_to(nodes)):
-                yield Conflict("its pod affinity is not met", [], 1)
+                yield Conflict(NO_PARTNER, [], 1)
         for rule, by_domain, most in self._spreading:
             domain = labels.get(rule.pods.topology)
             pods = [] if domain is None else by_domain.get(domain, [])

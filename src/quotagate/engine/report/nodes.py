@@ -3,7 +3,7 @@
 from collections import Counter
 
 from quotagate.engine.cache.nodes import Nodes
-from quotagate.engine.fit.filters import conflicts
+from quotagate.engine.fit.filters import NO_PARTNER, Filter, conflicts
 from quotagate.engine.fit.nodes import EVERYWHERE, place_some
 from quotagate.engine.fit.request import PodSet, Request
 from quotagate.engine.fit.whatif import WhatIf
@@ -53,6 +53,17 @@ def kept_off(request: Request, view: WhatIf) -> str | None:
             causes = ", ".join(f"on {count} {rule}" for rule, count in rules.most_common(3))
             total = rules.total()
             return f"{total} {'node has' if total == 1 else 'nodes have'} room, but {causes}"
+    return None
+
+
+def no_partner(request: Request, view: WhatIf) -> str | None:
+    """For a lone pod whose affinity no node meets, so that room would be of no use to it."""
+    if len(request.workload) > 1 or not (request.on_nodes and request.on_nodes[0].nodes):
+        return None
+    rules = Filter(view, request.first, now=False)
+    nodes = request.cache.nodes.each(request.on_nodes[0].nodes)
+    if all(any(each.rule == NO_PARTNER for each in rules.conflicts(info)) for info in nodes):
+        return f"{NO_PARTNER} on any node that it may use"
     return None
 
 

@@ -11,12 +11,12 @@ from quotagate.engine.fit.quota import borrows_meanwhile, tied_units
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Blocked
 from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, format_amount
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, format_amount
 from quotagate.engine.model.decisions import Binds, Limit, Reason, Wait
 from quotagate.engine.model.wording import Private, Text, named_placeholder, named_pod
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import Waiter
-from quotagate.engine.report.nodes import fragmented, kept_off, no_node
+from quotagate.engine.report.nodes import fragmented, kept_off, no_node, no_partner
 
 _WHEN_OTHERS_END = "it starts when other pods end"
 _WHEN_ITS_OWN_END = "it starts when other pods of its quota end"
@@ -41,6 +41,10 @@ def shortage(queue: Queue, waiter: Waiter, blocked: Blocked) -> Wait:
             return _at_own_max(blocked, obstacle)
     if obstacle is not None:
         return obstacle._replace(limits=limits, advice=obstacle.advice or _WHEN_OTHERS_END)
+    if request.needs_partners and (missing := no_partner(request, blocked.view)):
+        return Wait(
+            Reason.NO_NODE, missing, advice="it starts when a pod that it must be near runs"
+        )
     by_peers = reason is Reason.NO_NODE and request.minds_peers
     if by_peers and (rules := kept_off(request, blocked.view)):
         return Wait(reason, rules, advice=_about_evictions(queue, waiter, blocked))
@@ -93,6 +97,7 @@ def _at_own_max(blocked: Blocked, obstacle: Wait | None) -> Wait:
         text = (f"{cause}, and the old pods of ", deployment, " may wait for this one")
         advice = "set maxUnavailable to 1 or more, or ask an admin for a higher max"
         return Wait(Reason.ROLLOUT_STALLED, text, limits, advice=advice)
+    cause += ", beside what is held for other pods" if limits and limits[0].held else ""
     advice = f"{_WHEN_ITS_OWN_END}, or when an admin raises the max"
     if any(account.terminating for account in request.needs):
         advice = "its quota's terminating pods count until they are gone"
@@ -158,6 +163,8 @@ def _held_for(holder: PodRecord, blocked: Blocked) -> Wait:
 def _holder(queue: Queue, waiter: Waiter, blocked: Blocked) -> PodRecord | None:
     """Whose held room is what keeps this one out."""
     cache, request = queue.cache, blocked.request
+    if window := _own_window(blocked):
+        return window
     if blocked.reason not in (Reason.ROOM_HELD, Reason.NO_NODE):
         return None
     own, wide = queue.holds.binding(waiter)
@@ -172,6 +179,17 @@ def _holder(queue: Queue, waiter: Waiter, blocked: Blocked) -> PodRecord | None:
     for workload, reservation in binding:
         if _is_in_the_way(workload, reservation, blocked):
             return workload[0]
+    return None
+
+
+def _own_window(blocked: Blocked) -> PodRecord | None:
+    """The placeholder that calls in its quota's loans, if that alone puts it beyond its share."""
+    beyond, request = blocked.entitlement.beyond_share, blocked.request
+    for nomination in request.cache.reservations.by_quota.get(request.quota, ()) if beyond else ():
+        first = nomination.workload[0]
+        held = first.amounts if first.calls_in_loans else NOTHING
+        if all(gap <= held.get(account.resource, 0) for account, gap in beyond.items()):
+            return first
     return None
 
 
@@ -225,6 +243,8 @@ def _why_no_victims(waiter: Waiter, blocked: Blocked) -> str:
     if tied_units(blocked.request, WhatIf(blocked.request.cache)):
         return "it is within its share only by a tie with another quota"
     has_rules = any(record.pod.placement.peers for record in blocked.request.workload)
-    if has_rules or blocked.entitlement.beyond_min:
+    # The borrowers may all be victims of other plans.
+    has_plans = blocked.request.cache.reservations.has_nominations
+    if has_rules or has_plans or blocked.entitlement.beyond_min:
         return "no set of pods that may be evicted would make room for it"
     return "the others are within their own min, or are never evicted"

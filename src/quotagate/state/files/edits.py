@@ -90,6 +90,9 @@ def _drop_replaced(
             state.pods.delete(pod.uid)
     for each in sorted(replaced):
         warn(f"{each} exists already, so this plan replaces it")
+    if replaced:
+        # The engine would hold room for the deleted pods to come back.
+        state.restart(state.policy)
 
 
 def merged(stored: Any, given: Any, last: Any = None) -> Any:

@@ -22,11 +22,12 @@ export function drawOverview({ quotas, nodes, waiting, resources, role }) {
   fill(byId("overview"), [
     tile("Quotas", figure(count(quotas), `on ${plural(nodes, "node")}`)),
     tile(role === "shadow" ? "Pods that would wait" : "Waiting pods", figure(count(waiting))),
-    ...resources.map(({ name, used, capacity }) =>
+    ...resources.map(({ name, used, capacity, cordoned }) =>
       tile(label(name),
         figure(amount(name, used), `of ${amount(name, capacity)} used`),
         el("div", "bar", piece("guaranteed", used, capacity)),
-        el("div", "note", `${amount(name, Math.max(capacity - used, 0))} free`))),
+        el("div", "note", `${amount(name, Math.max(capacity - used, 0))} free`,
+          cordoned > 0 && `; cordoned nodes have ${amount(name, cordoned)}`))),
   ]);
   byId("waiting-title").textContent = role === "shadow" ? "Jobs that would wait" : "Waiting jobs";
   Object.assign(byId("role"), {
@@ -62,8 +63,9 @@ export async function loadWaiting(scope) {
       badge: row.reason,
       tone: "warm",
       subject: row.workload ?? podNames(row),
-      quota: row.quota,
+      quota: row.reason !== "UnknownQuota" && row.quota,
       facts: [
+        row.reason === "UnknownQuota" && row.quota,
         plural(row.count, "pod"),
         Object.entries(row.asks).map(([name, value]) => `${amount(name, value)} ${label(name)}`).join(", "),
         `for ${age(row.since)}`,
