@@ -40,7 +40,11 @@ def keeps_its_room(queue: Queue, nomination: Nomination) -> bool:
     view = WhatIf(cache)
     view.unhold(nomination)
     view.use_surplus(nomination.plan)
-    view.lift(*cache.reservations.windows_beside(nomination))
+    windows = cache.reservations.windows_beside(nomination)
+    view.lift(*windows)
+    for other in _plans_in_the_same_kept_room(request):
+        if other is not nomination.plan and other not in windows:
+            view.use_surplus_charge(other)
     view.remove(Load(filter(cache.ledger.has, waiter.replaces)))
     if fits_later(request, view, nomination.places):
         return True
@@ -53,6 +57,16 @@ def keeps_its_room(queue: Queue, nomination: Nomination) -> bool:
     queue.horizons.forget()
     queue.wakeups.wake(waiter)
     return True
+
+
+def _plans_in_the_same_kept_room(request: Request) -> list[Nomination]:
+    """They take part of what a quota keeps, so they draw no credit on their victims outside it.
+
+    Where borrowers still use that room, their pods would otherwise count beside those victims.
+    """
+    keepers = {level.quota for level in request.asked if level.kept}
+    plans = request.cache.reservations.with_surplus if keepers else ()
+    return [plan for plan in plans if any(level.name in keepers for level in plan.quota.path)]
 
 
 def move_placeholders(queue: Queue, lost: NodeSet) -> None:

@@ -117,6 +117,11 @@ class WhatIf(Overlay):
             self._post_room(plan.surplus, -1)
             self.gone.update(dict.fromkeys(plan.victims))
 
+    def use_surplus_charge(self, plan: Nomination) -> None:
+        """As if its victims had gone from the quotas, and not from their nodes."""
+        if plan.is_planned and plan.surplus is not None:
+            self._post_charge(plan.surplus.charge, -1, {})
+
     def take_as_much(self, other: "WhatIf", back: Load) -> None:
         """With those pods back, take at least what the other view does, wherever they are."""
         self.back.update(dict.fromkeys(back.records))
