@@ -180,9 +180,10 @@ def _is_worth_holding(plan: Plan, due: Due, waiter: Waiter, queue: Queue) -> boo
     is_behind_a_promise = any(hold.starts_by for hold in own)
     # It does not trade its own start time for a later one.
     starts_by = waiter.hold.starts_by if waiter.hold else None
-    is_later = starts_by is not None and due.gone_at > starts_by
+    if starts_by is not None and due.gone_at > starts_by:
+        return False
     if plan.victims:
-        return not is_later and (plan.is_reclaim or not is_behind_a_promise)
+        return plan.is_reclaim or not is_behind_a_promise
     if request.first.win is not None:
         return True
     # It would not wait for its own room if that of an earlier start time came free first.
@@ -191,7 +192,7 @@ def _is_worth_holding(plan: Plan, due: Due, waiter: Waiter, queue: Queue) -> boo
         return False
     if any(a.used + need > a.max for a, need in request.needs.items()):
         return False
-    if is_later or (wide and (plan.tier > Tier.SHARE or borrows_meanwhile(request))):
+    if wide and (plan.tier > Tier.SHARE or borrows_meanwhile(request)):
         return False
     # Room that is promised goes to no pod that borrows anything.
     is_promised = any(hold.starts_by for hold in wide)
