@@ -57,7 +57,7 @@ def revise(queue: Queue, hold: Hold, blocked: Blocked) -> None:
         return
     if found is None:
         hold.starts_by = None
-        queue.holds.free_members(hold)
+        queue.holds.end_start_time(hold)
     else:
         cache.nodes.gained |= cache.nodes.named(hold.room.nodes)
         promise(hold, blocked.request, found)

@@ -74,7 +74,7 @@ class Holds:
         cache, waiter = self._cache, hold.waiter
         del self.of_quota[waiter.quota], self._table.against_own_queue[waiter.quota]
         waiter.hold = None
-        self.free_members(hold)
+        self.end_start_time(hold)
         self._table.remove(hold)
         if hold.binds is Binds.BORROWERS or not is_alone:
             cache.signal(hold)
@@ -94,11 +94,13 @@ class Holds:
         first = next(iter(line), None)
         return first if first and self.has_its_turn(first) else None
 
-    def free_members(self, hold: Hold) -> None:
-        """It has no start time any more."""
+    def end_start_time(self, hold: Hold) -> None:
         members, hold.room.members = hold.room.members, {}
         for member in members:
             self._cache.signal(member)
+        if hold.earliest_start < math.inf and any(h is not hold for h in self.against_borrowers):
+            # Older holds may now be backfilled.
+            self._cache.signal(self)
 
     def in_line(self, line: Hashable) -> Iterable[Hold]:
         return self._lines.get(line, ())
@@ -134,7 +136,18 @@ class Holds:
                 others.append(hold)
         if not at_once or (ends := self._end_of(waiter)) is None:
             return ahead, others
-        return _not_backfilled(ahead, ends), _not_backfilled(others, ends)
+        ahead = _not_backfilled(ahead, ends)
+        return ahead, self._counted_on(others, [*ahead, *_not_backfilled(others, ends)])
+
+    def _counted_on(self, others: list[Hold], binding: list[Hold]) -> list[Hold]:
+        """A start time counts every older hold in full, so who outlasts it backfills none."""
+        found, younger = set(binding), {hold for hold in binding if hold.starts_by is not None}
+        for hold in self.against_borrowers:
+            younger.discard(hold)
+            if not younger:
+                break
+            found.add(hold)
+        return [hold for hold in others if hold in found]
 
     # After a hold has expired, another would only keep room idle until something has changed.
 
