@@ -4,8 +4,9 @@ import random
 
 import pytest
 
-from quotagate.engine.model.decisions import Reason
+from quotagate.engine.model.decisions import Evict, Reason
 from quotagate.engine.model.objects import SharedClaim, Stage
+from quotagate.engine.model.terms import Terms
 from tests.engine.stage import Play
 from tests.engine.strict import StrictPlay, selecting
 
@@ -135,3 +136,18 @@ def test_the_last_user_on_a_node_keeps_the_devices_until_the_next_has_a_node(gra
     play.add("next", "a", stage=stage, since=play.now - 3600, placement=nowhere, **using("c", 4))
     play.add("other", "a", 4)
     assert "other" in play.settle().gated()
+
+
+def test_a_claims_devices_stay_taken_on_their_node_while_a_user_with_no_node_leaves_too():
+    play = Play(2, 2)
+    play.node("n1", 2, usable=False)
+    play.quota("a", 4)
+    play.quota("b")
+    play.add("unplaced", "b", stage=Stage.UNSCHEDULABLE, **using("c", 2))
+    play.add("placed", "b", on="n0", **using("c", 2))
+    play.engine.set_terms("b", Terms(drain=True))
+    assert sum(isinstance(each, Evict) for each in play.engine.decide(play.now)) == 2
+    play.add("next", "a")
+    assert play.settle().gated() == ["next"]
+    play.delete("placed", "unplaced")
+    assert play.settle().gated() == []

@@ -17,7 +17,7 @@ ON_RANDOM_SETTINGS += [60032, 71357, 73468, 73574, 74498, 75341, 78853, 79839, 8
 ON_RANDOM_SETTINGS += [90010, 92196, 93174, 97792, 102023, 108192]
 AS_SHIPPED += [7182, 8360, 8427, 10801, 13489, 14026, 14105, 15961, 16323, 16718, 17574, 17926]
 AS_SHIPPED += [17637, 26894, 27579, 31892, 31949, 32529, 32564, 35209, 36799, 37192, 56638, 56771]
-AS_SHIPPED += [71946, 77713, 78195, 78810, 79113, 84019, 106818]
+AS_SHIPPED += [71946, 77713, 78195, 78810, 79113, 84019, 106818, 112159]
 ALWAYS_CHECKED = {
     "admissions", "reclaims", "exact reclaims", "owners", "waits", "waits beside a hold",
     "guarantees", "other quotas' victims", "gang starts", "staged starts", "racks", "start times",

@@ -151,6 +151,9 @@ def sharing(record: PodRecord, claim: SharedClaim) -> Sharing:
 
 def place_of(record: PodRecord) -> _Place:
     standing, pod = standing_of(record), record.pod
+    if standing in (Standing.LEAVING, Standing.STUCK) and pod.node is None:
+        # The devices are taken where the others are.
+        return standing, math.inf, record.number
     if standing is Standing.LEAVING:
         # The slowest bears the claim, which is free only once that has gone.
         return standing, -(pod.grace_ends or (record.evicted_at or 0) + pod.grace), record.number
