@@ -5,8 +5,10 @@ import yaml
 from click.testing import CliRunner
 
 from quotagate.cli.main import main
+from quotagate.cli.render.tree import render_bars
+from quotagate.status.tenant import tenants_tree
 from tests.support.commands import run
-from tests.support.manifests.written import node, pod, quota
+from tests.support.manifests.written import Q, node, pod, quota, read_quota
 
 GPU = "nvidia.com/gpu"
 CLUSTER = [
@@ -127,3 +129,19 @@ def test_room_for_pods_to_come_shows_at_its_quota_and_above(since, holders):
     for command in (["tree", "-f"], ["plan"]):
         text = run(*command, "-", given=given).stdout
         assert text.count("holds 7 for pods to come") == len(holders)
+
+
+def test_a_tenants_bar_is_full_where_it_knows_neither_a_max_nor_the_capacity():
+    flavor = "flavor.quotagate.io/h100"
+    figures = json.dumps({flavor: "16"})
+    stored = quota("a", {flavor: 16}, {GPU: 32}, notes={"request": figures, "runtime": figures})
+    seen = read_quota(stored | {"status": {"used": {flavor: "16"}}})
+    assert "█" * 10 in render_bars(tenants_tree([seen], None), [flavor], {})
+
+
+def test_a_pod_that_names_a_missing_quota_is_under_that_name_in_plan_too():
+    misspelt = pod("lost", "a", metadata={"labels": {Q + "name": "aa"}})
+    given = [node("n", 1), quota("a"), misspelt]
+    shown = json.loads(run("tree", "-f", "-", "-o", "json", given=given).stdout)["waiting"]
+    planned = json.loads(run("plan", "-", "-o", "json", given=given).stdout)["wait"]
+    assert [each["quota"] for each in (*shown, *planned)] == ["aa", "aa"]
