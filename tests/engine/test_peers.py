@@ -143,6 +143,15 @@ def test_nobody_is_evicted_until_the_partner_runs_and_then_on_its_node():
     assert len(play.evicted) == 1
 
 
+def test_a_pod_whose_partner_is_on_a_full_node_is_told_why_the_free_node_will_not_do():
+    play = Zones("xy")
+    play.add("db", "a", 4, on="n0", labels={"app": "db"})
+    play.add("srv", "a", **ruled(affinity=(of("db"),)))
+    assert (
+        "1 node has room, but on 1 its pod affinity is not met" in play.settle().why("srv").message
+    )
+
+
 def test_a_pod_that_is_repelled_lets_its_like_pass_and_wakes_when_the_zone_is_clear():
     play = Zones("xx")
     play.quota("a", 8, 1)
