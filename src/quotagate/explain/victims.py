@@ -1,8 +1,8 @@
 """Whether some running pods are to be evicted: when, and for whom."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from quotagate.api.pods.outlook import read_outlook
+from quotagate.api.pods.outlook import Outlook, read_outlook
 from quotagate.engine.model.objects import Pod
 from quotagate.explain.answer import Happening, PlannedEviction
 from quotagate.explain.events import PLANNED
@@ -22,11 +22,7 @@ def announced_eviction(
     said = [e for e in events if (e.reason, e.pod) == (PLANNED, first.name)]
     message, needed_by = (said[-1].message, said[-1].needed_by) if said else (None, None)
     # Events expire, and the user may not be allowed to read them.
-    conditions, others = state.pods.conditions.items(), state.pods.by_uid
-    outlooks = ((others[uid].key, read_outlook(each.outlook)) for uid, each in conditions)
-    claimants = (
-        key for key, each in outlooks if each.evicts_at == at and first.key in each.victims
-    )
+    claimants = (pod.key for pod, each in _preemptors(at, state) if first.key in each.victims)
     needed_by = needed_by or next(claimants, None)
     return PlannedEviction(sorted(pod.key for pod in victims), at, needed_by, message)
 
@@ -35,9 +31,14 @@ def announced_victims(first: Pod, at: str, state: ClusterState) -> tuple[list[st
     """The pods that have notice for that time, and whether other workloads' plans end then too."""
     pods = state.pods.by_uid
     victims = sorted(pods[uid].key for uid, time in state.pods.evict_at.items() if time == at)
-    waiting = state.pods.conditions.items()
-    others = (pods[uid] for uid, said in waiting if read_outlook(said.outlook).evicts_at == at)
-    return victims, not all(starts_with(first, other) for other in others)
+    return victims, not all(starts_with(first, other) for other, _ in _preemptors(at, state))
+
+
+def _preemptors(at: str, state: ClusterState) -> Iterator[tuple[Pod, Outlook]]:
+    """The waiting pods whose victims the leader has said that it evicts at that time."""
+    for uid, said in state.pods.conditions.items():
+        if (outlook := read_outlook(said.outlook)).evicts_at == at:
+            yield state.pods.by_uid[uid], outlook
 
 
 def starts_with(pod: Pod, other: Pod) -> bool:

@@ -13,6 +13,10 @@ from tests.support.cluster.waiting import wait_for
 RING = {"job_spec": {"completionMode": "Indexed"}, "spec": {"subdomain": "ring"}}
 
 
+def ring_of_three():
+    return objects.job("ring", "a", 3, **RING) | {"apiVersion": "batch/v1", "kind": "Job"}
+
+
 def ask(cluster, *words, **options):
     return json.loads(cluster.quotagate(*words, "-o", "json", **options).stdout)
 
@@ -23,7 +27,7 @@ def test_a_job_is_planned_from_its_manifest_and_followed_through_the_queue(clust
     cluster.quota("a", 3, 3)
     cluster.pod("first", "a")
     cluster.wait_running("first")
-    ring = objects.job("ring", "a", 3, **RING) | {"apiVersion": "batch/v1", "kind": "Job"}
+    ring = ring_of_three()
     planned = ask(cluster, "plan", "--live", "-", input=ring)
     assert (planned["start"], [each["reason"] for each in planned["wait"]]) == ([], ["AtMax"] * 3)
 
@@ -107,7 +111,7 @@ def test_planning_a_running_job_again_moves_no_share(cluster):
     cluster.node(cpu=8)
     cluster.serve()
     cluster.quota("a", 2, 8)
-    ring = objects.job("ring", "a", 3, **RING) | {"apiVersion": "batch/v1", "kind": "Job"}
+    ring = ring_of_three()
     cluster.create(JOBS, ring)
     cluster.wait_running("ring", 3)
     planned = ask(cluster, "plan", "--live", "-", input=ring)

@@ -10,9 +10,9 @@ from contextlib import suppress
 import aiohttp
 import click
 
+from quotagate.cli.browser import open_in_browser
 from quotagate.cli.errors import Failure
 from quotagate.cli.options.cluster import Target, cluster_options
-from quotagate.cli.render.terminal import open_in_browser
 from quotagate.kube.client import Client
 from quotagate.kube.resources import SERVICES
 

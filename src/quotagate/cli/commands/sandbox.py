@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 import click
 
 from quotagate.api.flavors.flavor import check_label
+from quotagate.cli.browser import open_in_browser
 from quotagate.cli.commands.dashboard import URL_VARIABLE
 from quotagate.cli.errors import Failure
 from quotagate.cli.render.output import safe
-from quotagate.cli.render.terminal import open_in_browser
 from quotagate.common.quantities import parse_quantity
 from quotagate.kube.resources import DEVICE_CLASSES, NODES, RESOURCE_SLICES
 from quotagate.sandbox.binaries import VERSION_VARIABLE

@@ -1,10 +1,9 @@
-"""Fitting text to the terminal, and opening a page for whoever sits at it."""
+"""Fitting text to the terminal."""
 
 import os
 import shutil
 import sys
 import textwrap
-import webbrowser
 from collections.abc import Iterable, Sequence
 
 import click
@@ -69,11 +68,3 @@ def redraw(frame: str) -> None:
         lines[height - 1 :] = [f"... {len(lines) - height + 1} more lines"]
     click.clear()
     click.echo("\n".join(lines))
-
-
-def open_in_browser(url: str) -> bool:
-    """Never from a script, and never a text browser, which would take over the terminal."""
-    graphical = sys.platform != "linux" or any(
-        map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
-    )
-    return graphical and sys.stderr.isatty() and webbrowser.open(url)

@@ -18,6 +18,7 @@ from quotagate.status.tree import QuotaTree
 _FIGURES = ("MIN", "MAX", "REQUEST", "USED", "RUNTIME")
 _UNITS = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20))
 _LONG_BAR, _SHORT_BAR = 20, 10
+_MOST_POLICIES = 15
 _USED, _BORROWED, _SHARE, _IDLE, _REST = "█▓▒░·"
 _COLOURS = {
     _USED: "green",
@@ -189,13 +190,10 @@ def _notes(entry: _Entry, resource: str) -> Iterator[str]:
         yield f"keeps {short_amount(resource, idle)} idle"
 
 
-_MOST_SHOWN = 15
-
-
 def render_policies(policies: Mapping[str, Json]) -> list[str]:
     """A section, or none. `policies` are as `summary.as_data` gives them, by quota."""
     said = {name: " ".join(each["summary"]) for name, each in policies.items() if each["summary"]}
-    lines = [wrapped(f"{name}: {said[name]}", "  ", "    ") for name in list(said)[:_MOST_SHOWN]]
-    if len(said) > _MOST_SHOWN:
-        lines.append(f"  and {len(said) - _MOST_SHOWN} more; -o json lists all")
+    lines = [wrapped(f"{name}: {said[name]}", "  ", "    ") for name in list(said)[:_MOST_POLICIES]]
+    if len(said) > _MOST_POLICIES:
+        lines.append(f"  and {len(said) - _MOST_POLICIES} more; -o json lists all")
     return ["\n".join([heading("Policies"), *lines])] if lines else []

@@ -1,10 +1,8 @@
-"""The part of the cluster that a list is about, and the page of it that goes out."""
+"""The part of the cluster that a list is about."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from quotagate.engine.engine import Engine
-from quotagate.kube.objects import Json
 from quotagate.status.paths import path_of
 
 
@@ -24,14 +22,3 @@ class Scope(NamedTuple):
     def has(self, engine: Engine, quota: str, *names: str | None) -> bool:
         rest = self.rest(engine, quota)
         return rest is not None and any(rest in name.lower() for name in names if name)
-
-
-PAGE = 50
-
-T = TypeVar("T")
-
-
-def page_of(items: Sequence[T], offset: int) -> tuple[Sequence[T], Json]:
-    """The page's items, and where it is. An offset past the end gives the last page."""
-    offset = min(offset, max(len(items) - 1, 0) // PAGE * PAGE)
-    return items[offset : offset + PAGE], {"total": len(items), "offset": offset, "size": PAGE}

@@ -8,7 +8,7 @@ from quotagate.common.quantities import parse_quantity
 from quotagate.engine.model.amounts import Amounts
 from quotagate.engine.model.objects import DEFAULT_QUOTA, SYSTEM_QUOTA, QuotaSpec
 from quotagate.kube.objects import Json
-from quotagate.service.dashboard.scope import PAGE, page_of
+from quotagate.service.dashboard.paging import PAGE, page_of
 from quotagate.service.loans import RecentLoans
 from quotagate.service.tasks import Pacer, paced
 from quotagate.state.cluster import ClusterState

@@ -3,7 +3,8 @@
 from itertools import chain
 
 from quotagate.kube.objects import Json
-from quotagate.service.dashboard.scope import Scope, page_of
+from quotagate.service.dashboard.paging import page_of
+from quotagate.service.dashboard.scope import Scope
 from quotagate.service.tasks import Pacer, paced
 from quotagate.state.cluster import ClusterState
 from quotagate.status.queue import (
