@@ -208,3 +208,51 @@ def test_whatever_fails_and_comes_back_no_max_is_passed_and_no_room_stays_held(s
     play.wait(HOLD_SECONDS).add_many("last", 2, "a", 4)
     assert play.settle().running() == ["last0", "last1"]
     assert play.engine.figures("b").child_request["gpu"] == 0
+
+
+def restart_of_a_group(chance):
+    """What a LeaderWorkerSet and its StatefulSets do once a worker is deleted, in some order.
+
+    The workers' StatefulSet may replace that pod before the group is torn down.
+    """
+    tear_down = [("stop", "leader"), ("gone", "leader"), ("create", "new-leader")]
+    worker = [("gone", "worker")]
+    if chance.random() < 0.7:
+        worker += [("create", "stray-worker"), ("stop", "stray-worker"), ("gone", "stray-worker")]
+    steps = [("stop", "worker")]
+    while tear_down or worker:
+        steps.append(chance.choice([each for each in (tear_down, worker) if each]).pop(0))
+    return steps
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_a_group_keeps_its_room_in_whatever_order_it_is_torn_down_and_made_again(seed):
+    like = PodTemplate({"gpu": 4}, {"gpu": 4})
+    spec = GangSpec(2, roles=(Role("leader", 1), Role("worker", 1, True, like)))
+    chance, play = random.Random(seed), Play(16)
+    play.quota("a", 0, 8)
+    play.engine.set_restartable("job", 1)
+
+    def create(name):
+        role = name.rpartition("-")[2]
+        member = {"gang": "g", "gang_spec": spec, "restarted_by": OWNER}
+        play.add(name, "a", 4, role=role, leader=role == "leader", **member)
+
+    for name in ("leader", "worker"):
+        create(name)
+        play.wait(5)
+    play.add("later", "a", 4)
+    for step, name in restart_of_a_group(chance):
+        if step == "create":
+            create(name)
+        elif step == "stop" and play.pods[name].node:
+            play.change(name, grace_ends=play.now + 30)
+        elif name in play.pods:
+            play.delete(name)
+        if chance.random() < 0.7:
+            play.schedules = chance.random() < 0.5
+            play.wait(chance.choice([0, 1]))
+    play.schedules = True
+    play.wait(20)
+    create("new-worker")
+    assert play.wait(20).running() == ["new-leader", "new-worker"]

@@ -170,7 +170,7 @@ class Gangs:
         self.by_key: dict[str, Gang] = {}
         # Gangs that have changed, until somebody takes the set.
         self.changed: dict[str, None] = {}
-        # By gang: members that have left their nodes and may be made again, until they are taken.
+        # By gang: members that have given up their room and may be made again, until they are taken.
         self.departed: dict[str, list[PodRecord]] = {}
         self._named_by: dict[str, set[str]] = {}
 
@@ -181,13 +181,10 @@ class Gangs:
     def file(self, record: PodRecord, *, gone: bool = False) -> None:
         if key := record.gang_key:
             gang = self._get(key)
-            was_placed = gang.phase_of(record) is Phase.PLACED
+            was_live = gang.phase_of(record) in LIVE
             gang.file(record, gone=gone)
-            if (
-                was_placed
-                and record.pod.restarted_by
-                and gang.phase_of(record) in (None, Phase.OTHER)
-            ):
+            has_left = was_live and gang.phase_of(record) in (None, Phase.OTHER)
+            if has_left and record.pod.restarted_by:
                 self.departed.setdefault(key, []).append(record)
             self._relink(gang)
 

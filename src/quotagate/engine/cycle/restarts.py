@@ -124,8 +124,10 @@ class Restarts:
         like = placeholder_for(pod, pod.role, PodTemplate(pod.requests, pod.charge, pod.placement))
         record = cache.add_placeholder(like._replace(gang=None, max_run_time=None))
         record.admitted_at, record.flavors = cache.now, member.flavors
-        record.start = Start(None, pod.node)
-        cache.reservations.add_ready({record: pod.node}, hold.ends)
+        # A replacement may be deleted again before the scheduler has placed it.
+        node = pod.node or (member.start.assumed_node if member.start else None)
+        record.start = Start(None, node)
+        cache.reservations.add_ready({record: node}, hold.ends)
         cache.refresh(record)
         hold.placeholders.append(record)
         return record
