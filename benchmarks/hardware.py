@@ -6,7 +6,7 @@ from benchmarks.engine import GPU, NOW, cpu_seconds, decide, event_cost, ms, pod
 from benchmarks.report import Table
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.decisions import Action, Evict
-from quotagate.engine.model.objects import Flavor, GangSpec, Node, QuotaSpec
+from quotagate.engine.model.objects import Flavor, GangSpec, Node, QuotaSpec, Topology
 from quotagate.engine.model.policy import Policy
 
 FLAVORS = [Flavor(f"model-{n}", GPU, (("model", str(n)),), cost=n + 1) for n in range(4)]
@@ -53,7 +53,7 @@ def gang_reclaim(nodes: int, size: int, *, in_one_rack: bool, rounds: int) -> tu
     for index in range(nodes * 4):
         engine.set_pod(pod(QUOTAS[index % len(QUOTAS)], times(2), f"n{index // 4}"), NOW)
     decide(engine)
-    spec = GangSpec(GANG, topology="rack" if in_one_rack else None, topology_required=in_one_rack)
+    spec = GangSpec(GANG, topologies=(Topology("rack"),) if in_one_rack else ())
 
     def plan(gang: str) -> tuple[float, float]:
         for _ in range(GANG):

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from quotagate.engine.model.decisions import Reason, Release
-from quotagate.engine.model.objects import GangSpec, Stage
+from quotagate.engine.model.objects import GangSpec, Stage, Topology
 from quotagate.engine.model.selectors import (
     HostPort,
     Peers,
@@ -235,6 +235,6 @@ def test_a_pod_that_lacks_quota_room_goes_to_the_partner_that_need_not_be_evicte
 def test_a_gang_that_shares_a_node_within_one_zone_finds_the_node_with_room_for_all():
     play = Zones("xx", reclaim="off")
     play.add_many("there", 3, "a", on="n0")
-    spec = GangSpec(2, topology="zone", topology_required=True)
+    spec = GangSpec(2, topologies=(Topology("zone"),))
     play.add_many("srv", 2, "a", gang="g", gang_spec=spec, **ruled(affinity=(of("srv"),)))
     assert play.settle().homes("srv") == ["n1", "n1"]

@@ -44,8 +44,7 @@ def topology_of(spec, *topologies):
     workloads.set_layers(
         {n: label for each in topologies for n, label in read_layers(each).items()}
     )
-    amended = workloads.amended("n/g", spec)
-    return amended.topology, amended.topology_required
+    return next((each[:2] for each in workloads.amended("n/g", spec).topologies), None)
 
 
 def test_a_tier_of_volcanos_is_a_node_label_where_its_hyper_nodes_show_one():
@@ -60,7 +59,7 @@ def test_a_tier_of_volcanos_is_a_node_label_where_its_hyper_nodes_show_one():
     soft = read(networkTopology={"mode": "soft", "highestTierName": RACK})
     assert topology_of(hard, discovered) == topology_of(hard, by_label) == (RACK, True)
     assert topology_of(soft, discovered) == (RACK, False)
-    assert topology_of(hard, by_name) == (None, False)
+    assert topology_of(hard, by_name) is None
 
 
 def test_a_level_of_kais_is_read_from_its_topology():

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from quotagate.common.errors import InputError
+from quotagate.engine.model.objects import Topology
 from quotagate.settings import decisions
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import resolve
@@ -186,16 +187,16 @@ def test_an_elastic_workload_of_fixed_size_starts_only_if_all_of_it_fits():
         ),
     ],
 )
-def test_a_topology_on_the_owner_or_on_one_template_is_the_whole_gangs(key, value, required):
+def test_a_topology_on_the_owner_is_for_all_pods_and_on_a_template_for_that_role(
+    key, value, required
+):
     layer = {"topologyLayer": "rackLayer", "labelKey": ["example.com/rack"]}
     layers = read_layers({"spec": {"networkTopologySpec": [layer]}})
     on_owner = job_set("x", replicated_job("a", 2), annotations={key: value})
     on_one = job_set("x", replicated_job("a", 1), replicated_job("b", 1, annotations={key: value}))
-    for manifest in (on_owner, on_one):
-        specs = [pod.gang_spec for pod in pods_of(manifest, layers)]
-        assert {(s.topology, s.topology_required) for s in specs} == {
-            ("example.com/rack", required)
-        }
+    rack = Topology("example.com/rack", required)
+    assert [pod.topologies for pod in pods_of(on_owner, layers)] == [(rack,), (rack,)]
+    assert [pod.topologies for pod in pods_of(on_one, layers)] == [(), (rack._replace(group="b"),)]
 
 
 def test_the_shorter_run_time_limit_holds_and_the_templates_quota_wins():
@@ -214,7 +215,7 @@ def test_pod_groups_of_every_project_give_their_minimum():
         schedulingPolicy={"gang": {"minCount": 4}},
         schedulingConstraints={"topology": [{"key": "rack"}]},
     )
-    assert (native.min_members, native.topology, native.topology_required) == (4, "rack", True)
+    assert (native.min_members, native.topologies[0][:2]) == (4, ("rack", True))
     volcano = read(minMember=3, minTaskMember={"ps": 1, "w": 2}, minResources={"cpu": "1500m"})
     assert [role[:2] for role in volcano.roles] == [("ps", 1), ("w", 2)]
     assert volcano.min_resources == {"cpu": 1500}

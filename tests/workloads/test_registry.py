@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sized
 
-from quotagate.engine.model.objects import GangSpec
+from quotagate.engine.model.objects import GangSpec, Topology
 from quotagate.workloads import keys
 from quotagate.workloads.owners import owner_from
 from quotagate.workloads.suspension import resuming
@@ -44,12 +44,13 @@ def test_what_a_child_job_has_finished_counts_for_the_job_set():
     assert watch.pods["p"].gang_spec.succeeded == 1
 
 
-def test_a_pod_group_learns_of_finished_members_and_a_topology_from_its_pods():
+def test_a_pod_group_learns_of_finished_members_from_its_pods():
     parent = stored(job("j", 3)) | {"status": {"succeeded": 1}}
     rack = {"quotagate.io/topology": "rack"}
     watch = Watch().show(parent, *(pod(n, "a", parent, gang="g", annotations=rack) for n in "pq"))
     assert watch.workloads.changed_groups == {"default/g"}
-    wanted = GangSpec(3, succeeded=1, topology="rack", topology_required=True)
+    assert {watch.pods[name].topologies for name in "pq"} == {(Topology("rack"),)}
+    wanted = GangSpec(3, succeeded=1)
     assert watch.workloads.amended("default/g", GangSpec(3)) == wanted
     for uid in "pq":
         watch.workloads.remove_pod(uid)

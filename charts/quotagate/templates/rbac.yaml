@@ -42,7 +42,7 @@ rules:
     resources: [leaderworkersets]
     verbs: [list, watch]
   - apiGroups: [scheduling.k8s.io]
-    resources: [podgroups, workloads]
+    resources: [podgroups, compositepodgroups, workloads]
     verbs: [list, watch]
   - apiGroups: [kubernetes.dask.org]
     resources: [daskclusters, daskjobs]

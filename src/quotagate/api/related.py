@@ -41,6 +41,7 @@ TEMPLATE = "ResourceClaimTemplate"
 VOLUME_CLAIM = "PersistentVolumeClaim"
 VOLUME = "PersistentVolume"
 NAMESPACE = "Namespace"
+POD_GROUP = "PodGroup"
 
 # A kind, and `namespace/name` or `name`; or "" for all objects of the kind.
 Reference = tuple[str, str]
@@ -108,6 +109,7 @@ class Related:
         self.defers_names = False
         self._claims: dict[str, Claim] = {}
         self._templates: dict[str, Claim] = {}
+        self._group_templates: dict[str, frozenset[tuple[str, str]]] = {}
         self._volume_claims: dict[str, VolumeClaim] = {}
         self._volumes: dict[str, Reach] = {}
         self._namespaces: dict[str, Mapping[str, str]] = {}
@@ -140,6 +142,13 @@ class Related:
             self._selected.clear()
             key = ""
         return Change(((kind, key),))
+
+    def share_templates(self, group: str, templates: frozenset[tuple[str, str]] | None) -> Change:
+        """The claims, by name and template, that are made once for all pods of that PodGroup."""
+        before = self._group_templates.pop(group, None)
+        if templates:
+            self._group_templates[group] = templates
+        return Change() if (templates or None) == before else Change(((POD_GROUP, group),))
 
     def join(self, pod: PodObject, requests: Amounts, placement: Placement) -> Joined:
         """Works out what `placement` names as unmodelled. Raises InputError."""
@@ -223,10 +232,17 @@ class Related:
         if template := entry.resource_claim_template_name:
             joined.references.add((TEMPLATE, f"{namespace}/{template}"))
             if claim := self._templates.get(f"{namespace}/{template}"):
-                return None, claim
+                return self._key_in_group(pod, (entry.name, template), joined), claim
         absent = f"{TEMPLATE} {template}" if template else f"{CLAIM} {name}"
         joined.missing = joined.missing or f"its {absent} does not exist"
         return None, None
+
+    def _key_in_group(self, pod: PodObject, entry: tuple[str, str], joined: Joined) -> str | None:
+        if pod.spec.scheduling_group is None:
+            return None
+        group = f"{pod.metadata.namespace}/{pod.spec.scheduling_group.pod_group_name}"
+        joined.references.add((POD_GROUP, group))
+        return f"{group}-{entry[0]}" if entry in self._group_templates.get(group, ()) else None
 
     def _add_volumes(self, pod: PodObject, joined: Joined) -> None:
         reach: Reach = ()

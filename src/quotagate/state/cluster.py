@@ -1,11 +1,12 @@
 """The cluster as quotagate knows it: a store for each kind of object, and the engine they feed."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
 from quotagate.api.quotas.rules import Census, Rules
-from quotagate.api.related import Change
+from quotagate.api.related import POD_GROUP, Change
 from quotagate.common.steps import at_once
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.objects import DEFAULT_QUOTA, ROOT_QUOTA, SYSTEM_QUOTA, GangSpec, Pod
@@ -57,7 +58,9 @@ class ClusterState:
         self.profiles = ProfileStore(holder)
         self.quotas = QuotaStore(holder, rules, linger_seconds)
         self.policies = PolicyStore(holder, self.quotas.index)
-        self.groups = PodGroups(holder, workloads, self.pass_on)
+        self.groups = PodGroups(
+            holder, workloads, self.pass_on, partial(self._related_changed, POD_GROUP)
+        )
         self.owners = [OwnerStore(kind, holder, workloads, self.pass_on) for kind in reader.kinds]
         self.budgets = BudgetStore(holder)
         self.pods = self._new_pod_store()
@@ -76,7 +79,8 @@ class ClusterState:
         """Objects may come in any order but for the related ones. This order is the quickest."""
         cluster_wide: list[Store[Any]] = [self.priority_classes, self.nodes, self.flavors]
         tree: list[Store[Any]] = [self.profiles, self.quotas, self.policies]
-        groups: list[Store[Any]] = [*self.groups.topologies, *self.groups.stores.values()]
+        groups: list[Store[Any]] = [*self.groups.topologies, self.groups.composites]
+        groups += self.groups.stores.values()
         return [*self.related, *cluster_wide, *tree, *groups, *self.owners, self.budgets, self.pods]
 
     def now(self) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from quotagate.api.objects import Json, Metadata, typed
 from quotagate.common.errors import InputError
 from quotagate.workloads import keys
-from quotagate.workloads.fields import MAX_PODS
+from quotagate.workloads.fields import MAX_PODS, Tree
 from quotagate.workloads.kinds.table import LEADER_WORKER_SET
 from quotagate.workloads.model import Kind, PodSet
 from quotagate.workloads.owners import tree_of
@@ -29,6 +29,9 @@ def expand(kind: Kind, manifest: Json) -> list[Json]:
             for pod in _pods(kind, manifest["metadata"], each, stem):
                 pod["metadata"]["labels"] |= labels
                 pod["metadata"]["annotations"] |= annotations
+                if kind is LEADER_WORKER_SET:
+                    pod["metadata"]["labels"][keys.LWS_GROUP_KEY] = f"{metadata.namespace}.{stem}"
+                _keep_others_out(pod, each, metadata.annotations.get(keys.LWS_EXCLUSIVE))
                 pods.append(pod)
     return pods
 
@@ -45,7 +48,7 @@ def _pods(kind: Kind, owner: Json, pods: PodSet, stem: str) -> Iterator[Json]:
         "controller": True,
     }
     for index in range(pods.replicas):
-        numbered = {pods.index_label: str(index)} if pods.index_label else {}
+        numbered = pods.numbering.labels(index, f"{owner.get('namespace', '')}.{stem}-{pods.name}")
         labels: Json = labels_of(template) | dict(pods.labels) | numbered
         metadata: Json = {
             "name": "-".join(filter(None, (stem, pods.name, str(index)))),
@@ -55,3 +58,27 @@ def _pods(kind: Kind, owner: Json, pods: PodSet, stem: str) -> Iterator[Json]:
             **{name: owner[name] for name in ("namespace", "creationTimestamp") if name in owner},
         }
         yield {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
+
+
+def _keep_others_out(pod: Json, pods: PodSet, of_whole_group: str | None) -> None:
+    """The anti-affinity that JobSet and LeaderWorkerSet give the first pod of an exclusive set."""
+    labels, numbering = pod["metadata"]["labels"], pods.numbering
+    key = numbering.batch_key or keys.LWS_GROUP_KEY
+    exclusive = (each.label for each in pods.topologies if each.exclusive and numbering.batch_key)
+    label = next(exclusive, of_whole_group)
+    if not (label and key in labels and labels.get(numbering.label) == "0"):
+        return
+    others = [
+        {"key": key, "operator": "Exists"},
+        {"key": key, "operator": "NotIn", "values": [labels[key]]},
+    ]
+    term: Json = {"labelSelector": {"matchExpressions": others}, "topologyKey": label}
+    if numbering.batch_key:
+        term["namespaceSelector"] = {}
+    spec, required = Tree(pod["spec"], "spec."), "requiredDuringSchedulingIgnoredDuringExecution"
+    rules = spec.part("affinity.podAntiAffinity")
+    rules = Tree(
+        rules.value | {required: [*(each.value for each in rules.entries(required)), term]}
+    )
+    affinity = spec.part("affinity").value | {"podAntiAffinity": rules.value}
+    pod["spec"] = spec.value | {"affinity": affinity}

@@ -1,7 +1,6 @@
 """What is known of a gang only by adding up several objects."""
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from quotagate.engine.model.objects import GangSpec
@@ -14,16 +13,11 @@ class Addition(NamedTuple):
     group: str
     owner: str
     succeeded: int
-    topology: str | None
-    topology_required: bool
 
 
 class Additions:
     def __init__(self) -> None:
         self._by_group: dict[str, Counter[Addition]] = {}
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._by_group)
 
     def __len__(self) -> int:
         return len(self._by_group)
@@ -43,8 +37,4 @@ class Additions:
         succeeded: dict[str, int] = {}
         for each in self._by_group.get(group, ()):
             succeeded[each.owner] = max(each.succeeded, succeeded.get(each.owner, 0))
-            if each.topology and not spec.topology:
-                spec = spec._replace(
-                    topology=each.topology, topology_required=each.topology_required
-                )
         return spec._replace(succeeded=sum(succeeded.values()))

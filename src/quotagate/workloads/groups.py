@@ -4,17 +4,19 @@ from quotagate.api.objects import Json
 from quotagate.api.pods.gangs import read_pod_group
 from quotagate.common.errors import InputError, within
 from quotagate.common.quantities import parse_non_negative, to_amounts
-from quotagate.engine.model.objects import GangSpec, Role
+from quotagate.engine.model.objects import GangSpec, Role, Topology
 from quotagate.kube.resources import Resource
-from quotagate.workloads import keys
+from quotagate.workloads import keys, native
 from quotagate.workloads.annotations import read_wishes
 from quotagate.workloads.fields import MAX_PODS, Tree, check_role_names
 from quotagate.workloads.kinds.table import resource
+from quotagate.workloads.topology_annotations import level_name
 
 VOLCANO_POD_GROUPS = resource("scheduling.volcano.sh/v1beta1", "PodGroup")
 KAI_POD_GROUPS = resource("scheduling.run.ai/v2alpha2", "PodGroup")
 NATIVE_POD_GROUPS = tuple(
-    resource(f"scheduling.k8s.io/{version}", "PodGroup") for version in ("v1beta1", "v1alpha2")
+    resource(f"scheduling.k8s.io/{version}", "PodGroup")
+    for version in ("v1beta1", "v1alpha3", "v1alpha2")
 )
 FOREIGN_POD_GROUPS = (VOLCANO_POD_GROUPS, KAI_POD_GROUPS, *NATIVE_POD_GROUPS)
 
@@ -31,6 +33,9 @@ TOPOLOGIES = (
     Resource("topology.volcano.sh", "v1alpha1", "hypernodes", "HyperNode", namespaced=False),
     Resource("kai.scheduler", "v1alpha1", "topologies", "Topology", namespaced=False),
 )
+# The minimum of a PodGroup that only names its pods.
+NO_GANG = 0
+
 # On a HyperNode that Volcano has made from node labels. Its tierName is then the label's key.
 _DISCOVERED = ("volcano.sh/network-topology-source", "label")
 
@@ -49,15 +54,16 @@ def read_group(manifest: Json) -> tuple[str, GangSpec]:
         members = max(members, sum(tasks.values()) + unnamed)
         if members > MAX_PODS:
             raise group.error("spec.subGroupPolicy", f"a gang has at most {MAX_PODS} pods")
-    roles = tuple(Role(name, minimum) for name, minimum in (tasks | subgroups).items())
-    topology, required = _topology(group)
+    elif group.get("spec.schedulingPolicy.basic") is not None:
+        members = NO_GANG
+    roles = (*(Role(name, minimum) for name, minimum in tasks.items()), *subgroups)
     return key, spec._replace(
         min_members=members,
         # Minimums by task that add up to less than minMember cannot stand in for it.
         roles=roles if sum(role.minimum for role in roles) == members else (),
         min_resources={name: amount for name, amount in needed.items() if amount},
-        topology=topology,
-        topology_required=required,
+        topologies=_topologies(group),
+        leaves_whole=native.leaves_whole(group.part("spec")),
     )
 
 
@@ -78,50 +84,54 @@ def _volcano_tasks(group: Tree) -> tuple[dict[str, int], int]:
     return tasks, max(unnamed - sum(tasks.values()), 0)
 
 
-def _kai_subgroups(group: Tree) -> tuple[int, dict[str, int]]:
-    """The fewest pods that meet its tree of subgroups, and the minimum of each leaf."""
+def _kai_subgroups(group: Tree) -> tuple[int, list[Role]]:
+    """The fewest pods that meet its tree of subgroups, and a role for each leaf."""
     entries = group.entries("spec.subGroups")
     with within("spec.subGroups"):
         check_role_names(each.text("name") for each in entries)
-    leaves: dict[str, int] = {}
+    leaves: list[Role] = []
 
-    def fewest(node: Tree, name: str) -> int:
+    def fewest(node: Tree, name: str, above: tuple[Topology, ...]) -> int:
+        topologies = (*above, *_of_kai(node, name)) if name else ()
         children = [each for each in entries if each.text("parent") == name]
         if not children:
-            leaves[name] = node.count("minMember", 1)
-            return leaves[name]
-        sizes = sorted(fewest(each, each.text("name")) for each in children)
+            leaves.append(Role(name, node.count("minMember", 1), topologies=topologies))
+            return leaves[-1].minimum
+        sizes = sorted(fewest(each, each.text("name"), topologies) for each in children)
         return sum(sizes[: node.count("minSubGroup", len(sizes))])
 
     if not any(not each.text("parent") for each in entries):
-        return 0, {}
-    if (pods := fewest(group.part("spec"), "")) > MAX_PODS:
+        return 0, []
+    if (pods := fewest(group.part("spec"), "", ())) > MAX_PODS:
         raise InputError(f"spec.subGroups: a gang has at most {MAX_PODS} pods")
     return pods, leaves
 
 
-def _topology(group: Tree) -> tuple[str | None, bool]:
-    """A node label or the name of a level, and whether it is required."""
-    for constraint in group.entries("spec.schedulingConstraints.topology"):
-        return constraint.text("key") or None, True
-    volcano = group.part("spec.networkTopology")
+def _topologies(group: Tree) -> tuple[Topology, ...]:
+    spec = group.part("spec")
+    # The PodGroups of one composite start together, and yet each has a domain of its own.
+    if stated := native.read_constraints(spec, f"PodGroup/{group.text('metadata.name')}"):
+        return stated
+    volcano = spec.part("networkTopology")
     if tier := volcano.text("highestTierName") or volcano.count("highestTierAllowed", 0):
-        return _level("volcano", tier), volcano.text("mode", "hard") == "hard"
-    kai = group.part("spec.topologyConstraint")
-    required = kai.text("requiredTopologyLevel")
-    if level := required or kai.text("preferredTopologyLevel"):
-        return _level(kai.text("topology"), level), bool(required)
-    wishes = read_wishes(group.part("metadata.annotations").value)
-    return wishes.topology, wishes.topology_required
+        return (Topology(level_name("volcano", tier), volcano.text("mode", "hard") == "hard"),)
+    annotated = read_wishes(group.part("metadata.annotations").value).topologies
+    return _of_kai(spec, "") or tuple(each for each in annotated if not each.slice_size)
 
 
-def _level(topology: str, name: str | int) -> str:
-    return f"{topology}:{name}"
+def _of_kai(node: Tree, group: str) -> tuple[Topology, ...]:
+    constraint = node.part("topologyConstraint")
+    return tuple(
+        Topology(level_name(constraint.text("topology"), level), kind == "required", group)
+        for kind in ("required", "preferred")
+        if (level := constraint.text(f"{kind}TopologyLevel"))
+    )
 
 
-def is_level_name(topology: str) -> bool:
-    """No node label has a colon."""
-    return ":" in topology
+def shared_templates(manifest: Json) -> frozenset[tuple[str, str]]:
+    """The claims that are made once for all of a PodGroup's pods: each name, and its template."""
+    claims = Tree(manifest).entries("spec.resourceClaims")
+    return frozenset((each.text("name"), each.text("resourceClaimTemplateName")) for each in claims)
 
 
 def read_layers(manifest: Json) -> dict[str, str]:
@@ -133,10 +143,10 @@ def read_layers(manifest: Json) -> dict[str, str]:
             layers[layer.text("topologyLayer")] = str(labels[0])
     for level in topology.entries("spec.levels"):
         for name in filter(None, (level.text("nodeLabel"), level.text("alias"))):
-            layers[_level(topology.text("metadata.name"), name)] = level.text("nodeLabel")
+            layers[level_name(topology.text("metadata.name"), name)] = level.text("nodeLabel")
     if label := _label_of_hyper_node(topology):
-        layers[_level("volcano", topology.count("spec.tier", 0))] = label
-        layers[_level("volcano", topology.text("spec.tierName"))] = label
+        layers[level_name("volcano", topology.count("spec.tier", 0))] = label
+        layers[level_name("volcano", topology.text("spec.tierName"))] = label
     return layers
 
 

@@ -9,6 +9,7 @@ from quotagate.common.interning import shared_text
 from quotagate.engine.model.objects import GangSpec, Pod, Role, Stage
 from quotagate.workloads import keys
 from quotagate.workloads.annotations import combined
+from quotagate.workloads.domains import with_domains
 from quotagate.workloads.kinds.table import JOB
 from quotagate.workloads.model import Layout, Owner, Part, Wishes
 from quotagate.workloads.parts import has_labels, part_of, shaper
@@ -51,10 +52,9 @@ def join(pod: Pod, ties: Ties, family: Family, infer: bool) -> Pod:
     if family.has_children or (part and _leads(pod, part)):
         pod = pod._replace(leader=True)
     declared = family.declared
-    # KAI derives its groups from the manifests that we read too, and says less about them.
-    if pod.gang is None and (declared is None or declared.kai):
+    if pod.gang is None and (declared is None or declared.yields):
         if parent:
-            return _follow(pod, parent)
+            return with_domains(_follow(pod, parent), ties.wishes, (), None)
         pod = _inferred(pod, ties, family, wishes.gang, infer)
     if pod.gang is None and declared:
         pod = pod._replace(gang=declared.name, gang_spec=declared.spec, role=declared.role)
@@ -62,16 +62,10 @@ def join(pod: Pod, ties: Ties, family: Family, infer: bool) -> Pod:
         pod = pod._replace(gang=f"Pod/{pod.name}", gang_spec=_LED, role="leader")
     if owners and (pod.gang or (owners[0].kind is JOB and part and part.minimum == 1)):
         pod = _with_old_place(pod, owners)
-    if spec := pod.gang_spec:
-        if not spec.roles and (succeeded := sum(family.succeeded.values())):
-            spec = spec._replace(succeeded=succeeded)
-        if wishes.topology:
-            spec = spec._replace(
-                topology=wishes.topology, topology_required=wishes.topology_required
-            )
-        if spec is not pod.gang_spec:
-            pod = pod._replace(gang_spec=spec)
-    return pod
+    spec = pod.gang_spec
+    if spec and not spec.roles and (succeeded := sum(family.succeeded.values())):
+        pod = pod._replace(gang_spec=spec._replace(succeeded=succeeded))
+    return with_domains(pod, ties.wishes, owners, part)
 
 
 def vetoed(pod: Pod, why: str) -> Pod:
@@ -123,7 +117,11 @@ def _follow(pod: Pod, parent: Pod) -> Pod:
         return pod
     role = "executor" if pod.labels.get(keys.SPARK_ROLE) == "executor" else "dependent"
     return pod._replace(
-        gang=parent.gang, gang_spec=parent.gang_spec, role=role, queued_at=parent.queued_at
+        gang=parent.gang,
+        gang_spec=parent.gang_spec,
+        role=role,
+        queued_at=parent.queued_at,
+        topologies=tuple(each for each in parent.topologies if not each.group),
     )
 
 
@@ -152,6 +150,8 @@ def _inferred(pod: Pod, ties: Ties, family: Family, wanted: bool | None, infer: 
     # A pod of another quota than its template's cannot stand in for a member, or shield one.
     if not has_expected_quota(pod, family.owners):
         name += f"/{pod.quota or 'no-quota'}"
+    if shaping and shaping.leaves_whole:
+        spec = spec._replace(leaves_whole=True)
     leader = pod.leader or _leads(pod, part)
     return pod._replace(gang=shared_text(name), gang_spec=spec, role=part.name, leader=leader)
 
@@ -177,7 +177,20 @@ def _spec(layout: Layout, phase: str, succeeded: Mapping[str, int]) -> GangSpec 
         return None
     return GangSpec(
         sum(part.minimum for part in parts),
-        roles=tuple(Role(part.name, part.minimum, part.staged, part.template) for part in parts),
+        roles=tuple(map(_role, parts)),
         min_resources=layout.min_resources,
         succeeded=sum(succeeded.get(part.name, 0) for part in parts),
+    )
+
+
+def _role(part: Part) -> Role:
+    numbering = part.numbering
+    return Role(
+        part.name,
+        part.minimum,
+        part.staged,
+        part.template,
+        part.topologies,
+        slice_label=numbering.batch_key,
+        first_ordinal=max(numbering.first - numbering.shift, 0),
     )

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from quotagate.engine.model.amounts import NOTHING, Amounts
-from quotagate.engine.model.objects import NO_LABELS, PodTemplate
+from quotagate.engine.model.objects import NO_LABELS, PodTemplate, Topology
 from quotagate.kube.resources import Resource
 from quotagate.workloads.fields import Tree
 
@@ -39,6 +39,38 @@ class FailurePolicy(NamedTuple):
     needs_condition: bool = False
 
 
+class Numbering(NamedTuple):
+    """The labels that number the pods of a set."""
+
+    label: str = ""
+    # The number of its first pod, and what is taken off a number before pods are cut into slices.
+    first: int = 0
+    shift: int = 0
+    # Pods may come in batches that each count from 0, as a JobSet's Jobs and Ray's replicas do.
+    batch_size: int = 0
+    # The labels with a batch's number and with its name.
+    batch_label: str = ""
+    batch_key: str = ""
+
+    def ordinal(self, labels: Mapping[str, str]) -> int:
+        number = number_in(labels, self.label)
+        if self.batch_size:
+            return number_in(labels, self.batch_label) * self.batch_size + number % self.batch_size
+        return max(number - self.shift, 0)
+
+    def labels(self, position: int, stem: str) -> dict[str, str]:
+        """Of the pod that is made at that position."""
+        if not self.batch_size:
+            return {self.label: str(self.first + position)} if self.label else {}
+        batch, number = map(str, divmod(position, self.batch_size))
+        return {self.label: number, self.batch_label: batch, self.batch_key: f"{stem}-{batch}"}
+
+
+def number_in(labels: Mapping[str, str], key: str) -> int:
+    text = labels.get(key, "")
+    return int(text) if text.isdecimal() and len(text) < 10 else 0
+
+
 class PodSet(NamedTuple):
     """The pods that an owner makes from one template."""
 
@@ -58,12 +90,15 @@ class PodSet(NamedTuple):
     staged: bool = False
     # Sets that wait for others to complete are a gang of their own, with this after its name.
     phase: str = ""
-    # The label that numbers its pods.
-    index_label: str = ""
+    numbering: Numbering = Numbering()
     succeeded: int = 0
     # As `leader`, for the pods whose eviction may fail or end the job, unless it is suspended.
     vital: Mapping[str, str] | None = None
     failure_policy: FailurePolicy = FailurePolicy()
+    # Those that its kind has fields or annotations of its own for.
+    topologies: tuple[Topology, ...] = ()
+    # The set whose template it has, if that is another's.
+    made_like: str | None = None
 
 
 class Shape(NamedTuple):
@@ -78,6 +113,8 @@ class Shape(NamedTuple):
     unsuspendable: str | None = None
     # Another owner, on whose pods its work runs.
     runs_on: Reference | None = None
+    leaves_whole: bool = False
+    warnings: tuple[str, ...] = ()
 
 
 class Resume(Enum):
@@ -122,6 +159,10 @@ class Part(NamedTuple):
     vital: Labels | None = None
     failure_policy: FailurePolicy = FailurePolicy()
     preemptible: bool = True
+    numbering: Numbering = Numbering()
+    topologies: tuple[Topology, ...] = ()
+    # The name under which its pods share the domain that their template asks for.
+    domain: str = ""
 
 
 class Wishes(NamedTuple):
@@ -129,8 +170,9 @@ class Wishes(NamedTuple):
 
     gang: bool | None = None
     max_run_time: float | None = None
-    topology: str | None = None
-    topology_required: bool = False
+    topologies: tuple[Topology, ...] = ()
+    # Other projects' hold only among the pods of a job. Ours hold for a ReplicaSet's too.
+    is_for_any_owner: bool = False
     # Why some annotations have no effect.
     warnings: tuple[str, ...] = ()
 
@@ -185,6 +227,7 @@ class Owner:
     deadline: Deadline | None = None
     # A Job that the Job controller leaves to another.
     managed_elsewhere: bool = False
+    leaves_whole: bool = False
     # Why it cannot be read.
     fault: str | None = None
 

@@ -10,9 +10,20 @@ from quotagate.common.interning import shared, shared_text
 from quotagate.engine.model.amounts import NOTHING, add_to
 from quotagate.workloads import keys
 from quotagate.workloads.annotations import combined, read_wishes
+from quotagate.workloads.domains import for_role, why_no_slices
 from quotagate.workloads.fields import MAX_PODS, Tree, check_role_names
 from quotagate.workloads.kinds.table import JOB
-from quotagate.workloads.model import Deadline, Kind, Layout, Owner, Part, PodSet, Reference, Shape
+from quotagate.workloads.model import (
+    Deadline,
+    Kind,
+    Layout,
+    Owner,
+    Part,
+    PodSet,
+    Reference,
+    Shape,
+    Wishes,
+)
 from quotagate.workloads.progress import says_ended, says_suspended
 from quotagate.workloads.reader import WorkloadReader, labels_of
 
@@ -93,11 +104,16 @@ def _read_shape(owner: Owner, shape: Shape, metadata: Metadata, reader: Workload
             with within(f"annotation {key}"):
                 sets = _with_minimum(sets, parse_count(stated))
             shape = shape._replace(together=True, declared=True)
+    owner.leaves_whole = shape.leaves_whole
+    warnings = list(shape.warnings)
     for each in sets:
-        # A topology that only one template names is the whole gang's.
-        wishes = read_wishes(labels_of(each.template.value, "annotations"))
-        if wishes.topology or wishes.gang is not None:
-            owner.wishes = combined(owner.wishes, wishes._replace(max_run_time=None))
+        wishes = _wishes_of(each)
+        wanted = (*owner.wishes.topologies, *wishes.topologies)
+        warnings += (*wishes.warnings, *why_no_slices(wanted, each.numbering))
+        if wishes.gang is not None:
+            owner.wishes = combined(owner.wishes, Wishes(wishes.gang))
+    if warnings:
+        owner.wishes = combined(owner.wishes, Wishes(warnings=tuple(dict.fromkeys(warnings))))
     owner.succeeded = tuple((each.name, each.succeeded) for each in sets if each.succeeded)
     if owner.wishes.gang is False or not (shape.together or owner.wishes.gang):
         parts = tuple(_part(each._replace(staged=False), owner, reader) for each in sets)
@@ -118,6 +134,10 @@ def _read_shape(owner: Owner, shape: Shape, metadata: Metadata, reader: Workload
         owner.layout = _shared_layout(parts, shape.together, shape.declared)
 
 
+def _wishes_of(pods: PodSet) -> Wishes:
+    return read_wishes(labels_of(pods.template.value, "annotations"))
+
+
 def _with_minimum(sets: Sequence[PodSet], left: int) -> list[PodSet]:
     shares = {}
     for each in sorted(sets, key=lambda each: each.leader is None):
@@ -135,7 +155,7 @@ def _part(pods: PodSet, owner: Owner, reader: WorkloadReader) -> Part:
     if pods.staged and pods.template:
         with within(f"the template of {pods.name or 'its pods'}"):
             template = reader.template(pods.template.value, owner.namespace)
-    labels = labels_of(pods.template.value)
+    labels, domain = labels_of(pods.template.value), pods.made_like or pods.name
     return Part(
         pods.name,
         _minimum(pods),
@@ -148,6 +168,9 @@ def _part(pods: PodSet, owner: Owner, reader: WorkloadReader) -> Part:
         None if pods.vital is None else tuple(pods.vital.items()),
         pods.failure_policy,
         labels.get(ours.PREEMPTIBLE) != "false",
+        pods.numbering,
+        (*pods.topologies, *for_role(_wishes_of(pods).topologies, domain, pods.numbering)),
+        domain,
     )
 
 

@@ -40,6 +40,10 @@ class Declared(NamedTuple):
     workload: Reference | None = None
     # Its PodGroup is KAI's, which gives every pod one, gang or not.
     kai: bool = False
+    # Its PodGroup is Kubernetes' own, which a Job gets even if it asks for nothing.
+    native: bool = False
+    # It says less than the manifests of the pod's owners, so a gang that those give comes first.
+    yields: bool = False
 
 
 class Ties(NamedTuple):
@@ -107,7 +111,7 @@ def _size(annotations: Mapping[str, str], key: str) -> int:
 def _declared(pod: PodObject, reader: WorkloadReader) -> Declared | None:
     labels, annotations, spec = pod.metadata.labels, pod.metadata.annotations, pod.spec
     if spec.scheduling_group and spec.scheduling_group.pod_group_name:
-        return Declared(_name(spec.scheduling_group.pod_group_name))
+        return Declared(_name(spec.scheduling_group.pod_group_name), native=True)
     if ref := spec.workload_ref:
         name = "/".join(filter(None, ("Workload", ref.name, ref.pod_group, ref.replica_key)))
         return Declared(name, role=ref.pod_group, workload=_named(NATIVE_WORKLOAD, ref.name))
@@ -121,7 +125,8 @@ def _declared(pod: PodObject, reader: WorkloadReader) -> Declared | None:
     if keys.YUNIKORN_GROUPS in annotations or keys.YUNIKORN_GROUP_NAME in annotations:
         return _yunikorn(pod, reader)
     if group := annotations.get(keys.KAI_GROUP):
-        return Declared(_name(group), role=shared_text(labels.get(keys.KAI_SUBGROUP, "")), kai=True)
+        role = shared_text(labels.get(keys.KAI_SUBGROUP, ""))
+        return Declared(_name(group), role=role, kai=True, yields=True)
     return None
 
 

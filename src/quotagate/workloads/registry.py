@@ -10,14 +10,15 @@ from quotagate.api.objects import PodObject
 from quotagate.common.interning import shared
 from quotagate.engine.model.objects import FINISHED, GangSpec, Pod
 from quotagate.kube.resources import PODS, Resource
-from quotagate.workloads import hazards, keys
+from quotagate.workloads import domains, hazards, keys
+from quotagate.workloads.annotations import read_wishes
 from quotagate.workloads.gang_counts import Addition, Additions
-from quotagate.workloads.groups import KAI_POD_GROUPS, VOLCANO_POD_GROUPS, is_level_name
+from quotagate.workloads.groups import KAI_POD_GROUPS, NO_GANG, VOLCANO_POD_GROUPS
 from quotagate.workloads.kinds.ray import REDIS_CLEANUP
-from quotagate.workloads.membership import Family, join, vetoed, wishes_of
-from quotagate.workloads.model import Hazard, Owner, Reference
+from quotagate.workloads.membership import Family, join, vetoed
+from quotagate.workloads.model import Hazard, Owner, Reference, number_in
 from quotagate.workloads.owner_relations import OwnerRelations, key_of, owner_key
-from quotagate.workloads.parts import shaper
+from quotagate.workloads.parts import part_of, shaper
 from quotagate.workloads.pod_links import Declared, Ties, read_ties
 from quotagate.workloads.reader import WorkloadReader
 
@@ -33,6 +34,9 @@ INHERITED = (
     "max_run_time",
     "fragile",
     "restarted_by",
+    "topologies",
+    "ordinal",
+    "replica",
 )
 _ALONE = Ties(stamped=True)
 
@@ -157,14 +161,13 @@ class Workloads:
         return self._rejoin([self._members[link] for link in links if link in self._members])
 
     def regroup(self, key: str) -> list[Pod]:
-        """Call when the PodGroup of KAI's with this `namespace/name` has changed."""
-        return self._rejoin(self._under(_kai_key(key)))
+        """Call when the PodGroup of KAI's or Kubernetes' with this `namespace/name` has changed."""
+        return self._rejoin(self._under(_group_key(key)))
 
     def set_layers(self, layers: Mapping[str, str]) -> list[Pod]:
         """The node labels that stand for other projects' names of topology layers."""
         self._layers = layers
-        self.changed_groups.update(self._additions)
-        return self._rejoin([m for m in self._members.values() if m.pod.gang_spec])
+        return self._rejoin(list(self._members.values()))
 
     def reconsider(self, resource: Resource) -> list[Pod]:
         """Call when the sight of a kind may have changed."""
@@ -188,9 +191,23 @@ class Workloads:
         self._resolve(member)
         return member.pod, member.missing
 
+    def warnings_for(self, pod: Pod, stored: PodObject) -> list[str]:
+        """About the annotations of a pod that is being created."""
+        wishes = read_wishes(stored.metadata.annotations)
+        if not wishes.topologies:
+            return list(wishes.warnings)
+        member = _Member(pod, read_ties(stored, self._reader) or _ALONE, pod)
+        shaping = shaper(self._chain(member, member.ties.controller, [])[0])
+        numbering = domains.numbering_of(pod, part_of(pod, shaping.layout) if shaping else None)
+        return [
+            *wishes.warnings,
+            *domains.why_no_slices(wishes.topologies, numbering),
+            *domains.unknown_levels(wishes.topologies, self._layers),
+        ]
+
     def amended(self, key: str, spec: GangSpec) -> GangSpec:
         """A PodGroup's settings, with what only its members and their owners know."""
-        return self._on_labels(self._additions.amend(key, spec))
+        return domains.spec_on_labels(self._additions.amend(key, spec), self._layers)
 
     def owners_of(self, uid: str) -> list[Owner]:
         """From its controller up to its top owner. A pod's children share its owners."""
@@ -279,22 +296,18 @@ class Workloads:
             if member.hazards:
                 member.pod = member.pod._replace(fragile=True)
             if member.pod.gang and owners and (top := owners[-1]).kind.restarts:
-                member.pod = member.pod._replace(restarted_by=(key_of(top), _group_index(base)))
-        pod = member.pod
-        if pod.gang_spec and pod.gang_spec.topology:
-            pod = member.pod = pod._replace(gang_spec=self._on_labels(pod.gang_spec))
+                member.pod = member.pod._replace(
+                    restarted_by=(key_of(top), number_in(base.labels, keys.LWS_GROUP_INDEX))
+                )
+        pod = member.pod = self._on_labels(member.pod)
         if missing:
             why = f"its owner {missing.kind}/{missing.name} has not been seen, or is gone"
             member.pod = vetoed(pod, why)
             return tuple(links), member.addition
-        wishes = wishes_of(ties, owners)
-        if pod.gang and not pod.gang_spec and (succeeded or wishes.topology):
+        if pod.gang and not pod.gang_spec and succeeded:
+            owner = owners[-1].uid if owners else ""
             return tuple(links), Addition(
-                f"{pod.namespace}/{pod.gang}",
-                owners[-1].uid if owners else "",
-                sum(succeeded.values()),
-                wishes.topology,
-                wishes.topology_required,
+                f"{pod.namespace}/{pod.gang}", owner, sum(succeeded.values())
             )
         return tuple(links), None
 
@@ -333,12 +346,8 @@ class Workloads:
         declared = member.ties.declared
         if declared and declared.volcano and not self._is_watched(VOLCANO_POD_GROUPS, member):
             return None, None
-        if declared and declared.kai:
-            key = f"{member.base.namespace}/{declared.name}"
-            links.append(_kai_key(key))
-            spec = self._find_group(key)
-            is_gang = spec.min_members > 1 if spec else self._is_watched(KAI_POD_GROUPS, member)
-            return declared if is_gang else None, None
+        if declared and (declared.kai or declared.native):
+            return self._if_it_is_a_gang(member, declared, links), None
         if not (declared and declared.workload):
             return declared, None
         found, missing = self._chain(member, declared.workload, links)
@@ -347,6 +356,17 @@ class Workloads:
                 if part.name == declared.role and part.minimum:
                     return Declared(declared.name, GangSpec(part.minimum)), None
         return None, missing
+
+    def _if_it_is_a_gang(
+        self, member: _Member, declared: Declared, links: list[str]
+    ) -> Declared | None:
+        key = f"{member.base.namespace}/{declared.name}"
+        links.append(_group_key(key))
+        if (spec := self._find_group(key)) is None:
+            return declared if declared.native or self._is_watched(KAI_POD_GROUPS, member) else None
+        if spec.min_members > (1 if declared.kai else NO_GANG) or spec.group or spec.follows:
+            return declared
+        return declared._replace(yields=True) if spec.topologies or spec.leaves_whole else None
 
     def _parent_uid(self, member: _Member) -> str | None:
         base, controller = member.base, member.ties.controller
@@ -425,12 +445,11 @@ class Workloads:
                     self.changed_groups.add(each.group)
             member.addition = addition
 
-    def _on_labels(self, spec: GangSpec) -> GangSpec:
-        label = self._layers.get(spec.topology or "")
-        if label is None and is_level_name(spec.topology or ""):
-            # No node label is known for it, so it is left to the scheduler that it is meant for.
-            return spec._replace(topology=None, topology_required=False)
-        return spec._replace(topology=label) if label else spec
+    def _on_labels(self, pod: Pod) -> Pod:
+        if pod.topologies:
+            pod = pod._replace(topologies=domains.on_labels(pod.topologies, self._layers))
+        spec = pod.gang_spec and domains.spec_on_labels(pod.gang_spec, self._layers)
+        return pod if spec is pod.gang_spec else pod._replace(gang_spec=spec)
 
 
 def _what_pods_see(owner: Owner) -> Owner:
@@ -438,16 +457,11 @@ def _what_pods_see(owner: Owner) -> Owner:
 
 
 def _inheritance(pod: Pod) -> tuple[object, ...]:
-    return pod.quota, pod.gang, pod.gang_spec, pod.queued_at, pod.max_run_time
+    return pod.quota, pod.gang, pod.gang_spec, pod.queued_at, pod.max_run_time, pod.topologies
 
 
-def _group_index(pod: Pod) -> int:
-    index = pod.labels.get(keys.LWS_GROUP_INDEX, "")
-    return int(index) if index.isdecimal() and len(index) < 10 else 0
-
-
-def _kai_key(group: str) -> str:
-    return f"{group}/PodGroup.{KAI_POD_GROUPS.group}"
+def _group_key(group: str) -> str:
+    return f"{group}/PodGroup"
 
 
 def _spark_key(pod: Pod) -> str | None:

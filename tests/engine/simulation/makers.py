@@ -13,6 +13,7 @@ from quotagate.engine.model.objects import (
     QuotaSpec,
     Role,
     SharedClaim,
+    Topology,
 )
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.selectors import (
@@ -167,7 +168,7 @@ def random_workload(rng, name, others=(), *, limits=False, quotas=LEAVES):
     if is_hostile and others:
         spec = spec._replace(group=(rng.choice(others),), timeout=rng.choice([3, 600]))
     elif rng.random() < 0.25:
-        spec = spec._replace(topology="rack", topology_required=rng.random() < 0.7)
+        spec = spec._replace(topologies=(Topology("rack", rng.random() < 0.7),))
     elif rng.random() < 0.3:
         worker = Role("worker", spec.min_members, True, PodTemplate(size, size, pod.placement))
         spec = GangSpec(1 + spec.min_members, roles=(Role("leader", 1), worker))

@@ -306,7 +306,7 @@ class Plain(Shares):
             if flavor in (None, node.labels["model"]) and scheduler.selects(first, node)
             if not self.nodes_lack(unit, [node.name], gone)
         ]
-        in_one_rack = first.gang_spec and first.gang_spec.topology_required
+        in_one_rack = first.gang_spec and any(t.required for t in first.gang_spec.topologies)
         started = [pod.node for pod in self.gang_of(first) if pod.node and pod not in gone]
         unplaced = (pod for pod in self.gang_of(first) if not (pod.node or pod in (*gone, *unit)))
         selectors = (each for pod in unplaced for each in pod.placement.node_selector)

@@ -45,7 +45,7 @@ def check_gang(plain, release, seen):
         assert count >= pod.gang_spec.min_members, "promise 10: a gang started in part"
         for gang in plain.gangs_with(pod):
             assert any(p.gang == gang for p in plain.admitted), "promise 10: half of a group"
-    if pod.gang_spec.topology_required:
+    if any(each.required for each in pod.gang_spec.topologies):
         seen["racks"] += 1
         (rack,) = (each.values[0] for each in release.require if each.key == "rack")
         racks = {plain.nodes[p.node].labels["rack"] for p in members if p.node}

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable
 from quotagate.engine.cache.claims import Claims, sharing
 from quotagate.engine.cache.credit_books import CreditBooks
 from quotagate.engine.cache.disruption import DisruptionBudgets
+from quotagate.engine.cache.domains import DomainMates
 from quotagate.engine.cache.flavors import Flavors, with_flavors
 from quotagate.engine.cache.fullness import PackedResources
 from quotagate.engine.cache.gangs import Gangs
@@ -72,6 +73,7 @@ class Cache:
         self.peers = PeerIndex(self.ledger, self.signal)
         self.claims = Claims()
         self.gangs = Gangs()
+        self.domain_mates = DomainMates(self.signal)
         self.times = PodTimes(policy, self.tree, self.gangs)
         self.budgets = DisruptionBudgets()
         self.reservations = Reservations()
@@ -357,6 +359,8 @@ class Cache:
         if expected and (gone_at is None or gone_at < expected[0]):
             self.changes.signals[self.leaving] = None
         self.leaving.set(record, record.number, gone_at)
+        if record.pod.topologies or self.domain_mates:
+            self.domain_mates.file(record)
         self._index_limit(record)
         self._index_reservation(record)
         # Only its timer takes an assumed pod off the books.

@@ -44,7 +44,7 @@ class Gang:
         self.key = key
         self.pod_group: GangSpec | None = None
         self.partners: tuple[str, ...] = ()
-        self.is_declared = False
+        self.is_declared = self.has_replicas = False
         self.members: dict[PodRecord, tuple[Phase, str]] = {}
         # Live members that a plan has chosen.
         self.victims: dict[PodRecord, None] = {}
@@ -93,10 +93,17 @@ class Gang:
         self._by_phase[phase].setdefault(pod.role, {})[record] = None
         if record.victim_of and phase in LIVE:
             self.victims[record] = None
+        self.has_replicas = self.has_replicas or pod.replica is not None
         if pod.gang_spec:
             self._declared.setdefault(record, pod.gang_spec)
         if phase is Phase.PLACED and pod.since is not None:
             self.began = min(pod.since, pod.since if self.began is None else self.began)
+
+    @property
+    def role_names(self) -> list[str]:
+        """Of all that have started or have room held, even if its settings do not list them."""
+        phases = (self._by_phase[phase] for phase in (*LIVE, Phase.HELD))
+        return list(dict.fromkeys(role for each in phases for role, pods in each.items() if pods))
 
     @property
     def placeholder_roles(self) -> list[str]:
@@ -170,9 +177,10 @@ class Gangs:
         self.by_key: dict[str, Gang] = {}
         # Gangs that have changed, until somebody takes the set.
         self.changed: dict[str, None] = {}
-        # By gang: members that have given up their room and may be made again, until they are taken.
+        # By gang: members that have left their room and may be made again, until they are taken.
         self.departed: dict[str, list[PodRecord]] = {}
         self._named_by: dict[str, set[str]] = {}
+        self._followers: dict[str, dict[str, None]] = {}
 
     def of(self, record: PodRecord) -> Gang | None:
         key = record.gang_key
@@ -190,6 +198,12 @@ class Gangs:
 
     def set_pod_group(self, key: str, spec: GangSpec | None) -> None:
         gang = self._get(key)
+        if old := gang.pod_group and gang.pod_group.follows:
+            del self._followers[old][key]
+            if not self._followers[old]:
+                del self._followers[old]
+        if spec and spec.follows:
+            self._followers.setdefault(spec.follows, {})[key] = None
         gang.pod_group = spec
         self._relink(gang)
 
@@ -224,8 +238,14 @@ class Gangs:
         unknown = (k for k in gang.partners if k not in self.by_key or not self.by_key[k].spec)
         return next(unknown, None)
 
+    def has_started(self, key: str) -> bool:
+        gang = self.by_key.get(key)
+        return bool(gang and gang.count(*LIVE, Phase.SUCCEEDED))
+
     def _get(self, key: str) -> Gang:
         self.changed[key] = None
+        if self._followers:
+            self.changed.update(self._followers.get(key, ()))
         return self.by_key.get(key) or self.by_key.setdefault(key, Gang(key))
 
     def _relink(self, gang: Gang) -> None:

@@ -4,8 +4,10 @@ from quotagate.engine.cache.gangs import Phase
 from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import PodRecord, Start
 from quotagate.engine.cycle import expiry
+from quotagate.engine.fit.domains import values_of
 from quotagate.engine.fit.exclusions import exposed_nodes, outranks_everybody, repelling_nodes
-from quotagate.engine.fit.request import PodSet, Request
+from quotagate.engine.fit.pod_sets import PodSet
+from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Assignment
 from quotagate.engine.model.decisions import Release
 from quotagate.engine.model.selectors import Requirement, Selector
@@ -14,15 +16,14 @@ from quotagate.engine.model.selectors import Requirement, Selector
 def releases_for(assignment: Assignment) -> dict[PodRecord, Release]:
     request = assignment.request
     cache, nodes = request.cache, request.cache.nodes
-    kept, domain = _kept_for_others(assignment), _domain(assignment)
+    kept, domains = _kept_for_others(assignment), _domains(assignment)
     own = nodes.named(assignment.nodes.values()) if kept else 0
-    spec = request.gang and request.gang.spec
-    is_required = bool(spec and spec.topology_required)
     releases = {}
     for pod_set in request.pod_sets:
         # A daemon can only go to the node that it was made for.
         choices = () if pod_set.pods[0].pod.daemon else pod_set.choices
         require = tuple(each for choice in choices for each in choice.require)
+        require += domains.get((pod_set.pods[0], True), ())
         is_steered = _is_steered(assignment, pod_set)
         names: dict[NodeSet, tuple[str, ...]] = {}
         for record in pod_set.pods:
@@ -34,9 +35,9 @@ def releases_for(assignment: Assignment) -> dict[PodRecord, Release]:
                 record.pod,
                 record.quota.name,
                 names[avoid],
-                require + domain if is_required else require,
+                require,
                 node if is_steered else None,
-                () if is_required else domain,
+                domains.get((pod_set.pods[0], False), ()),
                 tuple(flavor.name for flavor in pod_set.flavors) if cache.flavors.by_name else (),
             )
     return releases
@@ -106,14 +107,17 @@ def _kept_for_others(assignment: Assignment) -> NodeSet:
     return kept
 
 
-def _domain(assignment: Assignment) -> Selector:
+def _domains(assignment: Assignment) -> dict[tuple[PodRecord, bool], Selector]:
+    """By the first pod of each set: the domains that it requires, and those that it prefers."""
     request = assignment.request
-    label = request.gang and request.gang.spec and request.gang.spec.topology
-    if not label:
-        return ()
-    nodes = [request.cache.nodes.by_name[name].node for name in set(assignment.nodes.values())]
-    value, *others = {node.labels.get(label) for node in nodes if node} or [None]
-    return (Requirement(label, "In", (value,)),) if value is not None and not others else ()
+    found: dict[tuple[PodRecord, bool], Selector] = {}
+    for group in request.groups.walk() if request.has_topology else ():
+        value, *others = values_of(request, group, assignment.nodes)
+        if group.topology and value is not None and not others:
+            domain = Requirement(group.topology.label, "In", (value,))
+            for key in ((each.pods[0], group.topology.required) for each in group.pod_sets):
+                found[key] = tuple(dict.fromkeys((*found.get(key, ()), domain)))
+    return found
 
 
 def _is_steered(assignment: Assignment, pod_set: PodSet) -> bool:

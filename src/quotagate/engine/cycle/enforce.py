@@ -179,7 +179,8 @@ class Enforcer:
         if (gang := self._cache.gangs.of(record)) is None:
             return False
         role = gang.role_of(record)
-        return record.pod.leader or gang.count(*LIVE, role=role.name) <= role.minimum
+        is_needed = record.pod.leader or bool(gang.spec and gang.spec.leaves_whole)
+        return is_needed or gang.count(*LIVE, role=role.name) <= role.minimum
 
     def _with_its_gang(self, record: PodRecord) -> list[PodRecord]:
         group = self._cache.gangs.group(key) if (key := record.gang_key) else []

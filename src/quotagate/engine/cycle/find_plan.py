@@ -166,7 +166,8 @@ class PlanSearch:
 def _search_key(waiter: Waiter, verdicts: list[Verdict]) -> Hashable:
     """Pods whose selectors differ, but come to the same nodes, share one search."""
     first = waiter.workload[0]
-    if waiter.together or verdicts[0].request.minds_peers or first.pod.shared_claims:
+    request = verdicts[0].request
+    if waiter.together or request.minds_peers or request.has_topology or first.pod.shared_claims:
         return waiter
     nodes = tuple((v.request.flavors, v.request.pod_sets[0].nodes) for v in verdicts)
     return first.signature._replace(placement=ANYWHERE), first.state, nodes

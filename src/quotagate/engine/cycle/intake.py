@@ -70,7 +70,8 @@ class Intake:
     def reserve(self, pod: Pod) -> Release | None:
         """Admit a pod that is being created, if a cycle would and nobody has a say first."""
         cache, queue = self._cache, self._queue
-        if pod.veto or pod.gang or pod.other_gates or pod.uid in cache.ledger.records:
+        is_alone = not (pod.gang or pod.topologies)
+        if pod.veto or not is_alone or pod.other_gates or pod.uid in cache.ledger.records:
             return None
         record = cache.ledger.new_record(
             pod if pod.stage is Stage.GATED else pod._replace(stage=Stage.GATED)

@@ -8,6 +8,7 @@ from quotagate.engine.cache.nodes import fits
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cycle import expiry
 from quotagate.engine.cycle.placeholders import REST, first_members, stand_in
+from quotagate.engine.cycle.replicas import queue_replicas
 from quotagate.engine.cycle.restarts import Restarts
 from quotagate.engine.model.amounts import Amounts, total
 from quotagate.engine.model.decisions import Reason, Wait
@@ -42,6 +43,8 @@ class Lineups:
             if lineup.is_elastic != (is_elastic := is_complete and lineup.wait is None):
                 lineup.is_elastic = is_elastic
                 cache.changes.pods.update(dict.fromkeys(gang.each(Phase.WAITING)))
+            queue_replicas(queue, gang, lineup)
+            queue.wakeups.signal(gang)
             self._queue_for_nodes(lineup)
             self._set_timer(gang, lineup)
             if gang.key not in cache.gangs.by_key:
@@ -90,6 +93,8 @@ class Lineups:
             return Wait(Reason.NEVER_FITS, text, gang=gang.key, advice="link fewer gangs")
         if other := gangs.awaited(gang):
             return _waiting_for(other, "it has no pods or no PodGroup yet")
+        if (other := gang.spec.follows) and not gangs.has_started(other):
+            return _waiting_for(other, "it must start first")
         return None
 
     def _of_those_waiting(self, gang: Gang, spec: GangSpec, lineup: Lineup) -> dict[Role, int]:

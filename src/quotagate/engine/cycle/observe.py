@@ -174,7 +174,8 @@ class Observer:
             queue.leave(record)
             return
         likeness = queue.likeness(record)
-        is_alone = gang is None or (is_gated and not record.placeholder and self._is_elastic(gang))
+        is_single = is_gated and not (record.placeholder or record.pod.replica)
+        is_alone = gang is None or (is_single and self._is_elastic(gang))
         is_same = filed and filed.is_current(likeness, record.order)
         if filed and is_same and (is_alone or self._stays_together(record, filed.waiter)):
             return
@@ -185,9 +186,8 @@ class Observer:
     def _stays_together(self, record: PodRecord, waiter: Waiter) -> bool:
         """A member that was nominated by itself loses that once its gang lacks its minimum."""
         lineup = self._queue.lineups.get(record.gang_key or "")
-        return bool(
-            waiter.together and (record.is_admitted or (lineup and lineup.waiter is waiter))
-        )
+        of_lineup = (lineup.waiter, *lineup.replicas.values()) if lineup else ()
+        return bool(waiter.together and (record.is_admitted or waiter in of_lineup))
 
     def _is_elastic(self, gang: Gang) -> bool:
         lineup = self._queue.lineups.get(gang.key)

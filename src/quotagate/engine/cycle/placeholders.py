@@ -1,5 +1,6 @@
 """Pods that stand in for a gang's pods to come."""
 
+from collections import Counter
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -23,6 +24,9 @@ _NUMBERS = count()
 class _ToCome(NamedTuple):
     pods: int
     template: PodTemplate
+    # What its placeholders have otherwise than the gang's first pod.
+    role: Role | None = None
+    ordinal: int = 0
 
 
 def stand_in(
@@ -44,7 +48,7 @@ def stand_in(
         replaced += spare
         for _ in range(missing):
             assert first is not None
-            cache.add_placeholder(placeholder_for(first.pod, role, wanted[role].template))
+            cache.add_placeholder(_to_come(first.pod, role, wanted[role]))
     if lineup.is_staged and (is_starting or gang.count(Phase.EXPECTED)):
         return replaced
     _remove(cache, replaced)
@@ -72,11 +76,27 @@ def placeholder_for(first: Pod, role: str, template: PodTemplate) -> Pod:
     )
 
 
+def _to_come(first: Pod, name: str, wanted: _ToCome) -> Pod:
+    pod, role = placeholder_for(first, name, wanted.template), wanted.role
+    if role is None:
+        return pod
+    shared = (each for each in first.topologies if not (each.group and role.template))
+    labels = {key: value for key, value in first.labels.items() if key != role.slice_label}
+    return pod._replace(
+        topologies=(*role.topologies, *shared),
+        ordinal=wanted.ordinal,
+        labels=labels if role.slice_label else first.labels,
+    )
+
+
 def first_members(gang: Gang, starting: dict[Role, int]) -> list[PodRecord]:
     """Leaders, then by priority and age; but one that could never start holds up nobody."""
 
     def turn(record: PodRecord) -> tuple[object, ...]:
-        return not record.pod.leader, _is_outsized(record, 1), record.order
+        # Whole replicas and slices, rather than a part of each.
+        pod = record.pod
+        together = pod.replica.name if pod.replica else "", pod.ordinal
+        return not pod.leader, _is_outsized(record, 1), -pod.priority, together, record.order
 
     return [
         record
@@ -93,10 +113,10 @@ def _pods_to_come(
     wanted = _staged_pods(gang, first, starting) if any(r.staged for r in spec.roles) else {}
     rest = _rest(gang, spec, starting, wanted) if spec.min_resources else {}
     left = _MOST_PLACEHOLDERS
-    for role, (pods, template) in wanted.items():
-        wanted[role] = _ToCome(min(pods, left), template)
-        add_to(rest, template.charge, max(pods - left, 0))
-        left = max(left - pods, 0)
+    for role, each in wanted.items():
+        wanted[role] = each._replace(pods=min(each.pods, left))
+        add_to(rest, each.template.charge, max(each.pods - left, 0))
+        left = max(left - each.pods, 0)
     if rest := {resource: amount for resource, amount in rest.items() if amount}:
         wanted[REST] = _ToCome(1, PodTemplate(NOTHING, rest, ANYWHERE))
     return wanted
@@ -104,12 +124,35 @@ def _pods_to_come(
 
 def _staged_pods(gang: Gang, first: PodRecord, starting: dict[Role, int]) -> dict[str, _ToCome]:
     like_first = PodTemplate(first.pod.requests, first.pod.charge, first.pod.placement)
-    return {
-        role.name or _UNNAMED: _ToCome(missing, role.template or like_first)
-        for role, lacking in gang.lacking().items()
-        if role.staged and (missing := lacking - starting.get(role, 0)) > 0
-        if role.template or not _is_outsized(first, 1 + role.minimum)
-    }
+    wanted: dict[str, _ToCome] = {}
+    for role, lacking in gang.lacking().items():
+        missing = lacking - starting.get(role, 0) if role.staged else 0
+        if missing <= 0 or (role.template is None and _is_outsized(first, 1 + role.minimum)):
+            continue
+        whole = _ToCome(missing, role.template or like_first, role)
+        if any(each.slice_size for each in role.topologies):
+            wanted |= _by_slice(gang, role, starting.get(role, 0), whole)
+        else:
+            wanted[role.name or _UNNAMED] = whole
+    return wanted
+
+
+def _by_slice(gang: Gang, role: Role, starting: int, whole: _ToCome) -> dict[str, _ToCome]:
+    """The placeholders of each slice have a role of their own, since each has its own domain."""
+    size = min(each.slice_size for each in role.topologies if each.slice_size)
+    there = (
+        *gang.each(*LIVE, Phase.SUCCEEDED, role=role.name),
+        *first_members(gang, {role: starting}),
+    )
+    ordinals = range(role.first_ordinal, role.first_ordinal + role.minimum)
+    lacking = Counter(ordinal // size for ordinal in ordinals)
+    lacking -= Counter(record.pod.ordinal // size for record in there)
+    wanted, left = {}, whole.pods
+    for number, missing in lacking.items():
+        if pods := min(missing, left):
+            wanted[f"{role.name}/{number}"] = whole._replace(pods=pods, ordinal=number * size)
+            left -= pods
+    return wanted
 
 
 def _rest(
@@ -118,8 +161,8 @@ def _rest(
     rest = dict(spec.min_resources)
     for record in (*gang.each(*LIVE, Phase.SUCCEEDED), *first_members(gang, starting)):
         add_to(rest, record.pod.charge, -1)
-    for pods, template in wanted.values():
-        add_to(rest, template.charge, -pods)
+    for each in wanted.values():
+        add_to(rest, each.template.charge, -each.pods)
     return {resource: amount for resource, amount in rest.items() if amount > 0}
 
 

@@ -3,8 +3,8 @@
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.cycle import expiry
+from quotagate.engine.fit.domains import Places
 from quotagate.engine.fit.estimate import STARTING, earliest_room
-from quotagate.engine.fit.nodes import Places
 from quotagate.engine.fit.quota import asked_of_members
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Blocked

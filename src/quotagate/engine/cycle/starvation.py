@@ -13,7 +13,7 @@ from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.shares import runtime
 from quotagate.engine.cycle import expiry, start_times
 from quotagate.engine.fit.admission import fit
-from quotagate.engine.fit.nodes import EVERYWHERE, domains, emptiest_places, place, started_since
+from quotagate.engine.fit.nodes import emptiest_places, place, started_since
 from quotagate.engine.fit.verdict import BehindHold, Blocked, Signal
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, Binds, Reason
@@ -159,11 +159,7 @@ def _add(queue: Queue, hold: Hold) -> None:
 def _bind_borrowers(queue: Queue, hold: Hold, blocked: Blocked) -> None:
     request = blocked.request
     if hold.starts_by is None:
-        spec = request.gang and request.gang.spec
-        is_confined = spec and spec.topology_required and request.on_nodes
-        within = domains(request, blocked.view)[::-1] if is_confined else [EVERYWHERE]
-        ways = (emptiest_places(request, domain, request.first.pod.created) for domain in within)
-        hold.hold_nodes(request, next(filter(None, ways), {}))
+        hold.hold_nodes(request, emptiest_places(request, request.first.pod.created) or {})
     queue.holds.bind_borrowers(hold)
     _wake_those_ahead(queue, hold)
 
@@ -204,7 +200,7 @@ def _could_gather(blocked: Blocked, *, is_timed: bool = False) -> bool:
         return False
     if request.cache.tree.is_kept_from(request.asked):
         return False
-    if request.minds_peers and not is_timed and emptiest_places(request, EVERYWHERE) is None:
+    if request.minds_peers and not is_timed and emptiest_places(request) is None:
         # It is other pods that keep it out. Unless they end in time, free room is of no use.
         return False
     # A flavor's share is no limit.

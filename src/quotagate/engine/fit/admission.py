@@ -17,19 +17,12 @@ from quotagate.engine.cache.nodes import fits
 from quotagate.engine.cache.pods import Workload
 from quotagate.engine.cache.reservations import Overlay
 from quotagate.engine.fit import quota
+from quotagate.engine.fit.domains import Places, most_placed
 from quotagate.engine.fit.exclusions import needed_exclusion
 from quotagate.engine.fit.growth import growth_serves, headroom
 from quotagate.engine.fit.landings import last_landing
-from quotagate.engine.fit.nodes import (
-    EVERYWHERE,
-    Places,
-    all_fit,
-    could_ever_place,
-    domains,
-    most_placed,
-    place,
-    place_some,
-)
+from quotagate.engine.fit.nodes import all_fit, could_ever_place, place, place_some
+from quotagate.engine.fit.pod_sets import EVERYWHERE
 from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.verdict import (
     Assignment,
@@ -145,8 +138,10 @@ def _on_nodes(
 
 def _or_never(blocked: Blocked, signals: tuple[Threshold, ...]) -> Blocked:
     request = blocked.request
-    if (limits := quota.outsized(request)) or not _could_ever_place(request, blocked.view):
-        return blocked._replace(reason=Reason.NEVER_FITS, thresholds=(), limits=limits)
+    for_domain = _domain_signals(request)
+    if (limits := quota.outsized(request)) or not _could_ever_place(request):
+        return blocked._replace(reason=Reason.NEVER_FITS, thresholds=for_domain, limits=limits)
+    signals += for_domain
     return blocked._replace(thresholds=(*blocked.thresholds, *signals)) if signals else blocked
 
 
@@ -157,15 +152,19 @@ def fits_later(request: Request, view: WhatIf, places: Places) -> bool:
     return all_fit(request, view, places, at_once=False)
 
 
-def _preference(verdict: Verdict) -> tuple[int, bool, bool]:
-    """Free within min, free to borrow, a new node, and then what could be reclaimed."""
+def _preference(verdict: Verdict) -> tuple[int, bool, bool, bool]:
+    """Free within min, free to borrow, a new node, and then what could be reclaimed.
+
+    In each case, one flavor for a whole gang comes first.
+    """
     if isinstance(verdict, Assignment):
         kind = int(verdict.for_growth)
     else:
         # A quota that is too small says more than nodes that are, since an admin can change it.
         never = 2 if verdict.limits else 3
         kind = 2 + {Reason.AT_MAX: 1, Reason.NEVER_FITS: never}.get(verdict.reason, 0)
-    return kind, not verdict.entitlement.flavor_mins, bool(verdict.entitlement.beyond_share)
+    entitlement, is_mixed = verdict.entitlement, verdict.request.is_mixed
+    return kind, is_mixed, not entitlement.flavor_mins, bool(entitlement.beyond_share)
 
 
 def _places(request: Request, view: WhatIf) -> Places | None:
@@ -203,8 +202,7 @@ def _may_name_its_node(request: Request, view: WhatIf) -> bool:
 
 def _could_use_new_nodes(request: Request) -> bool:
     """A daemon is made for one node. Nothing can ask an autoscaler for nodes in one domain."""
-    spec = request.gang and request.gang.spec
-    return not (request.first.pod.daemon or (spec and spec.topology_required))
+    return not (request.first.pod.daemon or request.needs_a_domain)
 
 
 def _needs_no_node(request: Request) -> bool:
@@ -225,13 +223,19 @@ def _places_beside_growth(request: Request, view: WhatIf) -> Places | None:
     return places if growth_serves(request, places) else None
 
 
-def _could_ever_place(request: Request, view: WhatIf) -> bool:
-    spec = request.gang and request.gang.spec
-    if spec and spec.topology_required and request.on_nodes:
-        return any(could_ever_place(request, domain) for domain in domains(request, view))
-    return could_ever_place(request) or growth_serves(
-        request, {r for each in request.on_nodes for r in each.pods[: most_placed(request, each)]}
-    )
+def _could_ever_place(request: Request) -> bool:
+    if could_ever_place(request):
+        return True
+    counts = ((s, most_placed(request, s, EVERYWHERE, len(s.pods))) for s in request.on_nodes)
+    placed = {record for pod_set, count in counts for record in pod_set.pods[:count]}
+    return not request.needs_a_domain and growth_serves(request, placed)
+
+
+def _domain_signals(request: Request) -> tuple[Threshold, ...]:
+    """Once the pods that settled its domain have gone, it may choose another."""
+    if not request.settled:
+        return ()
+    return (Signal(request.gang or request.cache.domain_mates.key_of(request.first)),)
 
 
 def _node_thresholds(request: Request, view: WhatIf, as_borrower: bool) -> tuple[Threshold, ...]:

@@ -6,7 +6,8 @@ from collections.abc import Container, Hashable, Iterator
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import PodRecord
-from quotagate.engine.fit.nodes import Places, all_fit, place
+from quotagate.engine.fit.domains import Places
+from quotagate.engine.fit.nodes import all_fit, place
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import Load, WhatIf
 

@@ -4,7 +4,8 @@ from collections.abc import Container
 
 from quotagate.engine.cache.nodes import fits
 from quotagate.engine.cache.pods import PodRecord, State
-from quotagate.engine.fit.request import PodSet, Request
+from quotagate.engine.fit.pod_sets import PodSet
+from quotagate.engine.fit.request import Request
 from quotagate.engine.model.amounts import NOTHING, add_to
 
 

@@ -1,38 +1,44 @@
-"""Finding a node for each pod of a workload, within one topology domain if it asks for that."""
+"""Finding a node for each pod of a workload, within the topology domains that it asks for."""
 
 import heapq
 import math
 from collections.abc import Container, Iterator
 from functools import partial
-from itertools import chain, combinations_with_replacement, filterfalse, islice, product
+from itertools import chain, combinations_with_replacement, islice, product
 
-from quotagate.engine.cache.gangs import LIVE, Phase
 from quotagate.engine.cache.nodes import NodeInfo, NodeSet, fits, footprint
 from quotagate.engine.cache.pods import PodRecord
+from quotagate.engine.fit.domains import (
+    Places,
+    Seating,
+    emptiest_first,
+    keeps_to_its_domains,
+    most_placed,
+    too_large,
+    with_room,
+)
 from quotagate.engine.fit.filters import has_conflict
-from quotagate.engine.fit.request import PodSet, Request
+from quotagate.engine.fit.pod_sets import EVERYWHERE, PodSet
+from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts, total, weight
 
-Places = dict[PodRecord, str]
-
-EVERYWHERE: NodeSet = -1
 # Up to this many ways of placing a gang are all tried.
 _FEW = 128
 
 
 def place(request: Request, view: WhatIf, *, at_once: bool, within: NodeSet = -1) -> Places | None:
     """A node for every pod, if there is one."""
-    spec = request.gang and request.gang.spec
-    if spec and spec.topology and request.on_nodes:
-        tries = (_place_near(request, view, at_once, within & d) for d in domains(request, view))
-        places = next((places for places in tries if places is not None), None)
-        if places is not None or spec.topology_required:
-            return places
-    return _place_near(request, view, at_once, within)
+    if not request.has_topology:
+        return _place_near(view, at_once, request, within)
+    seating = Seating(request, view, partial(_place_near, view, at_once), partial(with_room, view))
+    places = seating.places(request.groups, within)
+    if places is None and len(request.on_nodes) > 1:
+        return _any_way(request, view, at_once, within)
+    return places
 
 
-def _place_near(request: Request, view: WhatIf, at_once: bool, within: NodeSet) -> Places | None:
+def _place_near(view: WhatIf, at_once: bool, request: Request, within: NodeSet) -> Places | None:
     places = _place_within(request, view, at_once, within)
     peers = request.first.pod.placement.peers
     if places is None and peers and peers.affinity and len(request.workload) > 1:
@@ -41,28 +47,6 @@ def _place_near(request: Request, view: WhatIf, at_once: bool, within: NodeSet) 
         tries = (_place_within(request, view, at_once, within & d) for d in each if within & d)
         return next(filter(None, tries), None)
     return places
-
-
-def domains(request: Request, view: WhatIf) -> list[NodeSet]:
-    """The topology domains that its gang may use: its own if it has one, else the fullest first."""
-    gang, nodes = request.gang, request.cache.nodes
-    label = gang and gang.spec and gang.spec.topology
-    if not gang or not label:
-        return [EVERYWHERE]
-    for member in gang.each(*LIVE, Phase.HELD):
-        info = member.slot and member not in request.amounts and nodes.by_name.get(member.slot.node)
-        if info and info.node and label in info.node.labels:
-            return [nodes.domains(label)[info.node.labels[label]]]
-    first, each = request.on_nodes[0], nodes.domains(label).values()
-    if gang.spec and gang.spec.topology_required:
-        for member in filterfalse(request.amounts.__contains__, gang.each(Phase.UNPLACED)):
-            # It was released into one domain, though it finds no node there.
-            release = member.start and member.start.release
-            sent_to = nodes.selected(release.require if release else ())
-            return [d for d in each if d & sent_to & nodes.matching(member.pod.placement)]
-    roomy = nodes.named(info.name for info in view.worth_a_look(first.nodes, first.need))
-    usable = (domain for domain in each if domain & first.nodes)
-    return sorted(usable, key=lambda domain: (domain & roomy).bit_count())
 
 
 def place_some(request: Request, view: WhatIf, at_once: bool, within: NodeSet) -> Places:
@@ -119,48 +103,47 @@ def every_way(request: Request, within: NodeSet) -> list[Places]:
         if math.prod(map(len, ways)) > _FEW:
             return []
     pods = [record for pod_set in request.on_nodes for record in pod_set.pods]
-    return [dict(zip(pods, chain(*choice), strict=True)) for choice in product(*ways)]
+    each = (dict(zip(pods, chain(*choice), strict=True)) for choice in product(*ways))
+    return [places for places in each if keeps_to_its_domains(request, places)]
 
 
-def could_ever_place(request: Request, within: NodeSet = EVERYWHERE) -> bool:
-    """False if its pods would not fit on these nodes even if they were empty."""
-    return all(most_placed(request, s, within) == len(s.pods) for s in request.on_nodes)
+def could_ever_place(request: Request) -> bool:
+    """False if its pods would not fit on the nodes even if those were empty."""
+    if request.needs_a_domain and too_large(request, request.required_groups, EVERYWHERE):
+        return False
+    sizes = ((pod_set, len(pod_set.pods)) for pod_set in request.on_nodes)
+    return all(most_placed(request, pod_set, EVERYWHERE, size) == size for pod_set, size in sizes)
 
 
-def most_placed(request: Request, pod_set: PodSet, within: NodeSet = EVERYWHERE) -> int:
-    """How many of these pods would fit on these nodes if they were empty."""
-    nodes, wanted = request.cache.nodes, len(pod_set.pods)
-    large = pod_set.nodes & within & nodes.large_enough(pod_set.need)
-    if large.bit_count() >= wanted:
-        return wanted
-    each = (min(i.allocatable[r] // n for r, n in pod_set.need.items()) for i in nodes.each(large))
-    return min(sum(each), wanted)
-
-
-def emptiest_places(request: Request, within: NodeSet, since: float = math.inf) -> Places | None:
+def emptiest_places(request: Request, since: float = math.inf) -> Places | None:
     """Where the pods would go once those nodes had drained, preferring the nearest to that.
 
     Best are nodes where only pods that started `since` it began to wait are in its way.
     """
-    nodes = request.cache.nodes
-    places: Places = {}
-    left: dict[NodeInfo, Amounts] = {}
     view = WhatIf(request.cache)
+    fill = partial(_emptiest_within, view, since)
+    seating = Seating(request, view, fill, partial(emptiest_first, view))
+    return seating.places(request.required_groups, EVERYWHERE)
+
+
+def _emptiest_within(
+    view: WhatIf, since: float, request: Request, within: NodeSet
+) -> Places | None:
+    nodes, wanted = request.cache.nodes, sum(len(each.pods) for each in request.on_nodes)
+    places: Places = {}
     for pod_set in request.on_nodes:
         need, pods = pod_set.need, list(pod_set.pods)
         large = nodes.each(pod_set.nodes & within & nodes.large_enough(need))
         for info in sorted(large, key=partial(_nearness, need, since), reverse=True):
-            while pods and fits(need, free := left.get(info, info.allocatable)):
+            while pods and fits(total([need, view.placed_on(info.name)]), info.allocatable):
                 if has_conflict(view, pods[-1], info, at_once=False):
                     break
                 view.place(pods[-1], info.name, need)
                 places[pods.pop()] = info.name
-                left[info] = {r: amount - need.get(r, 0) for r, amount in free.items()}
             if not pods:
                 break
-        else:
-            return None
-    return places
+    _unplace(request, view, places)
+    return places if len(places) == wanted else None
 
 
 def started_since(info: NodeInfo, time: float) -> Iterator[PodRecord]:
@@ -173,7 +156,11 @@ def _place_within(request: Request, view: WhatIf, at_once: bool, within: NodeSet
     if len(places) == sum(len(pod_set.pods) for pod_set in pod_sets):
         return places
     # Taking pods in turn finds a way for pods that are alike, if there is one. For others not.
-    ways = every_way(request, within) if len(pod_sets) > 1 else []
+    return _any_way(request, view, at_once, within) if len(pod_sets) > 1 else None
+
+
+def _any_way(request: Request, view: WhatIf, at_once: bool, within: NodeSet) -> Places | None:
+    ways = every_way(request, within)
     return next((way for way in ways if all_fit(request, view, way, at_once=at_once)), None)
 
 

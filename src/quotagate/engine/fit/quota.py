@@ -6,7 +6,8 @@ from quotagate.engine.cache.accounts import Account, ByAccount
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import Member, PodRecord
 from quotagate.engine.cache.shares import floor, runtime, runtime_if_asking, tie_under
-from quotagate.engine.fit.request import PodSet, Request
+from quotagate.engine.fit.pod_sets import PodSet
+from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import (
     BelowMin,
     BelowShare,

@@ -88,6 +88,19 @@ class PodTemplate(NamedTuple):
     placement: Placement = ANYWHERE
 
 
+class Topology(NamedTuple):
+    """Pods that have the same one share a domain: the nodes with one value of this label."""
+
+    label: str
+    required: bool = True
+    # Tells the sets of pods apart that each have a domain of their own. Empty for a whole gang.
+    group: str = ""
+    # If set, so many pods with consecutive `Pod.ordinal` share a domain.
+    slice_size: int = 0
+    # No two slices share a domain.
+    exclusive: bool = False
+
+
 class Role(NamedTuple):
     """The members of a gang whose `Pod.role` has this name."""
 
@@ -97,6 +110,10 @@ class Role(NamedTuple):
     staged: bool = False
     # For a staged role. None assumes pods like the first, unless the quota could never fit them.
     template: PodTemplate | None = None
+    topologies: tuple[Topology, ...] = ()
+    # A label whose value differs from slice to slice, so that a placeholder must not copy it.
+    slice_label: str = ""
+    first_ordinal: int = 0
 
     def __hash__(self) -> int:
         """A template's amounts have no hash."""
@@ -117,9 +134,18 @@ class GangSpec(NamedTuple):
     min_resources: Amounts = NOTHING
     # Members that the owner knows to have succeeded, whether or not their pods are still there.
     succeeded: int = 0
-    # A node label: the gang stays in one domain of it, or tries to.
-    topology: str | None = None
-    topology_required: bool = False
+    topologies: tuple[Topology, ...] = ()
+    # No member is evicted without the others, even beyond its minimum.
+    leaves_whole: bool = False
+    # The `namespace/name` of a gang that must have started before this one does.
+    follows: str | None = None
+
+
+class Replica(NamedTuple):
+    """Members of a gang that start and leave together, also beyond its minimum."""
+
+    name: str
+    hosts: int
 
 
 class SharedClaim(NamedTuple):
@@ -214,6 +240,11 @@ class Pod(NamedTuple):
     restarted_by: tuple[str, int] | None = None
     # When the webhook gated it, in microseconds. It orders the pods of one second.
     gated_at: int = 0
+    # Besides those of its gang and its role.
+    topologies: tuple[Topology, ...] = ()
+    # Its number in its role, where slices need one.
+    ordinal: int = 0
+    replica: Replica | None = None
 
     @property
     def key(self) -> str:

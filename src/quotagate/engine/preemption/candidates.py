@@ -16,7 +16,7 @@ from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts, is_device, total, weight
-from quotagate.engine.model.objects import Role
+from quotagate.engine.model.objects import Replica, Role
 from quotagate.engine.model.policy import TIME_TO_STOP
 from quotagate.engine.preemption.debtors import Debtors
 from quotagate.engine.preemption.groups import Alike, Grouping, grouping_of
@@ -228,12 +228,24 @@ class Candidates:
         elastic_in = (gang, gang.role_of(pods[0])) if gang else None
         if elastic_in and (pods[0].pod.leader or not spare_members(*elastic_in)):
             return None
+        if elastic_in and pods[0].pod.replica:
+            return self._whole_replica(*elastic_in, pods[0].pod.replica)
         if pods[0].borne and self._with_sharers(pods[:1]) != pods[:1]:
             return None
         candidate = self._candidate((pods[0],), (pods[0],))
         if candidate is not None:
             candidate.choices, candidate.elastic_in = pods.singly, elastic_in
         return candidate
+
+    def _whole_replica(self, gang: Gang, role: Role, replica: Replica) -> Candidate | None:
+        if (key := (gang, replica)) not in self._gangs:
+            hosts = [r for r in gang.each(*LIVE, role=role.name) if r.pod.replica == replica]
+            is_possible = hosts and all([*map(self.may_evict, hosts)])
+            is_possible = is_possible and self._with_sharers(hosts) == hosts
+            self._gangs[key] = self._candidate(tuple(hosts), tuple(hosts)) if is_possible else None
+            if candidate := self._gangs[key]:
+                candidate.elastic_in = gang, role
+        return self._gangs[key]
 
     def _unsheltered(self, pods: Alike) -> Candidate | None:
         """A gang's min covers its devices, and not its members that hold none."""
@@ -352,5 +364,7 @@ def _make_room(remembered: dict[Hashable, Any]) -> None:
 
 def spare_members(gang: Gang, role: Role) -> int:
     """How many members of the role can be evicted one by one."""
+    if gang.spec and gang.spec.leaves_whole:
+        return 0
     spare = gang.count(*LIVE, role=role.name) - role.minimum
     return max(spare - sum(r.pod.role == role.name or not role.name for r in gang.victims), 0)

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from quotagate.engine.cache.nodes import NodeInfo, NodeSet, fits, footprint
 from quotagate.engine.cache.pods import PodRecord
+from quotagate.engine.fit.domains import Places, times_it_fits
 from quotagate.engine.fit.filters import Conflict, Filter
-from quotagate.engine.fit.nodes import Places, could_ever_place, domains, every_way, place, takes
+from quotagate.engine.fit.nodes import every_way, place, takes
+from quotagate.engine.fit.pod_sets import Group, PodSet
 from quotagate.engine.fit.quota import entitlement_of
-from quotagate.engine.fit.request import PodSet, Request
+from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import Amounts, add_to
 from quotagate.engine.preemption.candidates import Candidates
@@ -20,7 +22,7 @@ from quotagate.engine.preemption.prospects import Prospects
 from quotagate.engine.preemption.ranking import Ranking, SharedSurveys
 from quotagate.engine.preemption.rules import must_displace, outranks, tier_of
 from quotagate.engine.preemption.search import Found, Pausable, Search
-from quotagate.engine.preemption.survey import survey
+from quotagate.engine.preemption.survey import Entry, estimate, survey
 from quotagate.engine.preemption.victims import Cost, Victim, VictimSet, cost_of
 
 # How many nodes, or domains, that work are compared exactly.
@@ -116,27 +118,33 @@ class Planner:
         places = place(request, self._view.under(), at_once=False, within=within)
         if places is not None:
             return (yield from self._on_free_nodes(places, within))
-        spec = request.gang and request.gang.spec
-        if not (spec and spec.topology_required):
+        groups = request.required_groups
+        if groups.own or len(groups.children) != 1:
             return (yield from self._clear(within))
-        need: dict[str, int] = {}
-        usable = 0
-        for pod_set in request.on_nodes:
-            add_to(need, pod_set.need, len(pod_set.pods))
-            usable |= pod_set.nodes & within
-        each = (domain & usable for domain in domains(request, self._view))
-        places_by_domain = ((domain, list(self._cache.nodes.each(domain))) for domain in each)
-        ranked = yield from survey(self._view, self._candidates, places_by_domain, need)
+        # All of its pods share one domain, so the cheapest few can be compared in full.
+        (group,) = groups.children
+        ranked = yield from self._survey_domains(self._view, group, within)
         drafts: list[Draft] = []
         while ranked and len(drafts) < _COMPARED_FOR_A_GANG:
-            domain = heapq.heappop(ranked)[1]
-            if could_ever_place(request, domain) and (draft := (yield from self._clear(domain))):
+            domain = heapq.heappop(ranked)[1] & within
+            if times_it_fits(request, group, domain) and (
+                draft := (yield from self._clear(domain))
+            ):
                 drafts.append(draft)
         return min(
             drafts,
             key=lambda draft: [cost_of(draft.victims)] if draft.victims else [],
             default=None,
         )
+
+    def _survey_domains(self, view: WhatIf, group: Group, within: NodeSet) -> Pausable[list[Entry]]:
+        assert group.topology is not None
+        nodes, usable = self._cache.nodes, group.nodes & within
+        domains = (
+            each for each in list(nodes.domains(group.topology.label).values()) if each & usable
+        )
+        places = ((domain, list(nodes.each(domain & usable))) for domain in domains)
+        return survey(view, self._candidates, places, group.need)
 
     def _on_free_nodes(self, places: Places, within: NodeSet) -> Pausable[Draft | None]:
         """It lacks only quota room. The pods that hold that may be its partners on these nodes."""
@@ -159,7 +167,7 @@ class Planner:
         draft = None
         for _ in range(_GANG_ATTEMPTS):
             chosen = self.new_set()
-            if (yield from self._pod_by_pod(chosen, within)):
+            if (yield from self._group_by_group(chosen, self._request.required_groups, within)):
                 found = (yield from self._search(chosen, [])) if chosen.short_levels() else None
                 chosen.take_all(found.victims if found else [])
                 if chosen.suffices():
@@ -189,9 +197,52 @@ class Planner:
             yield
         return min(found)[2] if found else None
 
-    def _pod_by_pod(self, chosen: VictimSet, within: NodeSet) -> Pausable[bool]:
+    def _group_by_group(self, chosen: VictimSet, parent: Group, within: NodeSet) -> Pausable[bool]:
+        """Each takes the cheapest domain that can be cleared for it."""
+        rankings: dict[Hashable, list[Entry]] = {}
+        exclusive: NodeSet = 0
+        for group in parent.children:
+            if group.likeness not in rankings:
+                rankings[group.likeness] = yield from self._survey_domains(
+                    chosen.view, group, within
+                )
+            is_exclusive = bool(group.topology and group.topology.exclusive)
+            left = within & ~exclusive if is_exclusive else within
+            if not (
+                domain := (
+                    yield from self._clear_one(chosen, group, rankings[group.likeness], left)
+                )
+            ):
+                return False
+            exclusive |= domain if is_exclusive else 0
+        return (yield from self._pod_by_pod(chosen, parent.own, within))
+
+    def _clear_one(
+        self, chosen: VictimSet, group: Group, ranked: list[Entry], within: NodeSet
+    ) -> Pausable[NodeSet]:
+        """Returns the domain, or no nodes."""
+        before = set(chosen.victims)
+        while ranked:
+            domain = heapq.heappop(ranked)[1]
+            if not times_it_fits(self._request, group, domain & within):
+                continue
+            if (yield from self._group_by_group(chosen, group, domain & within)):
+                infos = list(self._cache.nodes.each(domain & within & group.nodes))
+                if cost := estimate(chosen.view, self._candidates, infos, group.need):
+                    heapq.heappush(ranked, (cost, domain))
+                return domain
+            while added := [victim for victim in chosen.victims if victim not in before]:
+                chosen.drop(added[-1])
+            for pod_set in group.pod_sets:
+                for record in filter(chosen.view.placed.__contains__, pod_set.pods):
+                    chosen.unplace(record, pod_set.need)
+        return 0
+
+    def _pod_by_pod(
+        self, chosen: VictimSet, pod_sets: list[PodSet], within: NodeSet
+    ) -> Pausable[bool]:
         view = chosen.view
-        for pod_set in self._request.on_nodes:
+        for pod_set in pod_sets:
             need, among, pods = pod_set.need, pod_set.nodes & within, pod_set.pods[::-1]
             look_at = among
             while pods:

@@ -8,9 +8,11 @@ from quotagate.engine.cache.pods import PodRecord, Workload
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.fit.admission import fits_later
+from quotagate.engine.fit.domains import Places
 from quotagate.engine.fit.estimate import stopped_by
 from quotagate.engine.fit.horizon import Horizons
-from quotagate.engine.fit.nodes import EVERYWHERE, Places, place
+from quotagate.engine.fit.nodes import place
+from quotagate.engine.fit.pod_sets import EVERYWHERE
 from quotagate.engine.fit.quota import entitlement_of
 from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.whatif import Load, WhatIf
@@ -96,7 +98,8 @@ class Confirmer(NamedTuple):
         """Without the victims that can be spared by now."""
         drafted.cache.tree.settle()
         requests = requests_of(drafted.cache, drafted.workload)
-        request = next((each for each in requests if each.flavors == drafted.flavors), None)
+        choice = drafted.choice
+        request = next((each for each in requests if each.choice == choice), None)
         if request is None or not _is_open(request, draft.places):
             return Confirmation(None)
         view, rival = self.view(request, timing.horizon), None

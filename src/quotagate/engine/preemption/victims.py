@@ -165,7 +165,8 @@ class VictimSet:
         return not self.short_levels() and not any(map(self.short_on, nodes))
 
     def take(self, victim: Victim) -> None:
-        swallowed = [self.victim_of[r] for r in victim.records if r in self.victim_of]
+        taken = (self.victim_of[r] for r in victim.records if r in self.victim_of)
+        swallowed = list(dict.fromkeys(taken))
         for single in swallowed:
             self.drop(single)
         self.victims[victim] = swallowed
@@ -305,7 +306,7 @@ class VictimSet:
         if candidate.shield is not None:
             count_in(self._shielded, candidate, sign)
         if candidate.elastic_in is not None:
-            count_in(self._thinned, candidate.elastic_in, sign)
+            count_in(self._thinned, candidate.elastic_in, sign * len(candidate.choices[0]))
         for key in candidate.budgets:
             count_in(self._spent, key, sign)
 

@@ -12,8 +12,8 @@ from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.reservations import Overlay, Reservation
 from quotagate.engine.cache.timers import Timers
+from quotagate.engine.fit.domains import Places
 from quotagate.engine.fit.estimate import STARTING
-from quotagate.engine.fit.nodes import Places
 from quotagate.engine.fit.request import Request
 from quotagate.engine.model.amounts import add_to
 from quotagate.engine.model.decisions import Binds, ReservationState

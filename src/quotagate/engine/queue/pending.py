@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from quotagate.engine.cache.accounts import Account
 from quotagate.engine.cache.cluster import Cache
+from quotagate.engine.cache.domains import nesting_of
 from quotagate.engine.cache.pods import Member, PodOrder, PodRecord, State, Workload
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.reservations import Nomination
@@ -19,6 +20,7 @@ from quotagate.engine.fit.verdict import Assignment, BehindHold, Blocked, Signal
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import NOTHING, count_in, is_device
 from quotagate.engine.model.decisions import Reason, Wait
+from quotagate.engine.model.objects import Replica
 from quotagate.engine.model.signature import Signature
 from quotagate.engine.model.wording import named_pod
 from quotagate.engine.queue.backoff import BackoffTable, GangTimedOut
@@ -62,6 +64,8 @@ class Lineup:
         # Released members that the scheduler found no node for. They look for nodes together.
         self.needing_nodes: dict[PodRecord, None] = {}
         self.node_waiter: Waiter | None = None
+        # Beyond its minimum, the hosts of each replica queue together.
+        self.replicas: dict[Replica, Waiter] = {}
         self.is_staged = True
         self.was_whole = self.awaits_growth = False
         self.short_since: float | None = None
@@ -93,6 +97,7 @@ class Queue:
         own = (
             record.quota,
             record.signature,
+            nesting_of(record, self.cache.gangs.of(record)),
             record.is_admitted and (record.state, record.flavors, self.cache.allowed_nodes(record)),
             self.cache.ledger.members_of(record),
             alone and (record, repr(record.pod.shared_claims), self.backoff.entries.get(record)),

@@ -3,9 +3,11 @@
 from collections import Counter
 
 from quotagate.engine.cache.nodes import Nodes
+from quotagate.engine.fit.domains import too_large
 from quotagate.engine.fit.filters import NO_PARTNER, Filter, conflicts
-from quotagate.engine.fit.nodes import EVERYWHERE, place_some
-from quotagate.engine.fit.request import PodSet, Request
+from quotagate.engine.fit.nodes import place_some
+from quotagate.engine.fit.pod_sets import EVERYWHERE, Group, PodSet
+from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import format_amounts, is_device
 from quotagate.engine.model.selectors import Selector
@@ -14,16 +16,23 @@ from quotagate.engine.model.selectors import Selector
 def no_node(request: Request, *, even_empty: bool) -> str:
     nodes = request.cache.nodes
     for pod_set in request.on_nodes:
-        if cause := _none_would_do(nodes, pod_set):
+        if cause := _no_domain(request, pod_set) or _none_would_do(nodes, pod_set):
             return cause
-    pod_set = max(request.on_nodes, key=lambda each: len(each.pods))
-    size = (
-        _size(pod_set)
-        if len(pod_set.pods) == 1
-        else f"{len(pod_set.pods)} pods of {_size(pod_set)}"
-    )
-    spec = request.gang and request.gang.spec
-    where = f" within one {spec.topology}" if spec and spec.topology_required else ""
+    groups = _hardest_groups(request, even_empty=even_empty)
+    pod_sets = groups[0].pod_sets if groups else request.on_nodes
+    pod_set = max(pod_sets, key=lambda each: len(each.pods))
+    pods = sum(len(each.pods) for each in pod_sets if each.need == pod_set.need)
+    size = _size(pod_set) if pods == 1 else f"{pods} pods of {_size(pod_set)}"
+    where = ""
+    if topology := groups[0].topology if groups else None:
+        where = f" within one {topology.label}"
+        if len(groups) > 1:
+            size = f"{len(groups)} sets of {size}"
+            where = (
+                f", each with one {topology.label} to itself,"
+                if topology.exclusive
+                else f", each{where},"
+            )
     when = "even when empty" if even_empty else "now"
     count = pod_set.nodes.bit_count()
     among = (
@@ -32,6 +41,27 @@ def no_node(request: Request, *, even_empty: bool) -> str:
         else f"the {count} nodes that it may use have"
     )
     return f"{among} no room for {size}{where} {when}"
+
+
+def _hardest_groups(request: Request, *, even_empty: bool) -> list[Group]:
+    """Those that no domain could hold, or else the largest and those like it."""
+    top = request.required_groups
+    if even_empty or not top.children:
+        return too_large(request, top, EVERYWHERE)
+    largest = max(top.children, key=lambda group: group.need["pods"])
+    return [group for group in top.children if group.likeness == largest.likeness]
+
+
+def _no_domain(request: Request, pod_set: PodSet) -> str | None:
+    nodes, allowed = request.cache.nodes, request.cache.allowed_nodes(pod_set.pods[0])
+    for depth, (topology, _) in enumerate(pod_set.nesting if allowed else (), 1):
+        if not topology.required:
+            continue
+        if not allowed & nodes.labelled(topology.label):
+            return f"no node that it may use has the label {topology.label}"
+        if not allowed & request.settled.get(pod_set.nesting[:depth], EVERYWHERE):
+            return f"it may use no node of the {topology.label} that its fellow pods are in"
+    return None
 
 
 def kept_off(request: Request, view: WhatIf) -> str | None:

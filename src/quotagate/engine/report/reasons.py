@@ -112,6 +112,9 @@ def _not_queued(queue: Queue, record: PodRecord) -> Wait:
     lineup = queue.lineups.get(key or "")
     if key is None or lineup is None:
         return QUEUED
+    if lineup.is_elastic and pod.replica:
+        text = f"waiting for the rest of the {pod.replica.hosts} hosts of its replica"
+        return Wait(Reason.GANG_INCOMPLETE, text, gang=key, advice="they start together")
     follows = ("waiting for ", named("gang", key), " to start its minimum")
     return lineup.wait or Wait(Reason.QUEUED, follows, gang=key)
 

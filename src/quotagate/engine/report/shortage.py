@@ -7,6 +7,7 @@ from quotagate.engine.cache.nodes import fits
 from quotagate.engine.cache.pods import PodRecord, Workload, charge_of
 from quotagate.engine.cache.reservations import Reservation
 from quotagate.engine.cache.shares import floor, runtime
+from quotagate.engine.fit.growth import headroom
 from quotagate.engine.fit.quota import borrows_meanwhile, tied_units
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Blocked
@@ -75,8 +76,12 @@ def _too_little(limits: tuple[Limit, ...]) -> str:
 
 def _never_fits(blocked: Blocked) -> Wait:
     if not blocked.limits:
-        cause = no_node(blocked.request, even_empty=True)
-        return Wait(blocked.reason, cause, advice="change the pod, or ask an admin for such a node")
+        request, advice = blocked.request, "change the pod, or ask an admin for such a node"
+        if request.needs_a_domain and _could_grow(request):
+            advice = (
+                "no autoscaler is asked for nodes in one domain, so make the topology preferred"
+            )
+        return Wait(blocked.reason, no_node(request, even_empty=True), advice=advice)
     limit = blocked.limits[0]
     if limit.kind == "min":
         cause = f"non-preemptible pods must fit within {_limit(limit)}"
@@ -85,6 +90,10 @@ def _never_fits(blocked: Blocked) -> Wait:
         cause = f"that is more than {_limit(limit)}"
         advice = "ask for less, or ask an admin for more"
     return Wait(blocked.reason, cause, blocked.limits, advice=advice)
+
+
+def _could_grow(request: Request) -> bool:
+    return any(n > 0 for pod_set in request.on_nodes for n in headroom(request, pod_set).values())
 
 
 def _at_own_max(blocked: Blocked, obstacle: Wait | None) -> Wait:

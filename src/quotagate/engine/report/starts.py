@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterator
 from itertools import islice
 from operator import itemgetter
 
+from quotagate.engine.cache.domains import nesting_of
 from quotagate.engine.cache.pods import PodOrder, PodRecord, Workload
 from quotagate.engine.fit.estimate import STARTING
 from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, ReservationState, Wait
@@ -108,9 +109,9 @@ def _shape(record: PodRecord) -> Hashable:
 
 def _is_plain(queue: Queue, workload: Workload, shape: Hashable) -> bool:
     """Whether a free place for each of its pods is all that it needs."""
-    gang = queue.cache.gangs.of(workload[0])
-    return not (gang and gang.spec and gang.spec.topology) and all(
+    return all(
         _shape(record) == shape
+        and not nesting_of(record, queue.cache.gangs.of(record))
         and record.quota is workload[0].quota
         and record.pod.preemptible
         and not (record.is_admitted or record.placeholder or record.nomination)

@@ -31,7 +31,6 @@ from quotagate.service.webhook.pod_steps import (
 from quotagate.service.webhook.reservations import earlier_reservation, give_back, new_ticket
 from quotagate.service.webhook.resizing import as_resized, read_resized
 from quotagate.service.webhook.review import PASSED, Call, Request, Review, Verdict, refuse
-from quotagate.workloads.annotations import read_wishes
 
 _decode = msgspec.json.Decoder(Review[PodObject]).decode
 
@@ -124,7 +123,7 @@ class PodReviewer:
         for check in self._checks:
             if refusal := check(request, pod, membership):
                 return refuse(refusal)
-        warnings = (*pod_warnings(manifest), *read_wishes(manifest.metadata.annotations).warnings)
+        warnings = (*pod_warnings(manifest), *self._state.workloads.warnings_for(pod, manifest))
         held = membership.gated or self._state.pending.claims(pod.namespace, pod.quota)
         # Its owner may name a quota for it.
         if pod.exempt or not (held or (unseen_owner and not pod.node)):

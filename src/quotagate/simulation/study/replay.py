@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from quotagate.api.quotas.rules import Rules
 from quotagate.common.processes import Progress
 from quotagate.engine.model.decisions import Cause, PodEviction, Release
-from quotagate.engine.model.objects import NO_LABELS, GangSpec, Pod, QuotaSpec, Stage
+from quotagate.engine.model.objects import NO_LABELS, GangSpec, Pod, QuotaSpec, Stage, Topology
 from quotagate.engine.model.policy import Policy
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
@@ -151,7 +151,7 @@ class Replay(SimulatedCluster):
         if row.gang:
             topology = row.topology if self._scheduler else None
             size = self._gang_sizes[row.quota, row.gang]
-            gang = GangSpec(size, topology=topology, topology_required=bool(topology))
+            gang = GangSpec(size, topologies=(Topology(topology),) if topology else ())
         pod = Pod(
             uid=str(self._pods_made),
             namespace=row.quota,

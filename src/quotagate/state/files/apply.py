@@ -78,14 +78,15 @@ class Applier:
         self._each(["ElasticQuota"], self._quota)
         self._each(["ElasticQuotaProfile"], self._profile)
         self._resize_stored_pools()
+        self._each((*_TOPOLOGIES, "CompositePodGroup", "PodGroup"), self._put)
         self._each(["Pod"], self._pods.take)
         pods = [pod for pod, _ in self._pods.read]
         # The latest moment that a pod tells of, so that the same files give the same answer.
         state.time = max([state.time, *(max(pod.created, pod.since or 0) for pod in pods)])
         applied.quotas = list(self._quotas.values())
         self._review_quotas(Review(state, state.census(pods), applied.unsized), deletions, checked)
-        self._each((*_TOPOLOGIES, "PodGroup"), self._put)
         self._each([OWNER], self._owner)
+        self._pods.warn_of_annotations()
         for pod, stored in self._pods.read:
             state.pods.add(pod, stored)
         self._each(["PodDisruptionBudget"], partial(self._budget, cache(self._pods_by_namespace)))
@@ -193,6 +194,7 @@ class Applier:
         refer_by_name(stored.metadata)
         store.put(key, stored)
         self._tell(source, store.by_key[key].wishes.warnings)
+        self._pods.note_as_said(store.by_key[key].wishes.warnings)
 
     def _pods_by_namespace(self) -> Mapping[str, list[Pod]]:
         found = defaultdict(list)

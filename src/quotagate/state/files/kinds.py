@@ -32,6 +32,7 @@ _KINDS = {
         "scheduling.k8s.io",
         "scheduling.run.ai",
     ),
+    "CompositePodGroup": ("scheduling.k8s.io",),
     "ClusterNetworkTopology": ("scheduling.koordinator.sh",),
     **_FOREIGN_TOPOLOGIES,
     "PodDisruptionBudget": ("policy",),

@@ -1,5 +1,7 @@
 """Pods from files, as the API server and our webhook would store them."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from quotagate.api import keys
@@ -23,6 +25,7 @@ class NewPods:
         self.read: list[tuple[Pod, PodObject]] = []
         self._state, self._warn = state, warn
         self._said: set[str] = set()
+        self._places: list[str] = []
 
     def take(self, source: Source) -> None:
         """Raises InputError."""
@@ -41,11 +44,23 @@ class NewPods:
             self._gate(stored)
             pod = self._state.reader.pod(stored)
         self.read.append((pod, stored))
-        for warning in (*warnings, *(note for each in joined for note in each.notes)):
+        self._places.append(source.place)
+        self._tell(source.place, (*warnings, *(note for each in joined for note in each.notes)))
+
+    def warn_of_annotations(self) -> None:
+        """Call it once the owners are in, which say the same of their templates."""
+        for place, (pod, stored) in zip(self._places, self.read, strict=True):
+            self._tell(place, self._state.workloads.warnings_for(pod, stored))
+
+    def note_as_said(self, warnings: Iterable[str]) -> None:
+        self._said.update(warnings)
+
+    def _tell(self, place: str, warnings: Iterable[str]) -> None:
+        for warning in warnings:
             # The pods of one workload would each repeat it.
             if warning not in self._said:
                 self._said.add(warning)
-                self._warn(f"{source.place}: {warning}")
+                self._warn(f"{place}: {warning}")
 
     def _identify(self, metadata: Metadata, namespace: str) -> None:
         metadata.namespace = namespace

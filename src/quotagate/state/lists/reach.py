@@ -10,6 +10,7 @@ from quotagate.kube.client import Client
 from quotagate.kube.errors import ApiError
 from quotagate.kube.resources import Resource
 from quotagate.workloads import groups
+from quotagate.workloads.composites import COMPOSITE_POD_GROUPS
 from quotagate.workloads.kinds.table import Kinds
 
 # Shares cannot be worked out without all of these.
@@ -24,7 +25,7 @@ _OTHERS = (
 
 
 FIELDS = {kinds.CONFIG_MAPS: f"metadata.name={MY_QUOTAS}"}
-_DECLARATIONS = (*groups.FOREIGN_POD_GROUPS, *groups.TOPOLOGIES)
+_DECLARATIONS = (*groups.FOREIGN_POD_GROUPS, *groups.TOPOLOGIES, COMPOSITE_POD_GROUPS)
 
 
 class Reach(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from quotagate.workloads import keys
 from quotagate.workloads.fields import Tree
-from quotagate.workloads.model import PodSet, Shape
+from quotagate.workloads.model import Numbering, PodSet, Shape
 
 _LEADERS = ("master", "chief", "launcher", "scheduler")
 _TORCH_LAUNCHERS = (["-m", "torch.distributed.run"], ["-m", "torch.distributed.launch"])
@@ -65,7 +65,7 @@ def training_job(field: str, survives: Survives) -> Callable[[Tree], Shape]:
                 role.part("template"),
                 {keys.REPLICA_TYPE: name.lower()},
                 leader={} if name.lower() in _LEADERS else None,
-                index_label=keys.REPLICA_INDEX,
+                numbering=Numbering(keys.REPLICA_INDEX),
                 succeeded=owner.count(f"status.replicaStatuses.{name}.succeeded", 0),
                 vital=None if has_retries and survives(owner, name.lower(), role) else {},
             )
@@ -98,7 +98,7 @@ def mpi_job(owner: Tree) -> Shape:
         owner.count("spec.mpiReplicaSpecs.Worker.replicas", 0),
         owner.part("spec.mpiReplicaSpecs.Worker.template"),
         {keys.JOB_ROLE: "worker"},
-        index_label=keys.REPLICA_INDEX,
+        numbering=Numbering(keys.REPLICA_INDEX),
         # mpirun dies with any worker, unless the job says that it can do with fewer.
         vital=None if owner.count("spec.runPolicy.schedulingPolicy.minAvailable", 0) else {},
     )

@@ -2,7 +2,7 @@
 
 from quotagate.workloads import keys
 from quotagate.workloads.fields import Tree
-from quotagate.workloads.model import PodSet, Reference, Shape
+from quotagate.workloads.model import Numbering, PodSet, Reference, Shape
 
 # The node type of the pod that clears a deleted cluster's data from Redis.
 REDIS_CLEANUP = "redis-cleanup"
@@ -68,6 +68,11 @@ def _cluster(spec: Tree) -> list[PodSet]:
                 minimum=least * hosts,
                 # With no autoscaler, the cluster is not ready until all its workers are.
                 start=0 if autoscaled else replicas * hosts,
+                numbering=_by_replica(hosts) if hosts > 1 else Numbering(keys.RAY_REPLICA_INDEX),
             )
         )
     return sets
+
+
+def _by_replica(hosts: int) -> Numbering:
+    return Numbering(keys.RAY_HOST_INDEX, 0, 0, hosts, keys.RAY_REPLICA_INDEX, keys.RAY_REPLICA)
