@@ -32,7 +32,7 @@ class Play:
         self.now = START
         self.pods = {}
         self.nodes = {}
-        self.avoided = {}
+        self.avoided, self.steered = {}, {}
         # The same evictions: as the engine gave them, and pod by pod.
         self.decisions = []
         self.evictions = []
@@ -40,6 +40,16 @@ class Play:
         self.lingers = False
         for index, size in enumerate(nodes):
             self.node(f"n{index}", size)
+
+    def restart(self):
+        """A new leader, which knows only the quotas, nodes and pods."""
+        quotas, self.engine = self.engine.quotas, Engine(self.engine.policy)
+        for spec in quotas.values():
+            self.engine.set_quota(spec)
+        for node in self.nodes.values():
+            self.engine.set_node(node)
+        for pod in self.pods.values():
+            self.engine.set_pod(pod, self.now)
 
     def node(self, name, size, **fields):
         self.nodes[name] = Node(name, amounts(size), **fields)
@@ -82,6 +92,7 @@ class Play:
             for action in list(self.engine.decide(self.now)):
                 if isinstance(action, Release):
                     self.avoided[action.pod.uid] = action.avoid
+                    self.steered[action.pod.uid] = action
                     self.change(action.pod.uid, stage=Stage.RELEASED)
                 elif isinstance(action, Evict):
                     self.decisions.append(action)

@@ -25,6 +25,8 @@ class StrictPlay(Play):
         self.returning = set()
         # The pods that the scheduler refuses, for a cause that the engine does not know.
         self.unplaceable = set()
+        # Whether the scheduler heeds the domain and the preferred node of a release.
+        self.is_steered = False
         self._numbers = count()
 
     def budget(self, name, allowed=0, lets_unready_go=False, **labels):
@@ -103,7 +105,12 @@ class StrictPlay(Play):
 
     def _node_for(self, pod, free):
         avoided = set(self.avoided.get(pod.uid, ()))
-        for name, node in self.nodes.items() if pod.uid not in self.unplaceable else ():
+        release = self.steered.get(pod.uid) if self.is_steered else None
+        names = sorted(self.nodes, key=lambda name: not (release and name == release.prefer_node))
+        for name in names if pod.uid not in self.unplaceable else ():
+            node = self.nodes[name]
+            if release and not selects(release.require, node.labels):
+                continue
             has_room = all(n <= free[name].get(r, 0) for r, n in pod.requests.items())
             is_open = has_room and node.usable and name not in avoided
             if is_open and pod.placement.allows(name, node.labels, node.taints):
@@ -133,3 +140,9 @@ def cheap_and_dear():
     play.add("cheap", "b", on="n0")
     play.add("dear", "c", on="n0", priority=9)
     return play
+
+
+class SteeredPlay(StrictPlay):
+    def __init__(self, *nodes, **policy):
+        super().__init__(*nodes, **{"reclaim_delay": 30, **policy})
+        self.is_steered = True

@@ -59,6 +59,11 @@ rules:
   - apiGroups: [scheduling.koordinator.sh]
     resources: [clusternetworktopologies]
     verbs: [list, watch]
+  # A Deployment may forbid moves, and gets an annotation before a replica of it is moved.
+  {{- $moving := and $enforcing (ne (dig "move" true .Values.settings | toString) "false") }}
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: {{ ternary "[list, watch, patch]" "[list, watch]" $moving }}
   # These are reclaimed by suspending and resuming them.
   {{- $suspending := ternary "[list, watch, get, patch]" "[list, watch]" $enforcing }}
   - apiGroups: [batch]

@@ -77,6 +77,7 @@ GANG = "quotagate.io/gang"
 TOPOLOGY = "quotagate.io/topology"
 PREFERRED_TOPOLOGY = "quotagate.io/preferred-topology"
 MAX_RUN_TIME = "quotagate.io/max-run-time"
+MOVABLE = "quotagate.io/movable"
 
 # The annotation that goes with our condition on a waiting pod.
 OUTLOOK = "quotagate.io/outlook"
@@ -87,6 +88,7 @@ REFRESHED_AT = "quotagate.io/refreshed-at"
 UNTRACKED = "quotagate.io/untracked"
 SUSPENDED = "quotagate.io/suspended"
 CANNOT_SUSPEND = "quotagate.io/cannot-suspend"
+MOVED_AT = "quotagate.io/moved-at"
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 NODE_RESERVATION = "node.koordinator.sh/reservation"
@@ -106,7 +108,7 @@ _LABELS = frozenset(
 _ANNOTATIONS = frozenset(
     (
         *(GANG, TOPOLOGY, PREFERRED_TOPOLOGY, MAX_RUN_TIME, EVICT_AT, UNTRACKED, SUSPENDED),
-        *(REFRESHED_AT, CANNOT_SUSPEND, OUTLOOK),
+        *(REFRESHED_AT, CANNOT_SUSPEND, OUTLOOK, MOVABLE, MOVED_AT),
         *(SHARED_WEIGHT, NAMESPACES, STRICT_KEYS, CREATION_LIMIT, RESOURCE_KEYS, CHILD_REQUEST),
         *(REQUEST, RUNTIME, NON_PREEMPTIBLE_REQUEST, NON_PREEMPTIBLE_USED, ALLOCATED, GUARANTEED),
         *(DEFAULTED_WEIGHT, PROBLEM, WEIGHT_PERCENT, POOL, POOL_CAPACITY, *SHOWN),

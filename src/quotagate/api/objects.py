@@ -74,10 +74,22 @@ class VolumeSource(Fields):
     claim_name: str = ""
 
 
+class EmptyDir(Fields):
+    medium: str = ""
+
+
 class Volume(Fields):
     name: str = ""
     persistent_volume_claim: VolumeSource | None = None
     ephemeral: Fields | None = None
+    empty_dir: EmptyDir | None = None
+    host_path: Fields | None = None
+
+    @property
+    def is_local(self) -> bool:
+        """Its data ends with the pod, or stays behind on the node. Shared memory holds none."""
+        is_on_disk = self.empty_dir is not None and self.empty_dir.medium != "Memory"
+        return is_on_disk or self.host_path is not None or self.ephemeral is not None
 
 
 class PodClaim(Fields):

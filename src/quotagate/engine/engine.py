@@ -29,6 +29,7 @@ from quotagate.engine.model.objects import (
     Flavor,
     GangSpec,
     Node,
+    OwnerNotes,
     Pod,
     QuotaSpec,
     Stage,
@@ -116,6 +117,11 @@ class Engine:
     def set_restartable(self, owner: str, groups: int) -> None:
         """How many of its groups the owner makes again if they fail: none once it has ended."""
         self._cycle.observer.lineups.restarts.set_restartable(owner, groups)
+
+    def set_owner_notes(self, owner: str, notes: OwnerNotes) -> None:
+        """`owner` is as `Pod.owner_key` gives it."""
+        if self._cache.moves.set_notes(owner, notes):
+            self._told().signal(self._cache.moves)
 
     def set_disruption_budget(self, budget: DisruptionBudget) -> None:
         self._told().change_budget(budget.namespace, budget.name, budget)
@@ -241,7 +247,8 @@ class Engine:
     def pods_to_come(self) -> list[ReservedPod]:
         """Stand-ins for the pods that a job has yet to create, and whose room is held."""
         ready = self._cache.reservations.ready
-        return [reserved_pod(r, ready[r].nodes[r]) for r in self._cache.reservations.placeholders]
+        to_come = (r for r in self._cache.reservations.placeholders if not r.is_for_a_move)
+        return [reserved_pod(record, ready[record].nodes[record]) for record in to_come]
 
     def expected_pods(self) -> list[ReservedPod]:
         """Stand-ins for such pods whose room is not held yet. They count in `request`."""

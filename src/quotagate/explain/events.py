@@ -16,7 +16,7 @@ PLANNED = "EvictionPlanned"
 WAITS = frozenset(Reason)
 RECLAIMS = frozenset(
     (Reason.RECLAIM_PLANNED, Reason.MIN_RUN_TIME, Reason.EVICTION_LIMIT, Reason.RECLAIM_DEADLINE)
-) | {Reason.RECLAIMING}
+) | {Reason.RECLAIMING, Reason.MOVING}
 
 
 async def read_happenings(client: Client, namespace: str) -> list[Happening] | None:

@@ -170,6 +170,11 @@ DISPLACE = Setting(
     _POLICY.displace,
     "Let a pod evict pods of lower priority in its own quota.",
 )
+MOVE = _switch(
+    "move",
+    _POLICY.move,
+    "Move replicas and young jobs to other nodes, for a workload within its min that fits on none.",
+)
 RECLAIM_DELAY = _duration(
     "reclaim-delay",
     _POLICY.reclaim_delay,

@@ -18,6 +18,7 @@ from quotagate.settings.model import Values
 from quotagate.state.disruption_budgets import BudgetStore
 from quotagate.state.flavors import FlavorStore
 from quotagate.state.nodes import NodeStore
+from quotagate.state.owner_notes import DeploymentStore
 from quotagate.state.owners import OwnerStore
 from quotagate.state.pod_groups import PodGroups
 from quotagate.state.pods import PodStore
@@ -62,6 +63,7 @@ class ClusterState:
             holder, workloads, self.pass_on, partial(self._related_changed, POD_GROUP)
         )
         self.owners = [OwnerStore(kind, holder, workloads, self.pass_on) for kind in reader.kinds]
+        self.deployments = DeploymentStore(holder)
         self.budgets = BudgetStore(holder)
         self.pods = self._new_pod_store()
 
@@ -81,7 +83,8 @@ class ClusterState:
         tree: list[Store[Any]] = [self.profiles, self.quotas, self.policies]
         groups: list[Store[Any]] = [*self.groups.topologies, self.groups.composites]
         groups += self.groups.stores.values()
-        return [*self.related, *cluster_wide, *tree, *groups, *self.owners, self.budgets, self.pods]
+        owners: list[Store[Any]] = [*self.owners, self.deployments]
+        return [*self.related, *cluster_wide, *tree, *groups, *owners, self.budgets, self.pods]
 
     def now(self) -> float:
         return self.time

@@ -5,6 +5,7 @@ from typing import Any
 
 from quotagate.api.objects import Fields, Metadata
 from quotagate.engine.model.objects import Pod
+from quotagate.state.owner_notes import NotesByOwner
 from quotagate.state.store import EngineHolder, Identified, Store
 from quotagate.workloads.model import Kind, Owner
 from quotagate.workloads.owner_relations import owner_key
@@ -34,6 +35,7 @@ class OwnerStore(Store[StoredOwner]):
         # Those that have the mark of our suspension.
         self.marked: dict[str, Owner] = {}
         self._workloads, self._pass_on = workloads, pass_on
+        self._notes = NotesByOwner(kind.resource.kind, holder)
 
     def key(self, identity: Identified) -> str:
         return owner_key(self.resource, identity.namespace, identity.name)
@@ -47,14 +49,17 @@ class OwnerStore(Store[StoredOwner]):
             self.marked[key] = owner
         self._holder.engine.set_restartable(key, owner.restartable_groups)
         self._pass_on(self._workloads.set_owner(key, owner))
-        return "; ".join(filter(None, (owner.fault, *owner.wishes.warnings))) or None
+        warnings = (*owner.wishes.warnings, *self._notes.put(key, stored.metadata))
+        return "; ".join(filter(None, (owner.fault, *warnings))) or None
 
     def drop(self, key: str) -> None:
         self.by_key.pop(key, None)
         self.marked.pop(key, None)
+        self._notes.drop(key)
         self._holder.engine.set_restartable(key, 0)
         self._pass_on(self._workloads.remove_owner(key))
 
     def refill(self) -> None:
+        self._notes.refill()
         for key, owner in self.by_key.items():
             self._holder.engine.set_restartable(key, owner.restartable_groups)

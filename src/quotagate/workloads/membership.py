@@ -49,6 +49,8 @@ def join(pod: Pod, ties: Ties, family: Family, infer: bool) -> Pod:
         pod = pod._replace(max_run_time=limit)
     if fault := ties.fault or _owners_fault(owners, wishes):
         return vetoed(pod, fault)
+    if owners:
+        pod = _under(pod, owners[-1])
     if family.has_children or (part and _leads(pod, part)):
         pod = pod._replace(leader=True)
     declared = family.declared
@@ -80,6 +82,11 @@ def has_expected_quota(pod: Pod, owners: Sequence[Owner]) -> bool:
         return True
     part = part_of(pod, shaping.layout)
     return pod.quota == ((part and part.quota) or _owners_quota(owners))
+
+
+def _under(pod: Pod, top: Owner) -> Pod:
+    title = None if top.title == pod.owner else shared_text(top.title)
+    return pod._replace(top_owner=title, is_job=top.kind.is_job and not top.ended)
 
 
 def _with_old_place(pod: Pod, owners: Sequence[Owner]) -> Pod:

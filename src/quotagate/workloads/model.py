@@ -141,6 +141,8 @@ class Kind:
     resume: Resume = Resume.ONCE_PODS_ARE_STOPPING
     # Until it has ended, it makes the failed pods of its gang again.
     restarts: bool = False
+    # Its work comes to an end, unlike that of a service or a cluster that waits for work.
+    is_job: bool = True
 
 
 class Part(NamedTuple):

@@ -37,6 +37,7 @@ INHERITED = (
     "topologies",
     "ordinal",
     "replica",
+    "top_owner",
 )
 _ALONE = Ties(stamped=True)
 

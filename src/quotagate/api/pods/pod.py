@@ -5,6 +5,7 @@ from contextlib import suppress
 from types import MappingProxyType
 
 from quotagate.api import keys
+from quotagate.api.moves import movable_warnings, read_movable
 from quotagate.api.objects import Owner, PodObject
 from quotagate.api.plugins.runner import Chain
 from quotagate.api.pods.admission_annotation import Stamp, read_stamp
@@ -116,6 +117,8 @@ def read_pod(
         shared_claims=joined.shared_claims if joined else (),
         nominated_node=None if spec.node_name else pod.status.nominated_node_name or None,
         gated_at=gated_at,
+        movable=read_movable(annotations) if keys.MOVABLE in annotations else None,
+        has_local_storage=any(each.is_local for each in spec.volumes) if spec.volumes else False,
     )
 
 
@@ -161,5 +164,6 @@ def pod_warnings(pod: PodObject) -> Iterator[str]:
     labels, annotations = pod.metadata.labels, pod.metadata.annotations
     yield from keys.misspellings(labels, annotations)
     yield from gang_warnings(annotations)
+    yield from movable_warnings(annotations)
     if labels.get(keys.PREEMPTIBLE, "true") not in ("true", "false"):
         yield f'label {keys.PREEMPTIBLE} has no effect unless it is exactly "false"'

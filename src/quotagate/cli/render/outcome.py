@@ -45,6 +45,7 @@ def outcome_data(outcome: Outcome) -> Json:
             "for": each.for_pod.key if each.for_pod else None,
             "message": each.message,
         }
+        | ({"to": each.to_node} if each.to_node else {})
         for each in outcome.go
     ]
     lists: Json = {"start": start, "wait": wait, "go": go}
@@ -55,10 +56,13 @@ def render_outcome(outcome: Outcome) -> str:
     """Empty if no pod is affected. Each section starts with a blank line."""
     data = outcome_data(outcome)
     flavor = ["flavor"] if any(each.flavors for each in outcome.start) else []
+    moved = [row for row in data["go"] if "to" in row]
+    evicted = [row for row in data["go"] if "to" not in row]
     return (
         _section("start", data["start"], ("pod", "quota", *flavor))
         + _section("wait", data["wait"], ("pod", "quota", "reason", "message"))
-        + _section("be evicted", data["go"], ("pod", "quota", "reason", "for"))
+        + _section("be evicted", evicted, ("pod", "quota", "reason", "for"))
+        + _section("be moved", moved, ("pod", "quota", "to", "for"))
     )
 
 

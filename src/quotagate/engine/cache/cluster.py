@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 
 from quotagate.engine.cache.claims import Claims, sharing
 from quotagate.engine.cache.credit_books import CreditBooks
+from quotagate.engine.cache.deployments import Deployments
 from quotagate.engine.cache.disruption import DisruptionBudgets
 from quotagate.engine.cache.domains import DomainMates
 from quotagate.engine.cache.flavors import Flavors, with_flavors
@@ -12,6 +13,7 @@ from quotagate.engine.cache.fullness import PackedResources
 from quotagate.engine.cache.gangs import Gangs
 from quotagate.engine.cache.ledger import Ledger
 from quotagate.engine.cache.membership import Memberships
+from quotagate.engine.cache.moves import Moves
 from quotagate.engine.cache.nodes import Nodes, NodeSet
 from quotagate.engine.cache.peers import PeerIndex
 from quotagate.engine.cache.pods import (
@@ -74,6 +76,8 @@ class Cache:
         self.claims = Claims()
         self.gangs = Gangs()
         self.domain_mates = DomainMates(self.signal)
+        self.deployments = Deployments(self.signal)
+        self.moves = Moves()
         self.times = PodTimes(policy, self.tree, self.gangs)
         self.budgets = DisruptionBudgets()
         self.reservations = Reservations()
@@ -162,8 +166,11 @@ class Cache:
         self.changes.signals[subject] = None
         self.version += 1
 
-    def add_placeholder(self, pod: Pod, quota: Quota | None = None) -> PodRecord:
+    def add_placeholder(
+        self, pod: Pod, quota: Quota | None = None, *, replaces: PodRecord | None = None
+    ) -> PodRecord:
         record = self.ledger.new_record(pod)
+        record.replaces = replaces
         if quota is not None:
             # A parent takes no pods, and yet room can be called in for it.
             record.membership = record.membership._replace(refusal=None)
@@ -238,6 +245,8 @@ class Cache:
         elif nomination.is_planned:
             self._mark_victims(nomination, None)
         self.credits.close(nomination)
+        while nomination.destinations:
+            self.remove(nomination.destinations.popitem()[1])
 
     def postpone(self, plan: Nomination, due: float, waits_for: Reason) -> None:
         for each in (plan, *plan.joiners):
@@ -298,7 +307,7 @@ class Cache:
             until = math.inf if mark else self.now
             victim.told = Told(victim.told_since(self.now), until, nomination.due)
             self.noticed.add(victim.pod.uid)
-            if mark and not mark.budgets:
+            if mark and not (mark.budgets or mark.moves):
                 self.budgets.spend(victim)
             elif victim.evicted_at is None:
                 self.refund_budget(victim)
@@ -365,9 +374,12 @@ class Cache:
         self._index_reservation(record)
         # Only its timer takes an assumed pod off the books.
         has_run_out = record in self.assumed and record.promised and record.promised[1] <= self.now
-        self.timers.set(
-            record, self.now if has_run_out else self.times.next_change(record, self.now)
-        )
+        next_change = self.now if has_run_out else self.times.next_change(record, self.now)
+        if record.pod.deployment or self.deployments.knows(record):
+            self.deployments.file(record, self.now)
+            times = (next_change, self.deployments.next_change(record, self.now))
+            next_change = min((time for time in times if time is not None), default=None)
+        self.timers.set(record, next_change)
 
     def _index_limit(self, record: PodRecord) -> None:
         ends_at, may_have_one = None, record.pod.max_run_time or self.tree.terms

@@ -40,10 +40,10 @@ class Credit(NamedTuple):
 class Freed:
     """What a plan's victims would free, less the credit that has been drawn on it."""
 
-    def __init__(self, nodes: Nodes, victims: Workload) -> None:
+    def __init__(self, nodes: Nodes, victims: Workload, *, are_moved: bool) -> None:
         self._nodes = nodes
         staying = [r for r in victims if r.state <= State.BOUND and not r.is_terminating]
-        self.charge = charge_of(staying)
+        self.charge = {} if are_moved else charge_of(staying)
         self.nodes = self._on_nodes(record for record in staying if not record.nomination)
         # The first credit carries this, since it is that of the plan itself.
         self._losing = summed_upward(self.charge)

@@ -43,7 +43,8 @@ class CreditBooks:
 
     def _book(self, plan: Nomination) -> None:
         self._table.to_rebook.pop(plan, None)
-        plan.surplus = Freed(self._nodes, plan.victims if plan.is_planned else ())
+        victims = plan.victims if plan.is_planned else ()
+        plan.surplus = Freed(self._nodes, victims, are_moved=bool(plan.moves))
         for each in (plan, *plan.joiners):
             self._draw(each)
 
@@ -55,7 +56,7 @@ class CreditBooks:
             self._take_back(nomination)
             nomination.credit = credit
             self._post(nomination, 1)
-        if plan.surplus:
+        if plan.surplus and not plan.moves:
             self._table.with_surplus[plan] = None
         else:
             self._table.with_surplus.pop(plan, None)

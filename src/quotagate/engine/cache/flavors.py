@@ -103,6 +103,9 @@ class Flavors:
         )
         return tuple(flavor for flavor in found if isinstance(flavor, Flavor))
 
+    def nodes_of(self, flavor: Flavor) -> NodeSet:
+        return next((each.nodes for each in self._all(flavor.resource) if each.flavor == flavor), 0)
+
     def unflavored(self, resource: str) -> Choice:
         return self._all(resource)[-1]
 

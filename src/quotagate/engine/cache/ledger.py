@@ -65,6 +65,10 @@ class Ledger:
             if names is None or namespace in names:
                 yield from tenancy.records
 
+    def next_number(self) -> int:
+        """Every pod that comes from now on has a higher one."""
+        return next(self._numbers)
+
     def has(self, record: PodRecord) -> bool:
         return self.records.get(record.pod.uid) is record
 
@@ -144,8 +148,8 @@ class Ledger:
         if state > State.BOUND or not (admitted or is_demand):
             return None
         tallies = _tallies(state, pod.preemptible, record.is_terminating)
-        if record.placeholder and record.calls_in_loans:
-            # What a quota keeps is in its request already.
+        if record.placeholder and (record.calls_in_loans or record.is_for_a_move):
+            # What a quota keeps is in its request already, and so is a pod that is moved.
             tallies = tuple(tally for tally in tallies if tally != "demand")
         priority = pod.priority if admitted and pod.preemptible else None
         members = self.members_of(record) if admitted or "held" in tallies else ()

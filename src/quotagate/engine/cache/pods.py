@@ -111,7 +111,7 @@ class PodRecord:
     __slots__ = (
         "admitted_at", "amounts", "borne", "charge", "clock", "evicted_at", "flavors", "gone_by",
         "membership", "nomination", "number", "occupied", "placeholder", "pod", "promised", "quota",
-        "signed", "slot", "start", "state", "told", "victim_of", "was_evicted", "win",
+        "replaces", "signed", "slot", "start", "state", "told", "victim_of", "was_evicted", "win",
         "within_min_since",
     )  # fmt: skip
 
@@ -126,6 +126,8 @@ class PodRecord:
         self.signed: Signature | None = None
         # It stands in for pods that do not exist yet.
         self.placeholder = False
+        # For a placeholder, the pod that is moved. For a Deployment's surge pod, the old one.
+        self.replaces: PodRecord | None = None
         self.flavors: tuple[Flavor, ...] = ()
         # What the webhook allowed and the watch has yet to show, and when that runs out.
         self.promised: tuple[Amounts, float] | None = None
@@ -206,6 +208,14 @@ class PodRecord:
     def calls_in_loans(self) -> bool:
         """It stands for the idle part of what its quota keeps, as before a window."""
         return self.placeholder and self.pod.gang is None and not self.pod.requests
+
+    @property
+    def is_for_a_move(self) -> bool:
+        return self.placeholder and self.replaces is not None
+
+    @property
+    def is_ready(self) -> bool:
+        return self.pod.stage is Stage.RUNNING and self.pod.ready and not self.is_terminating
 
     @property
     def is_admitted(self) -> bool:

@@ -1,8 +1,8 @@
 """The one table of room that is kept for work which has yet to start.
 
     a starving workload     Gathering ─────────────────────────┐
-    a reclaim, a window     Planned ──> Draining ──────────────┼──> Ready, until its pods land
-    pods to come            (staged workers, a job's restart) ─┘
+    a reclaim, a move       Planned ──> Draining ──────────────┼──> Ready, until its pods land
+    pods to come            (staged, restarted or moved) ──────┘
 
 Each reservation has one timer. `cycle/expiry.py` says when it runs out.
 """
@@ -13,6 +13,7 @@ from itertools import count
 from quotagate.engine.cache.accounts import ByAccount
 from quotagate.engine.cache.credit import Credit, Freed
 from quotagate.engine.cache.disruption import BudgetKey
+from quotagate.engine.cache.moves import Move
 from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import Member, PodRecord, State, Workload
 from quotagate.engine.cache.quotas import Quota
@@ -79,6 +80,11 @@ class Nomination(Reservation):
         self.joined: Nomination | None = None
         self.joiners: dict[Nomination, None] = {}
         self.surplus: Freed | None = None
+        # If its victims are moved: who has yet to be, and the placeholder of each on its new node.
+        self.moves: list[Move] = []
+        self.destinations: dict[PodRecord, PodRecord] = {}
+        # Since when its next move has waited for something other than the last one.
+        self.stalled_at: float | None = None
 
     @property
     def plan(self) -> "Nomination":

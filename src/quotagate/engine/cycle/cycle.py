@@ -8,6 +8,7 @@ on for ever: a pod starts once, and no plan is made twice without a new fact fro
 from collections.abc import Iterator
 
 from quotagate.engine.cache.cluster import Cache
+from quotagate.engine.cache.deployments import rollouts_of
 from quotagate.engine.cache.pods import PodRecord, State
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.wins import Tier
@@ -20,6 +21,7 @@ from quotagate.engine.cycle.intake import Intake
 from quotagate.engine.cycle.lost_room import keeps_its_room
 from quotagate.engine.cycle.observe import Observer
 from quotagate.engine.cycle.preempt import Preemptor
+from quotagate.engine.cycle.rollouts import as_surge
 from quotagate.engine.cycle.timekeeper import Timekeeper
 from quotagate.engine.fit.quota import share_thresholds
 from quotagate.engine.fit.verdict import Assignment, Blocked, Signal, Threshold, Verdict
@@ -63,6 +65,9 @@ class Cycle:
         if observer.unmanaged:
             yield from self._release_unmanaged()
         queue.wakeups.follow_clock()
+        if cache.moves.steps:
+            self.preemptor.mover.follow_steps()
+            observer.observe()
         if self.preemptor.due:
             yield from self._evict_due()
         # 2. Order: by precedence, then by their quota's turn, then by priority and age.
@@ -93,7 +98,7 @@ class Cycle:
         self.observer.observe()
         while head := self._queue.wakeups.next():
             waiter, precedence = head
-            verdict = self._queue.verdict(waiter)
+            verdict = self._verdict(waiter)
             if not (isinstance(verdict, Blocked) and self._has_another_try(waiter, verdict)):
                 may_reclaim = self._worth_a_search(waiter, verdict)
                 waiter.failed_search = FailedSearch(waiter) if may_reclaim else None
@@ -102,14 +107,14 @@ class Cycle:
 
     @property
     def has_work(self) -> bool:
-        observer = self.observer
+        observer, is_under_way = self.observer, self.preemptor.due or self._cache.moves.steps
         return bool(
             self._queue.wakeups.may_have_next
             or observer.has_news
             or observer.unmanaged
             or self.intake.suspects
             or (observer.to_drain and not self.enforcer.is_pausing)
-            or (self.preemptor.due and self._cache.version != self._version_decided)
+            or (is_under_way and self._cache.version != self._version_decided)
         )
 
     @property
@@ -123,6 +128,7 @@ class Cycle:
             queue.holds.timers.next,
             queue.wakeups.search_timers.next,
             self.evictor.budget_timers.next,
+            self.preemptor.mover.timers.next,
             self.enforcer.next_deadline,
             self.observer.overstays.timers.next,
             self._revoker.next_sweep,
@@ -139,6 +145,7 @@ class Cycle:
         self.is_in_charge = False
         for waiter in [each for waiters in queue.waiters.values() for each in waiters.values()]:
             queue.dissolve(waiter)
+        self.preemptor.mover.forget_steps()
         for record in list(cache.ledger.records.values()):
             record.clock = record.within_min_since = None
             if record.state is State.RELEASED and record not in cache.assumed:
@@ -158,7 +165,7 @@ class Cycle:
     def _examine(self, waiter: Waiter, precedence: Precedence) -> Iterator[Action | None]:
         queue = self._queue
         queue.reconsidered.add(waiter.quota.name)
-        verdict = queue.verdict(waiter)
+        verdict = self._verdict(waiter)
         if isinstance(verdict, Blocked) and self._has_another_try(waiter, verdict):
             return
         worth_a_search = self._worth_a_search(waiter, verdict)
@@ -173,6 +180,11 @@ class Cycle:
         is_next = precedence >= wanted or self._had_a_plan_and_starves(waiter)
         if is_next or not queue.wakeups.defer(waiter, wanted):
             yield from self._search(waiter, verdict, worth_a_search, precedence)
+
+    def _verdict(self, waiter: Waiter) -> Verdict:
+        if waiter.workload[0].pod.deployment and waiter.nomination is None:
+            return as_surge(self._queue, waiter)
+        return self._queue.verdict(waiter)
 
     def _had_a_plan_and_starves(self, waiter: Waiter) -> bool:
         cache, clock = self._cache, waiter.workload[0].clock
@@ -228,7 +240,7 @@ class Cycle:
     def _worth_a_search(self, waiter: Waiter, verdict: Verdict) -> list[Verdict]:
         """The choices of flavor for which a search for victims is worth making."""
         queue = self._queue
-        if waiter.nomination is not None or waiter.is_doomed:
+        if waiter.nomination is not None or waiter.is_doomed or waiter.has_room_reserved:
             return []
         if isinstance(verdict, Assignment):
             options: list[Verdict] = [verdict] if queue.should_reclaim_first(verdict) else []
@@ -259,6 +271,8 @@ class Cycle:
         if queue.has(waiter):
             queue.wakeups.wake(waiter)
         start_times.offer_to_the_next(queue, request.first)
+        if cache.moves.steps:
+            cache.moves.take_over(request.workload, waiter.replaces)
         for record in filter(cache.ledger.has, waiter.replaces):
             cache.remove(record)
         if request.first.placeholder and request.gang is None:
@@ -317,6 +331,8 @@ class Cycle:
         if (failed := waiter.failed_search) is not None:
             yield failed, Precedence.SEARCH_AGAIN
             yield from ((Signal(each), Precedence.WITHIN_SHARE) for each in failed.subjects)
+        if waiter.workload[0].pod.deployment:
+            yield Signal(rollouts_of(waiter.quota)), Precedence.WITHIN_SHARE
         if self._queue.rejection_of(waiter):
             yield Signal(waiter.workload[0].signature), Precedence.WITHIN_SHARE
 

@@ -57,6 +57,14 @@ def due_of(plan: Plan, planned_since: float | None) -> Due:
     return due if planned_since is None else _after_patience(due, plan, deadline, planned_since)
 
 
+def due_of_moves(plan: Plan) -> Due:
+    """By 1 alone: a pod that is protected or would lose much is not moved."""
+    cache, pods = plan.request.cache, plan.pods_to_evict
+    at = max(record.told_since(cache.now) for record in pods) + reclaim_delay(plan.request)
+    at = max(at, cache.now)
+    return Due(at, Reason.MOVING, _gone_at(plan, at), plan.timing)
+
+
 def put_off_until(
     nomination: Nomination, plan: Plan, evictor: Evictor
 ) -> tuple[float, Reason] | None:

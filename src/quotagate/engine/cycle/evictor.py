@@ -9,7 +9,7 @@ from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.timers import Timers
-from quotagate.engine.model.decisions import Evict, Leaver
+from quotagate.engine.model.decisions import Cause, Evict, Leaver
 
 # A disruption budget's status shows an eviction well within this time.
 _BUDGET_LAG = 5
@@ -36,7 +36,7 @@ class Evictor:
             record = self._cache.ledger.records[each.pod.uid]
             if insist:
                 self.insisted[record] = eviction
-            self._book(record, is_reclaim=is_reclaim)
+            self._book(record, eviction.cause, is_reclaim=is_reclaim)
         return eviction
 
     def by_workload(self, evictions: Iterable[Evict]) -> list[Evict]:
@@ -52,10 +52,11 @@ class Evictor:
             for group in groups.values()
         ]
 
-    def _book(self, record: PodRecord, *, is_reclaim: bool) -> None:
+    def _book(self, record: PodRecord, cause: Cause, *, is_reclaim: bool) -> None:
         cache = self._cache
         if not record.is_terminating:
-            cache.wins.note_loss(record)
+            if cause is not Cause.MOVED:
+                cache.wins.note_loss(record)
             cache.wins.expect_back(record)
         record.evicted_at = cache.now
         for recent in (self._all, self._reclaims) if is_reclaim else (self._all,):
@@ -72,7 +73,8 @@ class Evictor:
     def turn_of(self, plan: Nomination, *, is_reclaim: bool) -> float:
         """The limit serves reclaims in order, or small ones would keep a large one out for ever."""
         cache = self._cache
-        time = self.earliest(len(plan.victims), is_reclaim=is_reclaim)
+        pods = plan.moves[0].places if plan.moves else plan.victims
+        time = self.earliest(len(pods), is_reclaim=is_reclaim)
         if not is_reclaim:
             return time
         while self._in_line:

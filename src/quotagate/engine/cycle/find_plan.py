@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Hashable
+from functools import partial
 from typing import NamedTuple
 
 from quotagate.engine.cache.pods import Clock
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.cycle.deadline import deadline_of, reclaim_delay
-from quotagate.engine.cycle.due import Due, due_of
+from quotagate.engine.cycle.due import Due, due_of, due_of_moves
 from quotagate.engine.cycle.search_budget import SearchBudget
 from quotagate.engine.fit.quota import borrows_meanwhile, entitlement_of
 from quotagate.engine.fit.verdict import Verdict
@@ -17,12 +18,14 @@ from quotagate.engine.model.selectors import ANYWHERE
 from quotagate.engine.preemption.finder import Finder, Seen
 from quotagate.engine.preemption.giving_way import in_the_way
 from quotagate.engine.preemption.joining import plan_to_join
+from quotagate.engine.preemption.movable import Movable
+from quotagate.engine.preemption.move_planner import MovePlanner, could_move_for
 from quotagate.engine.preemption.obstacles import Obstacles, describe
 from quotagate.engine.preemption.plans import Confirmer, Plan
 from quotagate.engine.preemption.prospects import Prospects
 from quotagate.engine.preemption.rules import outranked, tier_of
 from quotagate.engine.preemption.search import Pausable, Steps
-from quotagate.engine.preemption.timing import PROMPT, Times
+from quotagate.engine.preemption.timing import PROMPT, Times, Timing
 from quotagate.engine.queue.holds import Hold
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import Waiter
@@ -82,7 +85,8 @@ class PlanSearch:
         first.clock = first.clock and first.clock._replace(planned=None)
         failed.version, failed.subjects = version, obstacles.subjects
         failed.is_needless = obstacles.is_needless
-        failed.looks = [self._prospects.quick_look(verdict) for verdict in verdicts]
+        if not any(map(could_move_for, verdicts)):
+            failed.looks = [self._prospects.quick_look(verdict) for verdict in verdicts]
         failed.obstacle = describe(obstacles, cache, self._queue.backoff)
         failed.not_before = self._budget.book(quota, cache.now, steps.count + len(verdicts))
         return failed
@@ -127,8 +131,22 @@ class PlanSearch:
                 # The room is coming anyway, so nothing that the search met is why it waits.
                 obstacles.clear()
                 obstacles.is_needless = True
-                break
+                return None
+        for verdict in filter(could_move_for, verdicts):
+            if proposal := (yield from self._moves_for(waiter, verdict)):
+                return proposal
         return None
+
+    def _moves_for(self, waiter: Waiter, verdict: Verdict) -> Pausable[Proposal | None]:
+        request, tier = verdict.request, tier_of(verdict.request, verdict.entitlement)
+        timing = Timing(due := self._cache.now + reclaim_delay(request), due + PROMPT)
+        planner = MovePlanner(request, Movable(request, self._queue.backoff, due))
+        found = yield from planner.find(partial(self._queue.horizons.view, timing.horizon))
+        if found is None:
+            return None
+        plan = Plan(request, found[0], [], timing, tier, tier, moves=tuple(found[1]))
+        when, starts_by = due_of_moves(plan), waiter.hold and waiter.hold.starts_by
+        return None if starts_by and starts_by <= when.gone_at else Proposal(plan, when, [])
 
     def _plan_for(
         self, verdict: Verdict, obstacles: Obstacles
@@ -170,7 +188,7 @@ def _search_key(waiter: Waiter, verdicts: list[Verdict]) -> Hashable:
     if waiter.together or request.minds_peers or request.has_topology or first.pod.shared_claims:
         return waiter
     nodes = tuple((v.request.flavors, v.request.pod_sets[0].nodes) for v in verdicts)
-    return first.signature._replace(placement=ANYWHERE), first.state, nodes
+    return first.signature._replace(placement=ANYWHERE), first.state, nodes, bool(first.replaces)
 
 
 def _is_worth_holding(plan: Plan, due: Due, waiter: Waiter, queue: Queue) -> bool:

@@ -78,6 +78,8 @@ class Intake:
         )
         if record.membership.refusal or record.quota in queue.waiters:
             return None
+        if cache.moves.steps and cache.moves.room_for([record]):
+            return None
         cache.ledger.add(record)
         cache.assumed[record] = None
         cache.refresh(record)

@@ -127,6 +127,8 @@ class Lineups:
         basis = [(g.key, starting[g], g.count(Phase.EXPECTED)) for g in lineups]
         known = [lineup for gang, lineup in lineups.items() if gang.members or lineup.waiter]
         kept = [r for gang in lineups for r in self.restarts.taken_over(gang, starting[gang])]
+        if self._cache.moves.steps:
+            kept += self._cache.moves.room_for(_pods_that_start(starting))
         if self._is_current(known, basis, len(replaced), kept):
             return
         for old in filter(None, [lineup.waiter for lineup in known]):

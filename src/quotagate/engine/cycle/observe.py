@@ -180,8 +180,17 @@ class Observer:
         if filed and is_same and (is_alone or self._stays_together(record, filed.waiter)):
             return
         queue.leave(record)
-        if is_alone:
+        if is_alone and not (is_gated and cache.moves.steps and self._takes_over_a_move(record)):
             queue.join(record, likeness)
+
+    def _takes_over_a_move(self, record: PodRecord) -> bool:
+        """A replacement gets a waiter of its own, for the room that is reserved for it."""
+        queue = self._queue
+        waiters = queue.waiters.get(record.quota, {}).values()
+        taken = {placeholder for waiter in waiters for placeholder in waiter.replaces}
+        if room := [] if record.pod.gang else self._cache.moves.room_for([record], taken):
+            queue.join_together((record,), under_way=True).replaces = tuple(room)
+        return bool(room)
 
     def _stays_together(self, record: PodRecord, waiter: Waiter) -> bool:
         """A member that was nominated by itself loses that once its gang lacks its minimum."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from weakref import WeakKeyDictionary
 
+from quotagate.engine.cache.moves import STEP_SECONDS
 from quotagate.engine.cache.pods import Clock, PodRecord, State
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cycle import expiry
@@ -11,6 +12,7 @@ from quotagate.engine.cycle.deadline import reclaim_delay
 from quotagate.engine.cycle.due import Due, put_off_until
 from quotagate.engine.cycle.evictor import Evictor
 from quotagate.engine.cycle.find_plan import PlanSearch, Proposal
+from quotagate.engine.cycle.mover import Mover
 from quotagate.engine.cycle.plan_evictions import evict_victims, notice_of
 from quotagate.engine.fit.landings import last_landing
 from quotagate.engine.fit.verdict import Assignment, Signal
@@ -33,6 +35,7 @@ class Preemptor:
         self._search = search
         self._evictor = evictor
         self._plan_of: WeakKeyDictionary[Nomination, Plan] = WeakKeyDictionary()
+        self.mover = Mover(queue, evictor)
         # The plans whose time has come.
         self.due: dict[Nomination, None] = {}
 
@@ -45,10 +48,13 @@ class Preemptor:
         first.clock = clock if is_made_again else clock._replace(planned=cache.now)
         self._cancel(proposal.cancels)
         self._set_apart(waiter, plan)
-        state = _PLANNED if plan.victims or plan.joins else _DRAINING
+        state = _PLANNED if plan.victims or plan.joins or plan.moves else _DRAINING
         nomination = self._open(state, plan, proposal.due)
         if nomination not in self.due or not is_made_again or self._is_put_off(nomination):
             return []
+        if plan.moves:
+            del self.due[nomination]
+            return self._move(nomination)
         # It was confirmed this moment, so a plan that fails when due is not made over and over.
         del self.due[nomination]
         return self._evict_for(nomination, proposal._replace(cancels=[]), self._end(nomination))
@@ -88,11 +94,13 @@ class Preemptor:
         for nomination in sorted(due, key=partial(self._turn, is_any_left_over)):
             self._cache.credits.rebook()
             if nomination in self._cache.reservations and not self._is_put_off(nomination):
-                yield from self._carry_out(nomination)
+                yield from (self._move if nomination.moves else self._carry_out)(nomination)
             yield None
 
     def notice(self, record: PodRecord) -> Notice | None:
         plan = record.victim_of if record.state <= State.BOUND else None
+        if plan and plan.moves:
+            return self.mover.notice(record, plan)
         return notice_of(record, self._plan_of[plan], plan.due) if plan else None
 
     def _turn(self, is_any_left_over: bool, plan: Nomination) -> tuple[float, bool, int, int]:
@@ -124,6 +132,50 @@ class Preemptor:
         for each in (nomination, *joiners):
             self._queue.cancel(each)
         return []
+
+    def _move(self, nomination: Nomination) -> list[Evict]:
+        """Makes the next move, if one may be made. The plan stays due until its last."""
+        cache, plan = self._cache, self._plan_of[nomination]
+        if not self.mover.holds(nomination, plan):
+            self._queue.cancel(nomination)
+            return []
+        if (move := self.mover.next_move(nomination)) is None:
+            self._await_turn(nomination)
+            return []
+        if (allowed_at := self._evictor.earliest(len(move.places), is_reclaim=True)) > cache.now:
+            cache.postpone(nomination, allowed_at, Reason.EVICTION_LIMIT)
+            return []
+        eviction = self.mover.evict(move, nomination)
+        self._queue.reconsidered.add(nomination.quota.name)
+        gone_at = max(
+            nomination.ready_at, *(cache.times.gone_at(r, cache.now) for r in move.places)
+        )
+        nomination.ready_at, nomination.stalled_at = gone_at, None
+        if nomination.moves:
+            self.due[nomination] = None
+            return [eviction]
+        cache.end_nomination(nomination)
+        for record in nomination.workload:
+            record.win = cache.wins.new(record, (plan.tier, -plan.request.priority))
+        due = Due(cache.now, Reason.MOVING, gone_at, plan.timing)
+        self._open(_DRAINING, plan, due, nomination.number)
+        return [eviction]
+
+    def _await_turn(self, nomination: Nomination) -> None:
+        """For a replacement to be ready, or a disruption budget to show that it is."""
+        cache = self._cache
+        if any(move.owner in cache.moves.steps for move in nomination.moves):
+            nomination.stalled_at = None
+        elif nomination.stalled_at is None:
+            nomination.stalled_at = cache.now
+        elif nomination.stalled_at + STEP_SECONDS <= cache.now:
+            for move in nomination.moves:
+                cache.moves.give_up_on(move.owner, cache.now)
+            self._queue.cancel(nomination)
+            return
+        self.due[nomination] = None
+        stalled_at = nomination.stalled_at
+        cache.reservations.timers.set(nomination, stalled_at and stalled_at + STEP_SECONDS)
 
     def _is_within_the_limit(self, plan: Plan) -> bool:
         """It may have more victims than when it was given its turn."""
@@ -193,8 +245,10 @@ class Preemptor:
         nomination.is_patient, nomination.joined = due.is_patient, plan.joins
         if plan.overrules_budgets:
             nomination.budgets = cache.budgets.of_pods(nomination.victims)
+        nomination.moves = list(plan.moves) if nomination.is_planned else []
         self._plan_of[nomination] = plan
         cache.nominate(nomination, self._expiry_of(nomination, plan))
+        self.mover.reserve(nomination)
         if plan.timing.forced and not nomination.is_planned:
             for record in filter(cache.ledger.has, nomination.victims):
                 record.gone_by = due.gone_at
@@ -212,6 +266,8 @@ class Preemptor:
         if plan.joins or nomination.due <= cache.now:
             # It ends with the plan that it has joined, or is carried out in this cycle.
             return None
+        if plan.moves:
+            return nomination.due
         notice = reclaim_delay(plan.request)
         return expiry.of_planned(
             cache, nomination, clock, notice=notice, notice_ends=plan.timing.due

@@ -175,6 +175,10 @@ def _places(request: Request, view: WhatIf) -> Places | None:
     held = nomination.places if nomination else {}
     if nomination and all_fit(request, view, held, at_once=True):
         return held
+    if reserved := [each.slot.node for each in view.gone if each.is_for_a_move and each.slot]:
+        within = request.cache.nodes.named(reserved)
+        if places := place(request, view, at_once=True, within=within):
+            return places
     if nomination is None or nomination.is_planned:
         return place(request, view, at_once=True)
     # It gives up room that is sure to come for no node that is held, or that it could lose.

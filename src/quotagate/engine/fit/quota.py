@@ -41,7 +41,7 @@ def entitlement_of(request: Request, view: WhatIf) -> Entitlement:
     beyond_min: ByAccount = {}
     for account, need in request.needs.items():
         if account.resource not in flavored and account.resource not in covered:
-            usage = view.usage_of(account) + need
+            usage = view.usage_of(account) + need - request.relief.get(account, 0)
             share = runtime(account) if enforced else account.max
             if share < usage <= account.min:
                 # With no weight and idle siblings, a runtime can be below the guarantee.

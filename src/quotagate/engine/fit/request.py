@@ -7,7 +7,7 @@ from functools import cached_property
 from quotagate.engine.cache.accounts import ByAccount, summed_upward
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.flavors import with_flavors
-from quotagate.engine.cache.pods import PodRecord, Workload, charge_with
+from quotagate.engine.cache.pods import PodRecord, Workload, charge_of, charge_with
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.fit.flavor_choices import with_each_choice
 from quotagate.engine.fit.pod_sets import Group, PodSet, Settled, grouped, pod_sets_of
@@ -63,6 +63,10 @@ class Request:
         if self.released:
             self.needs = dict.fromkeys(self.needs, 0)
         self.asked = summed_upward(self.needs)
+        # For a surge pod: what the old pod that waits for it will give back.
+        self.relief: ByAccount = {}
+        if (old := self.first.replaces) and not (old.is_leaving or self.first.placeholder):
+            self.relief = charge_of([old] if old.is_admitted else [])
         # A placeholder that stands for an amount, and not for a pod, takes no node.
         checked = pod_sets if cache.policy.check_nodes else []
         self.on_nodes = [s for s in checked if s.pods[0].pod.requests or not s.pods[0].placeholder]

@@ -29,6 +29,7 @@ class Release(NamedTuple):
 class Cause(StrEnum):
     RECLAIMED = "Reclaimed"
     DISPLACED = "Displaced"
+    MOVED = "Moved"
     GANG_TIMEOUT = "GangTimeout"
     OVER_RUNTIME = "OverRuntime"
     OVER_MAX = "OverMax"
@@ -37,7 +38,8 @@ class Cause(StrEnum):
 
 
 def _sentence(cause: Cause, grounds: Text, tenant: str | None) -> str:
-    return f"{'Stopped' if cause is Cause.RUN_TIME_LIMIT else 'Evicted'} {render(grounds, tenant)}"
+    verb = {Cause.RUN_TIME_LIMIT: "Stopped", Cause.MOVED: "Moved"}.get(cause, "Evicted")
+    return f"{verb} {render(grounds, tenant)}"
 
 
 class Leaver(NamedTuple):
@@ -49,6 +51,8 @@ class Leaver(NamedTuple):
     grace: float | None = None
     # and is deleted whatever its disruption budget says.
     force: bool = False
+    # For a move: the node that is reserved for its replacement.
+    to_node: str | None = None
 
 
 class Evict(NamedTuple):
@@ -64,6 +68,8 @@ class Evict(NamedTuple):
     whole: bool = False
     # For a gang's timeout: that gang, as `namespace/name`.
     gang: str | None = None
+    # For a move: what its owner must say before any pod goes, so that none is moved twice.
+    moved_at: float | None = None
 
     @property
     def message(self) -> str:
@@ -72,8 +78,8 @@ class Evict(NamedTuple):
 
     def per_pod(self) -> Iterator["PodEviction"]:
         shared = (self.cause, self.grounds, self.for_pod, self.whole, self.gang)
-        for pod, quota, grace, force in self.leavers:
-            yield PodEviction(pod, quota, grace, force, *shared)
+        for pod, quota, grace, force, to_node in self.leavers:
+            yield PodEviction(pod, quota, grace, force, *shared, to_node, self.moved_at)
 
 
 class PodEviction(NamedTuple):
@@ -88,6 +94,8 @@ class PodEviction(NamedTuple):
     for_pod: Pod | None
     whole: bool
     gang: str | None
+    to_node: str | None = None
+    moved_at: float | None = None
 
     @property
     def message(self) -> str:
@@ -148,6 +156,7 @@ class Reason(StrEnum):
     MIN_RUN_TIME = "MinRunTime"
     EVICTION_LIMIT = "EvictionLimit"
     RECLAIMING = "Reclaiming"
+    MOVING = "Moving"
     DISRUPTION_BUDGET = "DisruptionBudget"
     STANDOFF = "Standoff"
     UNSCHEDULABLE = "Unschedulable"
@@ -255,6 +264,8 @@ class ReservedPod(NamedTuple):
     flavors: tuple[str, ...]
     # It does not exist yet, or stands for an amount.
     is_placeholder: bool
+    # The pod that is moved, if this stands for its replacement.
+    replaces: Pod | None = None
 
 
 class ReservedRoom(NamedTuple):

@@ -245,6 +245,22 @@ class Pod(NamedTuple):
     # Its number in its role, where slices need one.
     ordinal: int = 0
     replica: Replica | None = None
+    # The highest of its owners as `Kind/name`, if that is neither `owner` nor `deployment`.
+    top_owner: str | None = None
+    # It is part of work that ends, and that would begin again if it were evicted.
+    is_job: bool = False
+    # What quotagate.io/movable says, on the pod.
+    movable: bool | None = None
+    # Its eviction would lose what it keeps on its node.
+    has_local_storage: bool = False
+
+    @property
+    def owner_key(self) -> str | None:
+        """Of the highest of its owners, as `namespace/Kind/name`."""
+        title = self.top_owner or (
+            f"Deployment/{self.deployment}" if self.deployment else self.owner
+        )
+        return title and f"{self.namespace}/{title}"
 
     @property
     def key(self) -> str:
@@ -259,6 +275,17 @@ class Pod(NamedTuple):
     def is_agent(self) -> bool:
         """A DaemonSet's pod that asks for no device, such as a log shipper."""
         return self.daemon and not any(n and is_device(r) for r, n in self.requests.items())
+
+
+class OwnerNotes(NamedTuple):
+    """What an owner's annotations say about moving its pods."""
+
+    movable: bool | None = None
+    # When some of them were last moved.
+    moved_at: float | None = None
+
+
+NO_NOTES = OwnerNotes()
 
 
 class DisruptionBudget(NamedTuple):

@@ -37,6 +37,7 @@ class Policy(NamedTuple):
 
     reclaim: Literal["share", "min", "off"] = "share"
     displace: bool = True
+    move: bool = True
     reclaim_delay: float = 30
     # The longest that a plan waits in the hope of sparing old work.
     max_patience: float = 3600

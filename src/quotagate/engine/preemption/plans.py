@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from quotagate.engine.cache.moves import Move
 from quotagate.engine.cache.nodes import NodeSet
 from quotagate.engine.cache.pods import PodRecord, Workload
 from quotagate.engine.cache.reservations import Nomination
@@ -44,6 +45,8 @@ class Plan(NamedTuple):
     overrules_budgets: bool = False
     # With no victims of its own: the plan whose surplus it is to have.
     joins: Nomination | None = None
+    # In place of victims.
+    moves: tuple[Move, ...] = ()
 
     @property
     def draft(self) -> Draft:
@@ -51,7 +54,8 @@ class Plan(NamedTuple):
 
     @property
     def pods_to_evict(self) -> Workload:
-        return tuple(record for victim in self.victims for record in victim.records)
+        moved = (record for move in self.moves for record in move.places)
+        return (*(record for victim in self.victims for record in victim.records), *moved)
 
     @property
     def is_reclaim(self) -> bool:

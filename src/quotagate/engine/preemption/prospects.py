@@ -77,7 +77,8 @@ class Prospects:
         covered = {
             name
             for account, need in (request.needs.items() if by_min else ())
-            if account.used - account.terminating + need <= account.min
+            if account.used - account.terminating + need - request.relief.get(account, 0)
+            <= account.min
             for name in (account.resource, cache.tree.flavored.get(account.resource))
         }
         asked = frozenset((a.resource, a.resource in covered) for a in request.needs)

@@ -114,6 +114,12 @@ def lacked_on_a_node(rights: Rights, short: Collection[str], asked: Collection[s
 
 
 def tier_of(request: Request, entitlement: Entitlement) -> Tier:
+    """A surge pod has no deadline, and gives way to any workload within its min."""
+    tier = _covered_by(request, entitlement)
+    return max(tier, Tier.SHARE) if request.relief else tier
+
+
+def _covered_by(request: Request, entitlement: Entitlement) -> Tier:
     """Devices are what is scarce. For a workload that asks for none, any one resource will do."""
     if entitlement.flavor_mins:
         return Tier.FLAVOR_MIN
@@ -158,7 +164,7 @@ def rights_of(request: Request, entitlement: Entitlement, view: WhatIf) -> list[
 
 
 def _rights_to_reclaim(request: Request, entitlement: Entitlement, view: WhatIf) -> list[Rights]:
-    policy, tier, rights = request.cache.policy, tier_of(request, entitlement), []
+    policy, tier, rights = request.cache.policy, _covered_by(request, entitlement), []
     if tier is Tier.NONE or (entitlement.beyond_share and not policy.lends_leftovers):
         return []
     within_min, of_min = _within(request, view, entitlement, of_min=True), policy.reclaim == "min"
@@ -167,7 +173,7 @@ def _rights_to_reclaim(request: Request, entitlement: Entitlement, view: WhatIf)
         rights.append(Rights(by_share))
     # Shares know nothing of nodes or disruption budgets, so a min reaches further.
     if tier <= Tier.SCARCE_MIN and within_min:
-        for_devices = request.quota.limits_a_device(within_min)
+        for_devices = request.quota.limits_a_device(within_min) and not request.relief
         rights.append(Rights(by_share, within_min, for_devices=for_devices))
     return rights
 
@@ -253,7 +259,7 @@ class Judge:
                 break
             if bound == "share":
                 # A share is below the min where less is asked for, as when a max was lowered.
-                limit = max(runtime(level), floor(level))
+                limit = max(runtime(level), floor(level)) + self._surge_under(level)
             else:
                 limit = floor(level) if level.resource in self._flavored else level.min
             usage = self._usage(core, level)
@@ -264,6 +270,11 @@ class Judge:
                 # It would use what its quota keeps, which the levels above count already.
                 amount = max(usage + amount - level.kept, 0)
         return True
+
+    def _surge_under(self, level: Account) -> int:
+        """Only a workload within its min takes a surge pod's room, by its right to that."""
+        deployments = self._view.cache.deployments
+        return deployments.surge_under(level) if deployments.surges else 0
 
     def _is_a_tie(self, level: Account) -> bool:
         """Whether only the order of their names gave this unit to the preemptor's side."""

@@ -80,5 +80,10 @@ class Waiter:
         return any(record.is_leaving for record in self.replaces)
 
     @property
+    def has_room_reserved(self) -> bool:
+        """It replaces a pod that was moved, and waits only for that to be gone."""
+        return any(record.is_for_a_move and record.slot for record in self.replaces)
+
+    @property
     def nomination(self) -> Nomination | None:
         return self.together[0].nomination if self.together else None

@@ -65,6 +65,9 @@ def _why_of(queue: Queue, waiter: Waiter, record: PodRecord) -> Wait:
         return Wait(Reason.UNSCHEDULABLE, _UNSCHEDULABLE) if request.released else QUEUED
     if verdict.wait is not None:
         return verdict.wait
+    if waiter.has_room_reserved:
+        reserved = "that pod was moved, and its room is reserved"
+        return Wait(Reason.MOVING, "waiting for the pod that it replaces to stop", advice=reserved)
     wait = shortage(queue, waiter, verdict)
     if request.released:
         reason = wait.reason if waiter.failed_search and waiter.failed_search.obstacle else None
@@ -127,7 +130,8 @@ def _nominated(nomination: Nomination) -> Wait:
         ready = "waiting for pods released before it to get nodes"
         return Wait(Reason.QUEUED, ready, reservation=state, advice=held)
     # Most victims go within a minute, and a time for each would only cost writes.
-    starts_by = nomination.ready_at if nomination.ready_at > nomination.due + PROMPT else None
+    is_slow = nomination.ready_at > nomination.due + PROMPT and not nomination.moves
+    starts_by = nomination.ready_at if is_slow else None
     if starts_by:
         held += f", and it starts by {instant(starts_by)} since grace periods are long"
     leaving = PodList(victims) if victims else "terminating pods"
@@ -141,6 +145,9 @@ def _nominated(nomination: Nomination) -> Wait:
     )
     if not nomination.is_planned:
         return wait
+    if nomination.moves:
+        moving = ("waiting for ", PodList(victims), f" to be moved, from {instant(nomination.due)}")
+        return wait._replace(reason=Reason.MOVING, text=moving, due=nomination.due)
     due, budgets = nomination.due, _overruled(nomination.plan)
     text = (
         ("waiting for ", PodList(victims)),

@@ -33,4 +33,5 @@ def row_of(reservation: Reservation) -> ReservedRoom:
 
 def reserved_pod(record: PodRecord, node: str | None) -> ReservedPod:
     flavors = tuple(flavor.name for flavor in record.flavors)
-    return ReservedPod(record.pod, record.quota.name, node, flavors, record.placeholder)
+    moved = record.replaces.pod if record.placeholder and record.replaces else None
+    return ReservedPod(record.pod, record.quota.name, node, flavors, record.placeholder, moved)

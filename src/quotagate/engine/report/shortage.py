@@ -14,6 +14,7 @@ from quotagate.engine.fit.verdict import Blocked
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, format_amount
 from quotagate.engine.model.decisions import Binds, Limit, Reason, Wait
+from quotagate.engine.model.objects import Pod
 from quotagate.engine.model.wording import Private, Text, named_placeholder, named_pod
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import Waiter
@@ -40,6 +41,8 @@ def shortage(queue: Queue, waiter: Waiter, blocked: Blocked) -> Wait:
             return Wait(reason, cause, limits, advice="it starts when that member's other pods end")
         case Reason.AT_MAX:
             return _at_own_max(blocked, obstacle)
+    if obstacle is None and (stall := _why_no_surge(waiter, blocked)):
+        return _stalled(request.first.pod, stall, limits, "make room in its quota")
     if obstacle is not None:
         return obstacle._replace(limits=limits, advice=obstacle.advice or _WHEN_OTHERS_END)
     if request.needs_partners and (missing := no_partner(request, blocked.view)):
@@ -102,10 +105,7 @@ def _at_own_max(blocked: Blocked, obstacle: Wait | None) -> Wait:
     limits = tuple(limit for limit in blocked.limits if limit.quota in own)
     cause = _too_little(limits)
     if _is_rolling_out(request):
-        deployment = Private(pod.namespace, f"Deployment {pod.deployment}", "its Deployment")
-        text = (f"{cause}, and the old pods of ", deployment, " may wait for this one")
-        advice = "set maxUnavailable to 1 or more, or ask an admin for a higher max"
-        return Wait(Reason.ROLLOUT_STALLED, text, limits, advice=advice)
+        return _stalled(pod, cause, limits, "ask an admin for a higher max")
     cause += ", beside what is held for other pods" if limits and limits[0].held else ""
     advice = f"{_WHEN_ITS_OWN_END}, or when an admin raises the max"
     if any(account.terminating for account in request.needs):
@@ -119,14 +119,31 @@ def _at_own_max(blocked: Blocked, obstacle: Wait | None) -> Wait:
 
 
 def _is_rolling_out(request: Request) -> bool:
-    pod = request.first.pod
-    return bool(pod.deployment) and any(
-        other.is_admitted
-        and not other.is_terminating
-        and (other.pod.namespace, other.pod.deployment) == (pod.namespace, pod.deployment)
-        and other.pod.owner != pod.owner
-        for other in request.cache.ledger.of_quota(request.quota.name)
+    first = request.first
+    return any(
+        other.is_admitted and not other.is_terminating and other.pod.owner != first.pod.owner
+        for other in request.cache.deployments.replicas_of(first)
+        if other.pod.created <= first.pod.created
     )
+
+
+def _stalled(pod: Pod, cause: Text, limits: tuple[Limit, ...], cure: str) -> Wait:
+    deployment = Private(pod.namespace, f"Deployment {pod.deployment}", "its Deployment")
+    text = (cause, ", and the old pods of ", deployment, " may wait for this one")
+    advice = f"set maxUnavailable to 1 or more, or {cure}"
+    return Wait(Reason.ROLLOUT_STALLED, text, limits, advice=advice)
+
+
+def _why_no_surge(waiter: Waiter, blocked: Blocked) -> str | None:
+    """For a pod that lacks room below its max. None while its rollout may yet go on."""
+    request, failed = blocked.request, waiter.failed_search
+    cache, first = request.cache, request.first
+    if request.released or not _is_rolling_out(request):
+        return None
+    if cause := cache.deployments.why_no_surge(first, cache.now):
+        return f"no room is taken back for it, since {cause}"
+    is_final = first.replaces and not (failed and (failed.version is None or failed.is_needless))
+    return "no borrower's room can be taken back for it" if is_final else None
 
 
 def _over_share(blocked: Blocked) -> Wait:

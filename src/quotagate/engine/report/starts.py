@@ -13,8 +13,8 @@ from operator import itemgetter
 from quotagate.engine.cache.domains import nesting_of
 from quotagate.engine.cache.pods import PodOrder, PodRecord, Workload
 from quotagate.engine.fit.estimate import STARTING
-from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, ReservationState, Wait
-from quotagate.engine.model.wording import instant
+from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, Reason, ReservationState, Wait
+from quotagate.engine.model.wording import PodList, Text, instant, some_of
 from quotagate.engine.queue.holds import Hold
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import Waiter
@@ -39,12 +39,28 @@ def with_start(queue: Queue, waiter: Waiter, record: PodRecord, wait: Wait) -> W
         advice = f"room is held for it, and {promise}{elsewhere}"
         return _held(wait, hold)._replace(advice=advice, assumes_room=not hold.line)
     if hold is not None and hold.starts_by is None:
-        advice = f"room that comes free is held for it until {instant(hold.ends)}"
-        return _held(wait, hold)._replace(advice=advice)
+        return _held(wait, hold)._replace(advice=_what_is_held(queue, hold, wait))
     has_limits = queue.cache.limited.entries or queue.cache.times.run_time_of(record)
     if has_limits and wait.reason in FOR_LACK_OF_ROOM:
         return wait._replace(advice=f"its start time is unknown: {_why_unknown(queue, waiter)}")
     return wait
+
+
+def _what_is_held(queue: Queue, hold: Hold, wait: Wait) -> Text:
+    """Where only a node is lacking: which one, and the pods that must end there."""
+    nodes, until = queue.cache.nodes, f"held for it until {instant(hold.ends)}"
+    held = hold.room.nodes if wait.reason is Reason.NO_NODE else {}
+    pods = [
+        record.pod
+        for info in nodes.each(nodes.named(held))
+        for record in info.pods
+        if record.is_admitted and not record.is_terminating
+        if any(record.requests.get(r) and info.later[r] < n for r, n in held[info.name].items())
+    ]
+    if not pods:
+        return f"room that comes free is {until}"
+    where = f"room on {some_of(sorted(held))} is {until}"
+    return f"{where}, where it waits for ", PodList(tuple(pods)), " to end"
 
 
 def _held(wait: Wait, hold: Hold) -> Wait:

@@ -73,7 +73,7 @@ class LiveState(ClusterState):
         essential: list[Informer[Any]] = [self.quota_informer, self.pod_informer, nodes]
         essential += (Informer(store, wiring) for store in plain)
         optional: list[Store[Any]] = [*self.owners, *groups.values(), *self.groups.topologies]
-        optional.append(self.groups.composites)
+        optional += (self.groups.composites, self.deployments)
         self.owner_informers = owners = OwnerInformers(self, optional, wiring)
         self._related = RelatedInformers(self, self.pods, nodes, wiring, self._read_limits_again)
         everything = (*essential, *self._related.by_kind.values(), *owners.by_resource.values())

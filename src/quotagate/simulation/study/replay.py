@@ -162,6 +162,7 @@ class Replay(SimulatedCluster):
             priority=row.priority,
             created=self.now,
             owner=f"Job/{row.gang or row.name}",
+            is_job=True,
             gang=row.gang,
             gang_spec=gang,
             placement=row.placement,

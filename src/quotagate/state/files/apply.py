@@ -86,6 +86,7 @@ class Applier:
         applied.quotas = list(self._quotas.values())
         self._review_quotas(Review(state, state.census(pods), applied.unsized), deletions, checked)
         self._each([OWNER], self._owner)
+        self._each(["Deployment"], self._put)
         self._pods.warn_of_annotations()
         for pod, stored in self._pods.read:
             state.pods.add(pod, stored)

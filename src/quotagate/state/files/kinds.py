@@ -35,6 +35,7 @@ _KINDS = {
     "CompositePodGroup": ("scheduling.k8s.io",),
     "ClusterNetworkTopology": ("scheduling.koordinator.sh",),
     **_FOREIGN_TOPOLOGIES,
+    "Deployment": ("apps",),
     "PodDisruptionBudget": ("policy",),
     **{name: (kind.group,) for name, kind in RELATED_KINDS.items()},
 }
@@ -96,7 +97,7 @@ def warn_of_skipped(
     sources: Iterable[Source],
     owners: Kinds,
     warn: Warn,
-    also_read: Collection[Kind] = (("apps", "Deployment"),),
+    also_read: Collection[Kind] = (),
 ) -> None:
     """An object that only looks like one of ours has a warning of its own."""
     counts: Counter[Kind] = Counter()

@@ -25,7 +25,12 @@ _OTHERS = (
 
 
 FIELDS = {kinds.CONFIG_MAPS: f"metadata.name={MY_QUOTAS}"}
-_DECLARATIONS = (*groups.FOREIGN_POD_GROUPS, *groups.TOPOLOGIES, COMPOSITE_POD_GROUPS)
+_DECLARATIONS = (
+    *groups.FOREIGN_POD_GROUPS,
+    *groups.TOPOLOGIES,
+    COMPOSITE_POD_GROUPS,
+    kinds.DEPLOYMENTS,
+)
 
 
 class Reach(NamedTuple):

@@ -71,7 +71,7 @@ def _row(row: _Row) -> Kind:
                 raise InputError(f"name: {quoted(role.name)} is given twice")
     # Nothing is known of its controller, so it gets the most care.
     served = resource(row.api_version, row.kind, row.plural)
-    return Kind(served, row, row.suspend, resume=Resume.ONCE_PODS_ARE_GONE)
+    return Kind(served, row, row.suspend, resume=Resume.ONCE_PODS_ARE_GONE, is_job=False)
 
 
 def _require(field: str, value: str | None, pattern: str, example: str) -> None:

@@ -28,17 +28,18 @@ def _kubeflow(kind: str, field: str, survives: kubeflow.Survives) -> Kind:
 
 
 JOB = Kind(JOBS, builtin.job, _SUSPEND, restarts=True)
-DASK_CLUSTER = Kind(resource("kubernetes.dask.org/v1", "DaskCluster"), dask_cluster)
+DASK_CLUSTER = Kind(resource("kubernetes.dask.org/v1", "DaskCluster"), dask_cluster, is_job=False)
 LEADER_WORKER_SET = Kind(
     resource("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet"),
     builtin.leader_worker_set,
     restarts=True,
+    is_job=False,
 )
 NATIVE_WORKLOAD = Kind(resource("scheduling.k8s.io/v1alpha1", "Workload"), builtin.native_workload)
 
 BUILT_IN = (
     JOB,
-    Kind(STATEFUL_SETS, builtin.stateful_set),
+    Kind(STATEFUL_SETS, builtin.stateful_set, is_job=False),
     Kind(resource("jobset.x-k8s.io/v1alpha2", "JobSet"), builtin.job_set, _SUSPEND, restarts=True),
     Kind(
         resource("trainer.kubeflow.org/v1alpha1", "TrainJob"),
@@ -54,7 +55,7 @@ BUILT_IN = (
     _kubeflow("JAXJob", "jaxReplicaSpecs", kubeflow.by_restart_policy("Never")),
     _kubeflow("MPIJob", "mpiReplicaSpecs", kubeflow.never),
     Kind(resource("kubeflow.org/v2beta1", "MPIJob"), kubeflow.mpi_job, _RUN_POLICY, restarts=True),
-    Kind(resource("ray.io/v1", "RayCluster"), ray_cluster, _SUSPEND, restarts=True),
+    Kind(resource("ray.io/v1", "RayCluster"), ray_cluster, _SUSPEND, restarts=True, is_job=False),
     Kind(resource("ray.io/v1", "RayJob"), ray_job, _SUSPEND, restarts=True),
     DASK_CLUSTER,
     Kind(resource("kubernetes.dask.org/v1", "DaskJob"), dask_job),

@@ -9,10 +9,11 @@ from quotagate.engine.model.decisions import Cause, Evict, PodEviction
 from quotagate.engine.model.objects import Pod
 from quotagate.engine.model.wording import named_pod, render
 from quotagate.kube.client import Client
-from quotagate.kube.errors import KubeError, NotLeading
+from quotagate.kube.errors import KubeError, NotLeading, tolerating
 from quotagate.kube.resources import PODS
 from quotagate.service import clock
 from quotagate.service.controllers.events import Events
+from quotagate.service.controllers.eviction.move_records import record_move
 from quotagate.service.controllers.eviction.notices import EvictionNotices
 from quotagate.service.controllers.eviction.removals import Removals
 from quotagate.service.controllers.eviction.suspension_trials import SuspensionTrials
@@ -35,7 +36,7 @@ class Evictions:
         # Each is told of an eviction that has been carried out.
         self.listeners: Listeners[[PodEviction]] = Listeners()
         self.notices = EvictionNotices(client, state, events, self._is_leaving)
-        self._state = state
+        self._client, self._state = client, state
         self._workloads = state.workloads
         self._events = events
         self._metrics = metrics
@@ -97,6 +98,7 @@ class Evictions:
         self._not_begun -= 1
         with self._suspensions.holding(owner):
             try:
+                await record_move(self._client, self._state, evictions[0])
                 suspended = await self._suspend_once(owner, evictions)
             except NotLeading:
                 return
@@ -137,13 +139,16 @@ class Evictions:
     async def _evict(self, item: tuple[PodEviction, bool]) -> None:
         eviction, announced = item
         try:
-            await self._removals.remove(eviction)
+            await record_move(self._client, self._state, eviction)
+            with tolerating(404):
+                await self._removals.remove(eviction)
+                await self._follow_up(eviction, announced=announced)
         except NotLeading:
             return
         except KubeError as error:
-            if error.status != 404:
-                self._refuse([eviction], " ".join([str(error), *error.causes]))
-            return
+            self._refuse([eviction], " ".join([str(error), *error.causes]))
+
+    async def _follow_up(self, eviction: PodEviction, *, announced: bool) -> None:
         if eviction.pod.grace_ends is not None and eviction.grace is not None:
             self._tell(eviction, "GraceCutShort")
         elif not announced:
@@ -165,7 +170,8 @@ class Evictions:
     def _announce(self, eviction: PodEviction) -> None:
         victim = eviction.pod
         if taker := eviction.for_pod:
-            text = ("Evicted ", named_pod(victim), f", of quota {eviction.quota}, for this pod.")
+            verb = "Moved " if eviction.cause is Cause.MOVED else "Evicted "
+            text = (verb, named_pod(victim), f", of quota {eviction.quota}, for this pod.")
             message = render(text, taker.namespace)
             self._events.emit(PODS, taker, "MadeRoom", message, "Normal", related=victim)
         self._tell(eviction, eviction.cause)
