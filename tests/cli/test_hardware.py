@@ -84,7 +84,8 @@ def worst_wait(*arguments, **options):
 
 def test_spread_pods_keep_a_large_one_waiting_and_packed_ones_do_not(tmp_path):
     rows, nodes = ["x,a,0,100,1", "y,a,1,100,1", "large,b,10,5,8"], gpu_nodes({}, {})
-    assert worst_wait(tmp_path, rows, nodes, "--pack", "none") == 90
+    assert worst_wait(tmp_path, rows, nodes, "--pack", "none", "--no-move") == 90
+    assert worst_wait(tmp_path, rows, nodes, "--pack", "none") == 30
     assert worst_wait(tmp_path, rows, nodes, "--pack", GPU) == 0
     assert worst_wait(tmp_path, rows, nodes) == 0
 

@@ -3,14 +3,11 @@
 from itertools import count
 
 from quotagate.engine.model.objects import DisruptionBudget, Stage
-from quotagate.engine.model.selectors import Placement, Requirement, selects
+from quotagate.engine.model.selectors import selects
+from tests.engine.simulation.makers import selecting
 from tests.engine.stage import Play
 
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 24 * 3600, 7 * 24 * 3600
-
-
-def selecting(**labels):
-    return Placement(tuple(Requirement(key, "In", (value,)) for key, value in labels.items()))
 
 
 class StrictPlay(Play):

@@ -7,15 +7,19 @@ from itertools import chain
 import pytest
 
 from quotagate.engine.cache.claims import Claims
+from quotagate.engine.cache.deployments import Deployments
 from quotagate.engine.cache.ledger import Ledger
-from quotagate.engine.cycle import cycle, due, expiry, find_plan, starvation
+from quotagate.engine.cache.moves import Move, Moves
+from quotagate.engine.cycle import admit, cycle, due, expiry, find_plan, starvation
 from quotagate.engine.cycle.enforce import Enforcer
+from quotagate.engine.cycle.mover import Mover
 from quotagate.engine.engine import Engine
 from quotagate.engine.fit import nodes, quota
 from quotagate.engine.fit.verdict import Blocked
 from quotagate.engine.model.decisions import Reason
-from quotagate.engine.preemption import candidates, finder, planner, plans, survey, victims
+from quotagate.engine.preemption import candidates, finder, movable, planner, plans, survey, victims
 from quotagate.engine.preemption.debtors import Debtors
+from quotagate.engine.preemption.move_planner import MovePlanner
 from quotagate.engine.preemption.rules import Judge
 from quotagate.engine.queue import pending
 from quotagate.engine.queue.wakeups import Wakeups
@@ -69,6 +73,11 @@ def always_patient(time, *_):
 
 def fullest_first(account, fullness=pending._fullness):
     return -fullness(account)
+
+
+def anywhere(planner, view, pods):
+    others = (name for name in view.cache.nodes.by_name if name != pods[0].pod.node)
+    return Move(pods[0].pod.owner_key, dict.fromkeys(pods, next(others, pods[0].pod.node)))
 
 
 def nothing(*_, **__):
@@ -131,6 +140,18 @@ BROKEN = {
     ),
     "anti-affinity ignored": ([(nodes, "has_conflict", nothing)], "no node would take it", 0),
     "shared claims are free": ([(Claims, "_bearers", lambda *_: [])], "promise [13]", 0),
+    "moves with no place": (
+        [(MovePlanner, "_new_nodes", anywhere), (Mover, "holds", always)],
+        "no place for it",
+        0,
+    ),
+    "moves without end": ([(Moves, "has_had_its_turn", nothing)], "moves without end", 0),
+    "old jobs are moved": ([(movable, "YOUNG", math.inf)], "an old job was moved", 0),
+    "--no-move ignored": (ignoring(move=True), "moves are off", 0),
+    "nobody is moved": (ignoring(move=False), "nobody was moved", 0),
+    "no surge": ([(Deployments, "replaced_by", nothing)], "rollout did not finish", 0),
+    "roles ignore their racks": ([(admit, "_domains", lambda _: {})], "left its rack", 0),
+    "roles take each other's nodes": ([(admit, "_contested", lambda *_: {})], "started in part", 0),
     "no max": ([(quota, "broken_levels", nothing)], "promise 1", 0),
     "nobody owes": ([(Judge, "owes", nothing)], "promise 2", 0),
     "no refund": ([(Ledger, "remove", forget_the_refund)], "promise 3", 0),

@@ -101,13 +101,15 @@ def test_a_gang_that_is_not_placed_in_time_gives_its_room_back_and_pauses():
     assert len(play.wait(1200).running()) == 4
 
 
-def test_a_running_gang_does_not_pay_for_a_replacement_that_waits():
+@pytest.mark.parametrize(("fields", "leaves"), [({}, True), ({"fragile": True}, False)])
+def test_a_gang_whose_replacement_finds_no_room_leaves_after_its_timeout(fields, leaves):
     play = one_quota(4)
-    play.add_many("g", 3, "a", on="n0", **OF_FOUR)
+    play.add_many("g", 3, "a", on="n0", **OF_FOUR, **fields)
     play.add("x", None, on="n0")
     play.now += 60
-    play.add("late", "a", **OF_FOUR)
-    assert play.wait(3600).evicted == []
+    play.add("late", "a", **OF_FOUR, **fields)
+    assert play.wait(599).evicted == []
+    assert play.wait(3600).running("g") == ([] if leaves else ["g0", "g1", "g2"])
 
 
 def lender(size, owner_min):

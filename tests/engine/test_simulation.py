@@ -23,7 +23,8 @@ ALWAYS_CHECKED = {
     "guarantees", "other quotas' victims", "gang starts", "staged starts", "racks", "start times",
     "rights", "notices", "choices of victim", "large pods that got past small ones",
     "Gathering reservations", "Planned reservations", "Draining reservations",
-    "Ready reservations",
+    "Ready reservations", "moves", "moves that ended", "moves that were owed", "rollouts",
+    "pod sets that started", "pod sets that waited",
 }  # fmt: skip
 
 

@@ -16,7 +16,8 @@ def test_every_field_is_read():
     found = policy(
         "a",
         """{state: Paused, lendingLimit: {gpu: 4}, maxRunTime: 8h, reclaimDelay: 0s,
-        keepBudgets: true, minRunTime: 10m, members: {by: example.com/user, max: {gpu: 8}},
+        priority: 7, keepBudgets: true, minRunTime: 10m,
+        members: {by: example.com/user, max: {gpu: 8}},
         budget: {period: week, hours: {gpu: 1k, cpu: 0.5, memory: 1Gi}, whenSpent: Stop},
         windows: [{from: 2027-01-08T18:00:00Z, to: "2027-01-11 09:00", timeZone: Europe/Berlin,
                    min: {gpu: 32}}]}""",
@@ -27,6 +28,7 @@ def test_every_field_is_read():
         *("example.com/user", {"gpu": 8}, 8 * HOUR, 0, 600),
         (Window({"gpu": 32}, at("2027-01-08T18:00"), at("2027-01-11T08:00")),),
         True,
+        7,
     )
 
 
@@ -120,8 +122,12 @@ def test_a_policy_that_does_not_suit_its_quota_says_why():
         (policy("a", "{lendingLimit: {gpus: 1}}"), "does not name gpus; did you mean gpu?"),
         (policy("a", wide), "above the min of its parent lab, so it gets only 8"),
     ):
-        assert [message in each.message for each in conflicts(given, quotas.get)] == [True]
-    assert not conflicts(policy("a", "{lendingLimit: {flavor.quotagate.io/x: 1}}"), quotas.get)
+        assert [
+            message in each.message for each in conflicts(given, quotas.get, lambda _: (), 0)
+        ] == [True]
+    assert not conflicts(
+        policy("a", "{lendingLimit: {flavor.quotagate.io/x: 1}}"), quotas.get, lambda _: (), 0
+    )
 
 
 def test_what_the_leader_writes_is_read_back_exactly_and_damage_reads_as_nothing():

@@ -48,13 +48,14 @@ def test_a_budget_stops_at_its_last_second_and_only_for_the_spent_resource():
 
     history.add("a", Span(FRIDAY - 9 * DAY, FRIDAY - 9 * DAY + 1), {"gpu": 999 * HOUR}, {})
     history.add("a", Span(FRIDAY - 1, FRIDAY), {"gpu": 100 * HOUR - 1}, {})
-    assert ruling(FRIDAY).terms == NO_TERMS
+    assert ruling(FRIDAY).terms._replace(allowance=None) == NO_TERMS
+    assert ruling(FRIDAY).terms.allowance.left["gpu"] == 1
     history.add("a", Span(FRIDAY, FRIDAY + 1), {"gpu": 1}, {})
     spent = ruling(MONDAY)
     assert (spent.terms.stop, spent.terms.stopped_resources) == (None, {"gpu"})
     assert "renews at 2027-02-01T00:00:00Z" in spent.terms.stop_borrowing.message
     assert "100 of its 100 hours of gpu this month (100%)" in sentences(spent, MONDAY)[1]
-    assert ruling(spent.until).terms == NO_TERMS
+    assert ruling(spent.until).terms._replace(allowance=None) == NO_TERMS
 
 
 def test_a_pause_holds_every_pod_even_beside_a_spent_budget():
@@ -67,7 +68,7 @@ def test_a_policy_in_another_namespace_has_no_effect():
     assert rulings(FRIDAY, [A], [policy("a", "{state: Draining}", "tenant")]) == {}
 
 
-def test_a_window_is_prepared_for_the_delay_the_longest_protection_and_a_shutdown():
+def test_a_window_is_prepared_for_the_longest_protection_and_the_reclaim_deadline():
     quotas = [quota("lab", 40, is_parent=True), quota("a", 8, parent="lab"), B]
     given = [policy("lab", "{reclaimDelay: 1m}"), weekend("a", 32), policy("b", "{minRunTime: 1h}")]
     now, seen = FRIDAY - WEEK, []
@@ -76,7 +77,7 @@ def test_a_window_is_prepared_for_the_delay_the_longest_protection_and_a_shutdow
         terms = rulings(now, quotas, given)["a"].terms
         seen.append((now, terms.min, terms.lending_limit, terms.calls_in_loans))
     held = ({"gpu": 32}, {"gpu": 0}, True)
-    assert seen == [(FRIDAY - HOUR - 360, *held), (FRIDAY, *held), (MONDAY, {}, {}, False)]
+    assert seen == [(FRIDAY - HOUR - 960, *held), (FRIDAY, *held), (MONDAY, {}, {}, False)]
 
 
 def test_a_windows_min_comes_first_and_its_siblings_and_their_children_scale():

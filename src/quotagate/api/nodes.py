@@ -1,11 +1,16 @@
 """Nodes."""
 
+import math
+from contextlib import suppress
+from datetime import datetime
 from types import MappingProxyType
 
+import msgspec
+
 from quotagate.api.devices.catalog import Catalog
-from quotagate.api.objects import Json, NodeObject, decode
+from quotagate.api.objects import Fields, Json, NodeObject, decode
 from quotagate.api.plugins.runner import Chain
-from quotagate.common.errors import within
+from quotagate.common.errors import InputError, within
 from quotagate.common.interning import shared, shared_labels, shared_text
 from quotagate.common.quantities import parse_non_negative, to_amounts
 from quotagate.engine.model.amounts import Amounts
@@ -37,7 +42,27 @@ def read_node(node: NodeObject, chain: Chain, catalog: Catalog) -> tuple[Node, s
         labels,
         taints,
         usable=ready,
+        unavailable_since=None if ready and CORDON not in taints else _unavailable_since(node),
     ), fault
+
+
+class _Write(Fields):
+    time: datetime | None = None
+    fields_v1: Json = msgspec.field(default_factory=dict)
+
+
+def _unavailable_since(node: NodeObject) -> float:
+    """Minus infinity if nothing says. A cordon has no time but that of the write that made it."""
+    conditions = (each for each in node.status.conditions if each.type == "Ready")
+    times = [each.last_transition_time for each in conditions if each.status != "True"]
+    times += (each.time_added for each in node.spec.taints if each.key == CORDON.key)
+    if node.spec.unschedulable and node.metadata.managed_fields:
+        with suppress(InputError):
+            writes = decode(node.metadata.managed_fields, list[_Write])
+            times += (
+                w.time for w in writes if "f:unschedulable" in (w.fields_v1.get("f:spec") or ())
+            )
+    return min((time.timestamp() for time in times if time), default=-math.inf)
 
 
 def _with(allocatable: Amounts, devices: Amounts) -> Amounts:

@@ -178,6 +178,7 @@ class NodeTaint(Fields):
     key: str = ""
     value: str = ""
     effect: str = "NoSchedule"
+    time_added: _Time | None = None
 
 
 class NodeSpec(Fields):
@@ -191,8 +192,12 @@ class NodeStatus(Fields):
     conditions: tuple[Condition, ...] = ()
 
 
+class NodeMetadata(Metadata):
+    managed_fields: Raw = _ABSENT
+
+
 class NodeObject(Fields):
-    metadata: Metadata = msgspec.field(default_factory=Metadata)
+    metadata: NodeMetadata = msgspec.field(default_factory=NodeMetadata)
     spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
     status: NodeStatus = msgspec.field(default_factory=NodeStatus)
 

@@ -1,7 +1,7 @@
 """The engine's one door: facts go in, decisions and figures come out."""
 
 import math
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from quotagate.engine.cache.cluster import Cache
@@ -94,7 +94,8 @@ class Engine:
     def remove_flavor(self, name: str) -> None:
         self._told().change_flavor(name, None)
 
-    def set_node(self, node: Node) -> None:
+    def set_node(self, node: Node, now: float = -math.inf) -> None:
+        self._at(now)
         self._told().change_node(node.name, node)
 
     def remove_node(self, name: str) -> None:
@@ -262,6 +263,11 @@ class Engine:
     def capacity(self, tree: str = "") -> Amounts:
         return self._cache.tree.capacity(tree)
 
+    @property
+    def nodes_out(self) -> Collection[str]:
+        """Those that have been cordoned or not ready for longer than the grace."""
+        return self._cache.outages.out.keys()
+
     def squeezed(self) -> dict[str, tuple[int, int]]:
         """Where pods outside every quota shrink mins: their sum, and what is left for them."""
         return squeezed_mins(self._cache.tree)
@@ -364,5 +370,8 @@ class Engine:
         return self._cache
 
     def _at(self, now: float) -> Cycle:
-        self._cache.now = max(self._cache.now, now)
+        cache = self._cache
+        if now > cache.now:
+            cache.now = now
+            cache.follow_outages()
         return self._cycle

@@ -238,7 +238,7 @@ class Options:
             taints = tuple(t for t in node.taints if not t.key.startswith("node.kubernetes.io/"))
             away = not node.usable or not pod.placement.tolerates(node.taints)
             if away and pod.placement.allows(node.name, node.labels, taints):
-                spare.append(node._replace(usable=True, taints=taints))
+                spare.append(node._replace(usable=True, taints=taints, unavailable_since=None))
         return [node for node in spare if not _above(pod.requests, node.allocatable)]
 
     def mended_pods(self) -> Iterator[Change]:

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from quotagate.engine.model.amounts import NOTHING, is_cpu
 from quotagate.engine.model.decisions import Reason, Wait
+from quotagate.engine.model.terms import Allowance
 from quotagate.engine.model.wording import instant
 from quotagate.policies.model import Balance, Budget, Period, Span, Spent
 
@@ -41,6 +42,22 @@ def spent_wait(quota: str, balance: Balance) -> Wait:
     text = f"quota {quota} has used its budget of {limits} a {budget.period}, so it {effect}"
     advice = f"the budget renews at {instant(balance.period.end)}, or an admin can raise it"
     return Wait(Reason.BUDGET_SPENT, text, advice=advice)
+
+
+def allowance_of(quota: str, balance: Balance) -> Allowance:
+    budget = balance.budget
+    left = {name: limit - balance.used.get(name, 0) for name, limit in budget.limits.items()}
+    limits = " and ".join(
+        format_hours(name, limit) for name, limit in sorted(budget.limits.items())
+    )
+    text = (
+        f"its run-time limit, with those of its quota's running pods, commits more than is left of "
+        f"quota {quota}'s budget of {limits} a {budget.period}"
+    )
+    advice = (
+        f"state a shorter limit, or wait for the budget to renew at {instant(balance.period.end)}"
+    )
+    return Allowance(left, Wait(Reason.BUDGET_SPENT, text, advice=advice), not budget.stops_all)
 
 
 def in_hours(resource: str, figure: int) -> float:

@@ -11,7 +11,10 @@ Mins = dict[str, Amounts]
 
 
 def changed_mins(
-    families: Families, wanted: Mapping[str, Amounts], capacity: Callable[[str], Amounts]
+    families: Families,
+    wanted: Mapping[str, Amounts],
+    capacity: Callable[[str], Amounts],
+    flavored: Mapping[str, str],
 ) -> Steps[Mins]:
     """The mins that windows set or scale. A window gets no more than its parent's min."""
     mins: Mins = {}
@@ -20,6 +23,10 @@ def changed_mins(
         key, room, changed_above = pending.pop()
         yield from _divide(families[key], room, changed_above, wanted, mins)
         for spec in families[key]:
+            if flavored and spec.name in mins:
+                mins[spec.name] = _with_flavors(
+                    spec, mins[spec.name], wanted.get(spec.name, NOTHING), flavored
+                )
             if (spec.name, "") in families:
                 changed = mins.get(spec.name, NOTHING)
                 pending.append(((spec.name, ""), {**spec.min, **changed}, changed))
@@ -55,3 +62,15 @@ def _divide(
         if changed:
             mins[spec.name] = changed
         yield
+
+
+def _with_flavors(
+    spec: QuotaSpec, changed: Amounts, window: Amounts, flavored: Mapping[str, str]
+) -> Amounts:
+    """A flavor's min covers the plain resource too, so it shrinks with that."""
+    mins, result = {**spec.min, **changed}, dict(changed)
+    for resource in changed.keys() & set(flavored.values()):
+        keys = [key for key in mins if flavored.get(key) == resource and key not in window]
+        if changed[resource] < (whole := sum(mins[key] for key in keys)):
+            result |= {key: mins[key] * changed[resource] // whole for key in keys}
+    return result

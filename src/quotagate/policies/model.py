@@ -53,6 +53,7 @@ class QuotaPolicy(NamedTuple):
     min_run_time: float | None = None
     windows: tuple[Window, ...] = ()
     keep_budgets: bool | None = None
+    priority: int = 0
 
     @property
     def key(self) -> str:

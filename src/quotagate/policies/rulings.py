@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from itertools import chain
+from types import MappingProxyType
 from typing import NamedTuple
 
 from quotagate.common.steps import Steps
@@ -16,10 +17,10 @@ from quotagate.engine.model.objects import (
     SYSTEM_QUOTA,
     QuotaSpec,
 )
-from quotagate.engine.model.policy import Policy
-from quotagate.engine.model.terms import Terms
+from quotagate.engine.model.policy import BEFORE_WINDOW, Policy
+from quotagate.engine.model.terms import ComingWindow, Terms
 from quotagate.engine.model.wording import Private
-from quotagate.policies.budgets import balance_at, spent_wait
+from quotagate.policies.budgets import allowance_of, balance_at, spent_wait
 from quotagate.policies.fairness import changed_weights
 from quotagate.policies.families import ancestry, families_of
 from quotagate.policies.mins import changed_mins
@@ -39,10 +40,13 @@ class Facts(NamedTuple):
     # What the top of each tree divides.
     capacity: Callable[[str], Amounts]
     settings: Policy
+    # The resource behind each flavor's key.
+    flavored: Mapping[str, str] = MappingProxyType({})
 
     @classmethod
     def of(cls, engine: Engine) -> "Facts":
-        return cls(dict(engine.quotas), cache(partial(room, engine)), engine.policy)
+        flavored = {flavor.key: flavor.resource for flavor in engine.flavors.values()}
+        return cls(dict(engine.quotas), cache(partial(room, engine)), engine.policy, flavored)
 
 
 def room(engine: Engine, tree: str) -> Amounts:
@@ -65,7 +69,8 @@ def rule(now: float, facts: Facts, policies: Iterable[QuotaPolicy], usage: Usage
     wanted: dict[str, Amounts] = {}
     for name, policy in in_force.items():
         delay = _reclaim_delay(name, facts, in_force) if policy.windows else 0
-        lead_time = delay + longest_protection + SHUTDOWN_SECONDS
+        by_deadline = (facts.settings.reclaim_deadline or 0) + BEFORE_WINDOW
+        lead_time = longest_protection + max(delay + SHUTDOWN_SECONDS, by_deadline)
         rulings[name] = _own_ruling(now, facts.quotas[name], policy, usage, lead_time)
         if rulings[name].terms.min:
             wanted[name] = rulings[name].terms.min
@@ -73,7 +78,11 @@ def rule(now: float, facts: Facts, policies: Iterable[QuotaPolicy], usage: Usage
     if not wanted and not usage.weights:
         return rulings
     families = yield from families_of(facts.quotas.values())
-    mins = (yield from changed_mins(families, wanted, facts.capacity)) if wanted else {}
+    mins = (
+        (yield from changed_mins(families, wanted, facts.capacity, facts.flavored))
+        if wanted
+        else {}
+    )
     weights = yield from changed_weights(families, usage.weights)
     for name in mins.keys() | weights.keys():
         ruling, weight = rulings.get(name, _NO_RULING), weights.get(name, NOTHING)
@@ -84,11 +93,16 @@ def rule(now: float, facts: Facts, policies: Iterable[QuotaPolicy], usage: Usage
     return rulings
 
 
-def enforce(engine: Engine, rulings: Rulings, before: Iterable[str] = ()) -> Steps[None]:
-    """Tell the engine. `before` are the quotas that had a ruling last time."""
+def enforce(
+    engine: Engine, rulings: Rulings, before: Iterable[str] = (), origin: float = 0
+) -> Steps[None]:
+    """Tell the engine, whose time 0 is that date. `before` had a ruling last time."""
     changes = 0
     for name in chain((name for name in before if name not in rulings), rulings):
-        if (terms := rulings.get(name, _NO_RULING).terms) != engine.terms(name):
+        terms = rulings.get(name, _NO_RULING).terms
+        if origin and (coming := terms.coming):
+            terms = terms._replace(coming=coming._replace(opens_at=coming.opens_at - origin))
+        if terms != engine.terms(name):
             engine.set_terms(name, terms)
             if (changes := changes + 1) % _CHANGES_AT_ONCE == 0:
                 engine.take_in()
@@ -113,6 +127,7 @@ def _own_ruling(
         reclaim_delay=policy.reclaim_delay,
         min_run_time=policy.min_run_time,
         keep_budgets=policy.keep_budgets,
+        priority=policy.priority,
     )
     balance = policy.budget and balance_at(policy.budget, usage.spent.get(spec.name), now)
     openings = _openings(now, policy, lead_time)
@@ -131,7 +146,10 @@ def _with_stops(terms: Terms, policy: QuotaPolicy, balance: Balance | None) -> T
         advice = ("an admin can set the state of its ", its_policy, " to Open")
         stop = Wait(Reason.DRAINING if drain else Reason.PAUSED, text, advice=advice)
         return terms._replace(stop=stop, drain=drain)
-    if balance is None or not balance.spent:
+    if balance is None:
+        return terms
+    terms = terms._replace(allowance=allowance_of(policy.name, balance))
+    if not balance.spent:
         return terms
     wait, terms = (
         spent_wait(policy.name, balance),
@@ -156,9 +174,12 @@ def _with_windows(terms: Terms, now: float, spec: QuotaSpec, openings: Iterable[
     wanted: dict[str, int] = {}
     kept: dict[str, int] = {}
     for window, span, prepared in openings:
-        for name, amount in window.min.items():
-            amount = min(amount, spec.max.get(name, amount))
-            raises = amount >= spec.min.get(name, 0)
+        amounts = {name: min(n, spec.max.get(name, n)) for name, n in window.min.items()}
+        raised = {name: n for name, n in amounts.items() if n >= spec.min.get(name, 0)}
+        if raised and now < span.start and terms.coming is None:
+            terms = terms._replace(coming=ComingWindow(span.start, raised))
+        for name, amount in amounts.items():
+            raises = name in raised
             if now >= (prepared if raises else span.start):
                 wanted[name] = max(wanted.get(name, 0), amount)
                 kept |= {name: 0} if raises else {}

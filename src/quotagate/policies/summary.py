@@ -35,6 +35,7 @@ def as_data(ruling: Ruling, now: float) -> dict[str, Any]:
         "reclaim_delay": policy.reclaim_delay,
         "min_run_time": policy.min_run_time,
         "keep_budgets": policy.keep_budgets,
+        "priority": policy.priority,
         "windows": [
             {
                 "from": instant(span.start),
@@ -79,6 +80,8 @@ def _about_policy(policy: QuotaPolicy) -> Iterator[str]:
         yield f"It takes its room back after {format_duration(policy.reclaim_delay)}."
     if policy.min_run_time is not None:
         yield f"Its pods run for {format_duration(policy.min_run_time)} before they can be evicted."
+    if policy.priority:
+        yield f"Its priority is {policy.priority}: lower ones' mins shrink first if not all fit."
     if policy.keep_budgets:
         yield "Its disruption budgets hold even at the reclaim deadline."
 

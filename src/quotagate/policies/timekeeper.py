@@ -62,7 +62,7 @@ class Timekeeper:
         facts = Facts.of(self._engine)
         usage = at_once(self._history.usage(now, facts.quotas.values(), self._policies))
         before, self.rulings = self.rulings, at_once(rule(now, facts, self._policies, usage))
-        at_once(enforce(self._engine, self.rulings, before))
+        at_once(enforce(self._engine, self.rulings, before, self._origin))
         return min(self._moments(now), default=math.inf)
 
     def _moments(self, now: float) -> Iterator[float]:

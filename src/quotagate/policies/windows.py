@@ -15,6 +15,7 @@ from quotagate.policies.model import Schedule, Span, Window
 # How far ahead two schedules are compared.
 _HORIZON = 366 * DAY
 _MOST_OPENINGS = 400
+_OPENINGS_COVERED = 8
 _HOUR = 3600
 
 
@@ -98,3 +99,15 @@ def _first_shared(ones: list[Span], others: list[Span]) -> float | None:
             return span.start
         ends[side] = span.end
     return None
+
+
+def covers(outer: Window, inner: Window, now: float) -> bool:
+    """Whether `outer` is open whenever `inner` is, judged by the next few times."""
+    for _ in range(_OPENINGS_COVERED):
+        if (span := next_span(inner, now)) is None:
+            break
+        around = next_span(outer, max(span.start, now))
+        if around is None or around.start > max(span.start, now) or around.end < span.end:
+            return False
+        now = span.end
+    return True

@@ -204,6 +204,11 @@ MAX_PATIENCE = _duration(
     _POLICY.max_patience,
     "The longest that a reclaim waits for room to come free, if it would lose hours of work.",
 )
+NODE_GRACE = _duration(
+    "node-grace",
+    _POLICY.node_grace,
+    "How long a node may be cordoned or not ready before its idle room leaves the capacity.",
+)
 HOLD_AFTER = _duration(
     "hold-after",
     _POLICY.hold_after,

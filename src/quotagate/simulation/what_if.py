@@ -49,8 +49,11 @@ class Playthrough(SimulatedCluster):
     def run(self) -> "Playthrough":
         """It can be run again after a change, and then goes on from where it ended."""
         self.state.finish()
-        for name, ruling in self.state.rulings.items():
-            self.engine.set_terms(name, ruling.terms._replace(reclaim_delay=None))
+        for name in self.state.rulings:
+            terms = self.engine.terms(name)
+            # A window that is being prepared takes its room at once.
+            coming = None if terms.calls_in_loans else terms.coming
+            self.engine.set_terms(name, terms._replace(reclaim_delay=None, coming=coming))
         self._place_unplaced()
         self.decide()
         for _ in range(_MOST_MOMENTS):

@@ -41,6 +41,8 @@ class ClusterState:
     By itself it stands for one moment, `time`, of which it has been given every object.
     """
 
+    is_watched = False
+
     def __init__(
         self, policy: Policy, reader: WorkloadReader, rules: Rules, *, linger_seconds: float = 0
     ) -> None:
@@ -54,7 +56,7 @@ class ClusterState:
         self.workloads = workloads = Workloads(reader, self._find_pod, self._sight, self._group)
         self.related = [RelatedStore(each, holder, self._related_changed) for each in RELATED]
         self.priority_classes = PriorityClassStore(holder)
-        self.nodes = NodeStore(holder)
+        self.nodes = NodeStore(holder, is_watched=self.is_watched)
         self.flavors = FlavorStore(holder)
         self.profiles = ProfileStore(holder)
         self.quotas = QuotaStore(holder, rules, linger_seconds)
@@ -109,7 +111,7 @@ class ClusterState:
             usage = at_once(self.policies.written_usage())
             facts, policies = Facts.of(self.engine), self.policies.policies()
             self.rulings = at_once(rule(self.policy_time(), facts, policies, usage))
-        at_once(enforce(self.engine, self.rulings, before))
+        at_once(enforce(self.engine, self.rulings, before, self.policy_time() - self.now()))
 
     def policy_time(self) -> float:
         return self.now() if self.date is None else self.date

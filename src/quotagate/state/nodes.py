@@ -1,5 +1,6 @@
 """The nodes."""
 
+import math
 import pickle
 
 from quotagate.api.objects import NodeObject
@@ -9,11 +10,12 @@ from quotagate.state.store import EngineHolder, Store
 
 
 class NodeStore(Store[NodeObject]):
-    def __init__(self, holder: EngineHolder) -> None:
+    def __init__(self, holder: EngineHolder, *, is_watched: bool) -> None:
         super().__init__(NODES, NodeObject, holder)
         self.by_name: dict[str, Node] = {}
         # Pickled, and only once `keep_objects` has been called.
         self.objects: dict[str, bytes] | None = None
+        self._is_watched = is_watched
         self._catalog = holder.reader.related.catalog
 
     def keep_objects(self) -> None:
@@ -29,12 +31,22 @@ class NodeStore(Store[NodeObject]):
         node, fault = self._holder.reader.node(stored)
         if self.objects is not None:
             self.objects[key] = pickle.dumps(stored)
-        self.set(node)
+        self.set(self._since_it_began(node))
         return fault
+
+    def _since_it_began(self, node: Node) -> Node:
+        """A later write can move the time of a cordon, and a cluster may keep no such time."""
+        known, since = self.by_name.get(node.name), node.unavailable_since
+        if since is None:
+            return node
+        if known and known.unavailable_since is not None:
+            return node._replace(unavailable_since=known.unavailable_since)
+        is_unknown = since == -math.inf and self._is_watched
+        return node._replace(unavailable_since=self._holder.now()) if is_unknown else node
 
     def set(self, node: Node) -> None:
         self.by_name[node.name] = node
-        self._holder.engine.set_node(node)
+        self._holder.engine.set_node(node, self._holder.now())
 
     def drop(self, key: str) -> None:
         self.by_name.pop(key, None)
@@ -47,4 +59,4 @@ class NodeStore(Store[NodeObject]):
 
     def refill(self) -> None:
         for node in self.by_name.values():
-            self._holder.engine.set_node(node)
+            self._holder.engine.set_node(node, self._holder.now())

@@ -8,9 +8,10 @@ from quotagate.api.quotas.index import QuotaIndex
 from quotagate.common.errors import InputError
 from quotagate.common.listeners import Listeners
 from quotagate.common.steps import Steps
+from quotagate.engine.model.objects import QuotaSpec
 from quotagate.kube.objects import Identity, Json
 from quotagate.kube.resources import QUOTA_POLICIES
-from quotagate.policies.model import QuotaPolicy, Spent, Usage
+from quotagate.policies.model import QuotaPolicy, Spent, Usage, Window
 from quotagate.policies.rulings import applies
 from quotagate.state.store import EngineHolder, Store, identity_of
 
@@ -41,6 +42,10 @@ class PolicyStore(Store[Json]):
 
     def policies(self) -> list[QuotaPolicy]:
         return [each.policy for each in self.stored.values() if each.policy]
+
+    def windows_of(self, quota: QuotaSpec) -> tuple[Window, ...]:
+        stored = self.stored.get(f"{quota.namespace}/{quota.name}")
+        return stored.policy.windows if stored and stored.policy else ()
 
     def put(self, key: str, stored: Json) -> str | None:
         policy, problem, reader = None, None, self._holder.reader

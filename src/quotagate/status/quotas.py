@@ -33,6 +33,8 @@ class QuotaStatus(NamedTuple):
     to_come: Amounts = NOTHING
     # Its QuotaPolicy and budget, as `tree -o json` has them.
     policy: Json | None = None
+    # In the whole cluster. They may be why its min is scaled.
+    nodes_out: int = 0
 
     @property
     def is_outside(self) -> bool:
@@ -71,6 +73,7 @@ def status_of(
         window_min=engine.terms(name).min,
         to_come=to_come.get(name, NOTHING),
         policy=as_data(ruling, state.policy_time()) if ruling else None,
+        nodes_out=len(engine.nodes_out),
     )
 
 

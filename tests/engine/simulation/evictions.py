@@ -6,7 +6,7 @@ from quotagate.engine.model.decisions import Cause
 from quotagate.engine.model.objects import Stage
 from tests.engine.simulation.makers import RESOURCES
 
-FOR_A_POD = (Cause.RECLAIMED, Cause.DISPLACED)
+FOR_A_POD = (Cause.RECLAIMED, Cause.DISPLACED, Cause.MOVED)
 _LONGEST_PLAN = 4000
 _HOUR = 3600
 
@@ -38,14 +38,14 @@ class Evictions:
         causes = {eviction.cause for eviction in batch}
         assert policy.reclaim != "off" or Cause.RECLAIMED not in causes, "reclaim is off"
         assert policy.displace or Cause.DISPLACED not in causes, "displacing is off"
-        if causes == {Cause.RECLAIMED}:
+        if causes in ({Cause.RECLAIMED}, {Cause.MOVED}):
             self._check_rate(plain, len(batch))
         running = [e.pod for e in batch if e.pod.node and e.pod.grace_ends is None]
         # A plan keeps the times with which it was made, whatever a policy says afterwards.
         if world.now - world.edited_at > _LONGEST_PLAN:
             for pod in running:
                 self._check_times(plain, owner, pod)
-        if world.is_calm:
+        if world.is_calm and Cause.MOVED not in causes:
             self._check_patience(world, plain, owner, running)
             # Rule 10: once it has won room and lost it, other winners may be out of its reach.
             spared = world.judge.winning_pods if world.judge.has_lost(owner) else ()

@@ -87,6 +87,8 @@ class HeldRoom:
         first = row.pods[0]
         if not first.is_placeholder:
             assert age <= _BRIEFLY, "promise 4: a node is kept for a pod that does not land"
+        elif not first.pod.namespace:
+            _check_window(plain, row)
         elif leader := next((p for p in plain.gang_of(first.pod) if p.leader and p.node), None):
             most = min(leader.gang_spec.timeout, plain.policy.max_gang_hold)
             assert world.now <= leader.since + most, (
@@ -94,8 +96,21 @@ class HeldRoom:
             )
 
     def _check_pods_to_come(self, plain):
-        for gang, count in Counter(pod.gang for pod in plain.expected).items():
+        for gang, count in Counter(pod.gang for pod in plain.expected if pod.gang).items():
             members = [p for p in plain.pods if p.gang == gang and p.grace_ends is None]
             assert members, "a gang that has no pods has stand-ins"
             workers = sum(not pod.leader and plain.is_admitted(pod) for pod in members)
             assert count <= members[0].gang_spec.min_members - 1 - workers, "too many stand-ins"
+
+
+def _check_window(plain, row):
+    quota = row.pods[0].quota
+    assert plain.terms_of(quota)[0].calls_in_loans, "nodes are reserved for a closed window"
+    free = sum(
+        plain.nodes[node].allocatable["gpu"]
+        - sum(pod.requests["gpu"] for pod in plain.admitted if pod.node == node)
+        for node in {each.node for each in row.pods}
+    )
+    staying = plain.used - plain.sums(filter(plain.is_leaving, plain.admitted))
+    idle = plain.kept(quota, "gpu") - staying[quota, "gpu"]
+    assert free <= max(idle, 0), "promise 4: a window has more nodes than its min"

@@ -7,6 +7,7 @@ from quotagate.engine.model.objects import Stage
 from tests.engine.simulation import reclaims, releases
 from tests.engine.simulation.evictions import FOR_A_POD, Evictions
 from tests.engine.simulation.held import HeldRoom
+from tests.engine.simulation.moves import Moves
 from tests.engine.simulation.owners import Owners
 from tests.engine.simulation.start_times import StartTimes
 from tests.engine.simulation.waits import Waits
@@ -17,6 +18,8 @@ _ENFORCED = (Cause.OVER_MAX, Cause.RUN_TIME_LIMIT, Cause.DRAINED)
 class Judge:
     def __init__(self):
         self.evictions = []
+        # By workload.
+        self.released_at = {}
         # How often each check had something to check, and how often it excused something.
         self.seen = Counter()
         # The workloads that evicted somebody, and the kinds of those that were then evicted.
@@ -25,6 +28,7 @@ class Judge:
         self.winning_pods = set()
         self._owners = Owners(self.seen)
         self._evictions = Evictions(self.seen)
+        self._moves = Moves(self.seen)
         self._held_room = HeldRoom(self.seen)
         self._start_times = StartTimes(self.seen, self.winning_pods)
         self._waits = Waits(self)
@@ -49,7 +53,10 @@ class Judge:
                 owner = eviction.for_pod and eviction.for_pod.uid
                 batches.setdefault(owner or eviction.cause, []).append(eviction)
         for key, batch in batches.items():
-            if batch[0].for_pod:
+            if batch[0].cause is Cause.MOVED:
+                self._moves.check(world, plain, batch)
+                self._evictions.check(world, plain, batch)
+            elif batch[0].for_pod:
                 self._saw_reclaim(world, plain, batch)
             elif key is Cause.RECLAIMED:
                 reclaims.check_window(plain, batch, self.seen)
@@ -61,6 +68,7 @@ class Judge:
 
     def saw_rest(self, world):
         self._start_times.saw_rest(world)
+        self._moves.saw_rest(world)
         self._owners.saw_rest(world.truth["pod"], self.evictions)
 
     def _is_the_rest_of_a_gang(self, plain, eviction, evicted):
@@ -80,6 +88,7 @@ class Judge:
     def _saw_release(self, world, plain, release, *, is_alone):
         pod = release.pod
         self.seen["admissions"] += 1
+        self.released_at.setdefault(pod.labels["app"], []).append(world.now)
         releases.check_limits(plain, pod)
         if not world.is_calm:
             return

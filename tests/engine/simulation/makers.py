@@ -49,6 +49,8 @@ class Workload(NamedTuple):
     leader: Pod | None = None
     # Its leader never creates the workers that it names.
     is_lazy: bool = False
+    # Pods that differ from each other, in place of `count` like the template.
+    members: tuple[Pod, ...] = ()
 
 
 def random_policy(rng):
@@ -186,6 +188,17 @@ def hardened(rng, workload):
     return workload._replace(template=pod._replace(fragile=is_fragile))
 
 
+def as_service_or_job(rng, workload):
+    """Kinds of pod that can be moved."""
+    pod = workload.template
+    if workload.leader or pod.shared_claims:
+        return workload
+    if pod.gang or rng.random() < 0.4:
+        return with_pods(workload, is_job=True)
+    name = pod.labels["app"]
+    return with_pods(workload, deployment=name, owner=f"ReplicaSet/{name}-1")
+
+
 def with_pods(workload, **fields):
     leader = workload.leader and workload.leader._replace(**fields)
     changed = workload._replace(template=workload.template._replace(**fields), leader=leader)
@@ -243,3 +256,7 @@ def linked(workload, name):
 def random_budget(rng, app, namespace="ns"):
     selector = (Requirement("app", "In", (app,)),)
     return DisruptionBudget(namespace, app, selector, allowed=rng.choice([0, 1, 2]))
+
+
+def selecting(**labels):
+    return Placement(tuple(Requirement(key, "In", (value,)) for key, value in labels.items()))

@@ -29,6 +29,10 @@ class Decided(NamedTuple):
     expected: tuple = ()
     # The pods that others were evicted for.
     winners: frozenset = frozenset()
+    # Each quota with a window, and a node that is reserved for it.
+    window_nodes: tuple = ()
+    # By a stand-in's UID: the moved pod whose replacement it keeps room for.
+    replaces: dict = {}  # noqa: RUF012
 
 
 class Plain(Shares):
@@ -278,6 +282,17 @@ class Plain(Shares):
         is_outsider = self.root_of(unit[0].quota) == ROOT and POOL in self.quotas
         return is_outsider and POOL_NODE in seating
 
+    def replaced_by(self, pod):
+        """An old replica that a Deployment's new pod may count as."""
+        own = (p for p in self.admitted if pod.deployment and p.deployment == pod.deployment)
+        return [p for p in own if p.owner != pod.owner and not self.is_leaving(p)][:1]
+
+    def has_a_surge(self, quota):
+        """Whether a new pod under one of its levels may still count as an old one."""
+        young = (p for p in self.admitted if self.decided.released.get(p.uid, 0) + 600 > self.now)
+        surges = (pod for pod in young if self.replaced_by(pod))
+        return any(set(self.path(quota)) & set(self.path(pod.quota)) for pod in surges)
+
     def partners_of(self, pod):
         """By UID, the running pods that it must be near."""
         terms = pod.placement.peers.affinity if pod.placement.peers else ()
@@ -298,13 +313,19 @@ class Plain(Shares):
                 lacks[node] = short
         return lacks
 
+    def is_closed(self, node, pod):
+        """Whether its GPUs are kept for another quota's window."""
+        quotas = {quota for quota, name in self.decided.window_nodes if name == node}
+        is_bound = (self.gpus(pod) or pod.shared_claims) and pod.stage is Stage.GATED
+        return bool(is_bound and quotas.difference(self.path(pod.quota)))
+
     def seatings(self, unit, flavor=None, gone=()):
         first = unit[0]
         nodes = [
             node.name
             for node in self.nodes.values()
             if flavor in (None, node.labels["model"]) and scheduler.selects(first, node)
-            if not self.nodes_lack(unit, [node.name], gone)
+            if not (self.is_closed(node.name, first) or self.nodes_lack(unit, [node.name], gone))
         ]
         in_one_rack = first.gang_spec and any(t.required for t in first.gang_spec.topologies)
         started = [pod.node for pod in self.gang_of(first) if pod.node and pod not in gone]

@@ -64,7 +64,8 @@ def _check_right(plain, owner, piece, victims, leaving, seen):
         seen["victims in another tree's pool"] += 1
         return
     # What its own quota is about to lose, or holds for others, does not count against it.
-    own = plain.used - plain.sums([*victims, *leaving]) + plain.sums(_held_for(plain, owner))
+    own = plain.used - plain.sums([*victims, *leaving, *plain.replaced_by(owner)])
+    own += plain.sums(_held_for(plain, owner))
     asked = [
         r
         for r in plain.resources
@@ -116,6 +117,8 @@ def _check_nobody_is_sparable(plain, batch, victims, seen):
     is_alone = unit and len(unit) == len(plain.held) and not (plain.pledged or plain.expected)
     # The room that was held for a leader's workers is freed with it, and is gone from sight.
     is_alone = is_alone and not any(pod.leader for pod in victims)
+    # pod_sets.py seats the pods that differ from each other.
+    is_alone = is_alone and not any(pod.topologies for pod in unit)
     if not is_alone or any(pod.node not in plain.nodes for pod in plain.admitted):
         return
     flavor, plain = plain.flavor_of(owner), plain.without(unit)

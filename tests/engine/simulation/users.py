@@ -52,7 +52,15 @@ def submit(world, quotas=None, *, most=None):
     spec = workload.template.gang_spec
     if spec and spec == type(spec)(spec.min_members) and rng.random() < 0.2:
         workload, world.workloads[f"{name}b"] = makers.linked(workload, f"{name}b")
+    if world.has_services and f"{name}b" not in world.workloads:
+        workload = makers.as_service_or_job(world.extra_rng, workload)
     world.workloads[name] = workload
+
+
+def roll_out(world, name, *, gets_ready=True):
+    workload = world.workloads[name]
+    owner = f"ReplicaSet/{name}-{next(world.numbers) + 2}"
+    world.workloads[name] = makers.with_pods(workload, owner=owner, ready=gets_ready)
 
 
 def cancel(world, name, *, succeeds=False):
@@ -73,6 +81,9 @@ def turn_over(world):
         chance = (0.05 if is_running else 0.3) if workload.template.quota in borrowers else 0.7
         if rng.random() < chance:
             cancel(world, name, succeeds=True)
+    for name, workload in world.workloads.items():
+        if workload.template.deployment and world.extra_rng.random() < 0.3:
+            roll_out(world, name, gets_ready=world.extra_rng.random() < 0.8)
     world.calm(rng.choice([0, 31, 31]))
     for _ in range(3):
         if free := _free_gpus(world):

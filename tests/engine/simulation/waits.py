@@ -10,7 +10,7 @@ from tests.engine.simulation.held import beside, holds_against, pods_of
 HOUR = 3600
 NOMINATED = (
     Reason.RECLAIM_PLANNED, Reason.MIN_RUN_TIME, Reason.EVICTION_LIMIT, Reason.RECLAIM_DEADLINE,
-    Reason.RECLAIMING,
+    Reason.RECLAIMING, Reason.MOVING,
 )  # fmt: skip
 _BARRED = (
     Reason.PAUSED, Reason.DRAINING, Reason.BUDGET_SPENT, Reason.MEMBER_AT_MAX,
@@ -136,6 +136,9 @@ class Waits:
             assert rival.node is None and plain.is_admitted(rival), f"promise 7: {wait.message}"
             self._seen["excused: a released pod would take the room"] += 1
             return
+        if not plain.within_min(unit) and any(plain.has_a_surge(pod.quota) for pod in found):
+            self._seen["excused: only a min takes a surge pod's room"] += 1
+            return
         if any(_is_awaited(plain, pod) for pod in found):
             self._seen["excused: another preemptor needs the victim near it"] += 1
             return
@@ -232,6 +235,9 @@ def _check_reason(plain, rows, unit, wait, flavors):
     if wait.reason is Reason.DISRUPTION_BUDGET:
         named = {key.partition("/")[2] for key in wait.budgets}
         assert named and named <= {budget.name for budget in plain.budgets}, context
+    is_for_a_window = wait.holder and not wait.holder.namespace
+    if is_for_a_window and any(plain.is_closed(node, unit[0]) for node in plain.nodes):
+        return
     if wait.reason is Reason.ROOM_HELD:
         own, others = holds_against(plain, rows, unit)
         holds = own if beside(plain, own).within_share(unit) else [*own, *others]

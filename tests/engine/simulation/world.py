@@ -6,7 +6,7 @@ from itertools import count
 
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.decisions import Cause, Release, ReservationState
-from quotagate.engine.model.objects import Stage
+from quotagate.engine.model.objects import OwnerNotes, Stage
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.selectors import NODE_NAME, Requirement
 from quotagate.engine.model.terms import NO_TERMS
@@ -35,6 +35,11 @@ class World:
         self.has_rules, self.has_claims = rng.random() < 0.3, rng.random() < 0.2
         self.has_pool = rng.random() < 0.15
         self.flavors = list(makers.FLAVORS.values()) if rng.random() < 0.3 else []
+        # Its own stream, so that a seed without these gives the world that it always gave.
+        self.extra_rng = random.Random(f"{seed} {as_shipped} extra")
+        self.has_services = self.extra_rng.random() < 0.3
+        # What the service has put on record, by owner.
+        self.notes = {}
         self.is_calm = False
         self.now = self.last_ended = 1_000_000
         # When the engine last heard of a change to a policy or the tree.
@@ -76,14 +81,19 @@ class World:
 
     def _decided(self, pods):
         """The flavor that a waiting pod counts in, and held nodes, are the engine's to say."""
-        engine, held, pledged = self.engine, [], []
+        engine, held, pledged, closed = self.engine, [], [], []
         expected = {each.pod.uid: each for each in engine.expected_pods()}
         for row in engine.reservations():
             pods_held = pledged if row.state is ReservationState.PLANNED else held
             for each in row.pods:
-                if not each.pod.requests:
-                    # A window's stand-in is an amount, and no pod.
-                    pods_held.append((each.pod._replace(labels={"app": "", "user": ""}), None))
+                if not each.pod.namespace:
+                    # A window's stand-in is a whole node or an amount, and no pod.
+                    pod = each.pod._replace(labels={"app": "", "user": ""})
+                    if row.state is ReservationState.READY:
+                        closed.append((pod.quota, each.node))
+                    else:
+                        is_on_a_node = row.state is not ReservationState.GATHERING
+                        pods_held.append((pod, each.node if is_on_a_node else None))
                 elif row.state is not ReservationState.GATHERING:
                     pods_held.append((each.pod, each.node))
                     expected |= {each.pod.uid: each} if each.is_placeholder else {}
@@ -102,6 +112,8 @@ class World:
             tuple(pledged),
             tuple(each.pod for each in expected.values()),
             frozenset(self.judge.winning_pods),
+            tuple(closed),
+            {uid: each.replaces for uid, each in expected.items() if each.replaces},
         )
 
     def budgets_as_spent(self):
@@ -114,7 +126,7 @@ class World:
     # The watch
 
     def restart(self):
-        self.engine = Engine(self.policy)
+        self.engine, self.started_at = Engine(self.policy), self.now
         self.view = {kind: {} for kind in KINDS}
         self.streams = {kind: deque() for kind in KINDS}
         self.broken, self.in_flight = set(), []
@@ -126,6 +138,8 @@ class World:
         self.had_reservations, self._steps, self._quiet_since = False, 0, self.now
         for flavor in self.flavors:
             self.engine.set_flavor(flavor)
+        for owner, notes in self.notes.items():
+            self.engine.set_owner_notes(owner, notes)
         for kind in self.rng.sample(KINDS, len(KINDS)):
             self.relist(kind)
 
@@ -244,6 +258,9 @@ class World:
             self.workloads.pop(pod.labels["app"], None)
             self.delete(pod, action.grace)
         else:
+            if action.moved_at is not None:
+                self.notes[pod.owner_key] = OwnerNotes(moved_at=action.moved_at)
+                self.engine.set_owner_notes(pod.owner_key, self.notes[pod.owner_key])
             self.delete(pod, action.grace)
             # Suspending the owner deletes its waiting pods too.
             for other in self.pods_of(pod.labels["app"]) if action.whole else ():
@@ -288,9 +305,31 @@ class World:
                         self.delete(pod)
                 if not leader:
                     self.create(workload.leader)
+            elif workload.template.deployment:
+                self._keep_replicas(workload, pods)
+            elif workload.members:
+                there = {(pod.role, pod.ordinal) for pod in pods}
+                for member in workload.members:
+                    if (member.role, member.ordinal) not in there:
+                        self.create(member)
             elif not workload.is_lazy:
                 for _ in range(workload.count + bool(leader) - len(pods)):
                     self.create(workload.template)
+
+    def _keep_replicas(self, workload, pods):
+        """A rolling update with a surge of one, in which no replica may be unavailable."""
+        template, replicas = workload.template, workload.count
+        old = [pod for pod in pods if pod.owner != template.owner]
+        new = len(pods) - len(old)
+        ready = sum(bool(pod.node) and pod.ready for pod in pods)
+        for pod in sorted(old, key=lambda pod: bool(pod.node) and pod.ready):
+            is_ready = bool(pod.node) and pod.ready
+            if len(old) + new > replicas and (ready > replicas or not is_ready):
+                ready -= is_ready
+                old.remove(pod)
+                self.delete(pod)
+        for _ in range(min(replicas - new, replicas + 1 - new - len(old))):
+            self.create(template)
 
     def create(self, template):
         name = f"{template.labels['app']}-{next(self.numbers)}"

@@ -1,19 +1,20 @@
 """What can be wrong with a QuotaPolicy that is well formed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from quotagate.api.quotas.quota import Problem
 from quotagate.common.errors import did_you_mean
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amounts, format_amount
 from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec
 from quotagate.engine.model.wording import instant
-from quotagate.policies.model import QuotaPolicy
-from quotagate.policies.windows import first_overlap
+from quotagate.policies.model import QuotaPolicy, Window
+from quotagate.policies.windows import covers, first_overlap
 
 MALFORMED = "policy-malformed"
 OVERLAP = "policy-windows-overlap"
 
 FindQuota = Callable[[str], QuotaSpec | None]
+FindWindows = Callable[[QuotaSpec], Sequence[Window]]
 
 
 def problem(rule: str, name: str, message: str) -> Problem:
@@ -31,12 +32,17 @@ def overlaps(policy: QuotaPolicy, now: float) -> list[Problem]:
     return [problem(OVERLAP, policy.name, message)]
 
 
-def conflicts(policy: QuotaPolicy, find: FindQuota) -> list[Problem]:
-    """With the quotas, which may be applied later."""
-    return [problem(rule, policy.name, message) for rule, message in _conflicts(policy, find)]
+def conflicts(
+    policy: QuotaPolicy, find: FindQuota, windows_of: FindWindows, now: float
+) -> list[Problem]:
+    """With the quotas and the parent's policy, which may be applied later."""
+    found = _conflicts(policy, find, windows_of, now)
+    return [problem(rule, policy.name, message) for rule, message in found]
 
 
-def _conflicts(policy: QuotaPolicy, find: FindQuota) -> Iterator[tuple[str, str]]:
+def _conflicts(
+    policy: QuotaPolicy, find: FindQuota, windows_of: FindWindows, now: float
+) -> Iterator[tuple[str, str]]:
     spec = find(policy.name)
     if policy.name in RESERVED_QUOTAS:
         yield "policy-no-quota", "metadata.name: a reserved quota takes no policy"
@@ -47,7 +53,9 @@ def _conflicts(policy: QuotaPolicy, find: FindQuota) -> Iterator[tuple[str, str]
         yield "policy-no-quota", f"metadata.namespace: {where}, so it has no effect here"
     else:
         yield from _unknown_resources(policy, spec)
-        yield from _oversized_windows(policy, spec, find(spec.parent) if spec.parent else None)
+        parent = find(spec.parent) if spec.parent else None
+        above = windows_of(parent) if parent else ()
+        yield from _oversized_windows(policy, spec, parent, above, now)
 
 
 def _unknown_resources(policy: QuotaPolicy, spec: QuotaSpec) -> Iterator[tuple[str, str]]:
@@ -65,13 +73,20 @@ def _unknown_resources(policy: QuotaPolicy, spec: QuotaSpec) -> Iterator[tuple[s
 
 
 def _oversized_windows(
-    policy: QuotaPolicy, spec: QuotaSpec, parent: QuotaSpec | None
+    policy: QuotaPolicy,
+    spec: QuotaSpec,
+    parent: QuotaSpec | None,
+    above: Sequence[Window],
+    now: float,
 ) -> Iterator[tuple[str, str]]:
     for number, window in enumerate(policy.windows):
+        of_parent = dict(parent.min if parent else {})
+        for each in above:
+            of_parent |= each.min if covers(each, window, now) else {}
         for name, amount in window.min.items():
             bounds = {"the quota's max": spec.max.get(name, amount)}
             if parent:
-                bounds[f"the min of its parent {parent.name}"] = parent.min.get(name, 0)
+                bounds[f"the min of its parent {parent.name}"] = of_parent.get(name, 0)
             title, most = min(bounds.items(), key=lambda bound: bound[1])
             if amount > most:
                 yield (

@@ -42,8 +42,8 @@ _WINDOW = fields(
     timeZone=about(STRING, "Such as Europe/Berlin. For the schedule, and times with no offset."),
     leadTime=about(
         STRING,
-        "How long before it opens the room is taken back. The default is the reclaim delay, "
-        "plus the longest minimum run time of any quota, plus 5m.",
+        "How long before it opens the room is taken back. The default is the reclaim deadline "
+        "plus 1m, or the reclaim delay plus 5m, and the longest minimum run time of any quota.",
     ),
     to=about(STRING, "When it closes. With a schedule it is optional, and ends the series."),
     **{
@@ -73,6 +73,11 @@ _SPEC = fields(
         {"type": "boolean"},
         "Whether its pods' PodDisruptionBudgets hold even at another quota's reclaim deadline. "
         f"It can then keep what it has borrowed. {_INHERITED}",
+    ),
+    priority=about(
+        {"type": "integer", "format": "int32"},
+        "If the mins of it and its siblings do not fit, as when nodes are out, those of the lowest "
+        "priority shrink first. The default is 0.",
     ),
     windows=_list(
         _WINDOW,

@@ -22,7 +22,7 @@ T = TypeVar("T")
 MOST_WINDOWS = 16
 WHEN_SPENT = ("StopBorrowing", "Stop")
 
-_SPEC = ("state", "lendingLimit", "budget", "members", "windows", "keepBudgets")
+_SPEC = ("state", "lendingLimit", "budget", "members", "windows", "keepBudgets", "priority")
 _DURATIONS = ("maxRunTime", "reclaimDelay", "minRunTime")
 _WINDOW = ("from", "to", "schedule", "duration", "timeZone", "leadTime", "min")
 _LONGEST_CRON = 200
@@ -91,6 +91,7 @@ def read_policy(manifest: Json, renames: Mapping[str, str]) -> QuotaPolicy:
         reclaim_delay=spec.get("reclaimDelay", _duration),
         min_run_time=spec.get("minRunTime", _duration),
         keep_budgets=spec.get("keepBudgets", _boolean),
+        priority=spec.get("priority", _priority) or 0,
         windows=tuple(
             _window(_Fields(each, f"spec.windows[{number}]", _WINDOW), amounts)
             for number, each in enumerate(spec.get("windows", _window_list) or ())
@@ -119,6 +120,14 @@ def _window(fields: _Fields, amounts: Callable[[object], Amounts]) -> Window:
 def _boolean(value: object) -> bool:
     if not isinstance(value, bool):
         raise InputError(f"{quoted(value)} is neither true nor false, written without quotes")
+    return value
+
+
+def _priority(value: object) -> int:
+    if type(value) is not int or not -(2**31) <= value < 2**31:
+        raise InputError(
+            f"{quoted(value)} is not a whole number of 32 bits, written without quotes"
+        )
     return value
 
 

@@ -12,6 +12,7 @@ from quotagate.cli.render.output import table
 from quotagate.cli.render.terminal import fits, heading, wrapped
 from quotagate.common.quantities import parse_quantity
 from quotagate.engine.model.amounts import as_quantity, format_amount, reads_as_bytes
+from quotagate.engine.model.wording import nodes_are_out
 from quotagate.status.quotas import QuotaStatus
 from quotagate.status.tree import QuotaTree
 
@@ -152,6 +153,7 @@ def _bar(entry: _Entry, resource: str, length: int) -> str:
     minimum, most, _, used, runtime = (
         n[resource] for n in entry.status.columns([resource]).values()
     )
+    minimum = entry.status.window_min.get(resource, minimum)
     most = min(most, entry.status.capacity.get(resource, most))
     # A tenant is not told the capacity, and may have no max either.
     whole = max(0 if most >= ROOT_MAX else most, used, runtime, minimum, 1)
@@ -173,7 +175,8 @@ def _notes(entry: _Entry, resource: str) -> Iterator[str]:
     floor = status.floor.get(resource, minimum)
     # Under an idle parent every min is scaled, to no effect on anybody.
     if floor < minimum and runtime < min(minimum, request):
-        yield f"min scaled to {short_amount(resource, floor)}"
+        why = f" as {nodes_are_out(status.nodes_out)}" if status.nodes_out else ""
+        yield f"min scaled to {short_amount(resource, floor)}{why}"
     if borrows := status.borrows.get(resource):
         yield f"borrows {short_amount(resource, borrows)}"
     if lends := status.lends.get(resource):

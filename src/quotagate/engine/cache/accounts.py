@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from quotagate.engine.model.amounts import count_in
+
 # demand   asked for, waiting or not          terminating  in `used`, but evicted or deleted
 # used     held by admitted pods              overdue      in `used`, but long unschedulable
 # held     kept for pods yet to start         outside      used by pods outside every quota
@@ -22,9 +24,10 @@ class Account:
     __slots__ = (
         "allocated", "children", "children_min", "children_want", "credit", "demand", "division",
         "guaranteed", "guarantees_usage", "kept", "later", "lends", "levels", "losing", "max",
-        "min", "now", "outside", "overdue", "parent", "pinned_demand", "pinned_held", "pinned_used",
-        "pledged", "quota", "resource", "scales_mins", "shifts", "staying", "terminating", "tie",
-        "unlent", "unweighted_children", "used", "want", "weight",
+        "min", "mins_by_priority", "now", "outside", "overdue", "parent", "pinned_demand",
+        "pinned_held", "pinned_used", "pledged", "priority", "quota", "resource", "scales_mins",
+        "shifts", "staying", "terminating", "tie", "unlent", "unweighted_children", "used", "want",
+        "weight",
     )  # fmt: skip
 
     def __init__(self, quota: str | None, resource: str, *, minimum: int = 0, maximum: int = 0):
@@ -33,7 +36,7 @@ class Account:
         self.resource = resource
         self.min = minimum
         self.max = maximum
-        self.weight = 0
+        self.weight = self.priority = 0
         self.lends = True
         self.guarantees_usage = False
         self.scales_mins = False
@@ -42,6 +45,8 @@ class Account:
         self.levels: tuple[Account, ...] = (self,)
         self.children: dict[Account, None] = {}
         self.children_min = self.children_want = self.unweighted_children = 0
+        # `children_min`, by the priority of the children. The lowest are scaled down first.
+        self.mins_by_priority: dict[int, int] = {}
         self.demand = self.want = self.allocated = self.guaranteed = 0
         self.used = self.terminating = self.overdue = self.outside = 0
         self.pinned_demand = self.pinned_used = self.pinned_held = 0
@@ -78,11 +83,11 @@ class Account:
         parent.children[self] = None
         self._count_in_parent(parent, 1)
 
-    def tune(self, minimum: int, weight: int, unlent: int) -> None:
+    def tune(self, minimum: int, weight: int, unlent: int, priority: int) -> None:
         """Set the figures that a policy can change while the account is open."""
         assert self.parent is not None
         self._count_in_parent(self.parent, -1)
-        self.min, self.weight, self.unlent = minimum, weight, unlent
+        self.min, self.weight, self.unlent, self.priority = minimum, weight, unlent, priority
         self._count_in_parent(self.parent, 1)
         self._add_demand(0)
         self._add_allocated(0)
@@ -143,6 +148,7 @@ class Account:
 
     def _count_in_parent(self, parent: "Account", sign: int) -> None:
         parent.children_min += sign * self.min
+        count_in(parent.mins_by_priority, self.priority, sign * self.min)
         parent.unweighted_children += sign * (self.weight == 0 and self.max > 0)
         parent.forget_division()
 

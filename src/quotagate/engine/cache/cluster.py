@@ -15,6 +15,7 @@ from quotagate.engine.cache.ledger import Ledger
 from quotagate.engine.cache.membership import Memberships
 from quotagate.engine.cache.moves import Moves
 from quotagate.engine.cache.nodes import Nodes, NodeSet
+from quotagate.engine.cache.outages import Outages
 from quotagate.engine.cache.peers import PeerIndex
 from quotagate.engine.cache.pods import (
     ADMITTED,
@@ -31,8 +32,9 @@ from quotagate.engine.cache.timeline import Timeline
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.cache.times import EVICTION_TIMEOUT, NOTICE, PodTimes
 from quotagate.engine.cache.tree import Tree
+from quotagate.engine.cache.window_nodes import WindowNodes
 from quotagate.engine.cache.wins import Wins
-from quotagate.engine.model.amounts import larger
+from quotagate.engine.model.amounts import add_to, larger
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.model.objects import (
     DisruptionBudget,
@@ -44,6 +46,7 @@ from quotagate.engine.model.objects import (
     namespaces_of,
 )
 from quotagate.engine.model.policy import Policy
+from quotagate.engine.model.selectors import selects
 from quotagate.engine.model.terms import NO_TERMS, Terms
 
 
@@ -70,6 +73,7 @@ class Cache:
         self._packed = PackedResources(policy.pack)
         self.nodes.pack_by(self._packed.names)
         self.flavors = Flavors(self.nodes, policy)
+        self.outages = Outages(policy, self.nodes)
         self._memberships = Memberships(policy, self.tree)
         self.ledger = Ledger(self.tree, self.nodes, self._memberships)
         self.peers = PeerIndex(self.ledger, self.signal)
@@ -81,6 +85,7 @@ class Cache:
         self.times = PodTimes(policy, self.tree, self.gangs)
         self.budgets = DisruptionBudgets()
         self.reservations = Reservations()
+        self.window_nodes = WindowNodes(self.reservations, self.nodes)
         self.credits = CreditBooks(self.reservations, self.tree, self.nodes, self.signal)
         self.wins = Wins()
         self.changes = Changes()
@@ -124,6 +129,9 @@ class Cache:
             return
         self.tree.set_terms(name, terms)
         self.version += 1
+        if terms._replace(allowance=old.allowance) == old:
+            # It changes every minute. Whoever waits for it sleeps on its quota.
+            return
         self.wins.demand_changed(None)
         if self.flavors.change_guarantees(
             {*old.min, *old.window_flavors}, {*terms.min, *terms.window_flavors}
@@ -144,7 +152,12 @@ class Cache:
         self.flavors.count(old, -1)
         self.nodes.change(name, node)
         self.flavors.count(node, 1)
+        self.outages.change(name, old, node, self.now)
         self._note_layout(info.pods if info else ())
+
+    def follow_outages(self) -> None:
+        if self.outages.follow_clock(self.now):
+            self._note_layout(())
 
     def change_flavor(self, name: str, flavor: Flavor | None) -> None:
         if flavor == self.flavors.by_name.get(name):
@@ -271,6 +284,8 @@ class Cache:
             nodes &= self.nodes.selected(pool.pool_nodes)
         if record.start and (release := record.start.release):
             nodes &= self.nodes.selected(release.require) & ~self.nodes.named(release.avoid)
+        if self.window_nodes:
+            nodes &= ~self.window_nodes.closed_to(record)
         return nodes
 
     def _note_quotas(self, quotas: list[Quota], *, rebook: bool) -> None:
@@ -293,13 +308,23 @@ class Cache:
             for name, pool in self.tree.pools.items()
             if pool.pool_nodes is not None
         }
-        self.tree.set_node_total(self.flavors.capacity())
+        self._set_capacity()
         self.changes.layout = True
         self.version += 1
         self.wins.demand_changed(None)
         for record in list(recharged):
             if record.flavors or self.flavors.by_name or record.amounts is not record.pod.charge:
                 self.refresh(record)
+
+    def _set_capacity(self) -> None:
+        capacity = self.flavors.capacity()
+        by_pool: dict[str, dict[str, int]] = {name: {} for name in self.tree.pools}
+        for node, amounts, sign in self.outages.corrections():
+            add_to(capacity, with_flavors(amounts, self.flavors.on(node, amounts)), sign)
+            for name, pool in self.tree.pools.items():
+                if pool.pool_nodes is not None and selects(pool.pool_nodes, node.labels):
+                    add_to(by_pool[name], amounts, sign)
+        self.tree.set_node_total(capacity, by_pool)
 
     def _mark_victims(self, nomination: Nomination, mark: Nomination | None) -> None:
         for victim in nomination.victims:
@@ -370,11 +395,14 @@ class Cache:
         self.leaving.set(record, record.number, gone_at)
         if record.pod.topologies or self.domain_mates:
             self.domain_mates.file(record)
+        if (node := record.pod.node) in self.outages.out and self.outages.follow_pods(node or ""):
+            self._set_capacity()
         self._index_limit(record)
         self._index_reservation(record)
         # Only its timer takes an assumed pod off the books.
         has_run_out = record in self.assumed and record.promised and record.promised[1] <= self.now
         next_change = self.now if has_run_out else self.times.next_change(record, self.now)
+        self.moves.follow(record)
         if record.pod.deployment or self.deployments.knows(record):
             self.deployments.file(record, self.now)
             times = (next_change, self.deployments.next_change(record, self.now))

@@ -51,12 +51,20 @@ class Moves:
         # Both by owner.
         self.steps: dict[str, list[Step]] = {}
         self._moved: dict[str, _Moved] = {}
+        # It goes up whenever a pod may have become one that is willing to be moved.
+        self.version = 0
+
+    def follow(self, record: PodRecord) -> None:
+        pod = record.pod
+        if pod.node and (pod.deployment or pod.is_job or self.is_movable(record)):
+            self.version += 1
 
     def set_notes(self, owner: str, notes: OwnerNotes) -> bool:
         """Returns whether that is news."""
         old = self.notes.pop(owner, NO_NOTES)
         if notes != NO_NOTES:
             self.notes[owner] = notes
+        self.version += notes != old
         return notes != old
 
     def is_movable(self, record: PodRecord) -> bool | None:

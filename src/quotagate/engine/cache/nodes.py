@@ -156,6 +156,10 @@ class Nodes:
     def tolerated(self, placement: Placement) -> NodeSet:
         return sum(nodes for taints, nodes in self._taints.items() if placement.tolerates(taints))
 
+    @property
+    def taint_keys(self) -> set[str]:
+        return {taint.key for taints in self._taints for taint in taints}
+
     def selected(self, selector: Selector) -> NodeSet:
         nodes = self.all
         for requirement in selector:

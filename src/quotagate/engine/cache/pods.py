@@ -207,7 +207,7 @@ class PodRecord:
     @property
     def calls_in_loans(self) -> bool:
         """It stands for the idle part of what its quota keeps, as before a window."""
-        return self.placeholder and self.pod.gang is None and not self.pod.requests
+        return self.placeholder and not self.pod.namespace
 
     @property
     def is_for_a_move(self) -> bool:

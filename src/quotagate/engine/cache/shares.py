@@ -64,9 +64,11 @@ def starting_min(account: Account) -> int:
 
 
 def scaled_min(account: Account, parent: Account, total: int) -> int:
-    if parent.scales_mins and total < parent.children_min and account.min:
-        return max(total, 0) * account.min // parent.children_min
-    return account.min
+    if not (parent.scales_mins and total < parent.children_min and account.min):
+        return account.min
+    mins = parent.mins_by_priority
+    left = total - sum(amount for priority, amount in mins.items() if priority > account.priority)
+    return min(max(left, 0) * account.min // mins[account.priority], account.min)
 
 
 def _starting_runtime(account: Account, parent: Account, total: int) -> int:
@@ -77,9 +79,12 @@ def _divide(parent: Account, total: int, tie: Tie | None = None) -> dict[Account
     runtimes, hungry = {}, []
     scaled, mins = max(total, 0), parent.children_min
     is_scaled = parent.scales_mins and scaled < mins
+    by_priority = is_scaled and len(parent.mins_by_priority) > 1
     for child in parent.children:
         # `_starting_runtime`, without its three calls for each of many siblings.
         start, want = scaled * child.min // mins if is_scaled else child.min, child.want
+        if by_priority:
+            start = scaled_min(child, parent, total)
         if start >= want:
             start = want
         elif child.weight and want > child.guaranteed:

@@ -45,16 +45,19 @@ class Tree:
         self.pool_totals: dict[str, Amounts] = {}
         self._pool_by_tree: dict[str, QuotaSpec] = {}
         self._node_total: Amounts = NOTHING
+        self._outages: Mapping[str, Amounts] = {}
         self._capacities: dict[str, Amounts] = {"": policy.capacity}
         self._keepers: dict[Account, Quota] = {}
+        self._coming: dict[str, None] = {}
         self._kept_for: object = None
         self._kept_under: ByAccount = {}
 
     def capacity(self, tree: str) -> Amounts:
         return self._capacities.get(tree, NOTHING)
 
-    def set_node_total(self, total: Amounts) -> None:
-        self._node_total = total
+    def set_node_total(self, total: Amounts, outages: Mapping[str, Amounts]) -> None:
+        """`outages` has, by pool, what nodes that are out or being replaced add to that total."""
+        self._node_total, self._outages = total, outages
         self._share_out_capacity()
 
     def post(self, quota: Quota, tally: Tally, amounts: Amounts, sign: int) -> None:
@@ -84,6 +87,8 @@ class Tree:
 
     def set_terms(self, name: str, terms: Terms) -> None:
         self.certain_changes += 1
+        self._coming.pop(name, None)
+        self._coming.update({name: None} if terms.coming else {})
         if terms == NO_TERMS:
             self.terms.pop(name, None)
         else:
@@ -134,6 +139,10 @@ class Tree:
                 self._named_as_parent.setdefault(spec.parent, {})[quota] = None
         moved += [each for top in tops for each in self._attach(top)]
         return list(dict.fromkeys(moved + tops))
+
+    @property
+    def with_coming_windows(self) -> list[Quota]:
+        return [self.quotas[name] for name in self._coming if name in self.quotas]
 
     @property
     def keeps_any(self) -> bool:
@@ -213,7 +222,7 @@ class Tree:
             if not pool.pool_is_shared:
                 add_to(rest, self._taken_by(pool), -1)
         self._capacities = {
-            tree: {**flavors, **(pool.pool_capacity or NOTHING)} for tree, pool in pools.items()
+            tree: {**flavors, **self._capacity_of(pool)} for tree, pool in pools.items()
         }
         self._capacities[""] = {resource: max(amount, 0) for resource, amount in rest.items()}
         for root in self.roots.values():
@@ -221,12 +230,17 @@ class Tree:
                 self._size_root(root, account)
             self.touch(root)
 
+    def _capacity_of(self, pool: QuotaSpec) -> Amounts:
+        stated, outages = pool.pool_capacity or NOTHING, self._outages.get(pool.name, NOTHING)
+        return {r: max(amount + outages.get(r, 0), 0) for r, amount in stated.items()}
+
     def _taken_by(self, pool: QuotaSpec) -> Amounts:
         """What a pool can only grow to is no part of the nodes' total."""
         present = self.pool_totals.get(pool.name, NOTHING)
+        outages = self._outages.get(pool.name, NOTHING)
         return {
-            resource: amount if resource in self._policy.capacity else present.get(resource, amount)
-            for resource, amount in (pool.pool_capacity or NOTHING).items()
+            r: amount if r in self._policy.capacity else present.get(r, amount) + outages.get(r, 0)
+            for r, amount in (pool.pool_capacity or NOTHING).items()
         }
 
     def _size_root(self, root: Quota, account: Account) -> None:
@@ -290,9 +304,9 @@ class Tree:
         weight = weights.get(resource, weights.get(self.flavored.get(resource, ""), 1))
         lent = terms.lending_limit.get(resource, minimum) if account.lends else 0
         unlent = max(minimum - lent, 0)
-        if (minimum, unlent) != (account.min, account.unlent):
+        if (minimum, unlent, terms.priority) != (account.min, account.unlent, account.priority):
             self._kept_for = None
-        account.tune(minimum, weight, unlent)
+        account.tune(minimum, weight, unlent, terms.priority)
         if unlent and self._policy.enforce_runtime:
             self._keepers[account] = quota
         elif self._keepers.pop(account, None):

@@ -1,7 +1,9 @@
 """Step 3: book a workload that fits, and say what its release must write."""
 
+from collections.abc import Hashable
+
 from quotagate.engine.cache.gangs import Phase
-from quotagate.engine.cache.nodes import NodeSet
+from quotagate.engine.cache.nodes import NodeSet, fits
 from quotagate.engine.cache.pods import PodRecord, Start
 from quotagate.engine.cycle import expiry
 from quotagate.engine.fit.domains import values_of
@@ -9,15 +11,20 @@ from quotagate.engine.fit.exclusions import exposed_nodes, outranks_everybody, r
 from quotagate.engine.fit.pod_sets import PodSet
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Assignment
+from quotagate.engine.model.amounts import add_to, total
 from quotagate.engine.model.decisions import Release
 from quotagate.engine.model.selectors import Requirement, Selector
+
+# By the first pod of each set: the domains that it requires (True), and those that it prefers.
+_Domains = dict[tuple[PodRecord, bool], Selector]
 
 
 def releases_for(assignment: Assignment) -> dict[PodRecord, Release]:
     request = assignment.request
     cache, nodes = request.cache, request.cache.nodes
     kept, domains = _kept_for_others(assignment), _domains(assignment)
-    own = nodes.named(assignment.nodes.values()) if kept else 0
+    contested = _contested(assignment, domains) if len(request.on_nodes) > 1 else {}
+    own = nodes.named(assignment.nodes.values()) if kept or contested else 0
     releases = {}
     for pod_set in request.pod_sets:
         # A daemon can only go to the node that it was made for.
@@ -26,9 +33,10 @@ def releases_for(assignment: Assignment) -> dict[PodRecord, Release]:
         require += domains.get((pod_set.pods[0], True), ())
         is_steered = _is_steered(assignment, pod_set)
         names: dict[NodeSet, tuple[str, ...]] = {}
+        closed = kept | contested.get(pod_set.pods[0], 0)
         for record in pod_set.pods:
             node = assignment.nodes.get(record)
-            avoid = kept and _to_avoid(kept, own, nodes.named([node]))
+            avoid = closed and _to_avoid(closed, own, nodes.named([node]))
             if avoid not in names:
                 names[avoid] = _worth_naming(request, pod_set, avoid)
             releases[record] = Release(
@@ -48,11 +56,40 @@ def _to_avoid(kept: NodeSet, of_workload: NodeSet, of_pod: NodeSet) -> NodeSet:
     return (kept | of_workload) & ~of_pod if kept & of_pod else kept
 
 
+def _contested(assignment: Assignment, domains: _Domains) -> dict[PodRecord, NodeSet]:
+    """By the first pod of each set: where one more of them would take another role's place."""
+    nodes, pod_sets = assignment.request.cache.nodes, assignment.request.on_nodes
+    taken: dict[str, dict[str, int]] = {}
+    kinds: dict[str, set[Hashable]] = {}
+    usable = {}
+    for pod_set in pod_sets:
+        first = pod_set.pods[0]
+        domain = domains.get((first, True))
+        usable[first] = pod_set.nodes & nodes.selected(domain) if domain else pod_set.nodes
+        for name in filter(None, map(assignment.nodes.get, pod_set.pods)):
+            add_to(taken.setdefault(name, {}), pod_set.need)
+            kinds.setdefault(name, set()).add((usable[first], frozenset(pod_set.need.items())))
+    planned, found, by_kind = nodes.named(taken), {}, {}
+    for pod_set in pod_sets:
+        first, need = pod_set.pods[0], pod_set.need
+        if (kind := (usable[first], frozenset(need.items()))) not in by_kind:
+            by_kind[kind] = nodes.named(
+                info.name
+                for info in nodes.each(planned & usable[first])
+                if kinds[info.name] != {kind} and fits(need, info.now)
+                if not fits(total([need, taken[info.name]]), info.now)
+            )
+        found[first] = by_kind[kind]
+    return found
+
+
 def _worth_naming(request: Request, pod_set: PodSet, avoid: NodeSet) -> tuple[str, ...]:
-    """With the nodes that its flavors' selectors let through by mistake."""
+    """With those of a window, and those that its flavors' selectors let through by mistake."""
     nodes, avoid = request.cache.nodes, avoid & pod_set.nodes
     if avoid and not request.needs:
         avoid &= nodes.large_enough(pod_set.need)
+    if request.cache.window_nodes:
+        avoid |= request.cache.window_nodes.closed_to(pod_set.pods[0])
     for choice in () if pod_set.pods[0].pod.daemon else pod_set.choices:
         avoid |= choice.strays
     return tuple(sorted(info.name for info in nodes.each(avoid))) if avoid else ()
@@ -107,10 +144,9 @@ def _kept_for_others(assignment: Assignment) -> NodeSet:
     return kept
 
 
-def _domains(assignment: Assignment) -> dict[tuple[PodRecord, bool], Selector]:
-    """By the first pod of each set: the domains that it requires, and those that it prefers."""
+def _domains(assignment: Assignment) -> _Domains:
     request = assignment.request
-    found: dict[tuple[PodRecord, bool], Selector] = {}
+    found: _Domains = {}
     for group in request.groups.walk() if request.has_topology else ():
         value, *others = values_of(request, group, assignment.nodes)
         if group.topology and value is not None and not others:

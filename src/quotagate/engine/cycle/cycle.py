@@ -122,6 +122,7 @@ class Cycle:
         queue = self._queue
         deadlines = (
             self._cache.timers.next,
+            self._cache.outages.timers.next,
             self._cache.reservations.timers.next,
             queue.gang_timers.next,
             queue.backoff.timers.next,
@@ -275,9 +276,8 @@ class Cycle:
             cache.moves.take_over(request.workload, waiter.replaces)
         for record in filter(cache.ledger.has, waiter.replaces):
             cache.remove(record)
-        if request.first.placeholder and request.gang is None:
-            # The loans that it called in are back, and what its quota keeps stays free by itself.
-            cache.remove(request.first)
+        if request.first.calls_in_loans:
+            self.observer.windows.reserve(assignment)
             return []
         book(assignment, releases, keep=keep)
         if assignment.for_growth:
@@ -288,6 +288,8 @@ class Cycle:
 
     def _sleep(self, waiter: Waiter, blocked: Blocked) -> None:
         cache, queue = self._cache, self._queue
+        if waiter.nomination is None and self._asks_for_fewer_nodes(waiter):
+            return
         if waiter.nomination is None:
             held = cache.reservations.against_borrowers
             starvation.consider_holding(queue, waiter, blocked)
@@ -314,6 +316,12 @@ class Cycle:
                 rights = share_thresholds(each, Signal((waiter.quota, "priorities")))
                 thresholds += ((threshold, Precedence.WITHIN_SHARE) for threshold in rights)
         queue.wakeups.sleep(waiter, thresholds)
+
+    def _asks_for_fewer_nodes(self, waiter: Waiter) -> bool:
+        """For a window whose search has failed. Its placeholders are replaced by others."""
+        first, failed = waiter.workload[0], waiter.failed_search
+        is_final = failed is None or (failed.version is not None and not failed.is_needless)
+        return first.calls_in_loans and is_final and self.observer.windows.ask_for_less(first)
 
     def _stands(self, waiter: Waiter, nomination: Nomination, blocked: Blocked) -> bool:
         own = next((each for each in blocked.others if each.request.has_its_flavors), blocked)

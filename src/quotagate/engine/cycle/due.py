@@ -21,7 +21,7 @@ from quotagate.engine.fit.landings import last_landing
 from quotagate.engine.fit.whatif import Load
 from quotagate.engine.model.amounts import is_device
 from quotagate.engine.model.decisions import Reason
-from quotagate.engine.model.policy import TIME_TO_STOP
+from quotagate.engine.model.policy import BEFORE_WINDOW, TIME_TO_STOP
 from quotagate.engine.preemption.plans import Plan
 from quotagate.engine.preemption.timing import Timing
 
@@ -109,19 +109,26 @@ def _after_notice(due: Due, plan: Plan, deadline: float | None, *, is_announced:
 def _after_patience(due: Due, plan: Plan, deadline: float | None, since: float) -> Due:
     request = plan.request
     if request.first.calls_in_loans:
-        # A window's room is due when it opens.
-        return due
-    hours = plan.hours_lost(since)
-    if hours >= 2 and plan.tier_before <= Tier.SCARCE_MIN:
-        # A workload within its min does not wait for borrowed work.
-        hours *= _guaranteed_part(plan)
-    patience = min(reclaim_delay(request) * int(hours), request.cache.policy.max_patience)
-    later = since + patience - due.at
-    if deadline is not None:
+        # A window's room is due when it opens, and borrowers may have it until then.
+        coming = request.quota.terms.coming
+        later = coming.opens_at - BEFORE_WINDOW - due.gone_at if coming else 0
+    else:
+        later = _patience(plan, since) + since - due.at
+    # Work within its configured min has full patience, if it goes only because nodes are out.
+    is_for_an_outage = request.cache.outages.out and _guaranteed_part(plan)
+    if deadline is not None and not is_for_an_outage:
         later = min(later, deadline - due.gone_at)
     if later <= 0:
         return due
     return Due(due.at + later, Reason.RECLAIM_PLANNED, due.gone_at + later, due.timing, True)
+
+
+def _patience(plan: Plan, since: float) -> float:
+    request, hours = plan.request, plan.hours_lost(since)
+    if hours >= 2 and plan.tier_before <= Tier.SCARCE_MIN:
+        # A workload within its min does not wait for borrowed work.
+        hours *= _guaranteed_part(plan)
+    return min(reclaim_delay(request) * int(hours), request.cache.policy.max_patience)
 
 
 def _guaranteed_part(plan: Plan) -> float:

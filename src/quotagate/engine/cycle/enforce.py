@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from quotagate.engine.cache.accounts import ByAccount, summed_upward
 from quotagate.engine.cache.cluster import Cache
-from quotagate.engine.cache.gangs import LIVE
+from quotagate.engine.cache.gangs import LIVE, Gang
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.shares import floor, runtime
 from quotagate.engine.cache.times import NOTICE
 from quotagate.engine.cycle.evictor import Evictor, leaver
-from quotagate.engine.cycle.lineup import Lineups, awaits_founder
+from quotagate.engine.cycle.lineup import Lineups, awaits_founder, lacks_a_replacement, may_leave
 from quotagate.engine.fit.whatif import Load, WhatIf
 from quotagate.engine.model.amounts import format_amount
 from quotagate.engine.model.decisions import Cause, Evict, Leaver, Notice, Reason, Wait
@@ -24,7 +24,7 @@ from quotagate.engine.preemption.rules import Rights, can_be_evicted
 from quotagate.engine.preemption.timing import Timing
 from quotagate.engine.preemption.victims import Victim, VictimSet
 from quotagate.engine.queue.backoff import GangTimedOut
-from quotagate.engine.queue.pending import Queue
+from quotagate.engine.queue.pending import Lineup, Queue
 
 _DAY = 24 * 3600
 _SWEEP_EVERY = 1
@@ -85,17 +85,26 @@ class Enforcer:
             if not (gang and lineup and gang.spec and deadline and deadline <= cache.now):
                 continue
             lineup.short_since = None
-            if (lineup.node_waiter and lineup.node_waiter.nomination) or not awaits_founder(gang):
+            is_new = awaits_founder(gang) and not lineup.was_whole
+            if not (is_new or self._should_leave(gang, lineup)):
+                continue
+            if lineup.node_waiter and lineup.node_waiter.nomination:
                 continue
             group = cache.gangs.group(key)
             pods = [r for each in group for r in each.each(*LIVE) if can_be_evicted(cache, r)]
             if not pods:
                 continue
-            for each in group:
+            for each in group if is_new else ():
                 self._back_off(GangTimedOut(each.key, lineup.awaits_growth), gang.spec.timeout)
-            grounds = ("because ", named("gang", key), " was not wholly placed within its timeout")
+            fault = "was not wholly placed" if is_new else "lost a member, and was not whole again"
+            grounds = ("because ", named("gang", key), f" {fault} within its timeout")
             is_whole = len(pods) == sum(each.count(*LIVE) for each in group)
             yield self._evict(pods, Cause.GANG_TIMEOUT, grounds, whole=is_whole, gang=key)
+
+    def _should_leave(self, gang: Gang, lineup: Lineup) -> bool:
+        """What is left of a gang does no work. It stays if the room for the rest is coming."""
+        is_coming = lineup.waiter and lineup.waiter.nomination
+        return not is_coming and lacks_a_replacement(gang) and may_leave(self._cache, gang)
 
     def run_time_limits(self) -> Iterator[Evict]:
         cache = self._cache

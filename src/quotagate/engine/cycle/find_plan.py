@@ -74,7 +74,7 @@ class PlanSearch:
             if failed.not_before <= cache.now:
                 failed.not_before = self._budget.book(quota, cache.now, None)
             return failed
-        version, obstacles = cache.version, Obstacles()
+        version, of_moves, obstacles = cache.version, cache.moves.version, Obstacles()
         first.clock = first.clock or Clock(cache.now, None)
         steps = Steps(self._first_plan(waiter, verdicts, obstacles))
         yield from steps
@@ -85,8 +85,10 @@ class PlanSearch:
         first.clock = first.clock and first.clock._replace(planned=None)
         failed.version, failed.subjects = version, obstacles.subjects
         failed.is_needless = obstacles.is_needless
-        if not any(map(could_move_for, verdicts)):
+        if not obstacles.met_movable_pods:
             failed.looks = [self._prospects.quick_look(verdict) for verdict in verdicts]
+            if any(map(could_move_for, verdicts)):
+                failed.looks.append(lambda: cache.moves.version == of_moves)
         failed.obstacle = describe(obstacles, cache, self._queue.backoff)
         failed.not_before = self._budget.book(quota, cache.now, steps.count + len(verdicts))
         return failed
@@ -133,15 +135,19 @@ class PlanSearch:
                 obstacles.is_needless = True
                 return None
         for verdict in filter(could_move_for, verdicts):
-            if proposal := (yield from self._moves_for(waiter, verdict)):
+            if proposal := (yield from self._moves_for(waiter, verdict, obstacles)):
                 return proposal
         return None
 
-    def _moves_for(self, waiter: Waiter, verdict: Verdict) -> Pausable[Proposal | None]:
+    def _moves_for(
+        self, waiter: Waiter, verdict: Verdict, obstacles: Obstacles
+    ) -> Pausable[Proposal | None]:
         request, tier = verdict.request, tier_of(verdict.request, verdict.entitlement)
         timing = Timing(due := self._cache.now + reclaim_delay(request), due + PROMPT)
-        planner = MovePlanner(request, Movable(request, self._queue.backoff, due))
-        found = yield from planner.find(partial(self._queue.horizons.view, timing.horizon))
+        movable = Movable(request, self._queue.backoff, due)
+        look = partial(self._queue.horizons.view, timing.horizon)
+        found = yield from MovePlanner(request, movable).find(look)
+        obstacles.met_movable_pods |= movable.met_any
         if found is None:
             return None
         plan = Plan(request, found[0], [], timing, tier, tier, moves=tuple(found[1]))

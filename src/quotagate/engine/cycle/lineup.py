@@ -53,7 +53,7 @@ class Lineups:
                 queue.reconsidered.add(member.quota.name)
 
     def deadline(self, gang: Gang) -> float | None:
-        """When it must give its room back, if it was released and is not wholly placed."""
+        """When it must give its room back, if it holds some and is not wholly placed."""
         lineup, spec = self._queue.lineups.get(gang.key), gang.spec
         if lineup is None or lineup.short_since is None or spec is None:
             return None
@@ -176,9 +176,11 @@ class Lineups:
                 queue.backoff.clear(GangTimedOut(gang.key, for_growth=True))
         # A gang that waits for new nodes holds none until its first member has one.
         holds_nothing = lineup.awaits_growth and not gang.count(Phase.PLACED)
-        if lineup.was_whole or not is_live or holds_nothing or spec is None:
+        is_new = is_live and not lineup.was_whole and awaits_founder(gang)
+        is_short = is_new or (lacks_a_replacement(gang) and may_leave(self._cache, gang))
+        if not is_short or holds_nothing or spec is None:
             lineup.short_since = None
-        elif lineup.short_since is None and awaits_founder(gang) and self._could_time_out(gang):
+        elif lineup.short_since is None and self._could_time_out(gang):
             lineup.short_since = self._cache.now
         table, ends = self._cache.reservations, expiry.of_pods_to_come(self._cache, gang)
         for reservation in filter(None, map(table.ready.get, gang.each(Phase.HELD))):
@@ -196,12 +198,31 @@ class Lineups:
 def awaits_founder(gang: Gang) -> bool:
     """Whether a member that the gang was released with has no node yet.
 
-    A pod created after the gang began to run is a replacement, and the running members do not
-    pay for its wait. This tells the two apart after a restart too.
+    A pod created after the gang began to run is a replacement. This tells the two apart after a
+    restart too.
     """
     began = math.inf if gang.began is None else gang.began
     pending = gang.each(Phase.UNPLACED, Phase.WAITING)
     return any(record.is_managed and record.pod.created <= began for record in pending)
+
+
+def lacks_a_replacement(gang: Gang) -> bool:
+    """It has run, is below its minimum, and a member that was made again has no node."""
+    if gang.began is None or not gang.count(Phase.UNPLACED, Phase.WAITING):
+        return False
+    short = (role for role, n in gang.lacking((Phase.PLACED,)).items() if n and not role.staged)
+    pending = (
+        r for role in short for r in gang.each(Phase.UNPLACED, Phase.WAITING, role=role.name)
+    )
+    return any(record.is_managed and record.pod.created > gang.began for record in pending)
+
+
+def may_leave(cache: Cache, gang: Gang) -> bool:
+    """Unharmed, and as a whole. A pause, or a budget that is spent, evicts nobody."""
+    members = [r for each in cache.gangs.group(gang.key) for r in each.each(*LIVE)]
+    levels = {level for record in members for level in record.quota.path}
+    is_safe = all(record.pod.preemptible and not record.pod.fragile for record in members)
+    return is_safe and not any(level.terms.stop for level in levels)
 
 
 def _pods_that_start(starting: dict[Gang, dict[Role, int]]) -> list[PodRecord]:

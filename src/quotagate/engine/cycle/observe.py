@@ -26,7 +26,7 @@ class Observer:
         self._version = cache.version
         self._waits_in: dict[PodRecord, Quota] = {}
         self._needs_node_in: dict[PodRecord, str] = {}
-        self._windows = Windows(cache)
+        self.windows = Windows(cache)
         # For the steps that follow: gated pods that are not ours to hold, and pods to drain.
         self.unmanaged: dict[PodRecord, None] = {}
         self.to_drain: dict[PodRecord, None] = {}
@@ -83,7 +83,7 @@ class Observer:
         while cache.ledger.took_room:
             queue.doubt_start_times(cache.ledger.took_room.popitem()[0])
         self.changed_quotas.update(touched)
-        self._windows.usage_changed(touched)
+        self.windows.usage_changed(touched)
         if lost and cache.reservations.placeholders:
             move_placeholders(queue, lost)
         if not queue.waiters:
@@ -114,7 +114,7 @@ class Observer:
         is_layout, changes.layout = changes.layout, False
         queue.holds.shorten_backoffs(-math.inf)
         queue.horizons.forget()
-        self._windows.terms_changed(quotas)
+        self.windows.terms_changed(quotas)
         if is_layout and cache.flavors.by_name:
             for record in [r for pods in queue.waiting.values() for r in pods if not r.flavors]:
                 cache.refresh(record)
@@ -180,7 +180,10 @@ class Observer:
         if filed and is_same and (is_alone or self._stays_together(record, filed.waiter)):
             return
         queue.leave(record)
-        if is_alone and not (is_gated and cache.moves.steps and self._takes_over_a_move(record)):
+        if record.calls_in_loans:
+            if workload := self.windows.workload_of(record):
+                queue.join_together(workload, under_way=False)
+        elif is_alone and not (is_gated and cache.moves.steps and self._takes_over_a_move(record)):
             queue.join(record, likeness)
 
     def _takes_over_a_move(self, record: PodRecord) -> bool:

@@ -11,6 +11,7 @@ from quotagate.engine.model.objects import Pod
 from quotagate.engine.model.policy import TIME_TO_STOP
 from quotagate.engine.model.wording import Text, named_placeholder, named_pod
 from quotagate.engine.preemption.plans import Plan
+from quotagate.engine.preemption.rules import keeps_budgets
 from quotagate.engine.preemption.victims import Victim
 
 
@@ -51,7 +52,7 @@ def _leaver(record: PodRecord, plan: Plan) -> Leaver:
         return leaver(record)
     left = max(math.floor(timing.horizon - now), TIME_TO_STOP)
     is_slow = (pod.grace_ends or now + pod.grace) > now + left
-    force = timing.forced_at <= now and not record.quota.keeps_budgets
+    force = timing.forced_at <= now and not keeps_budgets(plan.request.cache, record)
     return leaver(record, left if is_slow else None, force=force)
 
 

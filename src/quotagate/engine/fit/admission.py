@@ -17,6 +17,7 @@ from quotagate.engine.cache.nodes import fits
 from quotagate.engine.cache.pods import Workload
 from quotagate.engine.cache.reservations import Overlay
 from quotagate.engine.fit import quota
+from quotagate.engine.fit.commitments import too_long
 from quotagate.engine.fit.domains import Places, most_placed
 from quotagate.engine.fit.exclusions import needed_exclusion
 from quotagate.engine.fit.growth import growth_serves, headroom
@@ -73,7 +74,8 @@ def _fit(request: Request, view: WhatIf, for_loans: Overlay | None, may_grow: bo
     if for_loans is not None and is_held and borrows:
         view = view.under(for_loans)
         signals += (Signal(request.quota), *meanwhile) if meanwhile else ()
-    if cache.tree.terms and not request.released and (stop := quota.stopped(request, view)):
+    has_terms = cache.tree.terms and not request.released
+    if has_terms and (stop := quota.stopped(request, view) or too_long(request, view)):
         wait, thresholds = stop
         return Blocked(request, entitlement, view, wait.reason, thresholds + signals, wait=wait)
     as_borrower = borrows and for_loans is cache.reservations.against_borrowers
@@ -139,7 +141,9 @@ def _on_nodes(
 def _or_never(blocked: Blocked, signals: tuple[Threshold, ...]) -> Blocked:
     request = blocked.request
     for_domain = _domain_signals(request)
-    if (limits := quota.outsized(request)) or not _could_ever_place(request):
+    # The nodes of a window come back when it closes.
+    is_for_now = request.cache.window_nodes and request.cache.window_nodes.against(request.first)
+    if (limits := quota.outsized(request)) or not (is_for_now or _could_ever_place(request)):
         return blocked._replace(reason=Reason.NEVER_FITS, thresholds=for_domain, limits=limits)
     signals += for_domain
     return blocked._replace(thresholds=(*blocked.thresholds, *signals)) if signals else blocked

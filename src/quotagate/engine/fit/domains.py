@@ -119,10 +119,11 @@ def keeps_to_its_domains(request: Request, places: Mapping[PodRecord, str]) -> b
     for group in request.required_groups.walk() if request.has_topology else ():
         assert group.topology is not None
         values = values_of(request, group, places)
-        if len(values) != 1 or (group.topology, *values) in exclusive:
+        key = (group.topology.label, *values)
+        if len(values) != 1 or (group.topology.exclusive and key in exclusive):
             return False
         if group.topology.exclusive:
-            exclusive.add((group.topology, *values))
+            exclusive.add(key)
     return True
 
 

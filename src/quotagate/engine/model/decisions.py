@@ -165,6 +165,7 @@ class Reason(StrEnum):
     OTHER_GATE = "OtherGate"
     PAUSED = "Paused"
     DRAINING = "Draining"
+    WINDOW_AHEAD = "WindowAhead"
     BUDGET_SPENT = "BudgetSpent"
     MEMBER_AT_MAX = "MemberAtMax"
 

@@ -62,6 +62,8 @@ class Node(NamedTuple):
     taints: tuple[Taint, ...] = ()
     # False when it is not ready. A cordon is one of its taints.
     usable: bool = True
+    # Since when it has been cordoned or not ready.
+    unavailable_since: float | None = None
 
 
 class Flavor(NamedTuple):

@@ -9,6 +9,8 @@ from quotagate.engine.model.objects import KUBE_SYSTEM
 AUTO = "auto"
 # What a victim still gets of its grace period at the reclaim deadline.
 TIME_TO_STOP = 30
+# A window's borrowers are to be gone this long before it opens.
+BEFORE_WINDOW = 60
 
 
 class Policy(NamedTuple):
@@ -47,6 +49,8 @@ class Policy(NamedTuple):
     # pods would be let in and thrown out for ever.
     revoke_after: float | None = None
 
+    # A node that has been unavailable for this long is out, and its idle room is no capacity.
+    node_grace: float = 1800
     hold_after: float = 300
     # Room for a gang's pods to come is held no longer, whatever timeout the gang names.
     max_gang_hold: float = 3600

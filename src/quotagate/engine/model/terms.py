@@ -6,6 +6,21 @@ from quotagate.engine.model.amounts import NOTHING, Amounts
 from quotagate.engine.model.decisions import Wait
 
 
+class ComingWindow(NamedTuple):
+    opens_at: float
+    min: Amounts
+
+
+class Allowance(NamedTuple):
+    """What is left of a budget, as amounts times seconds."""
+
+    left: Amounts
+    # Why a workload waits if its own run-time limit would take more.
+    wait: Wait
+    # It holds up no workload within the quota's min.
+    only_borrowing: bool
+
+
 class Terms(NamedTuple):
     """Amounts and stops cover the quota's subtree. Durations are inherited where they are None."""
 
@@ -18,6 +33,11 @@ class Terms(NamedTuple):
     lending_limit: Amounts = NOTHING
     # Borrowers give back the part of its min that it does not lend, with nobody waiting for it.
     calls_in_loans: bool = False
+    # The next window that raises its min, until that opens.
+    coming: ComingWindow | None = None
+    # Among its siblings, the mins of the lowest are scaled down first.
+    priority: int = 0
+    allowance: Allowance | None = None
     # Why nothing new starts,
     stop: Wait | None = None
     # or nothing that would take the quota above its min.

@@ -85,3 +85,7 @@ def instant(time: float) -> str:
 def some_of(names: Sequence[str], most: int = 3) -> str:
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def nodes_are_out(count: int) -> str:
+    return "1 node is out" if count == 1 else f"{count} nodes are out"

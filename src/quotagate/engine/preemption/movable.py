@@ -25,6 +25,8 @@ class Movable:
         self._partners = [term for _, term in awaited_partners(self._cache, after_plans=True)]
         self._by_gang: dict[str, Workload] = {}
         self._serves: dict[str | None, bool] = {}
+        # Whether any pod that it was asked about is of a kind that is moved.
+        self.met_any = False
 
     def forget(self) -> None:
         self._by_gang.clear()
@@ -40,7 +42,9 @@ class Movable:
         return self._by_gang[key]
 
     def _may_move(self, pods: Workload) -> bool:
-        return all(map(self._is_willing, pods)) and all(map(self._is_free, pods))
+        is_willing = all(map(self._is_willing, pods))
+        self.met_any |= is_willing
+        return is_willing and all(map(self._is_free, pods))
 
     def _is_willing(self, record: PodRecord) -> bool:
         pod, wish = record.pod, self._cache.moves.is_movable(record)

@@ -76,7 +76,7 @@ class MovePlanner:
 
     def _survey(self, view: WhatIf) -> Pausable[bool]:
         """Returns whether each pod set has some node that moves could clear."""
-        nodes, seen, within = self._cache.nodes, 0, self._safe_nodes()
+        nodes, seen, within = self._cache.nodes, 0, ~out_of_bounds(self._request)
         for pod_set in self._request.on_nodes:
             costs = self._costs[pod_set.pods[0]] = {}
             for info in nodes.each(pod_set.nodes & within & nodes.large_enough(pod_set.need)):
@@ -203,6 +203,7 @@ class MovePlanner:
         within = ~(out_of_bounds(request) | cache.nodes.named(r.pod.node for r in pods))
         for flavor in {flavor for record in pods for flavor in record.flavors}:
             within &= cache.flavors.nodes_of(flavor)
+        within &= ~cache.window_nodes.closed_to(pods[0])
         if (places := place(request, view, at_once=True, within=within)) is None:
             return None
         for pod_set in request.on_nodes:

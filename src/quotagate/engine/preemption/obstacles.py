@@ -26,6 +26,8 @@ class Obstacles:
         self.rival: PodRecord | None = None
         # There is a plan, and it would be of no use.
         self.is_needless = False
+        # Some pods in its way could be moved, if not now.
+        self.met_movable_pods = False
 
     @property
     def subjects(self) -> list[Hashable]:

@@ -69,6 +69,17 @@ def can_be_evicted(cache: Cache, record: PodRecord, *, is_uncovered: bool = Fals
     )
 
 
+def keeps_budgets(cache: Cache, record: PodRecord) -> bool:
+    """Whether its disruption budget holds even at the reclaim deadline."""
+    if record.quota.keeps_budgets:
+        return True
+    # It is a borrower only because nodes are out.
+    charged = (a for r, a in record.quota.accounts.items() if record.amounts.get(r))
+    scarce = [a for a in charged if is_device(a.resource) == record.holds_devices]
+    plain = [a for a in scarce if a.resource not in cache.tree.flavored]
+    return bool(cache.outages.out and plain) and all(a.used - a.terminating <= a.min for a in plain)
+
+
 def awaited_partners(cache: Cache, *, after_plans: bool) -> list[tuple[Nomination, PodSelector]]:
     """The pods that a nominated workload must be near stay, or its room was cleared in vain."""
     return [

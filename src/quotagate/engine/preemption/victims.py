@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from quotagate.engine.cache.accounts import Account, ByAccount
+from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.disruption import BudgetKey
 from quotagate.engine.cache.gangs import Gang
 from quotagate.engine.cache.pods import PodRecord, Workload
@@ -15,7 +16,7 @@ from quotagate.engine.model.objects import Role
 from quotagate.engine.preemption.candidates import Candidates, spare_members
 from quotagate.engine.preemption.obstacles import Obstacles
 from quotagate.engine.preemption.preference import Candidate, Preference
-from quotagate.engine.preemption.rules import Core, Judge, lacked_on_a_node
+from quotagate.engine.preemption.rules import Core, Judge, keeps_budgets, lacked_on_a_node
 
 # Among what a node is short of: how many pods must go for rules among pods to be met.
 PEERS = "(peers)"
@@ -260,7 +261,7 @@ class VictimSet:
         shielded = list(self._shielded)
         overspent = [key for key, count in self._spent.items() if count > budgets.left(key)]
         if self._candidates.timing.forced and (shielded or overspent):
-            kept = [each for each in self.taken if _keeps_budgets(each)]
+            kept = [each for each in self.taken if _keeps_budgets(self.view.cache, each)]
             shielded = [each for each in shielded if each in kept]
             overspent = [key for key in overspent if any(key in each.budgets for each in kept)]
         obstacles.budgets.update(dict.fromkeys(overspent))
@@ -311,5 +312,5 @@ class VictimSet:
             count_in(self._spent, key, sign)
 
 
-def _keeps_budgets(candidate: Candidate) -> bool:
-    return any(record.quota.keeps_budgets for record in candidate.choices[0])
+def _keeps_budgets(cache: Cache, candidate: Candidate) -> bool:
+    return any(keeps_budgets(cache, record) for record in candidate.choices[0])

@@ -7,15 +7,22 @@ from quotagate.engine.cache.nodes import fits
 from quotagate.engine.cache.pods import PodRecord, Workload, charge_of
 from quotagate.engine.cache.reservations import Reservation
 from quotagate.engine.cache.shares import floor, runtime
+from quotagate.engine.cache.window_nodes import WindowRoom
 from quotagate.engine.fit.growth import headroom
 from quotagate.engine.fit.quota import borrows_meanwhile, tied_units
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Blocked
 from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, format_amount
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, format_amount, total
 from quotagate.engine.model.decisions import Binds, Limit, Reason, Wait
 from quotagate.engine.model.objects import Pod
-from quotagate.engine.model.wording import Private, Text, named_placeholder, named_pod
+from quotagate.engine.model.wording import (
+    Private,
+    Text,
+    named_placeholder,
+    named_pod,
+    nodes_are_out,
+)
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import Waiter
 from quotagate.engine.report.nodes import fragmented, kept_off, no_node, no_partner
@@ -154,7 +161,7 @@ def _over_share(blocked: Blocked) -> Wait:
     if blocked.limits:
         rest = f"{_too_little(blocked.limits)} to borrow"
     cause = f"that is beyond quota {shares[0].quota}'s share of {share}, and {rest}"
-    advice = _scaled_min(over) or _WHEN_OTHERS_END
+    advice = _scaled_min(over, len(blocked.request.cache.outages.out)) or _WHEN_OTHERS_END
     return Wait(Reason.OVER_SHARE, cause, (*shares, *blocked.limits), advice=advice)
 
 
@@ -165,7 +172,7 @@ def _share_limit(request: Request, account: Account, gap: int) -> Limit:
     return Limit("runtime", account.quota, account.resource, share, taken, asked, held)
 
 
-def _scaled_min(accounts: Iterable[Account]) -> str | None:
+def _scaled_min(accounts: Iterable[Account], nodes_out: int) -> str | None:
     """If the quota gets less than its min: the level at which mins were scaled."""
     for account in accounts:
         scaled = [level for level in account.levels if floor(level) < level.min]
@@ -173,7 +180,8 @@ def _scaled_min(accounts: Iterable[Account]) -> str | None:
         if parent and runtime(account) < min(account.min, account.want):
             whole = f"quota {parent.quota}'s runtime" if parent.quota else "the capacity"
             own, left = (format_amount(account.resource, n) for n in (account.min, floor(account)))
-            return f"its min of {own} is scaled to {left}, since the mins exceed {whole}"
+            out = f" while {nodes_are_out(nodes_out)}" if nodes_out else ""
+            return f"its min of {own} is scaled to {left}, since the mins exceed {whole}{out}"
     return None
 
 
@@ -193,6 +201,8 @@ def _holder(queue: Queue, waiter: Waiter, blocked: Blocked) -> PodRecord | None:
         return window
     if blocked.reason not in (Reason.ROOM_HELD, Reason.NO_NODE):
         return None
+    if window := cache.window_nodes.in_the_way_of(request.first):
+        return window
     own, wide = queue.holds.binding(waiter)
     is_loan = blocked.entitlement.beyond_share or borrows_meanwhile(request)
     holds = [*own, *(wide if is_loan else ())]
@@ -200,7 +210,8 @@ def _holder(queue: Queue, waiter: Waiter, blocked: Blocked) -> PodRecord | None:
     binding += [
         (tuple(each.nodes), each)
         for each in cache.reservations
-        if each.binds is Binds.EVERYONE and next(iter(each.nodes)) not in waiter.replaces
+        if each.binds is Binds.EVERYONE and not isinstance(each, WindowRoom)
+        if next(iter(each.nodes)) not in waiter.replaces
     ]
     for workload, reservation in binding:
         if _is_in_the_way(workload, reservation, blocked):
@@ -213,7 +224,7 @@ def _own_window(blocked: Blocked) -> PodRecord | None:
     beyond, request = blocked.entitlement.beyond_share, blocked.request
     for nomination in request.cache.reservations.by_quota.get(request.quota, ()) if beyond else ():
         first = nomination.workload[0]
-        held = first.amounts if first.calls_in_loans else NOTHING
+        held = total(each.amounts for each in nomination.workload if each.calls_in_loans)
         if all(gap <= held.get(account.resource, 0) for account, gap in beyond.items()):
             return first
     return None

@@ -54,6 +54,7 @@ _LINGER_SECONDS = 30
 
 class LiveState(ClusterState):
     pods: WatchedPods
+    is_watched = True
 
     def __init__(
         self, client: Client, policy: Policy, reader: WorkloadReader, rules: Rules, metrics: Metrics

@@ -28,5 +28,5 @@ async def review_policy(state: LiveState, call: Call) -> tuple[str, Verdict]:
     if found := await asyncio.to_thread(overlaps, policy, clock.now()):
         return request.uid, refuse(str(found[0]))
     # Its quota may be in the same `kubectl apply`, and come later.
-    warnings = conflicts(policy, state.engine.quotas.get)
+    warnings = conflicts(policy, state.engine.quotas.get, state.policies.windows_of, clock.now())
     return request.uid, Verdict("passed", warnings=tuple(map(str, warnings)))

@@ -76,4 +76,5 @@ def policy_findings(
                 Finding(each, origin) for each in checks.overlaps(policy, state.policy_time())
             )
         if origin or (spec and (spec.name in quotas or spec.parent in quotas)):
-            yield from (Finding(each, origin) for each in checks.conflicts(policy, find))
+            found = checks.conflicts(policy, find, state.policies.windows_of, state.policy_time())
+            yield from (Finding(each, origin) for each in found)

@@ -118,7 +118,8 @@ class _Reporting:
             found = state.policies.malformed.get(key)
             problems = [problem(MALFORMED, stored.identity.name, found.problem)] if found else []
         else:
-            problems = conflicts(policy, state.engine.quotas.get) + memory.overlaps
+            find, windows_of = state.engine.quotas.get, state.policies.windows_of
+            problems = conflicts(policy, find, windows_of, clock.now()) + memory.overlaps
         if ruling.policy is None or ruling.policy != policy:
             if not problems:
                 return  # The next step will have it.
