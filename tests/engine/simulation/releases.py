@@ -59,8 +59,10 @@ def check_turn(plain, pod, seen):
     before = plain.without([pod])
     if any(other.node is None or plain.is_leaving(other) for other in before.admitted):
         return
+    if plain.without([pod, *plain.replaced_by(pod)]).within_share([pod]):
+        return
     by_flavor = before.within_flavor_min([pod], plain.flavor_of(pod))
-    if before.within_share([pod]) or by_flavor or (fullness := _fullness(before, pod.quota)) <= 0:
+    if by_flavor or (fullness := _fullness(before, pod.quota)) <= 0:
         return
     for other in plain.pods:
         is_simple = not (other.gang or other.shared_claims or plain.is_admitted(other))

@@ -71,7 +71,7 @@ def _has_a_better_right(plain, started, pod, time, is_local=False):
         return plain.is_ahead(started, pod)
     # Its quota's leaving pods would not have counted against it by the promised time.
     gone = [p for p in plain.admitted if plain.is_leaving(p) and _ends_by(plain, p, time)]
-    later, flavor = plain.without(gone), plain.flavor_of(started)
+    later, flavor = plain.without(gone + plain.replaced_by(started)), plain.flavor_of(started)
     asks = [r for r in plain.asks([started]) if r in RESOURCES]
     return (
         is_local

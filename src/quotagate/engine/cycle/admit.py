@@ -1,6 +1,6 @@
 """Step 3: book a workload that fits, and say what its release must write."""
 
-from collections.abc import Hashable
+from collections import defaultdict
 
 from quotagate.engine.cache.gangs import Phase
 from quotagate.engine.cache.nodes import NodeSet, fits
@@ -17,6 +17,7 @@ from quotagate.engine.model.selectors import Requirement, Selector
 
 # By the first pod of each set: the domains that it requires (True), and those that it prefers.
 _Domains = dict[tuple[PodRecord, bool], Selector]
+_Kind = tuple[NodeSet, frozenset[tuple[str, int]]]
 
 
 def releases_for(assignment: Assignment) -> dict[PodRecord, Release]:
@@ -57,30 +58,30 @@ def _to_avoid(kept: NodeSet, of_workload: NodeSet, of_pod: NodeSet) -> NodeSet:
 
 
 def _contested(assignment: Assignment, domains: _Domains) -> dict[PodRecord, NodeSet]:
-    """By the first pod of each set: where one more of them would take another role's place."""
+    """By the first pod of each set: where they could take another role's place."""
     nodes, pod_sets = assignment.request.cache.nodes, assignment.request.on_nodes
     taken: dict[str, dict[str, int]] = {}
-    kinds: dict[str, set[Hashable]] = {}
-    usable = {}
+    # Pods that ask for the same on the same nodes are of one kind, and can swap places.
+    kind_of, kinds_on, in_all = {}, defaultdict(set), defaultdict[_Kind, dict[str, int]](dict)
     for pod_set in pod_sets:
-        first = pod_set.pods[0]
-        domain = domains.get((first, True))
-        usable[first] = pod_set.nodes & nodes.selected(domain) if domain else pod_set.nodes
+        domain = domains.get((first := pod_set.pods[0], True))
+        usable = pod_set.nodes & nodes.selected(domain) if domain else pod_set.nodes
+        kind_of[first] = kind = usable, frozenset(pod_set.need.items())
         for name in filter(None, map(assignment.nodes.get, pod_set.pods)):
             add_to(taken.setdefault(name, {}), pod_set.need)
-            kinds.setdefault(name, set()).add((usable[first], frozenset(pod_set.need.items())))
-    planned, found, by_kind = nodes.named(taken), {}, {}
-    for pod_set in pod_sets:
-        first, need = pod_set.pods[0], pod_set.need
-        if (kind := (usable[first], frozenset(need.items()))) not in by_kind:
-            by_kind[kind] = nodes.named(
-                info.name
-                for info in nodes.each(planned & usable[first])
-                if kinds[info.name] != {kind} and fits(need, info.now)
-                if not fits(total([need, taken[info.name]]), info.now)
-            )
-        found[first] = by_kind[kind]
-    return found
+            add_to(in_all[kind], pod_set.need)
+            kinds_on[name].add(kind)
+    planned = nodes.named(taken)
+    by_kind = {
+        kind: nodes.named(
+            info.name
+            for info in nodes.each(planned & kind[0])
+            if kinds_on[info.name] != {kind} and fits(dict(kind[1]), info.now)
+            if not fits(total([asked, taken[info.name]]), info.now)
+        )
+        for kind, asked in in_all.items()
+    }
+    return {first: by_kind.get(kind, 0) for first, kind in kind_of.items()}
 
 
 def _worth_naming(request: Request, pod_set: PodSet, avoid: NodeSet) -> tuple[str, ...]:
