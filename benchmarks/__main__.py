@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import psutil
 
-from benchmarks import commands, engine, hardware, jobs, policies, pressure, start_up, traces
+from benchmarks import commands, engine, hardware, jobs, moves, policies, pressure, start_up, traces
 from benchmarks.cluster import busy_cluster, full_cluster, growth, room_to_spare
 from benchmarks.cluster.contenders import BARE, CONTENDERS, QUOTAGATE
 from benchmarks.cluster.workload import Sizes
@@ -25,6 +25,7 @@ PARTS = (
     "jobs",
     "engine",
     "pressure",
+    "moves",
     "traces",
     "hardware",
     "policies",
@@ -78,6 +79,7 @@ def main(
         "jobs": lambda: jobs.measure(Sizes(), rounds),
         "engine": engine.measure,
         "pressure": pressure.measure,
+        "moves": moves.measure,
         "traces": traces.measure,
         "hardware": hardware.measure,
         "policies": policies.measure,

@@ -18,7 +18,7 @@ def crowded_cluster(rng):
     policy = Policy(reclaim_delay=0, displace=False, reclaim_deadline=None)
 
     def pods_of(name):
-        template, count, leader, _ = makers.random_workload(rng, name)
+        template, count, leader, *_ = makers.random_workload(rng, name)
         template = template._replace(grace=30)
         count = 0 if leader else count
         return [template._replace(uid=f"{name}-{n}", name=f"{name}-{n}") for n in range(count)]

@@ -167,7 +167,7 @@ def test_an_urgent_pod_takes_over_its_own_teams_plan():
     assert play.wait(2 * HOUR).running() == ["routine", "urgent"]
 
 
-@pytest.mark.parametrize(("policy", "waits"), [({}, HOUR), ({"max_patience": 1200}, 1200)])
+@pytest.mark.parametrize(("policy", "waits"), [({}, 8 * HOUR), ({"max_patience": 1200}, 1200)])
 def test_patience_has_its_own_cap(policy, waits):
     play = borrowed(1, owner_min=0, reclaim_delay=600, **policy)
     play.quota("b", 0, 8, weight={"gpu": 1})

@@ -87,3 +87,9 @@ def test_more_replicas_of_one_version_have_no_such_right():
     play = full()
     play.add("more", "a", 4, **version(1))
     assert play.wait(HOUR).evictions == []
+
+
+def test_it_does_not_wait_for_hours_to_spare_old_borrowers():
+    play = full().wait(10 * DAY)
+    play.add("new", "a", 4, **version(2))
+    assert play.wait(HOUR + MINUTE).running("new") == ["new"]

@@ -77,7 +77,7 @@ def test_a_search_that_no_eviction_could_help_is_not_repeated_at_each_event(sear
     assert searched["a"] == 1
 
 
-@pytest.mark.parametrize(("hours", "delay", "plans"), [(4, 120, 1), (10, 300, 2), (500, HOUR, 3)])
+@pytest.mark.parametrize(("hours", "delay", "plans"), [(1, HOUR, 3), (500, 8 * HOUR, 3)])
 def test_a_plan_that_waits_by_choice_is_made_three_times_at_most(hours, delay, plans, searched):
     play = beside_an_old_borrower(hours)
     assert play.wait(delay - 1).why("a").reason is Reason.RECLAIM_PLANNED

@@ -4,11 +4,11 @@ import pytest
 
 from quotagate.engine.model.decisions import Reason
 from tests.engine.old_borrower import beside_an_old_borrower
-from tests.engine.strict import HOUR, MINUTE, StrictPlay
+from tests.engine.strict import HOUR, MINUTE, SteeredPlay, StrictPlay
 
 
-@pytest.mark.parametrize(("hours", "delay"), [(1, 30), (10, 5 * MINUTE), (500, HOUR)])
-def test_beyond_its_min_it_waits_a_reclaim_delay_for_each_hour_of_work(hours, delay):
+@pytest.mark.parametrize(("hours", "delay"), [(0.5, 30), (3, 3 * HOUR), (500, 8 * HOUR)])
+def test_beyond_its_min_it_waits_an_hour_for_each_hour_of_work(hours, delay):
     play = beside_an_old_borrower(hours)
     wait = play.why("a")
     assert (wait.reason, wait.due) == (Reason.RECLAIM_PLANNED, play.now + delay)
@@ -38,10 +38,10 @@ def test_the_time_that_was_announced_stands_as_a_large_victim_works_on():
     play.quota("a")
     play.quota("b")
     play.add("b", "b", 100, grace=0)
-    play.wait(10 * MINUTE).add("a", "a", 1)
+    play.wait(MINUTE).add("a", "a", 1)
     due = play.settle().why("a").due
-    assert due == play.now + 8 * MINUTE
-    assert play.wait(8 * MINUTE).running() == ["a"]
+    assert due == play.now + HOUR
+    assert play.wait(HOUR).running() == ["a"]
 
 
 @pytest.mark.parametrize(
@@ -73,3 +73,29 @@ def test_an_owner_waits_longer_only_for_work_within_the_victims_own_min(deadline
     play.wait(10 * HOUR).add("a", "a", 2)
     assert play.wait(delay - 1).evicted == []
     assert play.wait(1).running() == ["a"]
+
+
+def evicted_over_and_over():
+    """A gang that needs the whole cluster, and an owner's brief job every three hours."""
+    play = SteeredPlay(8, 8)
+    play.quota("big", 0), play.quota("small", 8)
+    play.returning.add("big")
+    play.gang("g", 2, "big", 8, owner="Job/g")
+    for turn in range(2):
+        play.wait(3 * HOUR).add(f"s{turn}", "small")
+        assert play.wait(5 * MINUTE).running("s")
+        play.delete(f"s{turn}")
+    return play.settle()
+
+
+def test_a_gang_that_is_evicted_twice_waits_for_as_long_as_it_had_run():
+    play = evicted_over_and_over()
+    assert play.why(play.gated("g")[0]).reason is Reason.BACKING_OFF
+    assert play.wait(2 * HOUR).running("g") == []
+    assert len(play.wait(HOUR).running("g")) == 2
+
+
+def test_it_starts_at_once_if_its_min_comes_to_cover_it():
+    play = evicted_over_and_over()
+    play.quota("small", 0), play.quota("big", 16)
+    assert len(play.settle().running("g")) == 2

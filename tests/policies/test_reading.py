@@ -137,3 +137,14 @@ def test_what_the_leader_writes_is_read_back_exactly_and_damage_reads_as_nothing
     assert read_spent({"budget": {"since": 1}}) is None
     for text in ("{", '{"gpu": 400}', '{"gpu": 0}'):
         assert not read_percents({"quotagate.io/weight-percent": text})
+
+
+@pytest.mark.parametrize(("hours", "is_covered"), [(62, True), (70, True), (24, False)])
+def test_a_parents_window_covers_its_childs_while_it_is_open(hours, is_covered):
+    def weekend(name, hours):
+        times = f"schedule: '0 18 * * FRI', duration: {hours}h"
+        return policy(name, f"{{windows: [{{min: {{gpu: 32}}, {times}}}]}}")
+
+    quotas = {"lab": quota("lab", 8, is_parent=True), "a": quota("a", 8, parent="lab")}
+    found = conflicts(weekend("a", 62), quotas.get, lambda _: weekend("lab", hours).windows, 0)
+    assert [each.rule for each in found] == ([] if is_covered else ["policy-window-too-large"])

@@ -19,10 +19,13 @@ _NEVER_STARTED: Json = {
 
 def running(pod: Json) -> Json:
     now = _now()
+    met = {c["type"] for c in pod["status"].get("conditions", ()) if c["status"] == "True"}
+    is_ready = all(gate["conditionType"] in met for gate in pod["spec"].get("readinessGates", ()))
+    started = [_condition(kind, "True", now) for kind in (*_SET_UP, "ContainersReady")]
     return {
         "phase": "Running",
         "startTime": now,
-        "conditions": [_condition(kind, "True", now) for kind in (*_SET_UP, *_READINESS)],
+        "conditions": [*started, _condition("Ready", str(is_ready), now)],
         **_containers(pod, {"running": {"startedAt": now}}, now),
     }
 

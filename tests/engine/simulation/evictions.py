@@ -7,7 +7,6 @@ from quotagate.engine.model.objects import Stage
 from tests.engine.simulation.makers import RESOURCES
 
 FOR_A_POD = (Cause.RECLAIMED, Cause.DISPLACED, Cause.MOVED)
-_LONGEST_PLAN = 4000
 _HOUR = 3600
 
 
@@ -26,7 +25,7 @@ class Evictions:
             notice = world.engine.notice(pod.uid)
             if notice and notice.cause in FOR_A_POD:
                 self._told[pod.uid] = (since, math.inf)
-                if world.is_calm and world.now - world.edited_at > _LONGEST_PLAN:
+                if world.is_calm and not _may_predate_an_edit(world):
                     self._check_wait_is_bounded(world, notice)
             elif until == math.inf:
                 self._told[pod.uid] = (since, world.now)
@@ -42,7 +41,7 @@ class Evictions:
             self._check_rate(plain, len(batch))
         running = [e.pod for e in batch if e.pod.node and e.pod.grace_ends is None]
         # A plan keeps the times with which it was made, whatever a policy says afterwards.
-        if world.now - world.edited_at > _LONGEST_PLAN:
+        if not _may_predate_an_edit(world):
             for pod in running:
                 self._check_times(plain, owner, pod)
         if world.is_calm and Cause.MOVED not in causes:
@@ -84,12 +83,7 @@ class Evictions:
         gpus, delay = owner.charge["gpu"], plain.setting(owner.quota, "reclaim_delay")
         # With no min of GPUs that could cover it, no min of cores gives it a better right.
         by_min = plain.minimum(owner.quota, "gpu") >= gpus
-        if (
-            by_min
-            or owner.gang
-            or not (gpus and delay)
-            or world.now - world.edited_at < _LONGEST_PLAN
-        ):
+        if by_min or owner.gang or not (gpus and delay) or _may_predate_an_edit(world):
             return
         old = [p for p in victims if p.quota != owner.quota and p.since + 4 * _HOUR < plain.now]
         if any(pod.charge["gpu"] >= gpus for pod in old):
@@ -127,3 +121,8 @@ def _likeness(pod):
     is_running = pod.stage is Stage.RUNNING and pod.grace_ends is None
     kind = (pod.gang, pod.preemptible, pod.fragile, pod.shared_claims)
     return pod.quota, pod.node, size, pod.grace, kind, is_running
+
+
+def _may_predate_an_edit(world):
+    """Whether a plan that is under way could be that old."""
+    return world.now - world.edited_at < world.policy.max_patience + 400

@@ -29,6 +29,10 @@ def beside(plain, holds):
     return plain.without((), held=pods_of(holds), flavors=flavors)
 
 
+def _key(row):
+    return row.state, row.pods[0].pod.uid
+
+
 def pods_of(rows):
     return [(each.pod, each.node) for row in rows for each in row.pods]
 
@@ -41,13 +45,17 @@ class HeldRoom:
     def saw_cycle(self, world):
         if self._engine is not world.engine:
             self._engine, self._since, self._first_wait = world.engine, {}, {}
+        if self._since:
+            # One that has ended and comes back is a new one.
+            keys = set(map(_key, world.engine.reservations()))
+            self._since = {key: since for key, since in self._since.items() if key in keys}
         for pod in world.view["pod"].values():
             if pod.node is None:
                 self._first_wait.setdefault(pod.quota, world.told_at[pod.uid])
 
     def check(self, world, plain, rows):
         """At rest."""
-        keys = [(row.state, row.pods[0].pod.uid) for row in rows]
+        keys = list(map(_key, rows))
         self._since = {key: self._since.get(key, world.now) for key in keys}
         checks = {
             ReservationState.GATHERING: self._check_gathering,

@@ -59,6 +59,7 @@ def random_policy(rng):
         reclaim=rng.choice(["share"] * 8 + ["min", "min", "off"]),
         displace=rng.random() < 0.85,
         reclaim_delay=rng.choice([0, 0, 30]),
+        max_patience=3600,
         min_run_time=rng.choice([0, 0, 0, 100]),
         evictions_per_minute=rng.choice([600, 600, 600, 2]),
         reclaim_deadline=rng.choice([None] * 6 + [200]),

@@ -61,7 +61,7 @@ def simulate(seed, *, as_shipped=False):
 def watch(world):
     """Demand stays as it is: evictions must stop, and whoever waits must be beyond help."""
     judge = world.judge
-    world.calm(12 * HOUR)
+    world.calm(12 * world.policy.max_patience)
     judge.check_owners(world)
     judge.check_rest(world)
     before, has_holds = len(judge.evictions), gathering(world.engine.reservations())

@@ -54,6 +54,13 @@ class Waits:
             assert set(timeouts) & set(plain.gangs_with(pod)), context
             return
         assert unit is not None, context
+        if wait.reason is Reason.BACKING_OFF:
+            self._seen["gangs that back off"] += 1
+            own = (e for e in self._judge.evictions if e.pod.gang in plain.gangs_with(pod))
+            times = {e.pod.since for e in own if e.cause is Cause.RECLAIMED}
+            assert len(times) > 1 and not plain.within_min(unit), context
+            assert wait.due <= plain.now + 8 * HOUR, context
+            return
         if wait.reason is Reason.QUEUED:
             assert _follows_others(plain, pod), f"promise 4: {pod.name} fits, and is not started"
             return
@@ -189,7 +196,8 @@ def _gone_by(plain, unit, victims, leaving):
     hours = sum(
         (now - p.since) / HOUR * (p.charge["cpu"] + plain.gpus(p)) for p in victims if p.node
     )
-    patience = min(delay * hours, policy.max_patience)
+    per_hour = HOUR if delay and not plain.within_min(unit) else delay
+    patience = min(per_hour * hours, policy.max_patience)
     protected = (p.since + plain.setting(p.quota, "min_run_time") for p in victims if p.node)
     # Among victims that are gone within a minute, the engine goes by other things than speed.
     gone_by = max(now + delay, now + patience, *protected) + max(60, *(p.grace for p in victims))

@@ -10,6 +10,7 @@ from quotagate.kube.errors import ApiError
 from quotagate.workloads import keys
 from quotagate.workloads.kinds.table import resource
 from tests.support.cluster import objects
+from tests.support.cluster.other_webhook import PLACED_EXCLUSIVELY
 from tests.support.cluster.readers import condition_of, is_terminating, name_of
 from tests.support.cluster.waiting import wait_for
 from tests.support.manifests.owners import owned, spark_labels
@@ -173,6 +174,13 @@ class Operators:
             labels = {keys.REPLICATED_JOB: entry["name"], RESTART_ATTEMPT: str(attempt)}
             for name in (name for name in names if name not in jobs):
                 job = copy.deepcopy(entry["template"])
+                labels |= {keys.JOBSET_JOB_INDEX: str(names.index(name)), keys.JOBSET_JOB_KEY: name}
+                if label := stored["metadata"].get("annotations", {}).get(keys.JOBSET_EXCLUSIVE):
+                    job["metadata"] = {"annotations": {keys.JOBSET_EXCLUSIVE: label}}
+                    job["spec"]["template"]["metadata"]["annotations"][keys.JOBSET_EXCLUSIVE] = (
+                        label
+                    )
+                    labels |= PLACED_EXCLUSIVELY
                 job["spec"]["suspend"] = suspended
                 job["spec"]["template"]["metadata"]["labels"] |= labels
                 await self._create(kinds.JOBS, stored, name, job, labels)
@@ -221,8 +229,15 @@ class Operators:
         wanted = {f"{name}-head": (spec["headGroupSpec"]["template"], {keys.RAY_NODE_TYPE: "head"})}
         for group in spec["workerGroupSpecs"]:
             labels = {keys.RAY_NODE_TYPE: "worker", keys.RAY_GROUP: group["groupName"]}
-            for index in range(group["replicas"]):
-                wanted[f"{name}-worker-{index}"] = (group["template"], labels)
+            hosts = group.get("numOfHosts", 1)
+            for index in range(group["replicas"] * hosts):
+                of_replica = {
+                    keys.RAY_REPLICA: f"{group['groupName']}-{index // hosts}",
+                    keys.RAY_REPLICA_INDEX: str(index // hosts),
+                    keys.RAY_HOST_INDEX: str(index % hosts),
+                }
+                own = labels | of_replica if hosts > 1 else labels
+                wanted[f"{name}-worker-{index}"] = (group["template"], own)
         await self._keep_pods(stored, wanted, spec.get("suspend"))
 
     async def _rayjob(self, stored):

@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from quotagate.kube import resources as kinds
 from quotagate.kube.errors import ApiError
 from quotagate.service.install.authority import Authority
+from quotagate.workloads import keys
 from tests.support.cluster import objects
 from tests.support.cluster.waiting import wait_for
 
@@ -20,6 +21,8 @@ GIVEN_A_SIDECAR = {_LABEL: "sidecar"}
 STALLED = {_LABEL: "stall"}
 GIVEN_A_VARIABLE = {_LABEL: "variable"}
 
+# As JobSet's own webhook does it.
+PLACED_EXCLUSIVELY = {_LABEL: "exclusive"}
 _SIDECAR = {"name": "sidecar", "image": "none", "resources": {"requests": {"cpu": "1"}}}
 
 
@@ -42,17 +45,51 @@ def _changes(wish, pod):
     return []
 
 
+def _exclusive_placement(cluster, pod):
+    """A Job's first pod keeps other Jobs out of its domain. The rest are refused until it has a
+    node, and then follow it. None for a refusal."""
+    labels, label = pod["metadata"]["labels"], pod["metadata"]["annotations"][keys.JOBSET_EXCLUSIVE]
+    job_key = labels[keys.JOBSET_JOB_KEY]
+    if labels[keys.JOB_INDEX] == "0":
+
+        def near(*rules):
+            rules = [{"key": keys.JOBSET_JOB_KEY} | rule for rule in rules]
+            term = {"labelSelector": {"matchExpressions": rules}, "namespaceSelector": {}}
+            return {
+                "requiredDuringSchedulingIgnoredDuringExecution": [term | {"topologyKey": label}]
+            }
+
+        affinity = pod["spec"].get("affinity", {}) | {
+            "podAffinity": near({"operator": "In", "values": [job_key]}),
+            "podAntiAffinity": near(
+                {"operator": "Exists"}, {"operator": "NotIn", "values": [job_key]}
+            ),
+        }
+        return [{"op": "add", "path": "/spec/affinity", "value": affinity}]
+    selector = f"{keys.JOBSET_JOB_KEY}={job_key},{keys.JOB_INDEX}=0"
+    nodes = [each["spec"].get("nodeName") for each in cluster.list(kinds.PODS, labels=selector)]
+    if not (nodes and nodes[0]):
+        return None
+    domain = {label: cluster.get(kinds.NODES, nodes[0])["metadata"]["labels"][label]}
+    value = pod["spec"].get("nodeSelector", {}) | domain
+    return [{"op": "add", "path": "/spec/nodeSelector", "value": value}]
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["request"]
         wish = request["object"]["metadata"]["labels"][_LABEL]
-        response = {"uid": request["uid"], "allowed": wish != "refuse"}
-        if wish == "refuse":
+        if wish == "exclusive":
+            patch = _exclusive_placement(self.server.cluster, request["object"])
+        else:
+            patch = None if wish == "refuse" else _changes(wish, request["object"])
+        response = {"uid": request["uid"], "allowed": patch is not None}
+        if patch is None:
             response["status"] = {"message": "refused by the other webhook"}
         elif wish == "stall":
             self.server.stalling.set()
             self.server.go_on.wait(25)
-        elif patch := _changes(wish, request["object"]):
+        elif patch:
             response |= {"patchType": "JSONPatch", "patch": _base64(json.dumps(patch).encode())}
         review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
         self.send_response(200)
@@ -80,6 +117,7 @@ def other_webhook(cluster, directory, kind=kinds.MUTATING_WEBHOOKS, *, count=1):
     tls.load_cert_chain(directory / "other.pem")
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.cluster = cluster
         server.stalling, server.go_on = threading.Event(), threading.Event()
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:

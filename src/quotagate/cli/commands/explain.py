@@ -102,7 +102,7 @@ async def _gather(
 
 
 def _hides_a_name(event: Happening) -> bool:
-    return event.reason in (Cause.RECLAIMED, Cause.DISPLACED) and not event.needed_by
+    return event.reason in (Cause.RECLAIMED, Cause.DISPLACED, Cause.MOVED) and not event.needed_by
 
 
 def _with_name(event: Happening, namespace: str, evictions: Sequence[Evicted]) -> Happening:

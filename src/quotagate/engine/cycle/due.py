@@ -3,7 +3,8 @@
 1. Its notice is over. Every victim is told one reclaim delay ahead, whichever plan named it.
 2. Its minimum run time is over.
 3. The deadline has come, if a disruption budget must be overruled.
-4. Patience is over: one reclaim delay for each hour of work at stake, up to `--max-patience`.
+4. Patience is over. For each hour of work at stake that is an hour, up to `--max-patience`; for a
+   min or a rollout, it is one reclaim delay, up to an hour.
 5. The limit on evictions a minute allows it, and pods that were just released have landed.
 
 The deadline of a workload within its min cuts patience and grace periods short, and nothing else.
@@ -24,6 +25,8 @@ from quotagate.engine.model.decisions import Reason
 from quotagate.engine.model.policy import BEFORE_WINDOW, TIME_TO_STOP
 from quotagate.engine.preemption.plans import Plan
 from quotagate.engine.preemption.timing import Timing
+
+_HOUR = 3600
 
 
 class Due(NamedTuple):
@@ -125,10 +128,15 @@ def _after_patience(due: Due, plan: Plan, deadline: float | None, since: float) 
 
 def _patience(plan: Plan, since: float) -> float:
     request, hours = plan.request, plan.hours_lost(since)
-    if hours >= 2 and plan.tier_before <= Tier.SCARCE_MIN:
+    delay, most = reclaim_delay(request), request.cache.policy.max_patience
+    is_within_min = plan.tier_before <= Tier.SCARCE_MIN
+    if delay and not (is_within_min or request.relief):
+        # Waiting costs what evicting would, and most often some pod ends first.
+        return min(_HOUR * int(hours), most)
+    if hours >= 2 and is_within_min:
         # A workload within its min does not wait for borrowed work.
         hours *= _guaranteed_part(plan)
-    return min(reclaim_delay(request) * int(hours), request.cache.policy.max_patience)
+    return min(delay * int(hours), most, _HOUR)
 
 
 def _guaranteed_part(plan: Plan) -> float:

@@ -22,6 +22,7 @@ from quotagate.engine.preemption.plans import Plan
 from quotagate.engine.preemption.rules import tier_of
 from quotagate.engine.preemption.timing import Timing
 from quotagate.engine.queue.pending import Queue
+from quotagate.engine.queue.restarted import note_reclaim
 from quotagate.engine.queue.waiters import Waiter
 from quotagate.engine.queue.wakeups import Precedence
 
@@ -195,6 +196,9 @@ class Preemptor:
     ) -> list[Evict]:
         cache, plan, due = self._cache, proposal.plan, proposal.due
         self._cancel(proposal.cancels)
+        for victim in plan.victims:
+            if victim.candidate.whole_gang and not victim.candidate.own:
+                note_reclaim(self._queue.backoff, victim.records, cache.now)
         if evictions := evict_victims(plan, self._evictor):
             for record in plan.request.workload:
                 record.win = cache.wins.new(record, (plan.tier, -plan.request.priority))

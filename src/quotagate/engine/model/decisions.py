@@ -159,6 +159,7 @@ class Reason(StrEnum):
     MOVING = "Moving"
     DISRUPTION_BUDGET = "DisruptionBudget"
     STANDOFF = "Standoff"
+    BACKING_OFF = "BackingOff"
     UNSCHEDULABLE = "Unschedulable"
     RECLAIM_DEADLINE = "ReclaimDeadline"
     EVICTION_REFUSED = "EvictionRefused"

@@ -42,7 +42,7 @@ class Policy(NamedTuple):
     move: bool = True
     reclaim_delay: float = 30
     # The longest that a plan waits in the hope of sparing old work.
-    max_patience: float = 3600
+    max_patience: float = 8 * 3600
     min_run_time: float = 0
     evictions_per_minute: int = 600
     # Evict down to runtime after this long over it. Leftovers are then not lent: the same

@@ -25,6 +25,7 @@ from quotagate.engine.model.signature import Signature
 from quotagate.engine.model.wording import named_pod
 from quotagate.engine.queue.backoff import BackoffTable, GangTimedOut
 from quotagate.engine.queue.holds import Hold, Holds, merged
+from quotagate.engine.queue.restarted import unless_backing_off
 from quotagate.engine.queue.starving_plans import unless_it_spoils_a_plan
 from quotagate.engine.queue.waiters import Order, Waiter
 from quotagate.engine.queue.wakeups import Wakeups
@@ -277,6 +278,8 @@ class Queue:
         if self.backoff.entries and (key := self._backed_off(waiter)):
             wait = self.backoff.entries[key].wait
             return Blocked(*verdict[:3], wait.reason, (Signal(key),), wait=wait)
+        if gang and (barred := unless_backing_off(self.backoff, verdict)) is not verdict:
+            return barred
         if isinstance(verdict, Assignment):
             return unless_it_spoils_a_plan(waiter, verdict)
         if own and (behind := self._behind_hold(waiter, verdict)):

@@ -39,6 +39,7 @@ def _measures_data(measures: Measures) -> Json:
         "never_finished": measures.never_finished,
         "timed_out": measures.timed_out,
         "evictions": measures.evictions,
+        "moves": measures.moves,
         "wait_seconds": {each: _seconds(measures.wait(each)) for each in STATISTICS},
         "wait_percentiles": {f"p{n}": _seconds(measures.percentile(n)) for n in _PERCENTILES},
         "mean_wait_seconds": _seconds(measures.mean_wait),

@@ -46,6 +46,7 @@ def _figures(result: Result, mean_wait: tuple[str, str]) -> Iterator[tuple[str, 
         yield f"Wait, {statistic}", span_text(total.wait(statistic))
     yield "Last pod ends after", "-" if result.last_end is None else span_text(result.last_end)
     yield "Evictions", f"{total.evictions:,}"
+    yield "Of those, moves", f"{total.moves:,}"
     for resource, part in result.utilisation.items():
         yield f"Utilisation, {resource}", f"{part:.1%}"
     for title, hours in (("Hours of work", total.resource_hours), ("Hours lost", total.lost_hours)):

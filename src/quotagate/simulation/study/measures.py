@@ -31,6 +31,8 @@ class Measures(NamedTuple):
     # Those that did not start at once.
     waited: int
     evictions: int
+    # The evictions that were moves.
+    moves: int
     # Those that were ended at their run-time limit.
     timed_out: int
     # Of the runs that finished, and of those that any eviction, or a reclaim, cut short.
@@ -157,6 +159,7 @@ def _measures(trace: Trace, waits: list[float], stints: list[Stint]) -> Measures
         waits=sorted(waits),
         waited=len(waits) - len(prompt),
         evictions=len(lost),
+        moves=sum(stint.cause is Cause.MOVED for stint in lost),
         timed_out=sum(stint.end < stint.start + rows[stint.row].duration for stint in kept),
         resource_hours=_hours(trace, kept),
         lost_hours=_hours(trace, lost),
