@@ -61,6 +61,7 @@ def measure() -> list[Table]:
         for title, kind, size, move, reason in (
             ("Replicas are moved for 1 node", _replica, 1, True, Reason.MOVING),
             ("Replicas are moved for 64 nodes", _replica, 64, True, Reason.MOVING),
+            ("Replicas are moved for 256 nodes", _replica, 256, True, Reason.MOVING),
             ("Old jobs, so nobody may be moved", _old_job, 1, True, Reason.NO_NODE),
             ("The same, with --no-move", _old_job, 1, False, Reason.NO_NODE),
         ):

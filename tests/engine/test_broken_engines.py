@@ -75,9 +75,13 @@ def fullest_first(account, fullness=pending._fullness):
     return -fullness(account)
 
 
-def anywhere(planner, view, pods):
+def anywhere(planner, view, pods, *_):
     others = (name for name in view.cache.nodes.by_name if name != pods[0].pod.node)
     return Move(pods[0].pod.owner_key, dict.fromkeys(pods, next(others, pods[0].pod.node)))
+
+
+def only_a_gangs(assignment, domains=admit._domains):
+    return {} if any(r.pod.topologies for r in assignment.nodes) else domains(assignment)
 
 
 def nothing(*_, **__):
@@ -138,26 +142,30 @@ BROKEN = {
         "outstays",
         2,
     ),
-    "anti-affinity ignored": ([(nodes, "has_conflict", nothing)], "no node would take it", 0),
+    "anti-affinity ignored": ([(nodes, "has_conflict", nothing)], "no node would take it", 4),
     "shared claims are free": ([(Claims, "_bearers", lambda *_: [])], "promise [13]", 0),
     "moves with no place": (
-        [(MovePlanner, "_new_nodes", anywhere), (Mover, "holds", always)],
+        [
+            (MovePlanner, "_new_nodes", anywhere),
+            (Mover, "holds", always),
+            (MovePlanner, "_still_holds", always),
+        ],
         "no place for it",
-        0,
+        10,
     ),
-    "moves without end": ([(Moves, "has_had_its_turn", nothing)], "moves without end", 0),
-    "old jobs are moved": ([(movable, "YOUNG", math.inf)], "an old job was moved", 0),
-    "--no-move ignored": (ignoring(move=True), "moves are off", 0),
-    "nobody is moved": (ignoring(move=False), "nobody was moved", 0),
-    "no surge": ([(Deployments, "replaced_by", nothing)], "rollout did not finish", 0),
-    "roles ignore their racks": ([(admit, "_domains", lambda _: {})], "left its rack", 0),
-    "roles take each other's nodes": ([(admit, "_contested", lambda *_: {})], "started in part", 0),
-    "no max": ([(quota, "broken_levels", nothing)], "promise 1", 0),
+    "moves without end": ([(Moves, "has_had_its_turn", nothing)], "moves without end", 5),
+    "old jobs are moved": ([(movable, "YOUNG", math.inf)], "an old job was moved", 1),
+    "--no-move ignored": (ignoring(move=True), "moves are off", 12),
+    "nobody is moved": (ignoring(move=False), "nobody was moved", 2),
+    "no surge": ([(Deployments, "replaced_by", nothing)], "rollout did not finish", 23),
+    "roles ignore their racks": ([(admit, "_domains", only_a_gangs)], "left its rack", 0),
+    "roles take each other's nodes": ([(admit, "_contested", lambda *_: {})], "started in part", 4),
+    "no max": ([(quota, "broken_levels", nothing)], "promise 1", 2),
     "nobody owes": ([(Judge, "owes", nothing)], "promise 2", 0),
     "no refund": ([(Ledger, "remove", forget_the_refund)], "promise 3", 0),
-    "freed room wakes nobody": ([(Wakeups, "quotas_changed", nothing)], "promise 4", 0),
+    "freed room wakes nobody": ([(Wakeups, "quotas_changed", nothing)], "promise 4", 1),
     "one victim too many": ([(victims.VictimSet, "short_levels", want_too_much)], "promise 5", 4),
-    "a winner never starts": ([(pending.Queue, "verdict", shun_winners)], "promise [45]", 2),
+    "a winner never starts": ([(pending.Queue, "verdict", shun_winners)], "promise [45]", 8),
     "a wrong figure in a reason": ([(shortage, "_share_limit", misquote)], "promise 7", 0),
     "everybody owes": (
         [(Judge, "_above", always), (Debtors, "_is_above", always)],

@@ -204,3 +204,16 @@ def test_a_new_leader_moves_no_replacement_again():
     play.wait(HOUR)
     assert all("~" not in each.pod.name for each in play.evictions)
     assert all(pod.stage is Stage.RUNNING for pod in play.pods.values() if pod.quota == "a")
+
+
+@pytest.mark.parametrize("steps", range(1, 5))
+def test_a_large_plan_copes_with_pods_that_end_while_it_is_made(steps):
+    play = scattered(nodes=40).wait(DAY)
+    play.gang("big", 24, "b", 8)
+    for number, action in enumerate(play.engine.decide(play.now)):
+        assert action is None
+        if number == steps:
+            play.delete("a0", "a79")
+            play.add("outsider", None, 6, on="n30")
+    play.wait(2 * HOUR)
+    assert (len(play.running("big")), len(play.running("a"))) == (24, 78)

@@ -51,7 +51,7 @@ def _scatter(world, nodes):
             job = makers.plain_pod(f"job{turn}", "a", gpu=1)
             job = job._replace(is_job=True, owner=f"Job/job{turn}")
             world.workloads[f"job{turn}"] = makers.Workload(job, _GPUS - replicas)
-            world.calm(rng.choice([1, 100, 700]))
+            world.calm(rng.choice([1, 100, 1300]))
         large = makers.plain_pod(f"large{turn}", "b", gpu=_GPUS)
         if rng.random() < 0.5:
             on_one = makers.selecting(host=f"n{rng.randrange(nodes)}")

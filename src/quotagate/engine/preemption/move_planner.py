@@ -11,7 +11,7 @@ from quotagate.engine.cache.nodes import NodeInfo, NodeSet, footprint
 from quotagate.engine.cache.pods import PodRecord, Workload
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.fit.domains import Places, Seating
-from quotagate.engine.fit.nodes import all_fit, place
+from quotagate.engine.fit.nodes import all_fit, place, takes
 from quotagate.engine.fit.pod_sets import EVERYWHERE, Group, PodSet
 from quotagate.engine.fit.quota import broken_mins
 from quotagate.engine.fit.request import Request, requests_of
@@ -25,7 +25,7 @@ from quotagate.engine.preemption.search import Pausable
 
 # How many choices of nodes are given up because a pod on them has nowhere to go.
 _ATTEMPTS = 12
-_PODS_BETWEEN_PAUSES = 256
+_PODS_BETWEEN_PAUSES, _MOVES_BETWEEN_PAUSES = 256, 32
 
 # The pods to move, and the work that they lose.
 _Cost = tuple[int, float]
@@ -44,7 +44,7 @@ def could_move_for(verdict: Verdict) -> bool:
 
 
 class MovePlanner:
-    """The books may change whenever it pauses, so a plan is put together after the last pause."""
+    """The books may change whenever it pauses, so a plan is checked after the last pause."""
 
     def __init__(self, request: Request, movable: Movable) -> None:
         self._request, self._cache, self._movable = request, request.cache, movable
@@ -61,7 +61,7 @@ class MovePlanner:
             if not self._is_current():
                 return None
             self._movable.forget()
-            if not isinstance(found := self._attempt(look(), within), int):
+            if not isinstance(found := (yield from self._attempt(look(), within)), int):
                 return found
             if not found:
                 break
@@ -89,7 +89,9 @@ class MovePlanner:
                 return False
         return True
 
-    def _attempt(self, view: WhatIf, within: NodeSet) -> tuple[Places, list[Move]] | NodeSet:
+    def _attempt(
+        self, view: WhatIf, within: NodeSet
+    ) -> Pausable[tuple[Places, list[Move]] | NodeSet]:
         """Its nodes and the moves; or else the nodes not to try again, which may be none."""
         request = self._request
         if view.lacking(request.asked) or broken_mins(request, view):
@@ -112,13 +114,38 @@ class MovePlanner:
             for pods in needed:
                 movers[pods] = info
                 cleared.remove(Load(pods))
-        moves = []
+        moves: list[Move] = []
+        version, own = self._cache.version, self._cache.nodes.named(places.values())
         for pods in sorted(movers, key=self._size_of, reverse=True):
-            if (move := self._new_nodes(view, pods)) is None:
+            if len(movers) > _MOVES_BETWEEN_PAUSES and not len(moves) % _MOVES_BETWEEN_PAUSES:
+                yield
+            if not all(map(self._cache.ledger.has, pods)):
+                continue
+            # The last one's node most often has room too, and the cleared ones hardly ever.
+            last = self._cache.nodes.named(moves[-1].places.values()) if moves else 0
+            tries = (self._new_nodes(view, pods, among) for among in (last, ~own, own) if among)
+            if (move := next(filter(None, tries), None)) is None:
                 return movers[pods].bit
             moves.append(move)
-        return (
-            (places, moves) if moves and self._suffices(places, moves) else self._nodes_of(places)
+        is_valid = version == self._cache.version or self._still_holds(moves)
+        if is_valid and moves and self._suffices(places, moves):
+            return places, moves
+        return self._nodes_of(places)
+
+    def _still_holds(self, moves: list[Move]) -> bool:
+        """After the books have changed: each pod may move, and its new node has the room."""
+        cache, request, view = self._cache, self._request, WhatIf(self._cache)
+        self._movable.forget()
+        for record, name in (each for move in moves for each in move.places.items()):
+            info, need = cache.nodes.by_name.get(name), footprint(record.requests)
+            if not (cache.ledger.has(record) and self._movable.with_pod(record) and info):
+                return False
+            is_open = info.bit & cache.allowed_nodes(record)
+            if not (is_open and takes(view, info, record, need, at_once=True)):
+                return False
+            view.place(record, name, need)
+        return self._is_current() and not (
+            view.lacking(request.asked) or broken_mins(request, view)
         )
 
     def _nodes_of(self, places: Places) -> NodeSet:
@@ -197,10 +224,10 @@ class MovePlanner:
                 view.unplace(record, pod_set.need)
         return places if len(places) == sum(len(each.pods) for each in part.on_nodes) else None
 
-    def _new_nodes(self, view: WhatIf, pods: Workload) -> Move | None:
+    def _new_nodes(self, view: WhatIf, pods: Workload, among: NodeSet) -> Move | None:
         """In the flavors that they have. They are put there in the view."""
         cache, (request,) = self._cache, requests_of(self._cache, pods)
-        within = ~(out_of_bounds(request) | cache.nodes.named(r.pod.node for r in pods))
+        within = among & ~(out_of_bounds(request) | cache.nodes.named(r.pod.node for r in pods))
         for flavor in {flavor for record in pods for flavor in record.flavors}:
             within &= cache.flavors.nodes_of(flavor)
         within &= ~cache.window_nodes.closed_to(pods[0])
