@@ -4,7 +4,7 @@ import pytest
 
 from quotagate.workloads import keys
 from tests.support.commands import plan, run
-from tests.support.manifests.jobs import job, owner
+from tests.support.manifests.jobs import job, owner, template
 from tests.support.manifests.written import node, pod, quota
 
 TOPOLOGY = "quotagate.io/topology"
@@ -110,3 +110,9 @@ def test_plan_says_who_would_be_moved_and_where_to():
     assert [each["pod"] for each in outcome["start"]] == ["b/large"]
     (moved,) = outcome["go"]
     assert (moved["pod"], moved["to"]) in [("a/web-1-0", "n1"), ("a/web-1-1", "n0")]
+
+
+def test_a_rack_on_a_deployment_itself_gets_a_warning():
+    spec = {"replicas": 2, "template": template()}
+    web = owner("apps/v1", "Deployment", "web", spec, annotations={TOPOLOGY: "rack"})
+    assert "put it on its pod template" in run("plan", "-", given=[*racks(4), web]).stderr

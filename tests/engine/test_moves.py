@@ -4,7 +4,7 @@ import pytest
 
 from quotagate.engine.model.decisions import Cause, Reason, ReservationState, Wait
 from quotagate.engine.model.objects import GangSpec, OwnerNotes, Stage, Topology
-from quotagate.engine.model.terms import Terms
+from quotagate.engine.model.terms import Allowance, ComingWindow, Terms
 from tests.engine.strict import DAY, HOUR, MINUTE, SteeredPlay
 
 WEB = {"owner": "ReplicaSet/web-1", "deployment": "web", "labels": {"app": "web"}}
@@ -217,3 +217,20 @@ def test_a_large_plan_copes_with_pods_that_end_while_it_is_made(steps):
             play.add("outsider", None, 6, on="n30")
     play.wait(2 * HOUR)
     assert (len(play.running("big")), len(play.running("a"))) == (24, 78)
+
+
+@pytest.mark.parametrize(
+    ("quota", "terms"),
+    [
+        (
+            "a",
+            lambda _: Terms(allowance=Allowance({"gpu": 1}, Wait(Reason.BUDGET_SPENT, "x"), False)),
+        ),
+        ("b", lambda now: Terms(coming=ComingWindow(now + HOUR, {"gpu": 32}, ""))),
+    ],
+)
+def test_nobody_is_moved_whose_limit_could_keep_its_replacement_out(quota, terms):
+    play = scattered(pod=lambda _: WEB | {"max_run_time": 10 * HOUR})
+    play.engine.set_terms(quota, terms(play.now))
+    play.add("big", "b", 8)
+    assert play.wait(30 * MINUTE).evictions == []

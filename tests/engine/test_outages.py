@@ -70,3 +70,11 @@ def test_a_rolling_upgrade_evicts_nobody():
         play.node(f"new{index}", 8)
         assert play.settle().engine.capacity()["gpu"] == 32
     assert (len(play.wait(DAY).running()), play.evictions) == (4, [])
+
+
+def test_a_pod_that_only_nodes_which_are_out_could_take_is_told_so():
+    play = SteeredPlay(8, 4)
+    play.quota("a", 8)
+    cordon(play, "n0")
+    play.wait(HOUR).add("a", "a", 8)
+    assert "it may fit once they are back" in play.settle().why("a").message

@@ -8,7 +8,7 @@ GPU = "example.com/gpu"
 
 
 def window(gpus, opens_at=None):
-    coming = ComingWindow(opens_at, {GPU: gpus}) if opens_at else None
+    coming = ComingWindow(opens_at, {GPU: gpus}, "dusk") if opens_at else None
     return Terms(min={GPU: gpus}, lending_limit={GPU: 0}, calls_in_loans=True, coming=coming)
 
 
@@ -52,7 +52,7 @@ def test_a_childs_window_uses_the_nodes_of_its_parents():
 def test_work_whose_limit_reaches_into_a_window_does_not_start_in_its_room():
     play = SteeredPlay({GPU: 8})
     play.quota("a", {GPU: 0}), play.quota("b", {GPU: 0})
-    play.engine.set_terms("a", Terms(coming=ComingWindow(play.now + 2 * HOUR, {GPU: 8})))
+    play.engine.set_terms("a", Terms(coming=ComingWindow(play.now + 2 * HOUR, {GPU: 8}, "dusk")))
     for name, limit in (("long", 3 * HOUR), ("short", HOUR), ("unlimited", None)):
         play.add(name, "b", {GPU: 2}, max_run_time=limit)
     assert play.settle().running() == ["short", "unlimited"]

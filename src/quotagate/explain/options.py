@@ -50,8 +50,9 @@ class Options:
         self.ahead = len(list(takewhile(lambda uid: uid not in unit, own)))
         # Not those that have started only in the copy.
         running = {pod.uid for pod in state.pods.by_uid.values() if pod.node and not pod.exempt}
+        beside = (p for p in engine.pods(self._quota) if p.uid in running and p.uid not in unit)
         self.neighbours = sorted(
-            (p for p in engine.pods(self._quota) if p.uid in running and p.uid not in unit),
+            (p for p in beside if not p.gang or (p.namespace, p.gang) != (pod.namespace, pod.gang)),
             key=lambda p: (
                 [-self._charge(p).get(each.resource, 0) for each in limits],
                 p.priority,

@@ -16,7 +16,10 @@ from quotagate.simulation.what_if import Playthrough
 
 # No change to a quota helps with these.
 _POLICY_REASONS = (Reason.PAUSED, Reason.DRAINING, Reason.MEMBER_AT_MAX)
+# These rest on what only the leader remembers, or on pods that have yet to become ready.
+_NOT_REPLAYED = (Reason.MOVING, Reason.BACKING_OFF, Reason.ROLLOUT_STALLED)
 _RECLAIMS = "No change is needed: it starts once the room is taken back."
+_MOVES = "No change is needed: it starts once the pods in its way have been moved."
 
 
 def add_what_if(inquiry: Inquiry) -> None:
@@ -33,7 +36,13 @@ def add_what_if(inquiry: Inquiry) -> None:
     if about_victims and (likely := likely_eviction(inquiry.pods, played)):
         announced = answer.eviction and replace(answer.eviction, needed_by=likely.needed_by)
         answer.eviction = announced or likely
-    if inquiry.first and about_its_wait:
+    if not (inquiry.first and about_its_wait):
+        return
+    is_contradicted = inquiry.first.uid in played.started or answer.reason == Reason.MOVING
+    if is_live and answer.reason in _NOT_REPLAYED and is_contradicted:
+        if answer.reason == Reason.MOVING:
+            answer.notes.append(_MOVES)
+    else:
         _about_its_wait(answer, inquiry.first, played)
 
 

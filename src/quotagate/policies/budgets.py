@@ -54,9 +54,8 @@ def allowance_of(quota: str, balance: Balance) -> Allowance:
         f"its run-time limit, with those of its quota's running pods, commits more than is left of "
         f"quota {quota}'s budget of {limits} a {budget.period}"
     )
-    advice = (
-        f"state a shorter limit, or wait for the budget to renew at {instant(balance.period.end)}"
-    )
+    renews = instant(balance.period.end)
+    advice = f"state a shorter limit, or ask an admin to raise the budget, which renews at {renews}"
     return Allowance(left, Wait(Reason.BUDGET_SPENT, text, advice=advice), not budget.stops_all)
 
 

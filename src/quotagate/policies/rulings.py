@@ -19,7 +19,7 @@ from quotagate.engine.model.objects import (
 )
 from quotagate.engine.model.policy import BEFORE_WINDOW, Policy
 from quotagate.engine.model.terms import ComingWindow, Terms
-from quotagate.engine.model.wording import Private
+from quotagate.engine.model.wording import Private, instant
 from quotagate.policies.budgets import allowance_of, balance_at, spent_wait
 from quotagate.policies.fairness import changed_weights
 from quotagate.policies.families import ancestry, families_of
@@ -177,7 +177,7 @@ def _with_windows(terms: Terms, now: float, spec: QuotaSpec, openings: Iterable[
         amounts = {name: min(n, spec.max.get(name, n)) for name, n in window.min.items()}
         raised = {name: n for name, n in amounts.items() if n >= spec.min.get(name, 0)}
         if raised and now < span.start and terms.coming is None:
-            terms = terms._replace(coming=ComingWindow(span.start, raised))
+            terms = terms._replace(coming=ComingWindow(span.start, raised, instant(span.start)))
         for name, amount in amounts.items():
             raises = name in raised
             if now >= (prepared if raises else span.start):

@@ -1,5 +1,6 @@
 """What the annotations of Deployments and other owners say about moving their pods."""
 
+from quotagate.api import keys
 from quotagate.api.moves import movable_warnings, read_owner_notes
 from quotagate.api.objects import Fields, Metadata
 from quotagate.engine.model.objects import NO_NOTES, OwnerNotes
@@ -42,7 +43,12 @@ class DeploymentStore(Store[StoredDeployment]):
         self._notes = NotesByOwner(DEPLOYMENTS.kind, holder)
 
     def put(self, key: str, stored: StoredDeployment) -> str | None:
-        return "; ".join(self._notes.put(key, stored.metadata)) or None
+        misplaced = (
+            f"annotation {name} has no effect on a Deployment: put it on its pod template"
+            for name in (keys.TOPOLOGY, keys.PREFERRED_TOPOLOGY)
+            if name in stored.metadata.annotations
+        )
+        return "; ".join([*self._notes.put(key, stored.metadata), *misplaced]) or None
 
     def drop(self, key: str) -> None:
         self._notes.drop(key)

@@ -46,6 +46,7 @@ def test_new_pods_that_never_become_ready_keep_nothing_from_an_owner(cluster):
     cluster.wait_running("web", 3)
     (waiting,) = cluster.wait_gated("web", 1)
     cluster.wait_reason(waiting, "RolloutStalled", saying="maxUnavailable")
+    assert "No change is needed" not in cluster.quotagate("explain", waiting).stdout
     cluster.quota("owner", {GPU: 8})
     cluster.pods("mine", 2, "owner", gpu=4)
     cluster.wait_running("mine", 2)

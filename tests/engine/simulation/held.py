@@ -4,6 +4,7 @@ right to it, how much it is, and for how long."""
 from collections import Counter
 
 from quotagate.engine.model.decisions import Binds, ReservationState
+from tests.engine.simulation import scheduler
 
 DAY = 24 * 3600
 # A node is kept for this long for a released pod, and room for victims that are late.
@@ -116,7 +117,7 @@ def _check_window(plain, row):
     assert plain.terms_of(quota)[0].calls_in_loans, "nodes are reserved for a closed window"
     free = sum(
         plain.nodes[node].allocatable["gpu"]
-        - sum(pod.requests["gpu"] for pod in plain.admitted if pod.node == node)
+        - scheduler.taken_by([pod for pod in plain.admitted if pod.node == node])["gpu"]
         for node in {each.node for each in row.pods}
     )
     staying = plain.used - plain.sums(filter(plain.is_leaving, plain.admitted))

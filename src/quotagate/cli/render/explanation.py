@@ -133,7 +133,11 @@ def _holders(answer: Explanation) -> str:
 def _reclaim(answer: Explanation) -> Iterator[str]:
     if reclaim := answer.reclaim:
         if reclaim.victims:
-            verb = "Evicted" if answer.reason == Reason.RECLAIMING else "To be evicted"
+            verbs: dict[str | None, str] = {
+                Reason.RECLAIMING: "Evicted",
+                Reason.MOVING: "To be moved",
+            }
+            verb = verbs.get(answer.reason, "To be evicted")
             yield f"{verb}: {some_of(reclaim.victims, _MOST_NAMES)}"
         if answer.reason == Reason.RECLAIMING:
             yield "The pods in its way are stopping."

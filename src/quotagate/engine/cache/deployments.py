@@ -141,9 +141,8 @@ class Deployments:
             )
         deployment.rollout = deployment.rollout._replace(ready_by=ready_by)
         is_late = min(ready_by, (surge.admitted_at or now) + SURGE_SECONDS) <= now
-        has_taken_over = surge.is_ready and (
-            not self.is_rolling_out(surge)
-            or any(other.is_terminating for other in self.replicas_of(surge))
+        has_taken_over = not self.is_rolling_out(surge) or (
+            surge.is_ready and any(other.is_terminating for other in self.replicas_of(surge))
         )
         if is_late or has_taken_over or surge.state is State.GATED or surge.is_terminating:
             self._end(surge)

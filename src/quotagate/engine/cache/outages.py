@@ -22,6 +22,8 @@ class Outages:
         # like it has come, or its grace is over.
         self.being_replaced: dict[str, Node] = {}
         self.timers: Timers[str] = Timers()
+        # Cordoned or not ready, for however long.
+        self.unavailable: set[str] = set()
 
     def change(self, name: str, old: Node | None, new: Node | None, now: float) -> None:
         self.out.pop(name, None)
@@ -31,6 +33,9 @@ class Outages:
                 n for n, node in self.being_replaced.items() if node.allocatable == new.allocatable
             )
             self.being_replaced.pop(next(alike, name), None)
+        self.unavailable.discard(name)
+        if new and new.unavailable_since is not None:
+            self.unavailable.add(name)
         node = new or old
         since = node.unavailable_since if node else None
         ends = None if since is None else since + self._policy.node_grace

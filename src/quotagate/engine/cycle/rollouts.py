@@ -17,6 +17,9 @@ def as_surge(queue: Queue, waiter: Waiter) -> Verdict:
     verdict = queue.verdict(waiter)
     if not isinstance(verdict, Blocked) or len(waiter.workload) > 1:
         return verdict
+    if cache.policy.revoke_after is not None:
+        # It would be evicted for being above its share, over and over.
+        return verdict
     is_short = verdict.reason in FOR_LACK_OF_ROOM and verdict.reason is not Reason.AT_MAX
     if is_short and tier_of(verdict.request, verdict.entitlement) > Tier.SCARCE_MIN:
         first.replaces = cache.deployments.replaced_by(first, cache.now)

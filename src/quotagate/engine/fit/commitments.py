@@ -11,7 +11,6 @@ from quotagate.engine.fit.verdict import Signal, Threshold
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.terms import ComingWindow
-from quotagate.engine.model.wording import instant
 
 
 def too_long(request: Request, view: WhatIf) -> tuple[Wait, tuple[Threshold, ...]] | None:
@@ -95,7 +94,7 @@ def _held_at(request: Request, time: float, root: Account) -> dict[Account, int]
 def _reaches_into(quota: Quota, coming: ComingWindow) -> Wait:
     text = (
         f"its run-time limit reaches into a window of quota {quota.name}, which opens at "
-        f"{instant(coming.opens_at)} and would evict it"
+        f"{coming.date} and would evict it"
     )
     advice = "state a limit that ends by then, or wait until the window has closed"
     return Wait(Reason.WINDOW_AHEAD, text, advice=advice)

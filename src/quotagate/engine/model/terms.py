@@ -9,6 +9,8 @@ from quotagate.engine.model.decisions import Wait
 class ComingWindow(NamedTuple):
     opens_at: float
     min: Amounts
+    # For messages. `opens_at` is by the engine's clock, which a simulation starts at 0.
+    date: str
 
 
 class Allowance(NamedTuple):

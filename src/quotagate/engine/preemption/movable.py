@@ -4,6 +4,7 @@ from collections import Counter
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.gangs import LIVE, Phase
+from quotagate.engine.cache.moves import STEP_SECONDS
 from quotagate.engine.cache.pods import PodRecord, State, Workload
 from quotagate.engine.fit.request import Request
 from quotagate.engine.preemption.rules import awaited_partners, can_be_evicted
@@ -86,6 +87,10 @@ def could_come_back(cache: Cache, record: PodRecord) -> bool:
         return False
     if not can_be_evicted(cache, record) or cache.deployments.is_rolling_out(record):
         return False
+    if ends_in := cache.times.run_time_of(record):
+        windows = (quota.terms.coming for quota in cache.tree.with_coming_windows)
+        if any(each and each.opens_at < cache.now + ends_in + STEP_SECONDS for each in windows):
+            return False
     levels = (level for account in record.quota.accounts.values() for level in account.levels)
     return (
         all(level.staying <= level.max for level in levels)
@@ -100,7 +105,8 @@ def _could_refuse(cache: Cache, record: PodRecord, quota: str) -> bool:
     members = (each for each in cache.ledger.members_of(record) if each[0].name == quota)
     held = cache.ledger.members.get(member, {}) if (member := next(members, None)) else {}
     is_over = any(held.get(resource, 0) > most for resource, most in terms.member_max.items())
-    return bool(terms.stop or terms.stop_borrowing or is_over)
+    could_overrun = terms.allowance and record.pod.max_run_time
+    return bool(terms.stop or terms.stop_borrowing or is_over or could_overrun)
 
 
 def budgets_allow(cache: Cache, pods: Workload) -> bool:

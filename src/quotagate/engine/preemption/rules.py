@@ -283,9 +283,10 @@ class Judge:
         return True
 
     def _surge_under(self, level: Account) -> int:
-        """Only a workload within its min takes a surge pod's room, by its right to that."""
+        """Only a workload within its min takes a surge pod's room."""
         deployments = self._view.cache.deployments
-        return deployments.surge_under(level) if deployments.surges else 0
+        is_shielded = deployments.surges and not self._rights.by_min
+        return deployments.surge_under(level) if is_shielded else 0
 
     def _is_a_tie(self, level: Account) -> bool:
         """Whether only the order of their names gave this unit to the preemptor's side."""

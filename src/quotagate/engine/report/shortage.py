@@ -85,6 +85,16 @@ def _too_little(limits: tuple[Limit, ...]) -> str:
 
 
 def _never_fits(blocked: Blocked) -> Wait:
+    wait, request = _too_large(blocked), blocked.request
+    nodes, away = request.cache.nodes, request.cache.outages.unavailable
+    could_help = away and all(limit.kind == "capacity" for limit in blocked.limits)
+    if could_help and any(nodes.large_enough(s.need) & nodes.named(away) for s in request.on_nodes):
+        advice = "some nodes are cordoned or not ready, and it may fit once they are back"
+        return wait._replace(advice=advice)
+    return wait
+
+
+def _too_large(blocked: Blocked) -> Wait:
     if not blocked.limits:
         request, advice = blocked.request, "change the pod, or ask an admin for such a node"
         if request.needs_a_domain and _could_grow(request):
@@ -160,6 +170,8 @@ def _over_share(blocked: Blocked) -> Wait:
     rest = "nothing is lent here"
     if blocked.limits:
         rest = f"{_too_little(blocked.limits)} to borrow"
+    if rooms := blocked.request.cache.window_nodes.against(blocked.request.first):
+        rest = f"a window of quota {rooms[0].quota.name} keeps nodes free"
     cause = f"that is beyond quota {shares[0].quota}'s share of {share}, and {rest}"
     advice = _scaled_min(over, len(blocked.request.cache.outages.out)) or _WHEN_OTHERS_END
     return Wait(Reason.OVER_SHARE, cause, (*shares, *blocked.limits), advice=advice)
