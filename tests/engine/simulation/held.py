@@ -117,7 +117,7 @@ def _check_window(plain, row):
     assert plain.terms_of(quota)[0].calls_in_loans, "nodes are reserved for a closed window"
     free = sum(
         plain.nodes[node].allocatable["gpu"]
-        - scheduler.taken_by([pod for pod in plain.admitted if pod.node == node])["gpu"]
+        - scheduler.taken_by([pod for pod, name in plain.on_nodes if name == node])["gpu"]
         for node in {each.node for each in row.pods}
     )
     staying = plain.used - plain.sums(filter(plain.is_leaving, plain.admitted))

@@ -21,10 +21,11 @@ class Restarted(NamedTuple):
 
 def note_reclaim(backoff: BackoffTable, gang: Workload, now: float) -> None:
     """The second time it waits for as long as it had run. That doubles each further time."""
-    ran = now - max(record.pod.since or now for record in gang)
-    if ran < _SHORTEST_RUN:
+    began, key = max(record.pod.since or now for record in gang), Restarted(gang[0].gang_key or "")
+    # An eviction that was refused, and is made again, ends the same run.
+    is_noted = key in backoff.entries and (backoff.entries[key].wait.due or 0) > began
+    if is_noted or (ran := now - began) < _SHORTEST_RUN:
         return
-    key = Restarted(gang[0].gang_key or "")
     before = backoff.times(key)
     until = now + (min(ran * 2 ** (before - 1), _LONGEST_BACKOFF) if before else 0)
     text = (
