@@ -33,7 +33,11 @@ def check(plain, batch, seen):
             continue
         if piece[0].quota != owner.quota:
             seen["other quotas' victims"] += 1
-            _check_right(plain, owner, piece, victims, leaving, seen)
+            # The last of a claim's leaving users frees its devices, whichever of them pays.
+            claims = piece[0].grace_ends and piece[0].shared_claims
+            payers = [p for p in leaving if p.shared_claims == claims and plain.bears_its_claim(p)]
+            rest = [pod for pod in leaving if pod not in payers]
+            _check_right(plain, owner, payers + piece, payers + victims, rest, seen)
         elif plain.asks(piece) or piece[0].node:
             assert all(pod.priority < owner.priority for pod in piece), "it displaced an equal"
     if not leaving:
