@@ -285,7 +285,10 @@ def test_a_leader_worker_set_keeps_the_room_of_a_group_until_it_is_deleted(clust
     cluster.delete_pod(worker)
     wait_for(lambda: cluster.running("later") or not uids(cluster, "train") & old)
     wait_restarted(cluster, old, 2)
-    cluster.kubectl("delete", "leaderworkerset", "train")
+    with operators.paused():
+        cluster.kubectl("delete", "leaderworkerset", "train")
+        # The garbage collector is slow to learn of a new kind.
+        cluster.kubectl("delete", "statefulsets", "--all")
     cluster.wait_running("later")
 
 
