@@ -159,7 +159,9 @@ class Plain(Shares):
     @cached_property
     def demand(self):
         demand = Counter()
-        for pod in (*self.pods, *self.expected):
+        # A moved pod, or its replacement, is counted already.
+        to_come = (pod for pod in self.expected if pod.uid not in self.decided.replaces)
+        for pod in (*self.pods, *to_come):
             is_extra = self._bearers.get(pod.uid) is False
             for resource, amount in (pod.charge if is_extra else self.charge(pod)).items():
                 demand[pod.quota, resource] += amount
