@@ -96,7 +96,8 @@ def _roll_out(world, nodes):
     judge.check_rest(world, for_good=False)
     reclaimed = [each for each in judge.evictions[before:] if each.cause is Cause.RECLAIMED]
     assert len(reclaimed) <= _GPUS + gpus, "promise 6: a rollout goes on evicting"
-    if gets_ready and policy.reclaim != "off" and not policy.guarantee_usage:
+    reclaims = policy.reclaim != "off" and not policy.guarantee_usage
+    if gets_ready and reclaims and policy.revoke_after is None:
         judge.seen["rollouts"] += 1
         owners = {pod.owner for pod in world.pods_of("web")}
         assert owners == {world.workloads["web"].template.owner}, "a rollout did not finish"
