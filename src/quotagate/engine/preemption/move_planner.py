@@ -17,7 +17,7 @@ from quotagate.engine.fit.quota import broken_mins
 from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.verdict import Blocked, Verdict
 from quotagate.engine.fit.whatif import Load, WhatIf
-from quotagate.engine.model.amounts import Amounts, add_to, weight
+from quotagate.engine.model.amounts import NOTHING, Amounts, add_to, weight
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.preemption.movable import Movable
 from quotagate.engine.preemption.rules import out_of_bounds, rights_of, tier_of
@@ -170,7 +170,8 @@ class MovePlanner:
             return []
         there = (record for record in info.pods if record not in view.gone)
         options = dict.fromkeys(filter(None, map(self._movable.with_pod, there)))
-        freed = {pods: Load(pods).nodes[info.name] for pods in options}
+        # A member that is leaving the node may be all that its gang has there.
+        freed = {pods: Load(pods).nodes.get(info.name, NOTHING) for pods in options}
         chosen, left = [], dict(gaps)
         for pods in sorted(freed, key=lambda each: (len(each), -weight(freed[each], gaps))):
             helps = any(freed[pods].get(resource) for resource, gap in left.items() if gap > 0)
