@@ -1,6 +1,7 @@
 """A window reserves whole nodes, and limits commit a job to what comes."""
 
 from quotagate.engine.model.decisions import Reason, Wait
+from quotagate.engine.model.selectors import Taint
 from quotagate.engine.model.terms import Allowance, ComingWindow, Terms
 from tests.engine.strict import HOUR, MINUTE, SteeredPlay
 
@@ -69,3 +70,16 @@ def test_a_budget_counts_what_limits_commit_it_to():
         play.settle()
     assert play.running() == ["brief", "first"]
     assert play.why("days").reason is Reason.BUDGET_SPENT
+
+
+def test_no_pod_is_moved_to_a_windows_node():
+    play = SteeredPlay(*[{GPU: 8}] * 3)
+    play.quota("a", {GPU: 0}), play.quota("web", {GPU: 2}), play.quota("b", {GPU: 8})
+    play.returning.add("web")
+    for node in ("n0", "n1"):
+        play.add(f"web-{node}", "web", {GPU: 1}, on=node, owner="ReplicaSet/w", deployment="w")
+    play.engine.set_terms("a", window(8))
+    # Only the window's node is left for the pod that would be moved.
+    play.node("n1", {GPU: 8}, taints=(Taint("other", "", "NoSchedule"),))
+    play.settle().add("large", "b", {GPU: 8})
+    assert play.wait(HOUR).evictions == []

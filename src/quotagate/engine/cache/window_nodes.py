@@ -40,9 +40,16 @@ class WindowNodes:
             self._table.remove(self.rooms.pop((quota, key)))
 
     def against(self, record: PodRecord) -> list[WindowRoom]:
+        """A pod that has been admitted keeps the nodes that it was released for."""
+        return self._against_its_like(record) if record.admitted_at is None else []
+
+    def closed_to_its_replacement(self, record: PodRecord) -> NodeSet:
+        return self._nodes_of(self._against_its_like(record))
+
+    def _against_its_like(self, record: PodRecord) -> list[WindowRoom]:
         """A window's placeholder needs nodes besides its own quota's, and may use a parent's."""
         allowed = record.quota.path[1:] if record.calls_in_loans else record.quota.path
-        if record.pod.daemon or record.admitted_at is not None:
+        if record.pod.daemon:
             return []
         # Which of a claim's users pays for it can change at any moment.
         asks = [record.pod.requests, *(claim.requests for claim in record.pod.shared_claims)]
@@ -63,5 +70,7 @@ class WindowNodes:
         return None
 
     def closed_to(self, record: PodRecord) -> NodeSet:
-        rooms = self.against(record)
+        return self._nodes_of(self.against(record))
+
+    def _nodes_of(self, rooms: list[WindowRoom]) -> NodeSet:
         return self._nodes.named(name for room in rooms for name in room.nodes.values())

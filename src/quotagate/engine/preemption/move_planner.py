@@ -231,7 +231,7 @@ class MovePlanner:
         within = among & ~(out_of_bounds(request) | cache.nodes.named(r.pod.node for r in pods))
         for flavor in {flavor for record in pods for flavor in record.flavors}:
             within &= cache.flavors.nodes_of(flavor)
-        within &= ~cache.window_nodes.closed_to(pods[0])
+        within &= ~cache.window_nodes.closed_to_its_replacement(pods[0])
         if (places := place(request, view, at_once=True, within=within)) is None:
             return None
         for pod_set in request.on_nodes:
