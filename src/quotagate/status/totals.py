@@ -35,7 +35,7 @@ def totals_of(state: ClusterState) -> Steps[list[Total]]:
     cordoned: dict[str, int] = {}
     for node in engine.nodes:
         if node.usable:
-            room = node.allocatable if node.capacity is None else node.capacity
+            room = node.counted_capacity
             by_flavor = {f.key: room.get(f.resource, 0) for f in flavors if has_labels(node, f)}
             for tally in (on_nodes, cordoned) if CORDON in node.taints else (on_nodes,):
                 add_to(tally, {**room, **by_flavor})

@@ -117,7 +117,7 @@ def read_pod(
         shared_claims=joined.shared_claims if joined else (),
         nominated_node=None if spec.node_name else pod.status.nominated_node_name or None,
         gated_at=gated_at,
-        movable=read_movable(annotations) if keys.MOVABLE in annotations else None,
+        movable=read_movable(annotations),
         has_local_storage=any(each.is_local for each in spec.volumes) if spec.volumes else False,
     )
 

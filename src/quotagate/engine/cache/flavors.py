@@ -56,7 +56,7 @@ class Flavors:
     def count(self, node: Node | None, sign: int) -> None:
         self._choices.clear()
         if node is not None:
-            amounts = node.allocatable if node.capacity is None else node.capacity
+            amounts = node.counted_capacity
             for flavor in self.on(node, amounts):
                 present = self._present.get(flavor.key, 0)
                 self._present[flavor.key] = present + sign * amounts[flavor.resource]

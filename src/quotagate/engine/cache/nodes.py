@@ -270,7 +270,7 @@ class Nodes:
         count_in(self._sizes, frozenset(info.allocatable.items()), bit)
         if node.usable:
             count_in(self._taints, node.taints, bit)
-        amounts = node.allocatable if node.capacity is None else node.capacity
+        amounts = node.counted_capacity
         add_to(self.capacity, amounts, sign)
         # Mins of a resource that no node names are not scaled, so zero is not the same as absent.
         for resource in amounts:

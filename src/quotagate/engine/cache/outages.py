@@ -9,10 +9,6 @@ from quotagate.engine.model.objects import Node
 from quotagate.engine.model.policy import Policy
 
 
-def capacity_of(node: Node) -> Amounts:
-    return node.allocatable if node.capacity is None else node.capacity
-
-
 class Outages:
     def __init__(self, policy: Policy, nodes: Nodes) -> None:
         self._policy, self._nodes = policy, nodes
@@ -66,10 +62,10 @@ class Outages:
             if node := self._nodes.by_name[name].node:
                 yield node, idle, -1
         for node in self.being_replaced.values():
-            yield node, capacity_of(node), 1
+            yield node, node.counted_capacity, 1
 
 
 def _idle_on(info: NodeInfo) -> Amounts:
     assert info.node is not None
     used = total(r.pod.charge for r in info.pods if r.is_admitted and r.pod.node)
-    return {r: max(amount - used.get(r, 0), 0) for r, amount in capacity_of(info.node).items()}
+    return {r: max(amount - used.get(r, 0), 0) for r, amount in info.node.counted_capacity.items()}

@@ -319,9 +319,8 @@ class Cycle:
 
     def _asks_for_fewer_nodes(self, waiter: Waiter) -> bool:
         """For a window whose search has failed. Its placeholders are replaced by others."""
-        first, failed = waiter.workload[0], waiter.failed_search
-        is_final = failed is None or (failed.version is not None and not failed.is_needless)
-        return first.calls_in_loans and is_final and self.observer.windows.ask_for_less(first)
+        first, windows = waiter.workload[0], self.observer.windows
+        return first.calls_in_loans and waiter.has_no_plan_to_come and windows.ask_for_less(first)
 
     def _stands(self, waiter: Waiter, nomination: Nomination, blocked: Blocked) -> bool:
         own = next((each for each in blocked.others if each.request.has_its_flavors), blocked)

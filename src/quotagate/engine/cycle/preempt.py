@@ -53,11 +53,10 @@ class Preemptor:
         nomination = self._open(state, plan, proposal.due)
         if nomination not in self.due or not is_made_again or self._is_put_off(nomination):
             return []
+        del self.due[nomination]
         if plan.moves:
-            del self.due[nomination]
             return self._move(nomination)
         # It was confirmed this moment, so a plan that fails when due is not made over and over.
-        del self.due[nomination]
         return self._evict_for(nomination, proposal._replace(cancels=[]), self._end(nomination))
 
     def awaits_landings(self, waiter: Waiter, fits: Assignment) -> bool:

@@ -65,6 +65,11 @@ class Node(NamedTuple):
     # Since when it has been cordoned or not ready.
     unavailable_since: float | None = None
 
+    @property
+    def counted_capacity(self) -> Amounts:
+        """What it adds to the cluster's capacity."""
+        return self.allocatable if self.capacity is None else self.capacity
+
 
 class Flavor(NamedTuple):
     """One kind of a resource, told apart by the labels of the nodes that have it."""

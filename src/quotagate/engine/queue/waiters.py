@@ -80,6 +80,12 @@ class Waiter:
         return any(record.is_leaving for record in self.replaces)
 
     @property
+    def has_no_plan_to_come(self) -> bool:
+        """No search is still to be made, and the last did not find its room on the way."""
+        failed = self.failed_search
+        return failed is None or (failed.version is not None and not failed.is_needless)
+
+    @property
     def has_room_reserved(self) -> bool:
         """It replaces a pod that was moved, and waits only for that to be gone."""
         return any(record.is_for_a_move and record.slot for record in self.replaces)

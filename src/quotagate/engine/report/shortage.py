@@ -153,13 +153,13 @@ def _stalled(pod: Pod, cause: Text, limits: tuple[Limit, ...], cure: str) -> Wai
 
 def _why_no_surge(waiter: Waiter, blocked: Blocked) -> str | None:
     """For a pod that lacks room below its max. None while its rollout may yet go on."""
-    request, failed = blocked.request, waiter.failed_search
+    request = blocked.request
     cache, first = request.cache, request.first
     if request.released or not _is_rolling_out(request):
         return None
     if cause := cache.deployments.why_no_surge(first, cache.now):
         return f"no room is taken back for it, since {cause}"
-    is_final = first.replaces and not (failed and (failed.version is None or failed.is_needless))
+    is_final = first.replaces and waiter.has_no_plan_to_come
     return "no borrower's room can be taken back for it" if is_final else None
 
 
