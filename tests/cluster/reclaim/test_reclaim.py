@@ -79,8 +79,6 @@ def contest_the_only_node(cluster, borrowers_cpu):
     cluster.quota("a", {"gpu": 1, "cpu": 0})
     cluster.quota("b", {"gpu": 0, "cpu": borrowers_cpu})
     borrower = borrow(cluster, "b", 1, cpu=2, gpu=1)
-    # Until then, serve may still go by the last test's quota of that name.
-    wait_for(lambda: cluster.used("b").get("cpu"), "2")
     cluster.pod("owner", "a", cpu=2, gpu=1)
     return list(borrower)
 

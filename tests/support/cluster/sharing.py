@@ -32,10 +32,18 @@ def served_with(*flags):
 
 class _Reused(Cluster):
     def empty(self):
+        self._uncordon_nodes()
         self._cleaner.remove(*_WORKLOADS, *_OTHERS, kinds.POD_GROUPS, kinds.UPSTREAM_POD_GROUPS)
         wait_for(self._delete_quotas, [])
         self._cleaner.remove(kinds.FLAVORS, kinds.QUOTA_POLICIES, kinds.EVENTS)
         self.audit.forget()
+
+    def _uncordon_nodes(self):
+        """One that is deleted while cordoned counts as being replaced, in the next tests too."""
+        for node in self.list(kinds.NODES):
+            if node["spec"].get("unschedulable"):
+                uncordoned = {"spec": {"unschedulable": False, "taints": None}}
+                self.patch(kinds.NODES, node["metadata"]["name"], uncordoned)
 
     def _delete_quotas(self):
         """A parent is refused until its children are gone, and a leaf until its pods are."""
