@@ -234,3 +234,12 @@ def test_nobody_is_moved_whose_limit_could_keep_its_replacement_out(quota, terms
     play.engine.set_terms(quota, terms(play.now))
     play.add("big", "b", 8)
     assert play.wait(30 * MINUTE).evictions == []
+
+
+def test_a_budget_that_stops_the_moves_is_named_and_they_begin_once_it_allows_them():
+    play = scattered()
+    play.budget("web", 0, app="web")
+    play.add("big", "b", 8)
+    assert play.settle().why("big").budgets == ("ns/web",)
+    play.budget("web", 1, app="web")
+    assert play.settle().why("big").reason is Reason.MOVING

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from quotagate.common.steps import at_once
+from quotagate.engine.model.selectors import NODE_NAME, Placement, Requirement
 from quotagate.engine.model.terms import Terms
 from tests.engine.stage import START, Play
 from tests.engine.strict import StrictPlay
@@ -142,3 +143,22 @@ def test_a_members_later_pod_does_not_use_up_the_max_that_its_start_time_needs()
     assert play.wait(HOUR + 20).running() == ["first"]
     play.delete("first")
     assert play.settle().running() == ["later"]
+
+
+def only_on(*nodes):
+    return Placement(affinity=((Requirement(NODE_NAME, "In", nodes),),))
+
+
+def test_an_older_hold_does_not_move_onto_the_node_of_a_sooner_start_time():
+    play = StrictPlay(2, 3, 8)
+    for team in ("a", "b", "c", "d"):
+        play.quota(team)
+    play.add("long", "c", 2, on="n0", max_run_time=10 * HOUR, grace=0)
+    play.add("short", "c", 1, on="n1", max_run_time=HOUR, grace=0)
+    play.add("endless", "d", 2, on="n1", grace=0)
+    play.add("older", "a", 2, placement=only_on("n0", "n1"))
+    play.wait(1).add("younger", "b", 1, placement=only_on("n1"))
+    assert play.settle().why("older").starts_by == START + 10 * HOUR
+    assert play.why("younger").starts_by == START + HOUR
+    play.engine.set_terms("d", Terms(max_run_time=5 * HOUR))
+    assert play.settle().why("younger").starts_by == START + HOUR

@@ -25,7 +25,7 @@ class Evictions:
             notice = world.engine.notice(pod.uid)
             if notice and notice.cause in FOR_A_POD:
                 self._told[pod.uid] = (since, math.inf)
-                if world.is_calm and not _may_predate_an_edit(world):
+                if world.is_calm and since > world.edited_at:
                     self._check_wait_is_bounded(world, notice)
             elif until == math.inf:
                 self._told[pod.uid] = (since, world.now)
@@ -41,11 +41,16 @@ class Evictions:
             self._check_rate(plain, len(batch))
         running = [e.pod for e in batch if e.pod.node and e.pod.grace_ends is None]
         # A plan keeps the times with which it was made, whatever a policy says afterwards.
-        if not _may_predate_an_edit(world):
+        is_current = all(self._told_since(pod, plain.now) > world.edited_at for pod in running)
+        self._seen[
+            "excused: its notice began before a policy or quota was edited"
+        ] += not is_current
+        if is_current:
             for pod in running:
                 self._check_times(plain, owner, pod)
         if world.is_calm and Cause.MOVED not in causes:
-            self._check_patience(world, plain, owner, running)
+            if is_current:
+                self._check_patience(plain, owner, running)
             # Rule 10: once it has won room and lost it, other winners may be out of its reach.
             spared = world.judge.winning_pods if world.judge.has_lost(owner) else ()
             for pod in running:
@@ -78,12 +83,12 @@ class Evictions:
             told = self._told_since(pod, plain.now)
             assert told + delay <= plain.now, f"{pod.name} was evicted without its notice"
 
-    def _check_patience(self, world, plain, owner, victims):
+    def _check_patience(self, plain, owner, victims):
         """A share alone does not take hours of work at the first notice."""
         gpus, delay = owner.charge["gpu"], plain.setting(owner.quota, "reclaim_delay")
         # With no min of GPUs that could cover it, no min of cores gives it a better right.
         by_min = plain.minimum(owner.quota, "gpu") >= gpus
-        if by_min or owner.gang or not (gpus and delay) or _may_predate_an_edit(world):
+        if by_min or owner.gang or not (gpus and delay):
             return
         old = [p for p in victims if p.quota != owner.quota and p.since + 4 * _HOUR < plain.now]
         if any(pod.charge["gpu"] >= gpus for pod in old):
@@ -121,8 +126,3 @@ def _likeness(pod):
     is_running = pod.stage is Stage.RUNNING and pod.grace_ends is None
     kind = (pod.gang, pod.preemptible, pod.fragile, pod.shared_claims)
     return pod.quota, pod.node, size, pod.grace, kind, is_running
-
-
-def _may_predate_an_edit(world):
-    """Whether a plan that is under way could be that old."""
-    return world.now - world.edited_at < world.policy.max_patience + 400

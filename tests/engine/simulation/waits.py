@@ -86,6 +86,9 @@ class Waits:
         keeps_its_right = is_owed and _rights(beside_own, unit) == _rights(plain, unit)
         leaving = [pod for pod, _ in plain.on_nodes if plain.is_leaving(pod)]
         leaving += [*plain.planned, *plain.held]
+        if is_owed:
+            # It would take the room of a plan with a worse right, and evict nobody for that.
+            leaving += [p for p in plain.pledged if not plain.without([p]).within_share([p])]
         if not own or (
             keeps_its_right and not any(plain.has_room(unit, each, leaving) for each in flavors)
         ):

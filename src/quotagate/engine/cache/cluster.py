@@ -34,7 +34,7 @@ from quotagate.engine.cache.times import EVICTION_TIMEOUT, NOTICE, PodTimes
 from quotagate.engine.cache.tree import Tree
 from quotagate.engine.cache.window_nodes import WindowNodes
 from quotagate.engine.cache.wins import Wins
-from quotagate.engine.model.amounts import add_to, larger
+from quotagate.engine.model.amounts import larger
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.model.objects import (
     DisruptionBudget,
@@ -46,7 +46,6 @@ from quotagate.engine.model.objects import (
     namespaces_of,
 )
 from quotagate.engine.model.policy import Policy
-from quotagate.engine.model.selectors import selects
 from quotagate.engine.model.terms import NO_TERMS, Terms
 
 
@@ -308,23 +307,13 @@ class Cache:
             for name, pool in self.tree.pools.items()
             if pool.pool_nodes is not None
         }
-        self._set_capacity()
+        self.outages.set_capacity(self.tree, self.flavors)
         self.changes.layout = True
         self.version += 1
         self.wins.demand_changed(None)
         for record in list(recharged):
             if record.flavors or self.flavors.by_name or record.amounts is not record.pod.charge:
                 self.refresh(record)
-
-    def _set_capacity(self) -> None:
-        capacity = self.flavors.capacity()
-        by_pool: dict[str, dict[str, int]] = {name: {} for name in self.tree.pools}
-        for node, amounts, sign in self.outages.corrections():
-            add_to(capacity, with_flavors(amounts, self.flavors.on(node, amounts)), sign)
-            for name, pool in self.tree.pools.items():
-                if pool.pool_nodes is not None and selects(pool.pool_nodes, node.labels):
-                    add_to(by_pool[name], amounts, sign)
-        self.tree.set_node_total(capacity, by_pool)
 
     def _mark_victims(self, nomination: Nomination, mark: Nomination | None) -> None:
         for victim in nomination.victims:
@@ -396,7 +385,7 @@ class Cache:
         if record.pod.topologies or self.domain_mates:
             self.domain_mates.file(record)
         if (node := record.pod.node) in self.outages.out and self.outages.follow_pods(node or ""):
-            self._set_capacity()
+            self.outages.set_capacity(self.tree, self.flavors)
         self._index_limit(record)
         self._index_reservation(record)
         # Only its timer takes an assumed pod off the books.

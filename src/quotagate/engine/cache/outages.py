@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
+from quotagate.engine.cache.flavors import Flavors, with_flavors
 from quotagate.engine.cache.nodes import NodeInfo, Nodes
 from quotagate.engine.cache.timers import Timers
-from quotagate.engine.model.amounts import Amounts, total
+from quotagate.engine.cache.tree import Tree
+from quotagate.engine.model.amounts import Amounts, add_to, total
 from quotagate.engine.model.objects import Node
 from quotagate.engine.model.policy import Policy
+from quotagate.engine.model.selectors import selects
 
 
 class Outages:
@@ -56,7 +59,17 @@ class Outages:
         before, self.out[name] = self.out[name], _idle_on(self._nodes.by_name[name])
         return before != self.out[name]
 
-    def corrections(self) -> Iterator[tuple[Node, Amounts, int]]:
+    def set_capacity(self, tree: Tree, flavors: Flavors) -> None:
+        capacity = flavors.capacity()
+        by_pool: dict[str, dict[str, int]] = {name: {} for name in tree.pools}
+        for node, amounts, sign in self._corrections():
+            add_to(capacity, with_flavors(amounts, flavors.on(node, amounts)), sign)
+            for name, pool in tree.pools.items():
+                if pool.pool_nodes is not None and selects(pool.pool_nodes, node.labels):
+                    add_to(by_pool[name], amounts, sign)
+        tree.set_node_total(capacity, by_pool)
+
+    def _corrections(self) -> Iterator[tuple[Node, Amounts, int]]:
         """What to add to the nodes' total, how many times, and the node that it is of."""
         for name, idle in self.out.items():
             if node := self._nodes.by_name[name].node:

@@ -149,6 +149,11 @@ class PlanSearch:
         found = yield from MovePlanner(request, movable).find(look)
         obstacles.met_movable_pods |= movable.met_any
         if found is None:
+            if movable.spent_budgets and not obstacles.budgets_matter:
+                movable.ignores_budgets = True
+                if (yield from MovePlanner(request, movable).find(look)):
+                    obstacles.budgets, obstacles.shield = movable.spent_budgets, None
+                    obstacles.budgets_matter = True
             return None
         plan = Plan(request, found[0], [], timing, tier, tier, moves=tuple(found[1]))
         when, starts_by = due_of_moves(plan), waiter.hold and waiter.hold.starts_by

@@ -73,6 +73,21 @@ class Mover:
                 return move
         return None
 
+    def awaits_its_turn(self, nomination: Nomination) -> bool:
+        """Until a replacement is ready, or a budget shows that it is. False once that is late."""
+        cache = self._cache
+        if any(move.owner in cache.moves.steps for move in nomination.moves):
+            nomination.stalled_at = None
+        elif nomination.stalled_at is None:
+            nomination.stalled_at = cache.now
+        elif nomination.stalled_at + STEP_SECONDS <= cache.now:
+            for move in nomination.moves:
+                cache.moves.give_up_on(move.owner, cache.now)
+            return False
+        stalled_at = nomination.stalled_at
+        cache.reservations.timers.set(nomination, stalled_at and stalled_at + STEP_SECONDS)
+        return True
+
     def evict(self, move: Move, nomination: Nomination) -> Evict:
         cache, (grounds, for_pod) = self._cache, self._why(move, nomination)
         nomination.moves.remove(move)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from quotagate.engine.cache.moves import STEP_SECONDS
 from quotagate.engine.cache.pods import Clock, PodRecord, State
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cycle import expiry
@@ -140,7 +139,10 @@ class Preemptor:
             self._queue.cancel(nomination)
             return []
         if (move := self.mover.next_move(nomination)) is None:
-            self._await_turn(nomination)
+            if self.mover.awaits_its_turn(nomination):
+                self.due[nomination] = None
+            else:
+                self._queue.cancel(nomination)
             return []
         if (allowed_at := self._evictor.earliest(len(move.places), is_reclaim=True)) > cache.now:
             cache.postpone(nomination, allowed_at, Reason.EVICTION_LIMIT)
@@ -160,22 +162,6 @@ class Preemptor:
         due = Due(cache.now, Reason.MOVING, gone_at, plan.timing)
         self._open(_DRAINING, plan, due, nomination.number)
         return [eviction]
-
-    def _await_turn(self, nomination: Nomination) -> None:
-        """For a replacement to be ready, or a disruption budget to show that it is."""
-        cache = self._cache
-        if any(move.owner in cache.moves.steps for move in nomination.moves):
-            nomination.stalled_at = None
-        elif nomination.stalled_at is None:
-            nomination.stalled_at = cache.now
-        elif nomination.stalled_at + STEP_SECONDS <= cache.now:
-            for move in nomination.moves:
-                cache.moves.give_up_on(move.owner, cache.now)
-            self._queue.cancel(nomination)
-            return
-        self.due[nomination] = None
-        stalled_at = nomination.stalled_at
-        cache.reservations.timers.set(nomination, stalled_at and stalled_at + STEP_SECONDS)
 
     def _is_within_the_limit(self, plan: Plan) -> bool:
         """It may have more victims than when it was given its turn."""

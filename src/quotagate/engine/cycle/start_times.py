@@ -34,10 +34,21 @@ def estimate(queue: Queue, waiter: Waiter, blocked: Blocked) -> Estimate | None:
     request, refused = blocked.request, queue.backoff.entries
     if promised and hold and hold.starts_by:
         # It takes room that is promised to a younger hold only to keep its own promise.
-        found = earliest_room(request, WhatIf(cache, merged([*older, *promised])), refused)
+        beside_them = WhatIf(cache, merged([*older, *promised]))
+        found = earliest_room(request, beside_them, refused)
+        if found and _moves_onto(promised, hold, found[1]):
+            # There is room for both by then, but what it holds meanwhile could put them off.
+            found = earliest_room(request, beside_them, refused, only_on=hold.places)
         if found and found[0] <= hold.starts_by:
             return found
     return earliest_room(request, WhatIf(cache, merged(older)), refused)
+
+
+def _moves_onto(others: list[Hold], hold: Hold, places: Places) -> bool:
+    if places.keys() != hold.places.keys():
+        return False
+    new_nodes = {node for record, node in places.items() if node != hold.nodes[record]}
+    return any(not new_nodes.isdisjoint(other.room.nodes) for other in others)
 
 
 def promise(hold: Hold, request: Request, found: Estimate) -> None:

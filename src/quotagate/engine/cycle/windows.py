@@ -15,7 +15,7 @@ from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import PodRecord, State, Workload
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.fit.verdict import Assignment
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, is_cpu, is_device
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, is_device
 from quotagate.engine.model.objects import Pod
 from quotagate.engine.model.selectors import Placement, Requirement, Toleration
 
@@ -122,7 +122,7 @@ class Windows:
         has_flavors = any(cache.tree.flavored.get(each) == key for each in named)
         if not (cache.policy.check_nodes and key in named and is_device(resource)):
             return None
-        if has_flavors or is_cpu(key):
+        if has_flavors:
             return None
         flavor = cache.flavors.by_name.get(key.removeprefix(FLAVOR_PREFIX))
         labels = flavor.node_labels if flavor and key != resource else ()

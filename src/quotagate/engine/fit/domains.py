@@ -48,12 +48,9 @@ class Seating:
         return None
 
     def _seat_own(self, group: Group, within: NodeSet) -> Places | None:
-        places = self._fill(self._request.only(group.own), within)
-        if places is None:
-            return None
-        for pod_set in group.own:
-            for record in pod_set.pods:
-                self._view.place(record, places[record], pod_set.need)
+        part = self._request.only(group.own)
+        if (places := self._fill(part, within)) is not None:
+            part.place(self._view, places)
         return places
 
     def _in_turn(self, order: list[Group], within: NodeSet) -> tuple[Places, Group | None]:
@@ -80,9 +77,7 @@ class Seating:
         return places, None
 
     def _unplace(self, pod_sets: list[PodSet]) -> None:
-        for pod_set in pod_sets:
-            for record in pod_set.pods:
-                self._view.unplace(record, pod_set.need)
+        self._request.only(pod_sets).unplace(self._view, self._view.placed)
 
 
 def with_room(view: WhatIf, group: Group, among: NodeSet) -> list[NodeSet]:

@@ -18,7 +18,7 @@ _Departure = tuple[float, int, PodRecord]
 
 
 def earliest_room(
-    request: Request, held: WhatIf, refused: Container[Hashable]
+    request: Request, held: WhatIf, refused: Container[Hashable], only_on: Places | None = None
 ) -> tuple[float, Places] | None:
     """The time and the nodes. None if pods without a limit, or what is `held`, are in the way.
 
@@ -34,7 +34,7 @@ def earliest_room(
     time, departures, look_at_nodes = cache.now, _departures(cache, refused), True
     while True:
         if look_at_nodes and not view.lacking(asked):
-            if (places := place(request, view, at_once=False)) is not None:
+            if (places := _places(request, view, only_on)) is not None:
                 return (time, places) if _keeps_its_partners(request, view, places, time) else None
             look_at_nodes = False
         if (departure := next(departures, None)) is None:
@@ -49,14 +49,22 @@ def earliest_room(
         )
 
 
+def _places(request: Request, view: WhatIf, only_on: Places | None) -> Places | None:
+    if only_on is None:
+        return place(request, view, at_once=False)
+    return only_on if all_fit(request, view, only_on, at_once=False) else None
+
+
+def _landing(cache: Cache) -> Iterator[tuple[float, PodRecord]]:
+    """Released pods with their limits, which count from when they have a node."""
+    for record in cache.unplaced:
+        if record.slot and not record.is_leaving and (limit := cache.times.run_time_of(record)):
+            yield limit, record
+
+
 def _departures(cache: Cache, refused: Container[Hashable]) -> Iterator[_Departure]:
     """By when they will be gone, so that a slow pod delays only those who need its room."""
-    # A limit counts from when the pod has a node, which a released one is about to.
-    landing = [
-        (cache.now + STARTING + limit, record.number, record)
-        for record in cache.unplaced
-        if record.slot and not record.is_leaving and (limit := cache.times.run_time_of(record))
-    ]
+    landing = [(cache.now + STARTING + limit, r.number, r) for limit, r in _landing(cache)]
     stopping = list(cache.leaving)
     for ends_at, number, record in heapq.merge(cache.limited, sorted(landing)):
         while stopping and stopping[0][0] <= ends_at:
@@ -70,7 +78,9 @@ def _departures(cache: Cache, refused: Container[Hashable]) -> Iterator[_Departu
 
 def stopped_by(time: float, view: WhatIf, but_for: Container[PodRecord] = ()) -> Load:
     """The pods in that view whose run-time limits are over by then."""
-    ending = (record for _, _, record in view.cache.limited.between(-math.inf, time))
+    cache = view.cache
+    ending = [record for _, _, record in cache.limited.between(-math.inf, time)]
+    ending += (record for limit, record in _landing(cache) if cache.now + limit <= time)
     return Load(record for record in ending if record not in view.gone and record not in but_for)
 
 

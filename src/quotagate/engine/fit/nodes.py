@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain, combinations_with_replacement, islice, product
 
@@ -66,7 +66,7 @@ def place_some(request: Request, view: WhatIf, at_once: bool, within: NodeSet) -
         # By affinity or spread, a pod that was placed can open nodes to the rest.
         left = [each for each in left if each[1] and len(places) > before and request.minds_peers]
     if len(request.workload) > 1:
-        _unplace(request, view, places)
+        request.unplace(view, places)
     return places
 
 
@@ -83,13 +83,13 @@ def all_fit(request: Request, view: WhatIf, places: Places, *, at_once: bool) ->
             info = request.cache.nodes.by_name.get(places.get(record, ""))
             is_open = info and info.bit & pod_set.nodes
             if not (info and is_open and view.has_room(info, pod_set.need, at_once=at_once)):
-                _unplace(request, view, done)
+                request.unplace(view, done)
                 return False
             view.place(record, info.name, pod_set.need)
             done[record] = info
     # Only with all in place: a rule may need another of them.
     fit = not any(has_conflict(view, r, info, at_once=at_once) for r, info in done.items())
-    _unplace(request, view, done)
+    request.unplace(view, done)
     return fit
 
 
@@ -142,7 +142,7 @@ def _emptiest_within(
                 places[pods.pop()] = info.name
             if not pods:
                 break
-    _unplace(request, view, places)
+    request.unplace(view, places)
     return places if len(places) == wanted else None
 
 
@@ -180,13 +180,6 @@ def _nodes_to_try(pod_set: PodSet, view: WhatIf, within: NodeSet) -> Iterator[No
     by_books = (info for each in sets if each for info in nodes.with_room(each, need))
     fullest = heapq.merge(sorted(view.worth_a_look(changed, need), key=free), by_books, key=free)
     return chain(fullest, view.worth_a_look(among & ~in_use, need))
-
-
-def _unplace(request: Request, view: WhatIf, places: Container[PodRecord]) -> None:
-    for pod_set in request.on_nodes:
-        for record in pod_set.pods:
-            if record in places:
-                view.unplace(record, pod_set.need)
 
 
 def _nearness(need: Amounts, since: float, info: NodeInfo) -> tuple[bool, int]:

@@ -1,16 +1,17 @@
 """What a workload asks for, once for each choice of flavors that it accepts."""
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable, Mapping
 from copy import copy
 from functools import cached_property
 
-from quotagate.engine.cache.accounts import ByAccount, summed_upward
+from quotagate.engine.cache.accounts import Account, ByAccount, summed_upward
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.flavors import with_flavors
 from quotagate.engine.cache.pods import PodRecord, Workload, charge_of, charge_with
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.fit.flavor_choices import with_each_choice
 from quotagate.engine.fit.pod_sets import Group, PodSet, Settled, grouped, pod_sets_of
+from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.amounts import Amounts
 from quotagate.engine.model.objects import Flavor
 from quotagate.engine.model.selectors import PodSelector
@@ -77,6 +78,25 @@ class Request:
         part = copy(self)
         part.on_nodes, part.has_topology = pod_sets, False
         return part
+
+    def place(self, view: WhatIf, places: Mapping[PodRecord, str]) -> None:
+        """Puts those of its pods that have a place on their nodes."""
+        for pod_set in self.on_nodes:
+            for record in pod_set.pods:
+                if record in places:
+                    view.place(record, places[record], pod_set.need)
+
+    def unplace(self, view: WhatIf, placed: Container[PodRecord]) -> None:
+        for pod_set in self.on_nodes:
+            for record in pod_set.pods:
+                if record in placed:
+                    view.unplace(record, pod_set.need)
+
+    @property
+    def plain_needs(self) -> list[Account]:
+        """The accounts that it needs, without those of flavors."""
+        flavored = self.cache.tree.flavored
+        return [account for account in self.needs if account.resource not in flavored]
 
     @cached_property
     def groups(self) -> Group:

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from quotagate.engine.cache.cluster import Cache
+from quotagate.engine.cache.disruption import BudgetKey
 from quotagate.engine.cache.gangs import LIVE, Phase
 from quotagate.engine.cache.moves import STEP_SECONDS
 from quotagate.engine.cache.pods import PodRecord, State, Workload
@@ -28,6 +29,9 @@ class Movable:
         self._serves: dict[str | None, bool] = {}
         # Whether any pod that it was asked about is of a kind that is moved.
         self.met_any = False
+        # Those that have kept such a pod in place.
+        self.spent_budgets: dict[BudgetKey, None] = {}
+        self.ignores_budgets = False
 
     def forget(self) -> None:
         self._by_gang.clear()
@@ -72,7 +76,12 @@ class Movable:
 
     def is_within_budgets(self, pods: Workload) -> bool:
         """An owner whose last move has spent its budget gets that back with the replacement."""
-        return pods[0].pod.owner_key in self._cache.moves.steps or budgets_allow(self._cache, pods)
+        cache = self._cache
+        is_under_way = pods[0].pod.owner_key in cache.moves.steps
+        if self.ignores_budgets or is_under_way or budgets_allow(cache, pods):
+            return True
+        self.spent_budgets.update(dict.fromkeys(cache.budgets.of_pods(pods)))
+        return False
 
 
 def could_come_back(cache: Cache, record: PodRecord) -> bool:

@@ -101,9 +101,7 @@ class MovePlanner:
         )
         if not (places := seating.places(request.required_groups, within & self._safe_nodes())):
             return 0
-        for pod_set in request.on_nodes:
-            for record in pod_set.pods:
-                view.place(record, places[record], pod_set.need)
+        request.place(view, places)
         movers: dict[Workload, NodeInfo] = {}
         cleared = view.under()
         for info in self._cache.nodes.each(self._cache.nodes.named(places.values())):
@@ -220,9 +218,7 @@ class MovePlanner:
                         break
                 if not pods:
                     break
-        for pod_set in part.on_nodes:
-            for record in filter(places.__contains__, pod_set.pods):
-                view.unplace(record, pod_set.need)
+        part.unplace(view, places)
         return places if len(places) == sum(len(each.pods) for each in part.on_nodes) else None
 
     def _new_nodes(self, view: WhatIf, pods: Workload, among: NodeSet) -> Move | None:
@@ -234,9 +230,7 @@ class MovePlanner:
         within &= ~cache.window_nodes.closed_to_its_replacement(pods[0])
         if (places := place(request, view, at_once=True, within=within)) is None:
             return None
-        for pod_set in request.on_nodes:
-            for record in pod_set.pods:
-                view.place(record, places[record], pod_set.need)
+        request.place(view, places)
         return Move(pods[0].pod.owner_key or "", places)
 
     def _suffices(self, places: Places, moves: list[Move]) -> bool:

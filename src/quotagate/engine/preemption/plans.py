@@ -177,9 +177,7 @@ def _spare_by_moving(request: Request, chosen: VictimSet) -> Draft | None:
     if not (view.placed and 0 < len(victims) * len(request.workload) <= _MOST_REPLACED):
         return None
     places, within = dict(view.placed), _without(chosen.obstacles.rival, request)
-    for pod_set in request.on_nodes:
-        for record in pod_set.pods:
-            view.unplace(record, pod_set.need)
+    request.unplace(view, places)
     better, spared = None, []
     for victim in sorted(victims, key=lambda v: (v.candidate.preference, v.work), reverse=True):
         chosen.drop(victim)
@@ -192,9 +190,7 @@ def _spare_by_moving(request: Request, chosen: VictimSet) -> Draft | None:
             spared.append(victim)
     draft = Draft(better, list(chosen.victims), chosen.lacking) if better else None
     chosen.take_all(reversed(spared))
-    for pod_set in request.on_nodes:
-        for record in pod_set.pods:
-            view.place(record, places[record], pod_set.need)
+    request.place(view, places)
     return draft
 
 

@@ -137,8 +137,7 @@ def _covered_by(request: Request, entitlement: Entitlement) -> Tier:
     if not entitlement.beyond_min:
         # No min covers a workload that asks for nothing that its quota limits.
         return Tier.MIN if request.needs else Tier.SHARE
-    flavored = request.cache.tree.flavored
-    plain = [account for account in request.needs if account.resource not in flavored]
+    plain = request.plain_needs
     devices = [account for account in plain if is_device(account.resource)]
 
     def covers_scarce(beyond: ByAccount) -> bool:
@@ -167,8 +166,7 @@ def rights_of(request: Request, entitlement: Entitlement, view: WhatIf) -> list[
         rights.append(Rights(displaces_below=priority, must_reach_share=not policy.lends_leftovers))
         if reclaims and policy.reclaim == "share":
             # Its own victims bring it within its share of these. Nothing does so for a flavor.
-            flavored = request.cache.tree.flavored
-            plain = frozenset(a.resource for a in request.needs if a.resource not in flavored)
+            plain = frozenset(account.resource for account in request.plain_needs)
             by_share = plain | _within(request, view, entitlement, of_min=False)
             rights.append(Rights(by_share, displaces_below=priority, must_reach_share=True))
     return rights

@@ -136,18 +136,20 @@ class Holds:
                 others.append(hold)
         if not at_once or (ends := self._end_of(waiter)) is None:
             return ahead, others
-        ahead = _not_backfilled(ahead, ends)
-        return ahead, self._counted_on(others, [*ahead, *_not_backfilled(others, ends)])
+        others = [*ahead, *others]
+        ahead, counted = _not_backfilled(ahead, ends), self._counted_on(others, ends)
+        return ahead, [hold for hold in others if hold in counted and hold not in ahead]
 
-    def _counted_on(self, others: list[Hold], binding: list[Hold]) -> list[Hold]:
+    def _counted_on(self, holds: list[Hold], ends: float) -> set[Hold]:
         """A start time counts every older hold in full, so who outlasts it backfills none."""
-        found, younger = set(binding), {hold for hold in binding if hold.starts_by is not None}
+        found = set(_not_backfilled(holds, ends))
+        younger = {hold for hold in found if hold.starts_by is not None}
         for hold in self.against_borrowers:
             younger.discard(hold)
             if not younger:
                 break
             found.add(hold)
-        return [hold for hold in others if hold in found]
+        return found
 
     # After a hold has expired, another would only keep room idle until something has changed.
 

@@ -41,8 +41,7 @@ def unless_backing_off(backoff: BackoffTable, verdict: Verdict) -> Verdict:
     key = Restarted(request.first.gang_key or "")
     if request.released or not (wait := backoff.get(key, request.cache.now)):
         return verdict
-    flavored = request.cache.tree.flavored
-    plain = [account for account in request.needs if account.resource not in flavored]
+    plain = request.plain_needs
     scarce = [account for account in plain if is_device(account.resource)] or plain
     is_covered = verdict.entitlement.flavor_mins or beyond.keys().isdisjoint(scarce)
     if is_covered or (isinstance(verdict, Blocked) and verdict.reason not in FOR_LACK_OF_ROOM):
