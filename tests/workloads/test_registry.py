@@ -122,7 +122,9 @@ def test_running_pods_stay_a_gang_when_their_owner_is_deleted_and_nothing_is_kep
     watch.delete(parent)
     assert (watch.pods["p"].gang, watch.pods["p"].veto) == ("Job/j", None)
     watch.workloads.remove_pod("p")
-    assert not any(value for value in vars(watch.workloads).values() if isinstance(value, Sized))
+    workloads = watch.workloads
+    for part in (workloads, workloads._index, workloads._relations, workloads._additions):
+        assert not any(value for value in vars(part).values() if isinstance(value, Sized))
 
 
 def test_kubernetes_own_gangs_are_read_from_the_pod():

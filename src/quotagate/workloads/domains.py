@@ -9,7 +9,7 @@ from quotagate.common.interning import shared
 from quotagate.engine.model.objects import GangSpec, Pod, Replica, Topology
 from quotagate.workloads import keys
 from quotagate.workloads.model import Numbering, Owner, Part, Wishes
-from quotagate.workloads.parts import shaper
+from quotagate.workloads.parts import part_of, shaper
 from quotagate.workloads.topology_annotations import ONE_BATCH, is_level_name
 
 Topologies = tuple[Topology, ...]
@@ -45,7 +45,7 @@ def _why_no_slice(topology: Topology, numbering: Numbering) -> str | None:
     return None
 
 
-def numbering_of(pod: Pod, part: Part | None) -> Numbering:
+def _numbering_of(pod: Pod, part: Part | None) -> Numbering:
     if part and part.numbering.label:
         return part.numbering
     return Numbering(next(filter(pod.labels.__contains__, _INDEX_LABELS), ""))
@@ -59,7 +59,7 @@ def with_domains(pod: Pod, own: Wishes, owners: Sequence[Owner], part: Part | No
     of_owner = _of_owners(owners)
     if not (of_owner or own.topologies or (part and part.topologies)):
         return pod
-    numbering, role = numbering_of(pod, part), part.domain if part else pod.role
+    numbering, role = _numbering_of(pod, part), part.domain if part else pod.role
     topologies = (
         *pod.topologies,
         *for_role(of_owner, "", numbering),
@@ -104,8 +104,19 @@ def spec_on_labels(spec: GangSpec, layers: Layers) -> GangSpec:
     return spec._replace(topologies=on_labels(spec.topologies, layers), roles=tuple(roles))
 
 
-def unknown_levels(topologies: Topologies, layers: Layers) -> Iterator[str]:
-    for each in topologies:
+def pod_on_labels(pod: Pod, layers: Layers) -> Pod:
+    if pod.topologies:
+        pod = pod._replace(topologies=on_labels(pod.topologies, layers))
+    spec = pod.gang_spec and spec_on_labels(pod.gang_spec, layers)
+    return pod if spec is pod.gang_spec else pod._replace(gang_spec=spec)
+
+
+def without_effect(pod: Pod, own: Wishes, owners: Sequence[Owner], layers: Layers) -> Iterator[str]:
+    """A warning for each topology that its own annotations ask for in vain."""
+    shaping = shaper(owners)
+    part = part_of(pod, shaping.layout) if shaping else None
+    yield from why_no_slices(own.topologies, _numbering_of(pod, part))
+    for each in own.topologies:
         if is_level_name(each.label) and each.label not in layers:
             name, _, level = each.label.rpartition(":")
             yield f"its topology has no effect: no Topology {name} with the level {level} is known"

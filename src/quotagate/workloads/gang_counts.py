@@ -1,9 +1,11 @@
 """What is known of a gang only by adding up several objects."""
 
-from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from quotagate.engine.model.objects import GangSpec
+from quotagate.engine.model.amounts import count_in
+from quotagate.engine.model.objects import GangSpec, Pod
+from quotagate.workloads.model import Owner
 
 
 class Addition(NamedTuple):
@@ -15,23 +17,31 @@ class Addition(NamedTuple):
     succeeded: int
 
 
+def addition_of(pod: Pod, owners: Sequence[Owner], succeeded: Mapping[str, int]) -> Addition | None:
+    if not (pod.gang and succeeded) or pod.gang_spec:
+        return None
+    return Addition(f"{pod.namespace}/{pod.gang}", owners[-1].uid, sum(succeeded.values()))
+
+
 class Additions:
-    def __init__(self) -> None:
-        self._by_group: dict[str, Counter[Addition]] = {}
+    """`changed` is told of a PodGroup when the first or the last of a kind comes or goes."""
 
-    def __len__(self) -> int:
-        return len(self._by_group)
+    def __init__(self, changed: Callable[[str], None]) -> None:
+        self._changed = changed
+        self._by_group: dict[str, dict[Addition, int]] = {}
 
-    def count(self, addition: Addition, step: int) -> bool:
-        """True if it is the first or the last of its kind."""
-        counts = self._by_group.setdefault(addition.group, Counter())
-        counts[addition] += step
-        left = counts[addition]
-        if not left:
-            del counts[addition]
-        if not counts:
-            del self._by_group[addition.group]
-        return left == max(step, 0)
+    def replace(self, before: Addition | None, after: Addition | None) -> None:
+        if before == after:
+            return
+        for addition, step in ((before, -1), (after, 1)):
+            if addition:
+                counts = self._by_group.setdefault(addition.group, {})
+                kinds = len(counts)
+                count_in(counts, addition, step)
+                if len(counts) != kinds:
+                    self._changed(addition.group)
+                if not counts:
+                    del self._by_group[addition.group]
 
     def amend(self, group: str, spec: GangSpec) -> GangSpec:
         succeeded: dict[str, int] = {}

@@ -1,10 +1,12 @@
 """The pods that cannot be taken without a risk to their job, and why."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from quotagate.api.objects import Metadata
 from quotagate.common.durations import format_duration
-from quotagate.engine.model.objects import Pod
+from quotagate.common.interning import shared
+from quotagate.engine.model.objects import FINISHED, Pod
 from quotagate.workloads import keys
 from quotagate.workloads.model import Hazard, Owner, Reference
 from quotagate.workloads.parts import is_vital, parts_of
@@ -30,6 +32,19 @@ BY_LABEL = {
 }
 
 
+class Risk(NamedTuple):
+    namespace: str
+    quota: str | None
+    hazards: tuple[Hazard, ...]
+
+
+_shared_risk = shared(Risk)
+
+
+def risk_of(pod: Pod, hazards: tuple[Hazard, ...]) -> Risk | None:
+    return _shared_risk(pod.namespace, pod.quota, hazards) if hazards and pod.preemptible else None
+
+
 def stated_hazard(metadata: Metadata) -> Hazard | None:
     """What a pod with no owner in the table shows by itself."""
     for owner in metadata.owner_references:
@@ -44,7 +59,22 @@ def stated_hazard(metadata: Metadata) -> Hazard | None:
     return None
 
 
-def of_bare_pod(pod: Pod, has_children: bool) -> Iterator[Hazard]:
+def of_pod(
+    pod: Pod,
+    stated: Hazard | None,
+    owners: Sequence[Owner],
+    guests: Sequence[Owner],
+    has_children: bool,
+) -> tuple[Hazard, ...]:
+    """`guests` run their work on the pods of its owners."""
+    if pod.stage in FINISHED:
+        return ()
+    if owners:
+        return tuple(_of_owned_pod(pod, owners, guests))
+    return (stated,) if stated else tuple(_of_bare_pod(pod, has_children))
+
+
+def _of_bare_pod(pod: Pod, has_children: bool) -> Iterator[Hazard]:
     itself = Reference("v1", "Pod", pod.name, pod.uid)
     if pod.labels.get(keys.SPARK_ROLE) == "driver" and keys.SPARK_APP in pod.labels:
         yield Hazard(itself, "nothing starts this Spark driver again; a SparkApplication would")
@@ -52,8 +82,7 @@ def of_bare_pod(pod: Pod, has_children: bool) -> Iterator[Hazard]:
         yield Hazard(itself, "nothing makes this pod again, and the pods that it owns end with it")
 
 
-def of_owned_pod(pod: Pod, owners: Sequence[Owner], guests: Sequence[Owner]) -> Iterator[Hazard]:
-    """`guests` run their work on the pods of these owners."""
+def _of_owned_pod(pod: Pod, owners: Sequence[Owner], guests: Sequence[Owner]) -> Iterator[Hazard]:
     top = owners[-1]
     if top.ended:
         return
