@@ -1,5 +1,7 @@
-"""The JSON that Koordinator keeps in annotations."""
+"""Reading annotations, and the JSON that Koordinator keeps in them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -12,6 +14,15 @@ from quotagate.engine.model.amounts import Amounts
 _DECODER = msgspec.json.Decoder(float_hook=str)
 _NAMES = msgspec.json.Decoder(list[str] | None)
 _ERRORS = (msgspec.DecodeError, UnicodeError, RecursionError)
+
+
+@contextmanager
+def or_warning(key: str, warnings: list[str]) -> Iterator[None]:
+    """For an annotation that is passed over if it cannot be read."""
+    try:
+        yield
+    except InputError as error:
+        warnings.append(f"annotation {key} has no effect: {error}")
 
 
 def parse_object(text: str, example: str) -> dict[str, Any]:

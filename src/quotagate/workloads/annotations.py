@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from quotagate.api import keys as ours
+from quotagate.api.annotations import or_warning
 from quotagate.common.durations import parse_duration
 from quotagate.common.errors import InputError, quoted
 from quotagate.common.interning import shared
@@ -25,24 +26,19 @@ def _wishes(*given: tuple[str, str]) -> Wishes:
     texts = {key: text.strip() for key, text in given}
     topologies, warnings = read_topologies(texts)
     is_ours = ours.TOPOLOGY in texts or ours.PREFERRED_TOPOLOGY in texts
-    wishes = Wishes(topologies=topologies, is_for_any_owner=is_ours)
-    for key in filter(texts.__contains__, (ours.GANG, ours.MAX_RUN_TIME)):
-        try:
-            wishes = _with(wishes, key, texts[key])
-        except InputError as error:
-            warnings.append(f"annotation {key} has no effect: {error}")
-    return wishes._replace(warnings=tuple(warnings))
+    gang = max_run_time = None
+    if ours.GANG in texts:
+        with or_warning(ours.GANG, warnings):
+            gang = _parse_flag(texts[ours.GANG])
+    if ours.MAX_RUN_TIME in texts:
+        with or_warning(ours.MAX_RUN_TIME, warnings):
+            if not (seconds := parse_duration(texts[ours.MAX_RUN_TIME])):
+                raise InputError("it must be more than zero")
+            max_run_time = seconds
+    return Wishes(gang, max_run_time, topologies, is_ours, tuple(warnings))
 
 
-def _with(wishes: Wishes, key: str, text: str) -> Wishes:
-    if key == ours.GANG:
-        return wishes._replace(gang=parse_flag(text))
-    if not (seconds := parse_duration(text)):
-        raise InputError("it must be more than zero")
-    return wishes._replace(max_run_time=seconds)
-
-
-def parse_flag(text: str) -> bool:
+def _parse_flag(text: str) -> bool:
     if text.lower() not in ("true", "false"):
         raise InputError(f'{quoted(text)} is neither "true" nor "false"')
     return text.lower() == "true"

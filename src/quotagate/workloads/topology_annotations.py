@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from quotagate.api import keys as ours
-from quotagate.api.annotations import parse_object
+from quotagate.api.annotations import or_warning, parse_object
 from quotagate.api.objects import Fields, decode, typed
 from quotagate.api.pods.gangs import parse_count
 from quotagate.common.errors import InputError, quoted, within
@@ -122,17 +122,15 @@ TOPOLOGY_KEYS = (*_READERS, *_QUALIFIERS)
 def read_topologies(given: _Annotations) -> tuple[tuple[Topology, ...], list[str]]:
     """With a warning for each annotation that has no effect."""
     found: dict[tuple[bool, bool], tuple[str, list[Topology]]] = {}
-    warnings = []
+    warnings: list[str] = []
     for key in filter(given.__contains__, _READERS):
-        try:
+        with or_warning(key, warnings):
             read = list(_READERS[key](key, given))
             first, kept = found.setdefault(
                 (read[0].required, bool(read[0].slice_size)), (key, read)
             )
             if kept != read:
                 raise InputError(f"{first} is given too")
-        except InputError as error:
-            warnings.append(f"annotation {key} has no effect: {error}")
     if keys.KUEUE_SLICE_SIZE in given and keys.KUEUE_SLICE_TOPOLOGY not in given:
         cause = f"it needs the annotation {keys.KUEUE_SLICE_TOPOLOGY}"
         warnings.append(f"annotation {keys.KUEUE_SLICE_SIZE} has no effect: {cause}")

@@ -1,14 +1,14 @@
 """Each way of declaring a gang."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from quotagate.api import keys
-from quotagate.api.annotations import parse_names
+from quotagate.api.annotations import or_warning, parse_names
 from quotagate.api.objects import Fields, Json, Metadata, typed
 from quotagate.common.durations import parse_duration
 from quotagate.common.errors import InputError, quoted, within
@@ -55,7 +55,7 @@ def read_gang(
     return name, _spec(members, annotations.get(keys.GANG_WAIT, ""), *_shared_settings(annotations))
 
 
-def gang_warnings(annotations: Mapping[str, str]) -> Iterator[str]:
+def gang_warnings(annotations: Mapping[str, str]) -> list[str]:
     """The settings that fall back to their defaults, as they do in Koordinator."""
     parsers: dict[str, Callable[[str], Any]] = {
         keys.GANG_WAIT: parse_duration,
@@ -63,12 +63,12 @@ def gang_warnings(annotations: Mapping[str, str]) -> Iterator[str]:
         keys.GANG_MATCH_POLICY: _parse_match_policy,
         keys.OLD_GANG_MATCH_POLICY: _parse_match_policy,
     }
+    warnings: list[str] = []
     for key, parse in parsers.items():
-        try:
-            if key in annotations:
+        if key in annotations:
+            with or_warning(key, warnings):
                 parse(annotations[key])
-        except InputError as error:
-            yield f"annotation {key} has no effect: {error}"
+    return warnings
 
 
 def _shared_settings(annotations: Mapping[str, str]) -> tuple[str, str]:

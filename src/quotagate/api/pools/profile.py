@@ -6,7 +6,12 @@ from itertools import combinations
 from typing import NamedTuple
 
 from quotagate.api import keys
-from quotagate.api.annotations import format_resource_list, parse_names, parse_quantity_texts
+from quotagate.api.annotations import (
+    format_resource_list,
+    or_warning,
+    parse_names,
+    parse_quantity_texts,
+)
 from quotagate.api.objects import Fields, Json, Metadata, typed
 from quotagate.api.plugins.builtin import RENAMES, renamed
 from quotagate.api.pods.placement import LabelSelector
@@ -66,16 +71,12 @@ def read_profile(manifest: Json) -> Profile:
     labels = spec.quota_labels or {}
     warnings = list(keys.misspellings([*metadata.labels, *labels], metadata.annotations))
     resource_keys: tuple[str, ...] = ()
-    try:
+    with or_warning(keys.RESOURCE_KEYS, warnings):
         resource_keys = parse_names(metadata.annotations.get(keys.RESOURCE_KEYS) or "[]")
-    except InputError as error:
-        warnings.append(f"annotation {keys.RESOURCE_KEYS} has no effect: {error}")
     grows_to = NOTHING
-    try:
+    with or_warning(keys.POOL_CAPACITY, warnings):
         written = parse_quantity_texts(metadata.annotations.get(keys.POOL_CAPACITY) or "{}")
         grows_to = renamed(to_amounts(parse_non_negative(written)), RENAMES)
-    except InputError as error:
-        warnings.append(f"annotation {keys.POOL_CAPACITY} has no effect: {error}")
     ratio = _WHOLE if spec.resource_ratio is None else _ratio(str(spec.resource_ratio))
     if ratio is None:
         value = quoted(spec.resource_ratio)
