@@ -25,12 +25,11 @@ def expand(kind: Kind, manifest: Json) -> list[Json]:
         if kind is LEADER_WORKER_SET:
             labels = {keys.LWS_NAME: metadata.name, keys.LWS_GROUP_INDEX: str(group)}
             annotations, stem = {keys.LWS_SIZE: str(size)}, f"{metadata.name}-{group}"
+            labels[keys.LWS_GROUP_KEY] = f"{metadata.namespace}.{stem}"
         for each in shape.sets:
             for pod in _pods(kind, manifest["metadata"], each, stem):
                 pod["metadata"]["labels"] |= labels
                 pod["metadata"]["annotations"] |= annotations
-                if kind is LEADER_WORKER_SET:
-                    pod["metadata"]["labels"][keys.LWS_GROUP_KEY] = f"{metadata.namespace}.{stem}"
                 _keep_others_out(pod, each, metadata.annotations.get(keys.LWS_EXCLUSIVE))
                 pods.append(pod)
     return pods

@@ -66,12 +66,13 @@ class Lookup:
     def _declared(
         self, member: Member, links: list[str]
     ) -> tuple[Declared | None, Reference | None]:
-        declared = member.ties.declared
-        if declared and declared.volcano and not self.is_watched(VOLCANO_POD_GROUPS, member):
+        if (declared := member.ties.declared) is None:
             return None, None
-        if declared and (declared.kai or declared.native):
+        if declared.project == "Volcano" and not self.is_watched(VOLCANO_POD_GROUPS, member):
+            return None, None
+        if declared.project in ("KAI", "Kubernetes"):
             return self._if_it_is_a_gang(member, declared, links), None
-        if not (declared and declared.workload):
+        if not declared.workload:
             return declared, None
         found, missing = self._chain(member, declared.workload, links)
         if found:
@@ -85,9 +86,10 @@ class Lookup:
     ) -> Declared | None:
         key = f"{member.base.namespace}/{declared.name}"
         links.append(group_key(key))
+        is_kais = declared.project == "KAI"
         if (spec := self.find_group(key)) is None:
-            return declared if declared.native or self.is_watched(KAI_POD_GROUPS, member) else None
-        if spec.min_members > (1 if declared.kai else NO_GANG) or spec.group or spec.follows:
+            return None if is_kais and not self.is_watched(KAI_POD_GROUPS, member) else declared
+        if spec.min_members > (1 if is_kais else NO_GANG) or spec.group or spec.follows:
             return declared
         return declared._replace(yields=True) if spec.topologies or spec.leaves_whole else None
 

@@ -33,13 +33,10 @@ class Family(NamedTuple):
     succeeded: Mapping[str, int] = {}
 
 
-def wishes_of(ties: Ties, owners: Sequence[Owner]) -> Wishes:
-    return reduce(combined, [*(each.wishes for each in reversed(owners)), ties.wishes])
-
-
 def join(pod: Pod, ties: Ties, family: Family, infer: bool) -> Pod:
     owners, parent = family.owners, family.parent
-    wishes, shaping = wishes_of(ties, owners), shaper(owners)
+    wishes = reduce(combined, [*(each.wishes for each in reversed(owners)), ties.wishes])
+    shaping = shaper(owners)
     part = part_of(pod, shaping.layout) if shaping else None
     inherited = parent.quota if parent else _owners_quota(owners)
     # Once a pod is let through only its own label counts, or its owner could move its charge.

@@ -7,7 +7,7 @@ from quotagate.api.objects import Json, Metadata, typed
 from quotagate.api.pods.gangs import parse_count
 from quotagate.common.errors import InputError, within
 from quotagate.common.interning import shared, shared_text
-from quotagate.engine.model.amounts import NOTHING, add_to
+from quotagate.engine.model.amounts import add_to
 from quotagate.workloads import keys
 from quotagate.workloads.annotations import combined, read_wishes
 from quotagate.workloads.domains import for_role, why_no_slices
@@ -28,6 +28,7 @@ from quotagate.workloads.progress import says_ended, says_suspended
 from quotagate.workloads.reader import WorkloadReader, labels_of
 
 _UNREAD = Layout()
+_shared_layout = shared(Layout)
 _JOB_CONTROLLER = "kubernetes.io/job-controller"
 _DEADLINES = (
     "spec.preRunningDeadlineSeconds",
@@ -172,11 +173,6 @@ def _part(pods: PodSet, owner: Owner, reader: WorkloadReader) -> Part:
         (*pods.topologies, *for_role(_wishes_of(pods).topologies, domain, pods.numbering)),
         domain,
     )
-
-
-@shared
-def _shared_layout(parts: tuple[Part, ...], together: bool, declared: bool) -> Layout:
-    return Layout(parts, together, declared, NOTHING)
 
 
 def owner_from(manifest: Json, reader: WorkloadReader) -> Owner | None:

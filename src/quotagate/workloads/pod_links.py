@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -27,6 +27,7 @@ _ANNOTATIONS = WISH_KEYS | {
     *(keys.VOLCANO_GROUP, keys.VOLCANO_OTHER_GROUP, keys.KUEUE_GROUP, keys.KAI_GROUP),
     *(keys.YUNIKORN_GROUPS, keys.YUNIKORN_GROUP_NAME),
 }
+_shared_spec = shared(GangSpec)
 
 
 class Declared(NamedTuple):
@@ -34,14 +35,11 @@ class Declared(NamedTuple):
     # None if a PodGroup or another member has the settings.
     spec: GangSpec | None = None
     role: str = ""
-    # Its PodGroup is Volcano's.
-    volcano: bool = False
+    # Whose PodGroup it is. KAI gives every pod one, gang or not, and Kubernetes gives one to a Job
+    # even if it asks for nothing.
+    project: Literal["Volcano", "KAI", "Kubernetes"] | None = None
     # The Workload that has the settings, under the name of `role`.
     workload: Reference | None = None
-    # Its PodGroup is KAI's, which gives every pod one, gang or not.
-    kai: bool = False
-    # Its PodGroup is Kubernetes' own, which a Job gets even if it asks for nothing.
-    native: bool = False
     # It says less than the manifests of the pod's owners, so a gang that those give comes first.
     yields: bool = False
 
@@ -111,33 +109,28 @@ def _size(annotations: Mapping[str, str], key: str) -> int:
 def _declared(pod: PodObject, reader: WorkloadReader) -> Declared | None:
     labels, annotations, spec = pod.metadata.labels, pod.metadata.annotations, pod.spec
     if spec.scheduling_group and spec.scheduling_group.pod_group_name:
-        return Declared(_name(spec.scheduling_group.pod_group_name), native=True)
+        return Declared(_name(spec.scheduling_group.pod_group_name), project="Kubernetes")
     if ref := spec.workload_ref:
         name = "/".join(filter(None, ("Workload", ref.name, ref.pod_group, ref.replica_key)))
         return Declared(name, role=ref.pod_group, workload=_named(NATIVE_WORKLOAD, ref.name))
     if group := labels.get(keys.KUEUE_GROUP) or annotations.get(keys.KUEUE_GROUP):
         if not (size := _size(annotations, keys.KUEUE_COUNT)):
             raise InputError(f"{keys.KUEUE_GROUP} needs the annotation {keys.KUEUE_COUNT}")
-        return Declared(_name(group), _of_size(size))
+        return Declared(_name(group), _shared_spec(size))
     if group := annotations.get(keys.VOLCANO_GROUP) or annotations.get(keys.VOLCANO_OTHER_GROUP):
         task = annotations.get(keys.VOLCANO_TASK) or labels.get(keys.VOLCANO_TASK, "")
-        return Declared(_name(group), role=shared_text(task), volcano=True)
+        return Declared(_name(group), role=shared_text(task), project="Volcano")
     if keys.YUNIKORN_GROUPS in annotations or keys.YUNIKORN_GROUP_NAME in annotations:
         return _yunikorn(pod, reader)
     if group := annotations.get(keys.KAI_GROUP):
         role = shared_text(labels.get(keys.KAI_SUBGROUP, ""))
-        return Declared(_name(group), role=role, kai=True, yields=True)
+        return Declared(_name(group), role=role, project="KAI", yields=True)
     return None
 
 
 def _name(text: str) -> str:
     """Only the gangs that we name ourselves have a slash, so that none can be joined by name."""
     return shared_text(text[:253].replace("/", "."))
-
-
-@shared
-def _of_size(size: int) -> GangSpec:
-    return GangSpec(size)
 
 
 class _TaskGroup(Fields):
@@ -163,12 +156,12 @@ def _yunikorn(pod: PodObject, reader: WorkloadReader) -> Declared:
     if text := annotations.get(keys.YUNIKORN_GROUPS):
         with within(f"annotation {keys.YUNIKORN_GROUPS}"):
             parameters = annotations.get(keys.YUNIKORN_PARAMETERS, "")
-            spec = _task_groups(text, parameters, pod.metadata.namespace, reader.template)
+            spec = _task_groups(text, parameters, pod.metadata.namespace, reader)
     role = shared_text(annotations.get(keys.YUNIKORN_GROUP_NAME, ""))
     return Declared(_name(application), spec, role)
 
 
-def _task_groups(text: str, parameters: str, namespace: str, read_template: Any) -> GangSpec:
+def _task_groups(text: str, parameters: str, namespace: str, reader: WorkloadReader) -> GangSpec:
     groups = decode(text.encode(), list[_TaskGroup])
     size = sum(max(group.min_member, 0) for group in groups)
     if size > MAX_PODS or len(groups) > MAX_POD_SETS:
@@ -183,7 +176,7 @@ def _task_groups(text: str, parameters: str, namespace: str, read_template: Any)
             "affinity": group.affinity or {},
         }
         with within(group.name):
-            template = read_template({"spec": pod}, namespace)
+            template = reader.template({"spec": pod}, namespace)
         roles.append(Role(group.name, max(group.min_member, 0), True, template))
     spec = GangSpec(max(size, 1), roles=tuple(roles))
     if seconds := re.search(r"placeholderTimeoutInSeconds=([1-9][0-9]{0,8})", parameters):

@@ -135,12 +135,11 @@ class Workloads:
 
     def reconsider(self, resource: Resource) -> list[Pod]:
         """Call when the sight of a kind may have changed."""
+        project = {VOLCANO_POD_GROUPS: "Volcano", KAI_POD_GROUPS: "KAI"}.get(resource)
 
         def depends(member: Member) -> bool:
-            if resource == VOLCANO_POD_GROUPS:
-                return bool(member.ties.declared and member.ties.declared.volcano)
-            if resource == KAI_POD_GROUPS:
-                return bool(member.ties.declared and member.ties.declared.kai)
+            if project:
+                return bool(member.ties.declared and member.ties.declared.project == project)
             return member.missing is not None and member.missing.kind == resource.kind
 
         return self._rejoin(list(filter(depends, self._members.values())))

@@ -14,7 +14,7 @@ def suspending(stored: Json, path: str, cause: str) -> Json:
 
 def resuming(stored: Json, path: str) -> Json | None:
     """None if it has no mark. A suspension that a user has taken over loses only the mark."""
-    if ours.SUSPENDED not in (stored["metadata"].get("annotations") or {}):
+    if mark_of(stored) is None:
         return None
     is_ours = is_suspended(stored, path) and _managers(stored, path) <= {FIELD_MANAGER}
     return _marking(stored, None) | (_nested(path, False) if is_ours else {})

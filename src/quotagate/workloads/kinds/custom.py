@@ -36,7 +36,27 @@ class _Row(Fields, forbid_unknown_fields=True):
     gang: bool = True
 
     def __call__(self, owner: Tree) -> Shape:
-        return _shape(self, owner)
+        def count(value: int | str, default: int) -> int:
+            return value if isinstance(value, int) else owner.count(value, default)
+
+        sets = []
+        for role in self.roles:
+            replicas = count(role.replicas, 1)
+            is_needed = role.leader or (self.gang and role.minimum is None)
+            is_vital = bool(self.suspend and is_needed) if role.vital is None else role.vital
+            sets.append(
+                PodSet(
+                    role.name,
+                    replicas,
+                    owner.part(role.template) if role.template else Tree({}),
+                    role.labels,
+                    None if role.minimum is None else min(count(role.minimum, replicas), replicas),
+                    leader={} if role.leader else None,
+                    staged=role.staged,
+                    vital={} if is_vital else None,
+                )
+            )
+        return Shape(sets, self.gang)
 
 
 def parse_rows(entries: object) -> tuple[Kind, ...]:
@@ -77,27 +97,3 @@ def _row(row: _Row) -> Kind:
 def _require(field: str, value: str | None, pattern: str, example: str) -> None:
     if value is not None and (len(value) > 256 or not re.fullmatch(pattern, value)):
         raise InputError(f"{field}: {quoted(value)} is not of the form {example}")
-
-
-def _shape(row: _Row, owner: Tree) -> Shape:
-    def count(value: int | str, default: int) -> int:
-        return value if isinstance(value, int) else owner.count(value, default)
-
-    sets = []
-    for role in row.roles:
-        replicas = count(role.replicas, 1)
-        is_needed = role.leader or (row.gang and role.minimum is None)
-        is_vital = bool(row.suspend and is_needed) if role.vital is None else role.vital
-        sets.append(
-            PodSet(
-                role.name,
-                replicas,
-                owner.part(role.template) if role.template else Tree({}),
-                role.labels,
-                None if role.minimum is None else min(count(role.minimum, replicas), replicas),
-                leader={} if role.leader else None,
-                staged=role.staged,
-                vital={} if is_vital else None,
-            )
-        )
-    return Shape(sets, row.gang)
