@@ -1,14 +1,14 @@
 """The cluster's devices: which class has which, and on what nodes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
 
 from quotagate.api.devices.claims import MOST_DEVICES, ClassObject, Given
 from quotagate.api.devices.expressions import Expression
-from quotagate.api.devices.naming import ClassNames
+from quotagate.api.devices.naming import CLASS_SUFFIX, ClassNames
 from quotagate.api.devices.slices import Sieve, Slice
 from quotagate.common.errors import InputError
+from quotagate.common.interning import shared_text
 from quotagate.engine.model.amounts import Amounts
 from quotagate.engine.model.selectors import NODE_NAME, Requirement, Selector, any_selects
 
@@ -19,14 +19,12 @@ _MOST_CACHED = 512
 _Pool = tuple[str, str]
 
 
-class _Class(NamedTuple):
-    sieves: tuple[Sieve, ...]
-
-    def mask(self, part: Slice) -> int:
-        mask = (1 << len(part.names)) - 1
-        for sieve in self.sieves:
-            mask &= sieve.mask(part)
-        return mask
+def _passing(sieves: Iterable[Sieve], part: Slice) -> int:
+    """The devices that pass them all, as a bitmask."""
+    mask = (1 << len(part.names)) - 1
+    for sieve in sieves:
+        mask &= sieve.mask(part)
+    return mask
 
 
 class _Names(tuple[str, ...]):
@@ -70,7 +68,7 @@ class Offer:
 
 class Catalog:
     def __init__(self) -> None:
-        self.classes: dict[str, _Class] = {}
+        self.classes: dict[str, list[Sieve]] = {}
         self.names = ClassNames()
         # The one node whose capacity counts the devices on the network.
         self.anchor: str | None = None
@@ -93,12 +91,12 @@ class Catalog:
         if stored is None:
             self.classes.pop(name, None)
             return None
-        for index, text in enumerate(stored.expressions):
+        for index, selector in enumerate(stored.spec.selectors):
             try:
-                sieves.append(Sieve(Expression(text, trusted=True)))
+                sieves.append(Sieve(Expression(selector.cel.expression, trusted=True)))
             except InputError as error:
                 problem = f"spec.selectors[{index}] is assumed to match every device: {error}"
-        self.classes[name] = _Class(tuple(sieves))
+        self.classes[name] = sieves
         return problem
 
     def set_slice(self, name: str, parts: tuple[Slice, ...] | None) -> set[str | None]:
@@ -113,7 +111,7 @@ class Catalog:
         return changed
 
     def resource(self, device_class: str) -> str:
-        return self.names.of_class(device_class)
+        return shared_text(self.names.counted_as(device_class + CLASS_SUFFIX))
 
     def on_node(self, name: str, labels: Mapping[str, str]) -> tuple[Amounts, Amounts]:
         """What pods can take on a node, and what it adds to the cluster's capacity."""
@@ -156,9 +154,7 @@ class Catalog:
         offer = Offer()
         passed_over = set()
         for part, whole in self._members_of(device_class):
-            mask = whole
-            for sieve in sieves:
-                mask &= sieve.mask(part)
+            mask = whole & _passing(sieves, part)
             if mask != whole:
                 passed_over.add(part.node)
             if mask and part.node:
@@ -174,10 +170,10 @@ class Catalog:
         return offer
 
     def _members_of(self, device_class: str) -> list[tuple[Slice, int]]:
-        known = self.classes.get(device_class)
-        if known and device_class not in self._members:
+        sieves = self.classes.get(device_class)
+        if sieves is not None and device_class not in self._members:
             parts = [part for node in self._current for part in self._on(node)]
-            self._members[device_class] = [(p, mask) for p in parts if (mask := known.mask(p))]
+            self._members[device_class] = [(p, m) for p in parts if (m := _passing(sieves, p))]
         return self._members.get(device_class, [])
 
     def _sieve(self, text: str) -> Sieve:
@@ -193,8 +189,8 @@ class Catalog:
 
     def _by_resource(self, part: Slice) -> dict[str, int]:
         masks: dict[str, int] = defaultdict(int)
-        for name, known in self.classes.items():
-            if mask := known.mask(part):
+        for name, sieves in self.classes.items():
+            if mask := _passing(sieves, part):
                 masks[self.resource(name)] |= mask
         return masks
 

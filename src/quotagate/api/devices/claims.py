@@ -31,10 +31,6 @@ class ClassObject(Fields):
     metadata: Metadata = msgspec.field(default_factory=Metadata)
     spec: _ClassSpec = msgspec.field(default_factory=_ClassSpec)
 
-    @property
-    def expressions(self) -> tuple[str, ...]:
-        return tuple(each.cel.expression for each in self.spec.selectors)
-
 
 class _Option(Fields):
     device_class_name: str

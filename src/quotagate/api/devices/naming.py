@@ -65,9 +65,6 @@ class ClassNames:
             if alias not in newest
         }
 
-    def of_class(self, device_class: str) -> str:
-        return shared_text(self.counted_as(device_class + CLASS_SUFFIX))
-
     def counted_as(self, resource: str) -> str:
         return self._aliases.get(resource, resource)
 
