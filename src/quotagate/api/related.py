@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -113,7 +114,7 @@ class Related:
         self._volume_claims: dict[str, VolumeClaim] = {}
         self._volumes: dict[str, Reach] = {}
         self._namespaces: dict[str, Mapping[str, str]] = {}
-        self._selected: dict[Selector, frozenset[str]] = {}
+        self._selected = lru_cache(_MOST_CACHED)(self._select_namespaces)
         self._plain: dict[str, tuple[dict[str, Any], Callable[[Any], object]]] = {
             CLAIM: (self._claims, read_claim),
             TEMPLATE: (self._templates, read_template),
@@ -139,7 +140,7 @@ class Related:
         if known.get(key) == before:
             return Change()
         if kind == NAMESPACE:
-            self._selected.clear()
+            self._selected.cache_clear()
             key = ""
         return Change(((kind, key),))
 
@@ -156,7 +157,7 @@ class Related:
 
         def namespaces(selector: Selector) -> frozenset[str]:
             joined.references.add((NAMESPACE, ""))
-            return self._select_namespaces(selector)
+            return self._selected(selector)
 
         joined.placement = placement._replace(unmodelled=(), peers=read_peers(pod, namespaces))
         self._rename_classes(joined)
@@ -167,13 +168,8 @@ class Related:
         return joined
 
     def _select_namespaces(self, selector: Selector) -> frozenset[str]:
-        if selector not in self._selected:
-            if len(self._selected) > _MOST_CACHED:
-                self._selected.clear()
-            self._selected[selector] = frozenset(
-                name for name, labels in self._namespaces.items() if selects(selector, labels)
-            )
-        return self._selected[selector]
+        known = self._namespaces.items()
+        return frozenset(name for name, labels in known if selects(selector, labels))
 
     def _rename_classes(self, joined: Joined) -> None:
         """A container may ask for any class as a plain resource, which must not escape the max."""

@@ -39,14 +39,14 @@ class Stamp(NamedTuple):
         return text + f";{checked};{claimed};{self.gated_at or ''}".rstrip(";")
 
 
-_BARE = Stamp()
+NO_STAMP = Stamp()
 
 
 def read_stamp(text: str) -> Stamp:
     """Never fails. Text that is not understood claims nothing: no ticket and no fast path."""
     fields = text[:_MAX_LENGTH].split(";")
     if len(fields) < 3 or fields[0] != _VERSION:
-        return _BARE
+        return NO_STAMP
     tickets = tuple(filter(None, fields[2].split(",")))[-MAX_TICKETS:]
     found = _CLAIMED.findall(fields[4]) if len(fields) > 4 else ()
     claimed = tuple((name, int(count)) for name, count in found) if found else ()

@@ -8,7 +8,7 @@ from quotagate.api import keys
 from quotagate.api.moves import movable_warnings, read_movable
 from quotagate.api.objects import Owner, PodObject
 from quotagate.api.plugins.runner import Chain
-from quotagate.api.pods.admission_annotation import Stamp, read_stamp
+from quotagate.api.pods.admission_annotation import NO_STAMP, read_stamp
 from quotagate.api.pods.gangs import gang_warnings, read_gang
 from quotagate.api.pods.requests import Requests, effective_requests
 from quotagate.api.pods.shapes import read_shape
@@ -27,7 +27,6 @@ SYSTEM_PRIORITIES = {
 
 _FINISHED = {"Succeeded": Stage.SUCCEEDED, "Failed": Stage.FAILED}
 _NO_REQUESTS = Requests(NOTHING, NOTHING)
-_NO_STAMP = Stamp()
 
 
 def read_pod(
@@ -77,7 +76,7 @@ def read_pod(
     grace, ready = spec.termination_grace_period_seconds, pod.condition("Ready")
     stage, since = _stage(pod, gated, stamp is not None)
     owner, deployment, of_daemon_set = _owner(metadata.owner_references, labels)
-    fast, tickets, checked, _, gated_at = stamp or _NO_STAMP
+    fast, tickets, checked, _, gated_at = stamp or NO_STAMP
     is_system, is_critical = namespace in system_namespaces, priority >= CRITICAL_PRIORITY
     stranded = koord_scheduler_absent and spec.scheduler_name == keys.KOORD_SCHEDULER
     return Pod(

@@ -36,29 +36,23 @@ def conflicts(
     policy: QuotaPolicy, find: FindQuota, windows_of: FindWindows, now: float
 ) -> list[Problem]:
     """With the quotas and the parent's policy, which may be applied later."""
-    found = _conflicts(policy, find, windows_of, now)
-    return [problem(rule, policy.name, message) for rule, message in found]
-
-
-def _conflicts(
-    policy: QuotaPolicy, find: FindQuota, windows_of: FindWindows, now: float
-) -> Iterator[tuple[str, str]]:
     spec = find(policy.name)
     if policy.name in RESERVED_QUOTAS:
-        yield "policy-no-quota", "metadata.name: a reserved quota takes no policy"
+        cause = "metadata.name: a reserved quota takes no policy"
     elif spec is None:
-        yield "policy-no-quota", "metadata.name: no ElasticQuota has this name, so it has no effect"
+        cause = "metadata.name: no ElasticQuota has this name, so it has no effect"
     elif spec.namespace != policy.namespace:
         where = f"its ElasticQuota is in namespace {spec.namespace}"
-        yield "policy-no-quota", f"metadata.namespace: {where}, so it has no effect here"
+        cause = f"metadata.namespace: {where}, so it has no effect here"
     else:
-        yield from _unknown_resources(policy, spec)
         parent = find(spec.parent) if spec.parent else None
         above = windows_of(parent) if parent else ()
-        yield from _oversized_windows(policy, spec, parent, above, now)
+        oversized = _oversized_windows(policy, spec, parent, above, now)
+        return [*_unknown_resources(policy, spec), *oversized]
+    return [problem("policy-no-quota", policy.name, cause)]
 
 
-def _unknown_resources(policy: QuotaPolicy, spec: QuotaSpec) -> Iterator[tuple[str, str]]:
+def _unknown_resources(policy: QuotaPolicy, spec: QuotaSpec) -> Iterator[Problem]:
     fields: dict[str, Amounts] = {
         "lendingLimit": policy.lending_limit,
         "members.max": policy.member_max,
@@ -69,7 +63,7 @@ def _unknown_resources(policy: QuotaPolicy, spec: QuotaSpec) -> Iterator[tuple[s
         for name in amounts:
             if name not in spec.max and not name.startswith(FLAVOR_PREFIX):
                 cause = f"the quota's max does not name {name}{did_you_mean(name, spec.max)}"
-                yield "policy-unknown-resource", f"spec.{field}: {cause}"
+                yield problem("policy-unknown-resource", policy.name, f"spec.{field}: {cause}")
 
 
 def _oversized_windows(
@@ -78,7 +72,7 @@ def _oversized_windows(
     parent: QuotaSpec | None,
     above: Sequence[Window],
     now: float,
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[Problem]:
     for number, window in enumerate(policy.windows):
         of_parent = dict(parent.min if parent else {})
         for each in above:
@@ -89,8 +83,9 @@ def _oversized_windows(
                 bounds[f"the min of its parent {parent.name}"] = of_parent.get(name, 0)
             title, most = min(bounds.items(), key=lambda bound: bound[1])
             if amount > most:
-                yield (
+                yield problem(
                     "policy-window-too-large",
+                    policy.name,
                     f"spec.windows[{number}].min: {name}={format_amount(name, amount)} is above "
                     f"{title}, so it gets only {format_amount(name, most)}",
                 )

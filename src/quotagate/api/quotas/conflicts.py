@@ -10,11 +10,7 @@ from quotagate.api.quotas.index import QuotaIndex
 from quotagate.api.quotas.quota import Quota
 from quotagate.api.quotas.rules import Rules
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING
-from quotagate.engine.model.objects import (
-    MAX_DEPTH,
-    QuotaSpec,
-    namespaces_of,
-)
+from quotagate.engine.model.objects import MAX_DEPTH, QuotaSpec, namespaces_of
 
 
 def as_enforced(
@@ -32,10 +28,11 @@ def as_enforced(
     if not line:
         return spec
     maximum = dict(spec.max)
-    for above in () if rules.change_resource_keys else line:
-        # A quota posts to its ancestors only what its own max names.
-        missing = above.max.keys() - maximum.keys()
-        maximum |= {r: above.max[r] for r in missing if not r.startswith(FLAVOR_PREFIX)}
+    if not rules.change_resource_keys:
+        for above in line:
+            # A quota posts to its ancestors only what its own max names.
+            missing = above.max.keys() - maximum.keys()
+            maximum |= {r: above.max[r] for r in missing if not r.startswith(FLAVOR_PREFIX)}
     return spec._replace(max=maximum, tree=line[-1].tree)
 
 

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from quotagate.api import keys
 from quotagate.api.quotas.quota import Quota
 from quotagate.common.quantities import Nanos
-from quotagate.engine.model.amounts import add_to
+from quotagate.engine.model.amounts import add_to, larger
 from quotagate.engine.model.objects import MAX_DEPTH, QuotaSpec
 
 
 def guarantee(quota: Quota) -> Nanos:
     """What the quota is guaranteed under guaranteed usage: never less than its min."""
-    names = {**quota.min, **quota.guaranteed}
-    return {name: max(quota.min.get(name, 0), quota.guaranteed.get(name, 0)) for name in names}
+    return larger(quota.min, quota.guaranteed)
 
 
 class _Family:

@@ -23,8 +23,7 @@ from quotagate.common.quantities import (
 )
 from quotagate.engine.model.amounts import NOTHING, Amounts
 from quotagate.engine.model.objects import RESERVED_QUOTAS, ROOT_QUOTA, QuotaSpec
-
-API_VERSION = "scheduling.sigs.k8s.io/v1alpha1"
+from quotagate.kube.resources import ELASTIC_QUOTAS
 
 NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 # In the list of the namespaces that may name a quota.
@@ -106,8 +105,7 @@ class _Lenient:
         self.flaws: list[Problem] = []
 
     def note(self, rule: str, message: str) -> None:
-        name = self._metadata.name
-        self.flaws.append(Problem(rule, name, message, "quota"))
+        self.flaws.append(Problem(rule, self._metadata.name, message, "quota"))
 
     def parse(self, rule: str, field: str, parse: Callable[[Any], T], value: object) -> T | None:
         try:
@@ -265,8 +263,8 @@ def quota_manifest(
     """An ElasticQuota. `bounds` holds its "min" and "max"."""
     metadata = {"name": name, "namespace": namespace, "labels": labels, "annotations": annotations}
     return {
-        "apiVersion": API_VERSION,
-        "kind": "ElasticQuota",
+        "apiVersion": ELASTIC_QUOTAS.api_version,
+        "kind": ELASTIC_QUOTAS.kind,
         "metadata": {field: value for field, value in metadata.items() if value},
         "spec": {field: to_quantities(amounts) for field, amounts in bounds.items() if amounts},
     }
