@@ -6,7 +6,6 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Sequence
-from functools import partial
 from multiprocessing.connection import Connection, wait
 from typing import TypeVar
 
@@ -58,7 +57,7 @@ def _work(job: Callable[[Progress], object], pipe: Connection) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     # The collector would go over all that it inherits again and again.
     gc.freeze()
-    pipe.send((True, job(partial(_tell, pipe))))
+    pipe.send((True, job(lambda done: pipe.send((False, done)))))
 
 
 def _end_with_parent() -> None:
@@ -66,7 +65,3 @@ def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
-
-
-def _tell(pipe: Connection, done: float) -> None:
-    pipe.send((False, done))

@@ -11,19 +11,14 @@ from quotagate.common.steps import Steps
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts, add_to
 from quotagate.engine.model.decisions import Reason, Wait
-from quotagate.engine.model.objects import (
-    DEFAULT_QUOTA,
-    RESERVED_QUOTAS,
-    SYSTEM_QUOTA,
-    QuotaSpec,
-)
+from quotagate.engine.model.objects import DEFAULT_QUOTA, RESERVED_QUOTAS, SYSTEM_QUOTA, QuotaSpec
 from quotagate.engine.model.policy import BEFORE_WINDOW, Policy
 from quotagate.engine.model.terms import ComingWindow, Terms
 from quotagate.engine.model.wording import Private, instant
 from quotagate.policies.budgets import allowance_of, balance_at, spent_wait
 from quotagate.policies.fairness import changed_weights
 from quotagate.policies.families import ancestry, families_of
-from quotagate.policies.mins import changed_mins
+from quotagate.policies.mins import Mins, changed_mins
 from quotagate.policies.model import Balance, Opening, QuotaPolicy, Ruling, Usage
 from quotagate.policies.windows import next_span
 
@@ -52,8 +47,9 @@ class Facts(NamedTuple):
 def room(engine: Engine, tree: str) -> Amounts:
     """The tree's capacity, without what pods outside every quota hold."""
     left = dict(engine.capacity(tree))
-    for outside in () if tree else (DEFAULT_QUOTA, SYSTEM_QUOTA):
-        add_to(left, engine.own_used(outside), -1)
+    if not tree:
+        for outside in (DEFAULT_QUOTA, SYSTEM_QUOTA):
+            add_to(left, engine.own_used(outside), -1)
     return left
 
 
@@ -78,11 +74,9 @@ def rule(now: float, facts: Facts, policies: Iterable[QuotaPolicy], usage: Usage
     if not wanted and not usage.weights:
         return rulings
     families = yield from families_of(facts.quotas.values())
-    mins = (
-        (yield from changed_mins(families, wanted, facts.capacity, facts.flavored))
-        if wanted
-        else {}
-    )
+    mins: Mins = {}
+    if wanted:
+        mins = yield from changed_mins(families, wanted, facts.capacity, facts.flavored)
     weights = yield from changed_weights(families, usage.weights)
     for name in mins.keys() | weights.keys():
         ruling, weight = rulings.get(name, _NO_RULING), weights.get(name, NOTHING)
@@ -151,10 +145,8 @@ def _with_stops(terms: Terms, policy: QuotaPolicy, balance: Balance | None) -> T
     terms = terms._replace(allowance=allowance_of(policy.name, balance))
     if not balance.spent:
         return terms
-    wait, terms = (
-        spent_wait(policy.name, balance),
-        terms._replace(stopped_resources=frozenset(balance.spent)),
-    )
+    wait = spent_wait(policy.name, balance)
+    terms = terms._replace(stopped_resources=frozenset(balance.spent))
     if balance.budget.stops_all:
         return terms._replace(stop=wait)
     return terms._replace(stop_borrowing=wait)

@@ -12,7 +12,8 @@ from quotagate.policies.model import Balance, Opening, QuotaPolicy, Ruling
 
 def sentences(ruling: Ruling, now: float) -> list[str]:
     found = list(_about_policy(ruling.policy)) if ruling.policy else []
-    found += _about_budget(ruling.balance) if ruling.balance else ()
+    if balance := ruling.balance:
+        found += [about_balance(balance, name) for name in sorted(balance.budget.limits)]
     found += [_about_opening(opening, now) for opening in ruling.openings]
     if ruling.terms.min:
         found.append(f"Because of a window, its min is {format_amounts(ruling.terms.min)} for now.")
@@ -84,11 +85,6 @@ def _about_policy(policy: QuotaPolicy) -> Iterator[str]:
         yield f"Its priority is {policy.priority}: lower ones' mins shrink first if not all fit."
     if policy.keep_budgets:
         yield "Its disruption budgets hold even at the reclaim deadline."
-
-
-def _about_budget(balance: Balance) -> Iterator[str]:
-    for name in sorted(balance.budget.limits):
-        yield about_balance(balance, name)
 
 
 def about_balance(balance: Balance, resource: str) -> str:
