@@ -23,19 +23,30 @@ def flavors_last(resource: str) -> tuple[bool, str]:
 
 
 def totals_of(state: ClusterState) -> Steps[list[Total]]:
-    """Of each resource that a quota names or a pod uses. A node that is not ready has none."""
-    engine, used, on_nodes = state.engine, dict[str, int](), dict[str, int]()
+    """Of each resource that a quota names or a pod uses.
+
+    A node that is out counts with what still runs on it, and any other only if it is ready.
+    """
+    engine, used = state.engine, dict[str, int]()
+    running: dict[str, dict[str, int]] = {name: {} for name in engine.nodes_out}
     for name in state.quota_names():
         spec = engine.quotas.get(name)
         if spec or name in RESERVED_QUOTAS:
             named = spec.max if spec and name not in RESERVED_QUOTAS else ()
             add_to(used, {**dict.fromkeys(named, 0), **engine.own_used(name)})
+            if running:
+                for pod in engine.pods(name):
+                    if pod.node in running and engine.is_admitted(pod.uid):
+                        add_to(running[pod.node], pod.charge)
         yield
     flavors = list(engine.flavors.values())
+    on_nodes: dict[str, int] = {}
     cordoned: dict[str, int] = {}
     for node in engine.nodes:
-        if node.usable:
-            room = node.counted_capacity
+        room = node.counted_capacity
+        if node.name in running:
+            room = {r: min(amount, running[node.name].get(r, 0)) for r, amount in room.items()}
+        if node.usable or node.name in running:
             by_flavor = {f.key: room.get(f.resource, 0) for f in flavors if has_labels(node, f)}
             for tally in (on_nodes, cordoned) if CORDON in node.taints else (on_nodes,):
                 add_to(tally, {**room, **by_flavor})
