@@ -17,7 +17,7 @@ from quotagate.simulation.what_if import Playthrough
 # No change to a quota helps with these.
 _POLICY_REASONS = (Reason.PAUSED, Reason.DRAINING, Reason.MEMBER_AT_MAX)
 # These rest on what only the leader remembers, or on pods that have yet to become ready.
-_NOT_REPLAYED = (Reason.MOVING, Reason.BACKING_OFF, Reason.ROLLOUT_STALLED)
+_NOT_REPLAYED = (Reason.BACKING_OFF, Reason.ROLLOUT_STALLED)
 _RECLAIMS = "No change is needed: it starts once the room is taken back."
 _MOVES = "No change is needed: it starts once the pods in its way have been moved."
 
@@ -25,25 +25,26 @@ _MOVES = "No change is needed: it starts once the pods in its way have been move
 def add_what_if(inquiry: Inquiry) -> None:
     """It uses up the state. Only somebody who sees the whole cluster can ask."""
     answer, evidence = inquiry.answer, inquiry.evidence
+    if not evidence.status.is_whole:
+        return
     is_live, is_running = evidence.pods is not None, any(pod.node for pod in inquiry.pods)
     # The leader names no pod of another namespace, but whoever sees them all can work it out.
     is_unnamed = answer.eviction and not answer.eviction.needed_by
     about_victims = answer.kind != "quota" and is_running and (is_unnamed or not is_live)
-    about_its_wait = inquiry.first and not answer.cause
-    if not (evidence.status.is_whole and (about_victims or about_its_wait)):
+    waiting = None if answer.cause else inquiry.first
+    if waiting and is_live and answer.reason == Reason.MOVING:
+        # Only the leader remembers its moves, so a copy has nothing to add.
+        answer.notes.append(_MOVES)
+        waiting = None
+    if not (about_victims or waiting):
         return
     played = Playthrough(evidence.status.state).run()
     if about_victims and (likely := likely_eviction(inquiry.pods, played)):
         announced = answer.eviction and replace(answer.eviction, needed_by=likely.needed_by)
         answer.eviction = announced or likely
-    if not (inquiry.first and about_its_wait):
-        return
-    is_contradicted = inquiry.first.uid in played.started or answer.reason == Reason.MOVING
-    if is_live and answer.reason in _NOT_REPLAYED and is_contradicted:
-        if answer.reason == Reason.MOVING:
-            answer.notes.append(_MOVES)
-    else:
-        _about_its_wait(answer, inquiry.first, played)
+    is_replayed = not (is_live and answer.reason in _NOT_REPLAYED)
+    if waiting and (is_replayed or waiting.uid not in played.started):
+        _about_its_wait(answer, waiting, played)
 
 
 def _about_its_wait(answer: Explanation, pod: Pod, played: Playthrough) -> None:
