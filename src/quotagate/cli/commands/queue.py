@@ -1,22 +1,14 @@
 """`quotagate queue`."""
 
-from collections.abc import Sequence
-
 import click
 
 from quotagate.api.objects import Json
-from quotagate.cli.inputs.files import files_option
-from quotagate.cli.inputs.following import show, watch_option
+from quotagate.cli.inputs.following import showing_status
 from quotagate.cli.options import completions
-from quotagate.cli.options.cluster import Target, cluster_options
-from quotagate.cli.options.settings import with_settings
-from quotagate.cli.render.output import output_option
 from quotagate.cli.render.terminal import fitted_table
 from quotagate.cli.render.tree import short_amount
 from quotagate.common.durations import format_duration
 from quotagate.engine.model.wording import instant
-from quotagate.settings import decisions
-from quotagate.settings.model import Values
 from quotagate.status.cluster import ClusterStatus
 from quotagate.status.queue import QueueEntry, WaitStatus
 from quotagate.status.selection import Selection
@@ -32,20 +24,15 @@ _HEADER = ("WORKLOAD", "NAMESPACE", "QUOTA", "PLACE", "PODS", "SIZE", "AGE", "RE
     is_flag=True,
     help="All that you may see, which is also what you get without -n.",
 )
-@watch_option
-@files_option
-@cluster_options
-@output_option
-@with_settings(decisions.SETTINGS, shown=(decisions.CAPACITY,))
+@showing_status
 def command(
+    status: ClusterStatus,
+    must_exist: bool,
+    namespace: str | None,
+    output: str,
     quota: str | None,
     all_namespaces: bool,
-    watch: bool,
-    files: Sequence[str],
-    target: Target,
-    output: str,
-    settings: Values,
-) -> None:
+) -> str | Json:
     """List the waiting workloads in order, of all quotas or of QUOTA and those under it.
 
     With -n, it lists one namespace's. `quotagate explain WORKLOAD` says more about one.
@@ -55,17 +42,12 @@ def command(
       quotagate queue research --watch
       quotagate queue -o json
     """
-    namespace = None if all_namespaces else target.namespace
-
-    def render(status: ClusterStatus, must_exist: bool) -> str | Json:
-        entries = Selection(quota, (), namespace, must_exist).queue_in(status)
-        rows = [(entry, status.wait_of(entry.pods[0])) for entry in entries]
-        if output == "text":
-            cells = [_cells(*row, status.state.now()) for row in rows]
-            return fitted_table(_HEADER, cells, right=(3, 4)) if rows else "Nothing is waiting."
-        return {"queue": [_data(*row) for row in rows]}
-
-    show(files, target, settings, render, output, watch=watch)
+    selection = Selection(quota, (), None if all_namespaces else namespace, must_exist)
+    rows = [(entry, status.wait_of(entry.pods[0])) for entry in selection.queue_in(status)]
+    if output == "text":
+        cells = [_cells(*row, status.state.now()) for row in rows]
+        return fitted_table(_HEADER, cells, right=(3, 4)) if rows else "Nothing is waiting."
+    return {"queue": [_data(*row) for row in rows]}
 
 
 def _data(entry: QueueEntry, wait: WaitStatus) -> Json:

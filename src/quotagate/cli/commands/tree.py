@@ -7,16 +7,10 @@ from typing import NamedTuple
 import click
 
 from quotagate.api.objects import Json
-from quotagate.cli.inputs.files import files_option
-from quotagate.cli.inputs.following import show, watch_option
+from quotagate.cli.inputs.following import showing_status
 from quotagate.cli.options import completions
-from quotagate.cli.options.cluster import Target, cluster_options
-from quotagate.cli.options.settings import with_settings
-from quotagate.cli.render.output import output_option
 from quotagate.cli.render.terminal import fitted_table, heading, wrapped
 from quotagate.cli.render.tree import render_bars, render_policies
-from quotagate.settings import decisions
-from quotagate.settings.model import Values
 from quotagate.status.cluster import ClusterStatus
 from quotagate.status.selection import Selection
 from quotagate.status.tree import QuotaTree
@@ -36,20 +30,15 @@ class _Waiting(NamedTuple):
 @click.option(
     "-r", "--resource", "resources", metavar="NAME", multiple=True, help="Show only this resource."
 )
-@watch_option
-@files_option
-@cluster_options
-@output_option
-@with_settings(decisions.SETTINGS, shown=(decisions.CAPACITY,))
+@showing_status
 def command(
+    status: ClusterStatus,
+    must_exist: bool,
+    namespace: str | None,
+    output: str,
     quota: str | None,
     resources: Sequence[str],
-    watch: bool,
-    files: Sequence[str],
-    target: Target,
-    output: str,
-    settings: Values,
-) -> None:
+) -> str | Json:
     """Show the quota tree, or the part under QUOTA: shares, use, loans and waiting pods.
 
     With -n, it shows the quotas that the namespace holds or uses. It uses the settings that
@@ -60,19 +49,15 @@ def command(
       quotagate tree research -r nvidia.com/gpu
       quotagate tree -f quotas.yaml --capacity cpu=100
     """
-
-    def render(status: ClusterStatus, must_exist: bool) -> str | Json:
-        selection = Selection(quota, tuple(resources), target.namespace, must_exist)
-        tree, shown = selection.tree_in(status), selection.resources_in(status.tree)
-        waiting = [
-            _Waiting(pod.key, entry.quota, *status.wait_of(pod)[:2])
-            for entry in selection.queue_in(status)
-            if not resources or entry.quota in tree.quotas
-            for pod in entry.pods
-        ]
-        return (_text if output == "text" else _data)(tree, shown, waiting)
-
-    show(files, target, settings, render, output, watch=watch)
+    selection = Selection(quota, tuple(resources), namespace, must_exist)
+    tree, shown = selection.tree_in(status), selection.resources_in(status.tree)
+    waiting = [
+        _Waiting(pod.key, entry.quota, *status.wait_of(pod)[:2])
+        for entry in selection.queue_in(status)
+        if not resources or entry.quota in tree.quotas
+        for pod in entry.pods
+    ]
+    return (_text if output == "text" else _data)(tree, shown, waiting)
 
 
 def _data(tree: QuotaTree, resources: Collection[str], waiting: list[_Waiting]) -> Json:

@@ -4,24 +4,47 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial, wraps
+from typing import Any
 
 import click
 
 from quotagate.api.objects import Json
 from quotagate.cli.inputs.access import Access, find_access
-from quotagate.cli.inputs.files import state_of_files
-from quotagate.cli.options.cluster import Target
-from quotagate.cli.render.output import print_data, to_yaml, warn
+from quotagate.cli.inputs.files import files_option, state_of_files
+from quotagate.cli.options.cluster import Target, cluster_options
+from quotagate.cli.options.settings import Callback, with_settings
+from quotagate.cli.render.output import output_option, print_data, to_yaml, warn
 from quotagate.cli.render.terminal import redraw
 from quotagate.kube.client import Client
+from quotagate.settings import decisions
 from quotagate.settings.model import Values
 from quotagate.state.lists.listing import Listing
 from quotagate.status.cluster import ClusterStatus
 
-watch_option = click.option("-w", "--watch", is_flag=True, help="Keep it current, until Ctrl-C.")
-
 # Gives text or data, as -o asks. It is told whether what the user named has to exist.
 Render = Callable[[ClusterStatus, bool], str | Json]
+
+
+def showing_status(command: Callable[..., str | Json]) -> Callback:
+    """Adds the options that say where to look, and prints what the command returns.
+
+    The command is a `Render` that is also passed `namespace`, `output` and its own parameters.
+    """
+
+    @click.option("-w", "--watch", is_flag=True, help="Keep it current, until Ctrl-C.")
+    @files_option
+    @cluster_options
+    @output_option
+    @with_settings(decisions.SETTINGS, shown=(decisions.CAPACITY,))
+    @wraps(command)
+    def run(
+        watch: bool, files: Sequence[str], target: Target, output: str, settings: Values, **own: Any
+    ) -> None:
+        render = partial(command, namespace=target.namespace, output=output, **own)
+        _show(files, target, settings, render, output, watch)
+
+    return run
 
 
 def _print(frame: str | Json, output: str) -> None:
@@ -31,14 +54,8 @@ def _print(frame: str | Json, output: str) -> None:
         print_data(frame, output)
 
 
-def show(
-    files: Sequence[str],
-    target: Target,
-    settings: Values,
-    render: Render,
-    output: str,
-    *,
-    watch: bool,
+def _show(
+    files: Sequence[str], target: Target, settings: Values, render: Render, output: str, watch: bool
 ) -> None:
     if files and watch:
         raise click.UsageError("--watch needs a cluster, and cannot be used with -f")
