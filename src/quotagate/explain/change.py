@@ -43,7 +43,7 @@ class Change(NamedTuple):
         for name, patch in self.patches:
             quota = state.quotas.get(name)
             assert quota is not None
-            text = _json(_in_its_own_words(patch, quota, state))
+            text = json.dumps(_in_its_own_words(patch, quota, state), separators=(",", ":"))
             words = ("patch", "elasticquota", name, "--type=merge", "-p", text)
             patches.append(kubectl(quota.spec.namespace, *words))
         return [*patches, *self.other_commands]
@@ -119,10 +119,6 @@ def _in_its_own_words(patch: Json, quota: Quota, state: ClusterState) -> Json:
         for field, amounts in patch["spec"].items()
     }
     return patch | {"spec": bounds}
-
-
-def _json(patch: Json) -> str:
-    return json.dumps(patch, separators=(",", ":"))
 
 
 def _manifest(quota: Quota) -> Json:

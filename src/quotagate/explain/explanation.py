@@ -1,5 +1,6 @@
 """Putting an explanation together from a cluster's status. `what_if.py` then adds to it."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from quotagate.engine.model.wording import instant
 from quotagate.explain import events, room
 from quotagate.explain.answer import Explanation, Happening, Reclaim
 from quotagate.explain.causes import missing_scheduler, pool_conflict, scheduler_complaint
-from quotagate.explain.subject import Subject, count_states, state_of
+from quotagate.explain.subject import Subject, state_of
 from quotagate.explain.victims import announced_eviction
 from quotagate.status.cluster import ClusterStatus
 from quotagate.status.queue import UNSAID, QueueEntry
@@ -50,7 +51,7 @@ class Inquiry:
         if subject.kind != "Quota":
             self._describe_workload()
         self._describe_quota(entry)
-        self.answer.pods = count_states(self.pods)
+        self.answer.pods = dict(Counter(map(state_of, self.pods)).most_common())
         self.answer.state = self._summary()
         if entry and self.first:
             self._describe_wait(entry, self.first)

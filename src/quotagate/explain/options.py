@@ -21,6 +21,7 @@ from quotagate.engine.model.decisions import Limit, Reason
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Node, Pod, QuotaSpec, Stage
 from quotagate.engine.model.wording import some_of
 from quotagate.explain.change import Change, kubectl
+from quotagate.explain.victims import starts_with
 from quotagate.state.cluster import ClusterState
 from quotagate.status.queue import waiting_counts
 from quotagate.status.tree import tree_of_quotas
@@ -28,6 +29,7 @@ from quotagate.validation.held_back import allowed_with
 
 _MOST_ALTERNATIVES = 3
 _HOSTNAME = "kubernetes.io/hostname"
+_MISLABELLED = (Reason.UNKNOWN_QUOTA, Reason.PARENT_QUOTA, Reason.NAMESPACE_NOT_ALLOWED)
 
 
 class Options:
@@ -39,6 +41,8 @@ class Options:
         self._path = [engine.quotas[name] for name in tree.path(self._quota)]
         queues = (at_once(engine.queue(name)) for name in at_once(waiting_counts(state)))
         gated = [p for queue in queues for pods in queue for p in pods if p.stage is Stage.GATED]
+        self._gang = engine.gang(f"{pod.namespace}/{pod.gang}") if pod.gang else None
+        self._refusal = engine.membership(pod.namespace, pod.quota).refusal
         self._unit = self._starts_with(gated)
         unit = {each.uid for each in self._unit}
         others = [each for each in gated if each.uid not in unit]
@@ -52,7 +56,7 @@ class Options:
         running = {pod.uid for pod in state.pods.by_uid.values() if pod.node and not pod.exempt}
         beside = (p for p in engine.pods(self._quota) if p.uid in running and p.uid not in unit)
         self.neighbours = sorted(
-            (p for p in beside if not p.gang or (p.namespace, p.gang) != (pod.namespace, pod.gang)),
+            (p for p in beside if not starts_with(pod, p)),
             key=lambda p: (
                 [-self._charge(p).get(each.resource, 0) for each in limits],
                 p.priority,
@@ -61,11 +65,10 @@ class Options:
         )
 
     def _starts_with(self, gated: list[Pod]) -> list[Pod]:
-        pod = self._pod
-        gang = self._engine.gang(f"{pod.namespace}/{pod.gang}") if pod.gang else None
+        pod, gang = self._pod, self._gang
         if gang is None:
             return [pod] if pod.stage is Stage.GATED else []
-        members = [p for p in gated if (p.namespace, p.gang) == (pod.namespace, pod.gang)]
+        members = [p for p in gated if starts_with(pod, p)]
         return members[: max((gang.min_members or 1) - gang.admitted - gang.succeeded, 1)]
 
     def _charge(self, pod: Pod) -> Amounts:
@@ -84,9 +87,11 @@ class Options:
         return {r: taken.get(r, 0) + asked[r] for r, amount in wanted.items() if amount}
 
     def higher_max(self, rivals: int) -> Change:
-        return _edits(
-            [(s, "max", _above(self._needed(s.name, rivals), s.max, s)) for s in self._path]
-        )
+        edits = []
+        for spec in self._path:
+            raised = _above(self._needed(spec.name, rivals), spec.max)
+            edits.append((spec, "max", {r: n for r, n in raised.items() if r in spec.max}))
+        return _edits(edits)
 
     def wanted_min(self, rivals: int) -> Amounts:
         """The min that would cover the pod, where its quota has less."""
@@ -244,13 +249,8 @@ class Options:
 
     def mended_pods(self) -> Iterator[Change]:
         """For a pod that no amount of room would help."""
-        pod, engine = self._pod, self._engine
-        refusal = engine.membership(pod.namespace, pod.quota).refusal
-        if refusal and refusal.reason in (
-            Reason.UNKNOWN_QUOTA,
-            Reason.PARENT_QUOTA,
-            Reason.NAMESPACE_NOT_ALLOWED,
-        ):
+        pod, gang = self._pod, self._gang
+        if self._refusal and self._refusal.reason in _MISLABELLED:
             for name in self._quotas_meant():
                 yield self._relabelled(
                     f"move it to quota {name}", keys.QUOTA_NAME, name, pod._replace(quota=name)
@@ -259,7 +259,6 @@ class Options:
             yield self._relabelled(
                 "make it preemptible", keys.PREEMPTIBLE, "true", pod._replace(preemptible=True)
             )
-        gang = engine.gang(f"{pod.namespace}/{pod.gang}") if pod.gang else None
         if gang and (lacking := (gang.min_members or 0) - gang.members + gang.failed) > 0:
             copies = [
                 pod._replace(uid=f"{pod.uid} {n}", name=f"{pod.name}-{n}")
@@ -269,8 +268,7 @@ class Options:
             yield Change(words=(words,), pods=copies)
 
     def opened_quota(self) -> Change | None:
-        pod = self._pod
-        refusal = self._engine.membership(pod.namespace, pod.quota).refusal
+        pod, refusal = self._pod, self._refusal
         quota = self._state.quotas.get(pod.quota or "")
         is_closed = refusal and refusal.reason is Reason.NAMESPACE_NOT_ALLOWED
         if not is_closed or quota is None or quota.name in RESERVED_QUOTAS:
@@ -303,12 +301,8 @@ class Options:
         return Change(words=(words,), other_commands=(command,), pods=[pod])
 
 
-def _above(wanted: Amounts, have: Amounts, limited_by: QuotaSpec | None = None) -> Amounts:
-    return {
-        resource: amount
-        for resource, amount in wanted.items()
-        if amount > have.get(resource, 0) and (limited_by is None or resource in limited_by.max)
-    }
+def _above(wanted: Amounts, have: Amounts) -> Amounts:
+    return {name: amount for name, amount in wanted.items() if amount > have.get(name, 0)}
 
 
 def _above_min(wanted: Amounts, spec: QuotaSpec) -> Amounts:

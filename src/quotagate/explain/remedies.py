@@ -3,7 +3,7 @@
 import math
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -21,6 +21,8 @@ from quotagate.simulation.what_if import Playthrough
 _PATIENCE_SECONDS = 8
 _MOST_REMEDIES = 3
 _MOST_NEW_NODES = 64
+
+_MinEdit = Callable[[Amounts], Change | None]
 
 
 class _OutOfTime(Exception):
@@ -52,7 +54,7 @@ class Search:
     def _remedies(self) -> Iterator[Remedy | None]:
         """What its own user may do comes first. But no other workload is ended first."""
         options = self._options
-        yield self._first(options.mended_pods())
+        yield next(filter(None, map(self._try, options.mended_pods())), None)
         yield self._smaller()
         for_admins = filter(None, self._for_admins())
         if not self.found:
@@ -100,42 +102,27 @@ class Search:
             return None
         return self._least(lambda nodes: grown(nodes, rivals), 1, _MOST_NEW_NODES)
 
-    def _by_min(self, edit: Callable[[Amounts], Change | None]) -> Remedy | None:
+    def _by_min(self, edit: _MinEdit) -> Remedy | None:
         """A share is more than a min, so a min that covers only part of the pod may do."""
         options = self._options
         for rivals in dict.fromkeys((0, options.ahead, len(options.rivals))):
             wanted = dict(options.wanted_min(rivals))
-            works = partial(self._try_min, edit, rivals)
             for resource in wanted:
-                wanted[resource] = self._least_amount(resource, wanted, works, edit)
-            if wanted and (remedy := works(wanted)):
+                wanted[resource] = self._least_min(edit, rivals, wanted, resource)
+            if wanted and (remedy := self._try(self._with_max(edit(wanted), rivals))):
                 return remedy
         return None
 
-    def _try_min(
-        self, edit: Callable[[Amounts], Change | None], rivals: int, wanted: Amounts
-    ) -> Remedy | None:
-        return self._try(self._with_max(edit(wanted), rivals))
-
-    def _least_amount(
-        self,
-        resource: str,
-        wanted: Amounts,
-        works: Callable[[Amounts], Remedy | None],
-        edit: Callable[[Amounts], Change | None],
-    ) -> int:
+    def _least_min(self, edit: _MinEdit, rivals: int, wanted: Amounts, resource: str) -> int:
         step = math.gcd(whole_unit(resource), self._pod.charge.get(resource, 0))
 
-        def at(steps: int) -> Amounts:
-            return {**wanted, resource: steps * step}
+        def is_enough(steps: int) -> object:
+            change = edit({**wanted, resource: steps * step})
+            # More than there is to give counts as enough, so that the bisection turns back from it.
+            return change is None or self._try(self._with_max(change, rivals))
 
         most = -(-wanted[resource] // step)
-        # More than there is to give counts as enough, so that the bisection turns back from it.
-        steps = _bisect(lambda n: edit(at(n)) is None or works(at(n)), -1, most)
-        return steps * step
-
-    def _first(self, changes: Iterable[Change]) -> Remedy | None:
-        return next(filter(None, map(self._try, changes)), None)
+        return _bisect(is_enough, -1, most) * step
 
     def _least(self, family: Callable[[int], Change | None], low: int, high: int) -> Remedy | None:
         tried: dict[int, Remedy | None] = {}

@@ -1,8 +1,7 @@
 """What is to be explained, and which pods that means."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from quotagate.common.errors import InputError, did_you_mean, quoted
@@ -127,7 +126,3 @@ def _kind_named(word: str, kinds: Kinds) -> tuple[str | None, Resource | None]:
 def state_of(pod: Pod) -> str:
     is_stopping = pod.grace_ends is not None and pod.stage not in FINISHED
     return "Terminating" if is_stopping else _STATES[pod.stage]
-
-
-def count_states(pods: Iterable[Pod]) -> dict[str, int]:
-    return dict(Counter(map(state_of, pods)).most_common())
