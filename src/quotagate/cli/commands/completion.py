@@ -38,7 +38,4 @@ def complete_for_kubectl() -> None:
     for offer in offers:
         summary = (offer.help or "").partition("\n")[0]
         click.echo(f"{offer.value}\t{summary}".rstrip())
-    if len(offers) < len(items):
-        click.echo(f":{_OFFER_FILES}")
-    else:
-        click.echo(f":{_NO_FILES}")
+    click.echo(f":{_OFFER_FILES if len(offers) < len(items) else _NO_FILES}")

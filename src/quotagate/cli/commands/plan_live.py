@@ -64,11 +64,10 @@ def plan_live(
         )
         _print_rest(baseline, spared, refused=bool(findings))
     else:
-        problems = [each.data for each in findings]
         rest = {
             "moved": [_move_data(move) for move in moved],
             "spared": spared,
-            "problems": problems,
+            "problems": [each.data for each in findings],
         }
         print_data(shares_data(tree) | outcome_data(effect) | rest, output)
     if findings:

@@ -117,18 +117,17 @@ def command(
 
 
 async def _ask(client: Client, target: Target, question: _Question) -> Answer:
-    archive = await open_usage(client, target)
+    archive, quotas = await open_usage(client, target), question.quotas
     if isinstance(archive, OwnUsage):
-        question = question._replace(quotas=question.quotas or archive.quotas)
-    elif target.namespace and not question.quotas:
+        quotas = quotas or archive.quotas
+    elif target.namespace and not quotas:
         found = client.items(ELASTIC_QUOTAS, target.namespace)
-        question = question._replace(quotas=frozenset([q["metadata"]["name"] async for q in found]))
-    answer = await _gather(archive, question)
-    seen = {row.quota for _, row in answer.rows}
+        quotas = frozenset([each["metadata"]["name"] async for each in found])
+    answer = await _gather(archive, question._replace(quotas=quotas))
     # With --leaves a parent has no row of its own.
-    named = question.quotas if answer.rows and not question.choice.leaves else None
-    for name in sorted(named - seen if named else ()):
-        warn(f"quota {name} has no usage from {answer.first} to {answer.last}")
+    if quotas and answer.rows and not question.choice.leaves:
+        for name in sorted(quotas - {row.quota for _, row in answer.rows}):
+            warn(f"quota {name} has no usage from {answer.first} to {answer.last}")
     return answer
 
 

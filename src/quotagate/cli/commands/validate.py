@@ -11,7 +11,6 @@ from quotagate.common.units import counted
 from quotagate.files.other_systems import refuse_if_only_foreign
 from quotagate.settings import decisions
 from quotagate.settings.model import Values
-from quotagate.state.files.findings import Finding
 from quotagate.validation.validate import Validation, Verdict
 
 _RULE_SETTINGS = (
@@ -68,7 +67,7 @@ def command(
 def _print(verdict: Verdict, output: str) -> None:
     findings, policies = verdict.findings, verdict.policies
     if output != "text":
-        print_data({"problems": list(map(_data, findings)), "notes": verdict.notes}, output)
+        print_data({"problems": [each.data for each in findings], "notes": verdict.notes}, output)
         return
     for finding in findings:
         click.echo(f"{click.style(finding.problem.rule, fg='red')}: {safe(finding.message)}")
@@ -79,7 +78,3 @@ def _print(verdict: Verdict, output: str) -> None:
     found = counted(len(findings), "problem") if findings else "No problems"
     also = f" and {counted(policies, 'policy', 'policies')}" if policies else ""
     click.echo(f"{found} in {counted(verdict.quotas, 'quota')}{also}.")
-
-
-def _data(finding: Finding) -> dict[str, object]:
-    return finding.data | ({"fixes": finding.fixes} if finding.fixes else {})

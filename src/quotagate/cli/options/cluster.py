@@ -52,44 +52,38 @@ class Target(NamedTuple):
         return DEFAULT_NAMESPACE
 
 
-_OPTIONS = (
-    click.option(
+def cluster_options(command: Callback) -> Callback:
+    """Adds the options, and passes the command `target: Target`."""
+
+    @click.option(
         "--kubeconfig", type=click.Path(), help="By default, the one that kubectl would use."
-    ),
-    click.option(
+    )
+    @click.option(
         "--context",
         metavar="NAME",
         help="The kubeconfig's context.",
         shell_complete=completions.contexts,
-    ),
-    click.option(
+    )
+    @click.option(
         "-n",
         "--namespace",
         metavar="NAME",
         help="The namespace to look in.",
         shell_complete=completions.namespaces,
-    ),
-    click.option(
+    )
+    @click.option(
         "--quotagate-namespace",
         metavar="NAME",
         envvar="QUOTAGATE_NAMESPACE",
         help=f"Where quotagate runs, if not in {DEFAULT_NAMESPACE} and you may not look that up.",
-    ),
-)
-
-
-def cluster_options(command: Callback) -> Callback:
-    """Adds the options, and passes the command `target: Target`."""
-
+    )
+    @impersonation_options
     @wraps(command)
     def run(**arguments: Any) -> Any:
         target = Target(*(arguments.pop(field) for field in Target._fields))
         return command(target=target, **arguments)
 
-    decorated = impersonation_options(run)
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return run
 
 
 def impersonation_options(command: Callback) -> Callback:

@@ -12,8 +12,6 @@ from quotagate.kube.impersonation import Impersonation
 from quotagate.kube.resources import ELASTIC_QUOTAS, JOBS, NAMESPACES, POD_GROUPS, PODS, Resource
 
 _PATIENCE_SECONDS = 5
-
-
 _SUBJECTS = {"pod": PODS, "job": JOBS, "gang": POD_GROUPS, "quota": ELASTIC_QUOTAS}
 
 

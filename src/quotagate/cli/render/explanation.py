@@ -12,10 +12,11 @@ from quotagate.common.units import counted
 from quotagate.engine.model.amounts import format_amounts
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.model.wording import some_of
-from quotagate.explain.answer import BindingLimit, Explanation, Step
+from quotagate.explain.answer import BindingLimit, Explanation, PlannedEviction, Step
 
 _INDENT = "  "
 _MOST_NAMES = 8
+_VERBS: dict[str | None, str] = {Reason.RECLAIMING: "Evicted", Reason.MOVING: "To be moved"}
 
 
 def render_reason(answer: Explanation) -> str:
@@ -34,7 +35,7 @@ def render_outlook(answer: Explanation) -> str:
     """The rest. Each part starts with a blank line."""
     sections = {
         "Cause": [_item(answer.cause)] if answer.cause else [],
-        "Notice": [_item(_notice(answer))] if answer.eviction else [],
+        "Notice": [_item(_notice(answer.kind, answer.eviction))] if answer.eviction else [],
         "Reclaim": [_item(text) for text in _reclaim(answer)],
         "Smallest change that would let it start": list(_changes(answer)),
         "Events": [_item(f"{e.time} {e.pod} {e.reason}: {e.message}") for e in answer.events],
@@ -70,10 +71,8 @@ def _summary(answer: Explanation) -> Iterator[str]:
             yield wrapped(text, label, " " * len(label))
 
 
-def _notice(answer: Explanation) -> str:
-    if not (eviction := answer.eviction):
-        return ""
-    who = "it" if answer.kind == "pod" else some_of(eviction.pods)
+def _notice(kind: str, eviction: PlannedEviction) -> str:
+    who = "it" if kind == "pod" else some_of(eviction.pods)
     when = f"will be evicted at {eviction.at}" if eviction.at else "would be evicted"
     if eviction.needed_by:
         return f"{who} {when}, for {eviction.needed_by}"
@@ -133,11 +132,7 @@ def _holders(answer: Explanation) -> str:
 def _reclaim(answer: Explanation) -> Iterator[str]:
     if reclaim := answer.reclaim:
         if reclaim.victims:
-            verbs: dict[str | None, str] = {
-                Reason.RECLAIMING: "Evicted",
-                Reason.MOVING: "To be moved",
-            }
-            verb = verbs.get(answer.reason, "To be evicted")
+            verb = _VERBS.get(answer.reason, "To be evicted")
             yield f"{verb}: {some_of(reclaim.victims, _MOST_NAMES)}"
         if answer.reason == Reason.RECLAIMING:
             yield "The pods in its way are stopping."

@@ -42,7 +42,6 @@ class _Entry(NamedTuple):
     trunk: str
     resources: list[str]
     waiting: int
-    is_outside: bool = False
 
 
 def render_tree(tree: QuotaTree) -> str:
@@ -90,7 +89,7 @@ def _entries(
     entries = [entry for name in tree.children[None] for entry in subtree(name, "", "")]
     for each in tree.outside:
         if asked := chosen([resource for resource, amount in each.request.items() if amount]):
-            entries.append(_Entry(each, "", " ", asked, 0, is_outside=True))
+            entries.append(_Entry(each, "", " ", asked, 0))
     return entries
 
 
@@ -104,9 +103,9 @@ def _table(entries: list[_Entry], bar: int, terse: bool = False) -> str:
     for entry in entries:
         label, waiting = entry.branch + entry.status.spec.name, _waiting(entry)
         for resource in entry.resources:
-            notes = ", ".join([*_notes(entry, resource), *waiting])
-            bars = [_bar(entry, resource, bar)] if bar else []
-            rows.append([label, titles[resource], *_figures(entry, resource), *bars, notes])
+            notes = ", ".join([*_notes(entry.status, resource), *waiting])
+            bars = [_bar(entry.status, resource, bar)] if bar else []
+            rows.append([label, titles[resource], *_figures(entry.status, resource), *bars, notes])
             label, waiting = entry.trunk, []
         if not entry.resources:
             notes = ", ".join(["no limit", *waiting])
@@ -126,10 +125,10 @@ def _short_lines(entries: list[_Entry], bar: int) -> str:
         title = ", ".join([entry.status.spec.name, *_waiting(entry)])
         lines.append(wrapped(title, entry.branch, indent))
         for resource in entry.resources:
-            figures = zip(_FIGURES, _figures(entry, resource), strict=True)
+            figures = zip(_FIGURES, _figures(entry.status, resource), strict=True)
             facts = [f"{name.lower()}={text}" for name, text in figures if text != "-"]
-            head = f"{_bar(entry, resource, bar)} {resource}".lstrip()
-            text = " ".join([head, *facts, ", ".join(_notes(entry, resource))])
+            head = f"{_bar(entry.status, resource, bar)} {resource}".lstrip()
+            text = " ".join([head, *facts, ", ".join(_notes(entry.status, resource))])
             lines.append(wrapped(text.rstrip(), indent, indent + "  "))
     return "\n".join(lines)
 
@@ -138,23 +137,24 @@ def _waiting(entry: _Entry) -> list[str]:
     return [f"{entry.waiting} waiting"] if entry.waiting else []
 
 
-def _figures(entry: _Entry, resource: str) -> list[str]:
-    columns = entry.status.columns([resource])
-    cells = {title: short_amount(resource, each[resource]) for title, each in columns.items()}
-    if entry.is_outside:
-        cells |= dict.fromkeys(("min", "max", "runtime"), "-")
-    return list(cells.values())
+def _amounts(status: QuotaStatus, resource: str) -> list[int]:
+    """In the order of `_FIGURES`."""
+    return [column[resource] for column in status.columns([resource]).values()]
 
 
-def _bar(entry: _Entry, resource: str, length: int) -> str:
+def _figures(status: QuotaStatus, resource: str) -> list[str]:
+    cells = [short_amount(resource, amount) for amount in _amounts(status, resource)]
+    _, _, request, used, _ = cells
+    return ["-", "-", request, used, "-"] if status.is_outside else cells
+
+
+def _bar(status: QuotaStatus, resource: str, length: int) -> str:
     """Its whole length is the quota's max, or the capacity if that is less."""
-    if entry.is_outside:
+    if status.is_outside:
         return ""
-    minimum, most, _, used, runtime = (
-        n[resource] for n in entry.status.columns([resource]).values()
-    )
-    minimum = entry.status.window_min.get(resource, minimum)
-    most = min(most, entry.status.capacity.get(resource, most))
+    minimum, most, _, used, runtime = _amounts(status, resource)
+    minimum = status.window_min.get(resource, minimum)
+    most = min(most, status.capacity.get(resource, most))
     # A tenant is not told the capacity, and may have no max either.
     whole = max(0 if most >= ROOT_MAX else most, used, runtime, minimum, 1)
     marks = {_USED: min(used, minimum), _BORROWED: used, _SHARE: runtime, _IDLE: minimum}
@@ -164,14 +164,11 @@ def _bar(entry: _Entry, resource: str, length: int) -> str:
     return bar.ljust(length, _REST)
 
 
-def _notes(entry: _Entry, resource: str) -> Iterator[str]:
-    if entry.is_outside:
+def _notes(status: QuotaStatus, resource: str) -> Iterator[str]:
+    if status.is_outside:
         yield "outside every quota"
         return
-    status = entry.status
-    minimum, most, request, used, runtime = (
-        n[resource] for n in status.columns([resource]).values()
-    )
+    minimum, most, request, used, runtime = _amounts(status, resource)
     floor = status.floor.get(resource, minimum)
     # Under an idle parent every min is scaled, to no effect on anybody.
     if floor < minimum and runtime < min(minimum, request):

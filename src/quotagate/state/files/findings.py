@@ -23,7 +23,9 @@ class Finding(NamedTuple):
 
     @property
     def data(self) -> dict[str, object]:
-        return {"rule": self.problem.rule, "quota": self.problem.quota, "message": self.message}
+        rule, quota = self.problem.rule, self.problem.quota
+        fixes = {"fixes": self.fixes} if self.fixes else {}
+        return {"rule": rule, "quota": quota, "message": self.message, **fixes}
 
 
 class Before:
