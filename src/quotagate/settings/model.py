@@ -60,8 +60,10 @@ def resolve(
     if config_path:
         with within(config_path):
             config = _read_config(config_path)
-            if unknown := config.keys() - by_name.keys():
-                _refuse_unknown(unknown, {*by_name, *(each.name for each in other_settings())})
+            if config.keys() - by_name.keys():
+                known = {*by_name, *(each.name for each in other_settings())}
+                for name in sorted(config.keys() - known):
+                    raise InputError(f"{quoted(name)} is not a setting{did_you_mean(name, known)}")
     given, written = {}, {}
     for name, setting in by_name.items():
         for place, value in (
@@ -82,8 +84,3 @@ def _read_config(path: str) -> dict[str, Any]:
         case [dict() as config]:
             return config
     raise InputError("a config file is one map of settings, such as `reclaim-delay: 10s`")
-
-
-def _refuse_unknown(names: set[str], known: set[str]) -> None:
-    for name in sorted(names - known):
-        raise InputError(f"{quoted(name)} is not a setting{did_you_mean(name, known)}")

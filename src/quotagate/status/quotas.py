@@ -42,11 +42,8 @@ class QuotaStatus(NamedTuple):
 
     @property
     def borrows(self) -> Amounts:
-        return (
-            NOTHING
-            if self.is_outside
-            else borrowed(self.used, {**self.spec.min, **self.window_min})
-        )
+        mins = {**self.spec.min, **self.window_min}
+        return NOTHING if self.is_outside else borrowed(self.used, mins)
 
     def idle(self, resource: str) -> int:
         return max(self.floor.get(resource, 0) - self.used.get(resource, 0), 0)

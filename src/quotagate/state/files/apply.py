@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cached_property
 from typing import Any
 
 from quotagate.api.disruption_budgets import read_budget
@@ -90,7 +90,7 @@ class Applier:
         self._pods.warn_of_annotations()
         for pod, stored in self._pods.read:
             state.pods.add(pod, stored)
-        self._each(["PodDisruptionBudget"], partial(self._budget, cache(self._pods_by_namespace)))
+        self._each(["PodDisruptionBudget"], self._budget)
         origins = {source.name: source.origin for source in applied.quotas}
         policies = {f"{each.namespace}/{each.name}": each.origin for each in applied.policies}
         applied.refusals += before.pool_findings()
@@ -197,15 +197,16 @@ class Applier:
         self._tell(source, store.by_key[key].wishes.warnings)
         self._pods.note_as_said(store.by_key[key].wishes.warnings)
 
+    @cached_property
     def _pods_by_namespace(self) -> Mapping[str, list[Pod]]:
         found = defaultdict(list)
         for pod in self._state.pods.by_uid.values():
             found[pod.namespace].append(pod)
         return found
 
-    def _budget(self, pods: Callable[[], Mapping[str, list[Pod]]], source: Source) -> None:
+    def _budget(self, source: Source) -> None:
         manifest = source.with_metadata(namespace=source.namespace).manifest
-        self._state.budgets.set(read_budget(manifest, pods()[source.namespace]))
+        self._state.budgets.set(read_budget(manifest, self._pods_by_namespace[source.namespace]))
 
 
 def load_files(

@@ -32,16 +32,17 @@ _DEPLOYMENT = Kind(DEPLOYMENTS, _deployment)
 def with_their_pods(sources: Sequence[Source], reader: WorkloadReader, warn: Warn) -> list[Source]:
     """Only a new owner makes pods: one with no status, no owner of its own and no pods given."""
     sources = [_named(each, number, reader) for number, each in enumerate(sources)]
-    owners = {(s.namespace, s.kind, s.name): s for s in sources if _kind_of(s, reader)}
+    kinds = ((each, _kind_of(each, reader)) for each in sources)
+    owners = {(s.namespace, s.kind, s.name): (s, kind) for s, kind in kinds if kind}
     if not owners:
         return sources
     parents, arrival = set(_parents(sources)), _after_every_pod(sources)
     made: list[Source] = []
-    for key, source in owners.items():
+    for key, (source, kind) in owners.items():
         if key in parents or source.metadata.get("ownerReferences") or _is_stored(source):
             continue
         with within(source.place):
-            for pod in _pods(source, reader, warn):
+            for pod in _pods(source, kind, reader, warn):
                 if arrival and not pod["metadata"].get("creationTimestamp"):
                     pod["metadata"]["creationTimestamp"] = arrival
                 made.append(Source(source.place, pod))
@@ -87,9 +88,7 @@ def _after_every_pod(sources: Sequence[Source]) -> str | None:
     return None
 
 
-def _pods(source: Source, reader: WorkloadReader, warn: Warn) -> list[Json]:
-    kind = _kind_of(source, reader)
-    assert kind is not None
+def _pods(source: Source, kind: Kind, reader: WorkloadReader, warn: Warn) -> list[Json]:
     if not source.name:
         raise InputError("metadata.name is missing")
     owner = owner_from(source.manifest, reader)

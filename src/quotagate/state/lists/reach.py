@@ -15,15 +15,11 @@ from quotagate.workloads.kinds.table import Kinds
 
 # Shares cannot be worked out without all of these.
 _ESSENTIAL = (kinds.ELASTIC_QUOTAS, kinds.NODES, kinds.PODS)
-
-
 _OTHERS = (
     *(kinds.UPSTREAM_POD_GROUPS, kinds.POD_GROUPS, kinds.DISRUPTION_BUDGETS),
     *(kinds.QUOTA_PROFILES, kinds.FLAVORS, kinds.QUOTA_POLICIES, kinds.PRIORITY_CLASSES),
     *kinds.RELATED,
 )
-
-
 FIELDS = {kinds.CONFIG_MAPS: f"metadata.name={MY_QUOTAS}"}
 _DECLARATIONS = (
     *groups.FOREIGN_POD_GROUPS,
@@ -54,14 +50,9 @@ async def find_reach(client: Client, namespace: str) -> Reach:
     if 403 in (status[kinds.RESOURCE_CLAIMS], status[kinds.CLAIM_TEMPLATES]):
         # With no classes, each pod that has claims is warned of, and not taken to lack them.
         status[kinds.DEVICE_CLASSES] = 403
-    reach = Reach(
-        {resource: "" for resource in wanted if status[resource] != 403},
-        [
-            resource
-            for resource in wanted
-            if status[resource] == 403 and resource not in kinds.RELATED
-        ],
-    )
+    scopes = {resource: "" for resource in wanted if status[resource] != 403}
+    forbidden = [each for each in wanted if each not in scopes and each not in kinds.RELATED]
+    reach = Reach(scopes, forbidden)
     if reach.is_whole:
         return reach
     scopes = {kinds.PODS: namespace}
@@ -70,7 +61,7 @@ async def find_reach(client: Client, namespace: str) -> Reach:
             scopes.setdefault(kinds.ELASTIC_QUOTAS, scope)
     if await try_listing(client, kinds.CONFIG_MAPS, namespace) == 200:
         scopes[kinds.CONFIG_MAPS] = namespace
-    return reach._replace(scopes=scopes)
+    return Reach(scopes, forbidden)
 
 
 async def try_listing(client: Client, resource: Resource, namespace: str) -> int:
