@@ -39,7 +39,7 @@ def convert_ack(sources: Sequence[Source], namespace: str, notes: list[str]) -> 
         notes.append(f"{source.place}: converted, though ACK uses a tree only in {_HOME}")
     with within(source.place):
         root = _draft(read(source, _Tree, notes, _INSTEAD).spec.root, source, namespace, notes)
-    complete([root], "ACK", {}, notes)
+    complete([root], "ACK", notes)
     notes.append("spare room is shared equally among siblings; shared-weight changes that")
     return [root]
 

@@ -11,9 +11,10 @@ from quotagate.common.errors import quoted, within
 from quotagate.engine.model.objects import namespaces_of
 from quotagate.files import other_systems
 from quotagate.files.names import namespace_refusal
+from quotagate.files.other_systems import Kind, kind_of
 from quotagate.files.sources import Source
 from quotagate.importers.ack import convert_ack
-from quotagate.importers.drafts import Draft, to_manifests
+from quotagate.importers.drafts import Draft, all_under, to_manifests
 from quotagate.importers.fields import require_name
 from quotagate.importers.kai import convert_kai
 from quotagate.importers.koordinator import (
@@ -44,9 +45,13 @@ class Conversion(NamedTuple):
 def convert_quotas(sources: Sequence[Source], namespace: str) -> Conversion:
     notes: list[str] = []
 
-    def of(*kinds: other_systems.Kind) -> list[Source]:
+    def all_of(*kinds: Kind) -> list[Source]:
+        return [each for each in sources if kind_of(each) in kinds]
+
+    def of(*kinds: Kind) -> list[Source]:
+        """One of each name."""
         found: dict[tuple[str, str, str], Source] = {}
-        for each in (require_name(s) for s in sources if other_systems.kind_of(s) in kinds):
+        for each in map(require_name, all_of(*kinds)):
             key = (each.kind, each.namespace, each.name)
             if key in found and found[key].manifest != each.manifest:
                 notes.append(f"{each.place}: replaces the one of that name in {found[key].origin}")
@@ -59,16 +64,13 @@ def convert_quotas(sources: Sequence[Source], namespace: str) -> Conversion:
             existing.append(read_quota(source.manifest, {}, restrict_namespaces=False).spec)
     namespaces = of(_NAMESPACE)
     tops = convert_upstream(of(other_systems.UPSTREAM), namespace, notes)
-    settings = [
-        each for each in sources if other_systems.kind_of(each) == other_systems.KUEUE_SETTINGS
-    ]
+    settings = all_of(other_systems.KUEUE_SETTINGS)
     kueue, flavors = convert_kueue(of(*other_systems.KUEUE), settings, namespaces, namespace, notes)
     tops += kueue
     tops += convert_volcano(of(other_systems.VOLCANO), namespaces, namespace, notes)
     tops += convert_kai(of(other_systems.KAI), namespace, notes)
     tops += convert_ack(of(other_systems.ACK), namespace, notes)
-    yunikorn = [each for each in sources if other_systems.kind_of(each) == other_systems.YUNIKORN]
-    tops += convert_yunikorn(yunikorn, namespaces, namespace, notes)
+    tops += convert_yunikorn(all_of(other_systems.YUNIKORN), namespaces, namespace, notes)
     if tops:
         notes.append("a pod that names no quota, in a namespace that none binds, is not limited")
 
@@ -80,7 +82,7 @@ def convert_quotas(sources: Sequence[Source], namespace: str) -> Conversion:
 
 
 def _bind_once(tops: Sequence[Draft], governed: set[str], notes: list[str]) -> None:
-    for draft in (draft for top in tops for draft in top.subtree()):
+    for draft in all_under(tops):
         for name in sorted(governed.intersection(draft.namespaces)):
             notes.append(f"{draft.name} does not bind namespace {name}: another quota does")
         for name in filter(namespace_refusal, draft.namespaces):
@@ -120,9 +122,9 @@ def unconverted(sources: Sequence[Source]) -> Iterator[str]:
     """A note for each kind of object that neither conversion reads."""
     read = {*other_systems.QUEUES, *other_systems.KUEUE, other_systems.KUEUE_SETTINGS, _NATIVE}
     counts = Counter(
-        other_systems.kind_of(source)
+        kind_of(source)
         for source in sources
-        if other_systems.kind_of(source) not in read
+        if kind_of(source) not in read
         and source.kind not in (other_systems.SCHEDULER_SETTINGS, "ElasticQuotaArgs")
         and not feature_gate_flags(source)
     )

@@ -11,11 +11,10 @@ from quotagate.api.quotas.quota import quota_manifest
 from quotagate.common.errors import InputError, within
 from quotagate.common.names import MAX_NAME, usable_name
 from quotagate.common.quantities import parse_non_negative, to_amounts, to_quantities
-from quotagate.engine.model.amounts import Amounts
 from quotagate.engine.model.objects import MAX_DEPTH, RESERVED_QUOTAS
 
 
-@dataclass
+@dataclass(eq=False)
 class Draft:
     name: str
     namespace: str
@@ -23,7 +22,7 @@ class Draft:
     max: dict[str, int] = field(default_factory=dict)
     children: list["Draft"] = field(default_factory=list)
     is_parent: bool = False
-    weight: Amounts | None = None
+    weight: dict[str, int] = field(default_factory=dict)
     # The namespaces that it binds, and the only others that may name it.
     namespaces: list[str] = field(default_factory=list)
     allowed_namespaces: list[str] | None = None
@@ -48,6 +47,11 @@ class Draft:
         return not self.lending_limit or any(limit != 0 for limit in owned)
 
 
+def all_under(tops: Iterable[Draft]) -> list[Draft]:
+    """The tops too. Parents first."""
+    return [draft for top in tops for draft in top.subtree()]
+
+
 def read_amounts(field_name: str, value: object) -> dict[str, int]:
     with within(field_name):
         return to_amounts(parse_non_negative(value))
@@ -59,13 +63,13 @@ def tighter(one: dict[str, int], other: dict[str, int]) -> dict[str, int]:
 
 def to_manifests(tops: Iterable[Draft], taken: Iterable[str], notes: list[str]) -> list[Json]:
     """Parents first, under names that are unique across namespaces. Then their policies."""
-    drafts = [draft for top in tops for draft in top.subtree()]
-    parents = {id(child): draft for draft in drafts for child in draft.children}
+    drafts = all_under(tops)
+    parents = {child: draft for draft in drafts for child in draft.children}
     names = {*RESERVED_QUOTAS, *taken}
     for draft in drafts:
         # A quota binds its namesake namespace, and pods that are bound to a parent never start.
         closed = {*names, draft.namespace} if draft.is_parent and _is_namesake(draft) else names
-        name = _free_name(draft, parents.get(id(draft)), closed)
+        name = _free_name(draft, parents.get(draft), closed)
         if name != draft.name:
             why = "is taken" if draft.name in closed else "is not one that a quota can have"
             notes.append(f"{draft.namespace}/{draft.name} is named {name}: its name {why}")
@@ -76,7 +80,7 @@ def to_manifests(tops: Iterable[Draft], taken: Iterable[str], notes: list[str]) 
             )
         draft.name = name
         names.add(name)
-    quotas = [_quota(draft, parents.get(id(draft))) for draft in drafts]
+    quotas = [_quota(draft, parents.get(draft)) for draft in drafts]
     return [*quotas, *filter(None, map(_policy, drafts))]
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from quotagate.api import keys
 from quotagate.api.objects import Metadata, typed
-from quotagate.common.errors import InputError, closest
+from quotagate.common.errors import InputError, closest, within
 from quotagate.files.sources import Source
 
 T = TypeVar("T")
@@ -29,6 +29,11 @@ def read(
     said = [*_unread(written, value, "", instead), *_uncopied(typed(source.metadata, Metadata))]
     notes += (f"{source.place}: {note}" for note in said)
     return value
+
+
+def metadata_of(source: Source) -> Metadata:
+    with within(source.place):
+        return typed(source.metadata, Metadata)
 
 
 def _unread(written: Any, value: object, path: str, instead: Instead) -> Iterator[str]:

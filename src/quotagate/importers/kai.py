@@ -14,10 +14,9 @@ from quotagate.files.other_systems import KAI_FRACTIONS
 from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft
 from quotagate.importers.fields import listed, read
-from quotagate.importers.trees import GPU, complete, link, open_to_all, weights
+from quotagate.importers.trees import GPU, ONE, complete, link, open_to_all, weights
 
-_ONE = parse_nanos(1)
-_UNLIMITED = -_ONE
+_UNLIMITED = -ONE
 # KAI's name, ours, and how many of our units are one of KAI's: millicores, megabytes and GPUs.
 _RESOURCES = (("cpu", "cpu", 1), ("memory", "memory", 10**6), ("gpu", GPU, 1))
 _INSTEAD = {
@@ -72,13 +71,13 @@ def convert_kai(sources: Sequence[Source], namespace: str, notes: list[str]) -> 
                     weight |= weights(_number(share, "over_quota_weight"), [ours])
         notes += (f"{source.place}: {note}" for note in said)
     tops = link(drafts, {name: parent for name, parent in parents.items() if parent}, notes)
-    complete(tops, "KAI", {}, notes)
+    complete(tops, "KAI", notes)
     for source, spec in zip(sources, specs, strict=True):
         free = (getattr(spec.resources, r[0]) for r in stated if r not in governed)
         if any(str(share.over_quota_weight) not in ("0", "1", "1.0") for share in free):
             notes.append(f"{source.place}: overQuotaWeight is left out where no queue has a bound")
     for name, draft in drafts.items():
-        draft.weight = {r: shares[name].get(r, n) for r, n in (draft.weight or {}).items()}
+        draft.weight = {r: shares[name].get(r, n) for r, n in draft.weight.items()}
     if unstated := [r[0] for r in _RESOURCES if r not in stated]:
         notes.append(
             f"no queue sets {listed(unstated)}: KAI then allows none, quotagate any amount"
@@ -125,10 +124,10 @@ def _bound(draft: Draft, share: _Share, resource: str, unit: int) -> Iterator[st
     if quota == _UNLIMITED:
         yield "a quota of -1 has no equivalent: its min is its children's, or 0"
     else:
-        draft.min[resource] = quota * unit // _ONE
+        draft.min[resource] = quota * unit // ONE
     if limit != _UNLIMITED:
-        draft.max[resource] = -(-limit * unit // _ONE)
-    if quota * unit % _ONE or limit * unit % _ONE:
+        draft.max[resource] = -(-limit * unit // ONE)
+    if quota * unit % ONE or limit * unit % ONE:
         yield "fractions have no equivalent: its min is rounded down and its max up"
     if limit != quota and not _number(share, "over_quota_weight"):
         yield "an overQuotaWeight of 0 has no equivalent: it borrows, with the least weight"

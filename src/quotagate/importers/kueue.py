@@ -7,18 +7,19 @@ from typing import Any
 import msgspec
 
 from quotagate.api import keys
-from quotagate.api.objects import Fields, Json, Metadata, typed
+from quotagate.api.objects import Fields, Json, typed
 from quotagate.api.pods.placement import LabelSelector
 from quotagate.api.quotas.quota import EVERY_NAMESPACE
 from quotagate.common.errors import InputError, quoted, within
-from quotagate.common.quantities import parse_nanos, parse_non_negative, to_amounts
+from quotagate.common.quantities import parse_nanos, parse_non_negative, to_amount
 from quotagate.engine.model.objects import Flavor
 from quotagate.engine.model.selectors import selects
 from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft
-from quotagate.importers.fields import listed, read
+from quotagate.importers.fields import listed, metadata_of, read
 from quotagate.importers.kueue_amounts import Labels, Member, size
-from quotagate.importers.kueue_names import ONE, Charged, Names
+from quotagate.importers.kueue_names import Charged, Names
+from quotagate.importers.trees import ONE
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _STATES = {"None": None, "Hold": "Paused", "HoldAndDrain": "Draining"}
@@ -104,7 +105,7 @@ def convert_kueue(
     cohorts: dict[str, Member] = {}
     labels: dict[str, Labels] = {}
     served: dict[str, set[str]] = defaultdict(set)
-    known = _labels_of(namespaces)
+    known = {n.name: metadata_of(n).labels | {_NAMESPACE_NAME: n.name} for n in namespaces}
     evicts = False
     for source in sources:
         said: list[str] = []
@@ -173,15 +174,6 @@ def _text(value: str | bool | int) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _labels_of(namespaces: Iterable[Source]) -> dict[str, Mapping[str, str]]:
-    found: dict[str, Mapping[str, str]] = {}
-    for source in namespaces:
-        with within(source.place):
-            labels = typed(source.metadata, Metadata).labels
-        found[source.name] = labels | {_NAMESPACE_NAME: source.name}
-    return found
-
-
 def _member(source: Source, spec: _Spec, namespace: str, names: Names) -> Member:
     draft = Draft(source.name, namespace, is_parent=source.kind == "Cohort")
     with within("spec.fairSharing.weight"):
@@ -212,10 +204,9 @@ def _member(source: Source, spec: _Spec, namespace: str, names: Names) -> Member
 def _amount(name: str, value: object, charged: Charged) -> int:
     nanos = parse_non_negative({name: value})[name]
     if charged.rate == ONE:
-        return to_amounts({charged.resource: nanos})[charged.resource]
+        return to_amount(charged.resource, nanos)
     # Rounded down: a part of a device that the quota covers is no device.
-    one = to_amounts({charged.resource: ONE})[charged.resource]
-    return nanos * one // charged.rate
+    return nanos * to_amount(charged.resource, ONE) // charged.rate
 
 
 def _resources(spec: _Spec) -> list[tuple[str, _Resource]]:
@@ -269,9 +260,9 @@ def _trees(
         if member.cohort:
             implied = Member(Draft(member.cohort, namespace, is_parent=True))
             cohorts.setdefault(member.cohort, implied).draft.children.append(member.draft)
-    unreached = {id(member.draft): member for member in (*cohorts.values(), *queues.values())}
+    unreached = {member.draft: member for member in (*cohorts.values(), *queues.values())}
     tops = [member.draft for member in unreached.values() if not member.cohort]
-    trees = [[unreached.pop(id(draft)) for draft in top.subtree()] for top in tops]
+    trees = [[unreached.pop(draft) for draft in top.subtree()] for top in tops]
     if names := sorted(member.draft.name for member in unreached.values()):
         raise InputError(f"the cohorts above {listed(names)} form a cycle")
     return trees
@@ -280,12 +271,10 @@ def _trees(
 def _bind(queues: dict[str, Member], served: dict[str, set[str]], notes: list[str]) -> None:
     for namespace, names in sorted(served.items()):
         member = queues.get(min(names)) if len(names) == 1 else None
+        allowed = member.draft.allowed_namespaces if member else None
         if member is None:
             why = f"its LocalQueues lead to {listed(sorted(names))}"
-        elif (allowed := member.draft.allowed_namespaces) and {
-            namespace,
-            EVERY_NAMESPACE,
-        }.isdisjoint(allowed):
+        elif allowed and namespace not in allowed and EVERY_NAMESPACE not in allowed:
             why = f"the namespaceSelector of {member.draft.name} does not select it"
         else:
             member.draft.namespaces.append(namespace)

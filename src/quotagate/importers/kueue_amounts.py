@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from quotagate.common.names import MAX_NAME, usable_name
-from quotagate.engine.model.amounts import CPU_FLAVOR_SUFFIX, Amounts, add_to, total
+from quotagate.engine.model.amounts import CPU_FLAVOR_SUFFIX, total
 from quotagate.engine.model.objects import Flavor
 from quotagate.importers.drafts import Draft
 from quotagate.importers.fields import listed
-from quotagate.importers.trees import WEIGHT_ONE, weights
+from quotagate.importers.trees import ONE, weights
 
 # A flavor's name, and a resource.
 Slot = tuple[str, str]
@@ -22,7 +22,7 @@ class Member:
 
     draft: Draft
     cohort: str = ""
-    weight: int = WEIGHT_ONE
+    weight: int = ONE
     # In the order in which Kueue tries them. A cohort's come to include its members'.
     nominal: dict[Slot, int] = field(default_factory=dict)
     # Only where there is a limit.
@@ -49,10 +49,10 @@ def size(
 
 
 def _add_up(tree: Sequence[Member]) -> None:
-    members = {id(member.draft): member for member in tree}
+    members = {member.draft: member for member in tree}
     for member in reversed(tree):
         for child in member.draft.children:
-            for slot, amount in members[id(child)].nominal.items():
+            for slot, amount in members[child].nominal.items():
                 member.nominal[slot] = member.nominal.get(slot, 0) + amount
 
 
@@ -115,10 +115,8 @@ def _name(flavor: str, resource: str, slots: set[Slot], taken: set[str]) -> str:
 
 def _bound(member: Member, top: Member, keys: Mapping[Slot, str]) -> None:
     def ours(amounts: Mapping[Slot, int]) -> dict[str, int]:
-        plain: Iterable[Amounts] = ({resource: n} for (_, resource), n in amounts.items())
-        summed = total(plain)
-        add_to(summed, {keys[slot]: n for slot, n in amounts.items() if slot in keys})
-        return summed
+        by_resource = total({resource: n} for (_, resource), n in amounts.items())
+        return total([by_resource, {keys[slot]: n for slot, n in amounts.items() if slot in keys}])
 
     draft, own = member.draft, member.nominal
     most = {

@@ -13,8 +13,7 @@ from quotagate.common.errors import within
 from quotagate.common.quantities import parse_nanos
 from quotagate.files.sources import Source
 from quotagate.importers.fields import listed
-
-ONE = parse_nanos(1)
+from quotagate.importers.trees import ONE
 
 # Pods ask for these themselves, whatever else Kueue counts under the same name.
 _ASKED_FOR = (*NATIVE_RESOURCES, "nvidia.com/gpu", "amd.com/gpu", "google.com/tpu")

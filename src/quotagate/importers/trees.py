@@ -7,11 +7,12 @@ from quotagate.api.quotas.quota import EVERY_NAMESPACE, is_pod_resource
 from quotagate.common.errors import InputError
 from quotagate.common.quantities import parse_nanos
 from quotagate.engine.model.amounts import format_amount, is_cpu, total
-from quotagate.importers.drafts import Draft
+from quotagate.importers.drafts import Draft, all_under
 from quotagate.importers.fields import listed
 
 GPU = "nvidia.com/gpu"
-WEIGHT_ONE = parse_nanos(1)
+# In billionths.
+ONE = parse_nanos(1)
 
 # A max cannot say "no limit", so it says more than any cluster has.
 _MOST_CORES, _MOST_BYTES, _MOST_DEVICES = 10**6, 2**60, 10**15
@@ -25,7 +26,7 @@ def no_limit(resource: str) -> int:
 
 def weights(nanos: int, resources: Iterable[str]) -> dict[str, int]:
     """In thousandths, so that a weight of 0.75 is whole. All zero would stand for max."""
-    thousandths = max(nanos * 1000 // WEIGHT_ONE, 1)
+    thousandths = max(nanos * 1000 // ONE, 1)
     return {name: thousandths * (1000 if is_cpu(name) else 1) for name in resources}
 
 
@@ -47,52 +48,45 @@ def link(drafts: Mapping[str, Draft], parents: Mapping[str, str], notes: list[st
         found[parent].children.append(found[name])
         found[parent].is_parent = True
     tops = [draft for name, draft in found.items() if name not in parents]
-    if unreached := found.keys() - {draft.name for top in tops for draft in top.subtree()}:
+    if unreached := found.keys() - {draft.name for draft in all_under(tops)}:
         raise InputError(f"the parents of {listed(sorted(unreached))} form a cycle")
     return tops
 
 
-def complete(
-    tops: Sequence[Draft], system: str, weight_of: Mapping[int, int], notes: list[str]
-) -> None:
+def complete(tops: Sequence[Draft], system: str, notes: list[str]) -> None:
     """Gives every quota every resource that any names, since they all share one cluster.
 
     A max that is not stated is the parent's, and a parent's min is its children's.
-    `weight_of` is by the id of a draft, in billionths.
+    Weights are equal.
     """
-    drafts = [draft for top in tops for draft in top.subtree()]
+    drafts = all_under(tops)
     named = {name for draft in drafts for name in (*draft.min, *draft.max)}
     resources = sorted(named) or ["cpu", "memory", GPU]
     if unlimited := sorted({name for top in tops for name in resources if name not in top.max}):
         shown = ", ".join(f"{name}={format_amount(name, no_limit(name))}" for name in unlimited)
         notes.append(f"where {system} sets no limit, the max is {shown}")
-    if drafts and not named.issuperset(("cpu", "memory", GPU)) and named:
+    if named and not named.issuperset(("cpu", "memory", GPU)):
         notes.append(
             f"{system}'s queues set amounts of {listed(resources)} only, "
             "so other resources are neither limited nor shared"
         )
     for top in tops:
-        _inherit_max(top, {name: no_limit(name) for name in resources})
+        top.max = {name: no_limit(name) for name in resources} | top.max
+    for draft in drafts:
+        for child in draft.children:
+            child.max = draft.max | child.max
     for draft in reversed(drafts):
         _settle_min(draft, notes)
-        draft.weight = weights(weight_of.get(id(draft), WEIGHT_ONE), resources) | {
-            **(draft.weight or {})
-        }
+        draft.weight = weights(ONE, resources)
 
 
 def open_to_all(tops: Sequence[Draft], system: str, notes: list[str]) -> None:
-    for draft in (draft for top in tops for draft in top.subtree()):
+    for draft in all_under(tops):
         draft.allowed_namespaces = [EVERY_NAMESPACE]
     notes.append(
         f"as in {system}, a pod of any namespace may name any quota; to keep each team to its own, "
         f'replace the "{EVERY_NAMESPACE}" in {keys.ALLOWED_NAMESPACES} with its namespaces'
     )
-
-
-def _inherit_max(draft: Draft, above: Mapping[str, int]) -> None:
-    draft.max = {**above, **draft.max}
-    for child in draft.children:
-        _inherit_max(child, draft.max)
 
 
 def _settle_min(draft: Draft, notes: list[str]) -> None:

@@ -7,12 +7,12 @@ import msgspec
 
 from quotagate.api import keys
 from quotagate.api.devices.naming import CLASS_SUFFIX
-from quotagate.api.objects import Fields, Metadata, typed
+from quotagate.api.objects import Fields
 from quotagate.common.errors import within
 from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft, read_amounts
-from quotagate.importers.fields import read
-from quotagate.importers.trees import WEIGHT_ONE, complete, link, open_to_all, pod_resources
+from quotagate.importers.fields import metadata_of, read
+from quotagate.importers.trees import ONE, complete, link, open_to_all, pod_resources, weights
 
 _ROOT = "root"
 _QUEUE_NAME = "scheduling.volcano.sh/queue-name"
@@ -58,14 +58,14 @@ def convert_volcano(
     for source in sources:
         with within(source.place):
             queue = read(source, _Queue, notes, _INSTEAD)
-            drafts[source.name] = draft = _draft(source, queue, namespace, notes)
+            drafts[source.name] = _draft(source, queue, namespace, notes)
         notes += (f"{source.place}: {note}" for note in _losses(queue.spec))
-        if _HIERARCHY in typed(source.metadata, Metadata).annotations:
+        if _HIERARCHY in metadata_of(source).annotations:
             notes.append(
                 f"{source.place}: the tree and weights in {_HIERARCHY} are left out; "
                 "to keep them, write spec.parent and spec.weight"
             )
-        weight_of[id(draft)] = max(queue.spec.weight, 1) * WEIGHT_ONE
+        weight_of[source.name] = max(queue.spec.weight, 1) * ONE
         if source.name != _ROOT:
             parents[source.name] = queue.spec.parent or _ROOT
     root = drafts.get(_ROOT)
@@ -75,7 +75,9 @@ def convert_volcano(
         parents = {name: parent for name, parent in parents.items() if parent != _ROOT}
         notes += [f"Volcano's queue {_ROOT} limits nothing, so it is left out"] if root else []
     tops = link(drafts, parents, notes)
-    complete(tops, "Volcano", weight_of, notes)
+    complete(tops, "Volcano", notes)
+    for name, draft in drafts.items():
+        draft.weight = weights(weight_of[name], draft.max)
     _bind(drafts, namespaces, notes)
     open_to_all(tops, "Volcano", notes)
     notes += (
@@ -130,8 +132,7 @@ def _losses(spec: _Spec) -> Iterator[str]:
 
 def _bind(drafts: dict[str, Draft], namespaces: Iterable[Source], notes: list[str]) -> None:
     for source in namespaces:
-        with within(source.place):
-            queue = typed(source.metadata, Metadata).annotations.get(_QUEUE_NAME)
+        queue = metadata_of(source).annotations.get(_QUEUE_NAME)
         if queue in drafts and not drafts[queue].is_parent:
             drafts[queue].namespaces.append(source.name)
         elif queue:

@@ -106,7 +106,7 @@ def convert_yunikorn(
     for other, each in others:
         notes.append(f"{other.place}: partition {each.name} is left out; a cluster has only one")
     said: list[str] = []
-    templates: dict[int, Bounds] = {}
+    templates: dict[Draft, Bounds] = {}
     with within(source.place):
         top = _root_of(partition)
         root = _draft(top, ROOT, namespace, templates, said)
@@ -118,7 +118,7 @@ def convert_yunikorn(
     notes += (f"{source.place}: {note}" for note in said)
     # The root stands for the whole cluster, as the top of our tree does.
     tops = [root] if root.policy or root.min or root.max else root.children
-    complete(tops, "YuniKorn", {}, notes)
+    complete(tops, "YuniKorn", notes)
     notes += (
         "spare room is shared equally among siblings; shared-weight changes that",
         "a queue that any user may ask for is open to every namespace; the others are open only "
@@ -144,17 +144,13 @@ def _admit(draft: Draft, queue: _Queue, *, by_label: bool, anybody: bool = False
 
 
 def _draft(
-    queue: _Queue, path: str, namespace: str, templates: dict[int, Bounds], said: list[str]
+    queue: _Queue, path: str, namespace: str, templates: dict[Draft, Bounds], said: list[str]
 ) -> Draft:
-    def amounts(field: str, value: object) -> dict[str, int]:
+    def amounts(field: str, value: Any) -> dict[str, int]:
         if isinstance(value, dict):
             value = {"cpu" if name == "vcore" else name: each for name, each in value.items()}
         found = pod_resources(read_amounts(field, value), f"{path}: {field}", said)
-        if (
-            isinstance(value, dict)
-            and str(value.get("memory")).isdigit()
-            and 0 < found["memory"] < _LEAST_BYTES
-        ):
+        if 0 < found.get("memory", 0) < _LEAST_BYTES and str(value.get("memory")).isdigit():
             said.append(
                 f"{path}: {field}: memory is read as bytes and vcore as cores; before 1.0, "
                 "YuniKorn meant megabytes and millicores, so add M and m to such figures"
@@ -173,7 +169,7 @@ def _draft(
             least = amounts("childtemplate.resources.guaranteed", given.guaranteed)
             most = amounts("childtemplate.resources.max", given.max)
             if any((*least.values(), *most.values())):
-                templates[id(draft)] = Bounds(least, most if any(most.values()) else {})
+                templates[draft] = Bounds(least, most if any(most.values()) else {})
         for limit in queue.limits:
             most = amounts("limits: maxresources", limit.maxresources)
             said += (f"{path}: {note}" for note in _limit_members(draft, limit, most))

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from quotagate.api.annotations import parse_quantity_texts
-from quotagate.api.objects import Fields, Metadata, typed
+from quotagate.api.objects import Fields
 from quotagate.common.errors import within
 from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft, read_amounts
-from quotagate.importers.fields import listed
+from quotagate.importers.fields import listed, metadata_of
 from quotagate.importers.trees import pod_resources
 
 ROOT = "root"
@@ -58,8 +58,8 @@ def read_namespace(source: Source, notes: list[str]) -> Namespace:
         found = pod_resources(found, f"{source.place}: {key}", notes)
         return found if any(found.values()) else {}
 
+    said = metadata_of(source).annotations
     with within(source.place):
-        said = typed(source.metadata, Metadata).annotations
         old = {name: said[key] for name, key in _OLD_QUOTA.items() if said.get(key)}
         bounds = Bounds(amounts(_GUARANTEED, {}), amounts(_QUOTA, old))
     if _MAX_APPS in said:
@@ -70,12 +70,12 @@ def read_namespace(source: Source, notes: list[str]) -> Namespace:
 class Placement:
     """A rule on the tag `namespace` sends a namespace's pods to the queue of that name."""
 
-    def __init__(self, root: Draft, templates: Mapping[int, Bounds]) -> None:
-        """`templates` are the queues' child templates, by the id of the draft."""
+    def __init__(self, root: Draft, templates: Mapping[Draft, Bounds]) -> None:
+        """`templates` are the queues' child templates."""
         self._root, self._templates = root, templates
         self._bound: set[str] = set()
         self._created: set[str] = set()
-        self._children: dict[int, dict[str, Draft]] = {}
+        self._children: dict[Draft, dict[str, Draft]] = {}
 
     def apply(self, rules: Sequence[Rule], namespaces: Sequence[Namespace]) -> Iterator[str]:
         """Binds namespaces and creates their queues, and yields what is lost."""
@@ -129,7 +129,7 @@ class Placement:
             self._bound.add(namespace)
 
     def _create(self, namespace: Namespace, line: Sequence[Draft]) -> None:
-        templates = (self._templates.get(id(queue)) for queue in reversed(line))
+        templates = (self._templates.get(queue) for queue in reversed(line))
         bounds = namespace.bounds or next(filter(None, templates), None)
         is_limited = bounds or any(queue.max or queue.policy.get("members") for queue in line)
         if namespace.bounds or (is_limited and namespace.name != _BYPASSED):
@@ -156,14 +156,14 @@ class Placement:
         return line
 
     def _child(self, parent: Draft, name: str) -> Draft | None:
-        if id(parent) not in self._children:
-            self._children[id(parent)] = {each.name.lower(): each for each in parent.children}
-        return self._children[id(parent)].get(name)
+        if parent not in self._children:
+            self._children[parent] = {each.name.lower(): each for each in parent.children}
+        return self._children[parent].get(name)
 
     def _add(self, parent: Draft, child: Draft) -> Draft:
         parent.is_parent = True
         parent.children.append(child)
-        self._children[id(parent)][child.name] = child
+        self._children[parent][child.name] = child
         return child
 
 
