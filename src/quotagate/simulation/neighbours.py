@@ -33,11 +33,9 @@ class Neighbours:
         if not (pod.placement.peers or self._demanding):
             return None
         peers = pod.placement.peers or _NO_PEERS
-        filters = [
-            self._apart(pod, peers),
-            *self._together(pod, peers.affinity),
-            *(self._spread(pod, each, peers) for each in peers.spread),
-        ]
+        filters = [self._apart(pod, peers), *(self._spread(pod, s, peers) for s in peers.spread)]
+        if peers.affinity:
+            filters.append(self._together(pod, peers.affinity))
         return lambda node: all(accepts(node) for accepts in filters)
 
     def _nodes_of(self, *sets: PodSelector) -> Iterator[Node]:
@@ -60,16 +58,13 @@ class Neighbours:
         domains = {(key, node.labels[key]) for key, node in repelling if key in node.labels}
         return lambda node: node.name not in port_taken and domains.isdisjoint(node.labels.items())
 
-    def _together(self, pod: Pod, sets: tuple[PodSelector, ...]) -> Iterator[Filter]:
-        if not sets:
-            return
+    def _together(self, pod: Pod, sets: tuple[PodSelector, ...]) -> Filter:
         keys = [each.topology for each in sets]
         domains = {(k, n.labels[k]) for n in self._nodes_of(*sets) for k in keys if k in n.labels}
         # The first of pods that attract each other may go anywhere.
         if not domains and all(each.has(pod.namespace, pod.labels) for each in sets):
-            yield lambda node: all(key in node.labels for key in keys)
-        else:
-            yield lambda node: all((key, node.labels.get(key)) in domains for key in keys)
+            return lambda node: all(key in node.labels for key in keys)
+        return lambda node: all((key, node.labels.get(key)) in domains for key in keys)
 
     def _spread(self, pod: Pod, rule: Spread, peers: Peers) -> Filter:
         key, placement = rule.pods.topology, pod.placement

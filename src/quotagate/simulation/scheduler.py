@@ -127,7 +127,7 @@ class Scheduler:
         return host is not None
 
 
-def as_released(release: Release, pool: Selector = ()) -> Release:
+def as_released(release: Release, pool: Selector) -> Release:
     """With what it requires written into its pod, as the watch would then show it."""
     if not (release.require or pool):
         return release

@@ -48,14 +48,9 @@ def headline(study: Study) -> str:
     )
 
 
-def teams(study: Study, regime: str) -> list[Team]:
-    """Each quota against its fixed self, those that lose most first. Empty with no comparison."""
-    if FIXED not in study.results or regime == FIXED:
-        return []
-    return compared(study.results[regime].quotas, study.results[FIXED].quotas)
-
-
 def compared(ours: Mapping[str, Measures], fixed: Mapping[str, Measures]) -> list[Team]:
+    """Each quota against its fixed self, those that lose most first."""
+
     def gain(team: Team) -> tuple[int, float, float]:
         new, old = ours[team.name], fixed[team.name]
         finished = old.never_finished - new.never_finished
@@ -65,7 +60,11 @@ def compared(ours: Mapping[str, Measures], fixed: Mapping[str, Measures]) -> lis
 
 
 def with_change(study: Study, regime: str, *changes: Change) -> list[Team]:
-    return [team for team in teams(study, regime) if team.change in changes]
+    """Empty with no comparison."""
+    if FIXED not in study.results:
+        return []
+    teams = compared(study.results[regime].quotas, study.results[FIXED].quotas)
+    return [team for team in teams if team.change in changes]
 
 
 def worse_off(study: Study, regime: str) -> list[Team]:
@@ -107,7 +106,7 @@ def sentences(study: Study, regime: str) -> Iterator[str]:
         return f"{name}: {_move(*texts) if fixed else texts[0]}."
 
     if fixed:
-        yield _counts(Counter(team.change for team in teams(study, regime)))
+        yield _counts(Counter(team.change for team in compared(result.quotas, fixed.quotas)))
     mean = "Mean wait"
     if any(each.total.never_finished for each in results):
         yield figure("Pods that never finish", *(f"{r.total.never_finished:,}" for r in results))

@@ -1,5 +1,7 @@
 """The fixed quotas that elastic ones are compared with."""
 
+from collections.abc import Callable
+
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Pod, QuotaSpec
 from quotagate.simulation.study.replay import Scenario
 
@@ -15,25 +17,20 @@ def fixed_at_share(elastic: Scenario) -> Scenario:
         share = engine.figures(spec.name).runtime
         return spec._replace(min=share, max=share)
 
-    return _never_lending(elastic, [at_share(spec) for spec in _ordinary(elastic)])
+    return _never_lending(elastic, at_share)
 
 
 def fixed_at_min(elastic: Scenario) -> Scenario:
     """Each quota owns its min."""
-    quotas = [
-        spec._replace(
-            max={resource: spec.min.get(resource, 0) for resource in {*spec.max, *spec.min}}
-        )
-        for spec in _ordinary(elastic)
-    ]
-    return _never_lending(elastic, quotas)
+
+    def at_min(spec: QuotaSpec) -> QuotaSpec:
+        return spec._replace(max={r: spec.min.get(r, 0) for r in {*spec.max, *spec.min}})
+
+    return _never_lending(elastic, at_min)
 
 
-def _ordinary(scenario: Scenario) -> list[QuotaSpec]:
-    return [spec for spec in scenario.quotas if spec.name not in RESERVED_QUOTAS]
-
-
-def _never_lending(elastic: Scenario, quotas: list[QuotaSpec]) -> Scenario:
+def _never_lending(elastic: Scenario, fix: Callable[[QuotaSpec], QuotaSpec]) -> Scenario:
+    quotas = [fix(spec) for spec in elastic.quotas if spec.name not in RESERVED_QUOTAS]
     reserved = [spec for spec in elastic.quotas if spec.name in RESERVED_QUOTAS]
     plain = elastic.without_policies()
     return plain._replace(

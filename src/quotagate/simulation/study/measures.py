@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from quotagate.common.units import in_units
@@ -68,7 +69,7 @@ class Measures(NamedTuple):
         return self.percentile(STATISTICS[statistic])
 
     def percentile(self, percent: int) -> float:
-        return self.waits[-(-len(self.waits) * percent // 100) - 1]
+        return self.waits[rank(percent, len(self.waits)) - 1]
 
 
 class Result(NamedTuple):
@@ -90,9 +91,9 @@ class Result(NamedTuple):
     last_end: float | None
 
 
-def rank(statistic: str, pods: int) -> int:
-    """How many of so many pods wait no longer than the statistic."""
-    return -(-pods * STATISTICS[statistic] // 100)
+def rank(percent: int, pods: int) -> int:
+    """How many of so many pods wait no longer than that percentile."""
+    return -(-pods * percent // 100)
 
 
 def measure(replay: Replay, capacity: Amounts, tree: Sequence[QuotaSpec] = ()) -> Result:
@@ -195,5 +196,4 @@ def means(span: Span, spells: Iterable[tuple[float, float, int]]) -> list[float]
                 later = change * (position - slot)
                 steps[slot] += change - later
                 steps[slot + 1] += later
-    level = 0.0
-    return [max(level := level + step, 0) for step in steps[:SLOTS]]
+    return [max(level, 0) for level in accumulate(steps[:SLOTS])]

@@ -1,13 +1,14 @@
 """Mins and maxes from a trace: a quota is guaranteed its mean demand, and may reach its peak."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from quotagate.common.errors import InputError, quoted
 from quotagate.common.names import NAME
 from quotagate.common.units import round_up, whole_unit
 from quotagate.engine.model.amounts import Amounts, total
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Flavor, QuotaSpec
+from quotagate.policies.families import ancestry
 from quotagate.simulation.trace.demand import mean, peak
 from quotagate.simulation.trace.rows import Row, Trace
 
@@ -36,12 +37,12 @@ def propose(
     for row in trace.rows:
         own_rows[row.quota].append(row)
     for name in own_rows.keys() & specs.keys():
-        for spec in _path(specs, name):
+        for spec in ancestry(name, specs.get):
             rows_under[spec.name] += own_rows[name]
     mins = _own_mins(trace, specs, own_rows, capacity)
     children_mins: dict[str | None, list[Amounts]] = defaultdict(list)
     proposed = {}
-    for spec in sorted(quotas, key=lambda spec: -len(list(_path(specs, spec.name)))):
+    for spec in sorted(quotas, key=lambda spec: -len(list(ancestry(spec.name, specs.get)))):
         if spec.name in rows_under and _is_ours_to_size(spec):
             floor = total([mins.get(spec.name, {}), *children_mins[spec.name]])
             peaks = peak(rows_under[spec.name], spec.max.keys() & set(trace.resources))
@@ -70,12 +71,6 @@ def _flavor_mins(
 
 def _is_ours_to_size(spec: QuotaSpec) -> bool:
     return spec.name not in RESERVED_QUOTAS and spec.pool_capacity is None
-
-
-def _path(specs: Mapping[str, QuotaSpec], name: str | None) -> Iterator[QuotaSpec]:
-    while name and name in specs:
-        yield specs[name]
-        name = specs[name].parent
 
 
 def _own_mins(

@@ -54,7 +54,7 @@ def least_capacity(
     base: Amounts,
     varied: Collection[str],
     target: WaitTarget,
-    progress: Progress = lambda _: None,
+    progress: Progress,
 ) -> Least | Unmet:
     """By bisection, with the varied resources in the proportion of their peaks.
 
@@ -96,7 +96,7 @@ def least_capacity(
 def _unmet(replay: Replay, target: WaitTarget, progress: Progress) -> Unmet | None:
     """Gives up as soon as too many pods are late. A pod that never starts fails any target."""
     pods = len(replay.trace.rows)
-    may_be_late = pods - rank(target.statistic, pods)
+    may_be_late = pods - rank(STATISTICS[target.statistic], pods)
     for done in replay.run():
         progress(done)
         if sum(wait > target.seconds for wait in replay.waits()) > may_be_late:

@@ -30,7 +30,7 @@ _NO_LIMIT = ("", "unlimited", "infinite", "partition_limit", "invalid")
 class Cells:
     """Reads the cells of one file, and refuses a file whose cells disagree on how to write."""
 
-    def __init__(self, delimiter: str = ",", decimal: str | None = None) -> None:
+    def __init__(self, delimiter: str, decimal: str | None) -> None:
         self._decimal = decimal and DECIMAL_MARKS[decimal]
         # Spreadsheets save with semicolons where the comma is the decimal mark.
         self._decimal_commas = delimiter == ";"

@@ -17,8 +17,6 @@ from quotagate.simulation.trace.columns import REQUIRED, Columns, Vocabulary, mi
 from quotagate.simulation.trace.gangs import warn_of_reused_names
 from quotagate.simulation.trace.rows import MAX_ROWS, Row, Trace, check_length
 
-__all__ = ["MAX_COLUMNS", "MAX_ROWS", "Row", "Trace", "Vocabulary", "parse_trace", "read_trace"]
-
 MAX_COLUMNS = 200
 
 _DELIMITERS = ",;\t|"
