@@ -31,7 +31,6 @@ class Options:
     kubernetes_version: str | None = None
     controller_manager: bool = True
     kubelet: bool = True
-    fsync: bool = False
     apiserver_flags: Sequence[str] = ()
     # The rest is for real pods, which call the API server with a ServiceAccount's token.
     apiserver_port: int | None = None
@@ -111,7 +110,7 @@ class ControlPlane:
             f"--listen-peer-urls={peer}",
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
-            f"--unsafe-no-fsync={str(not self.options.fsync).lower()}",
+            "--unsafe-no-fsync=true",
             # A watch with no resourceVersion fails unless the API server learns within 3 s that
             # its cache is current, and etcd before 3.4.31 cannot be asked.
             "--experimental-watch-progress-notify-interval=1s",
@@ -162,9 +161,8 @@ class ControlPlane:
 
 
 @contextmanager
-def control_plane(options: Options | None = None) -> Iterator[ControlPlane]:
+def control_plane(options: Options) -> Iterator[ControlPlane]:
     """A running cluster with no nodes. Leaving the block ends its processes and its files."""
-    options = options or Options()
     binaries = ensure_binaries(options.kubernetes_version)
     with closing(Supervisor()) as supervisor:
         plane = ControlPlane(supervisor, binaries, options)

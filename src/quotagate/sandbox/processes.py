@@ -82,12 +82,12 @@ class Process:
         if self.exit_code is not None:
             raise self._failure(f"exited with status {self.exit_code}")
 
-    def wait_until(self, ready: Callable[[], bool], timeout: float = _START_SECONDS) -> None:
-        deadline = time.monotonic() + timeout
+    def wait_until(self, ready: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + _START_SECONDS
         while not ready():
             self.check()
             if time.monotonic() > deadline:
-                raise self._failure(f"was not ready after {timeout:g} s")
+                raise self._failure(f"was not ready after {_START_SECONDS} s")
             time.sleep(0.05)
 
     def _failure(self, what: str) -> SandboxError:
