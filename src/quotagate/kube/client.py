@@ -66,7 +66,7 @@ class Client:
         return replace(self, may_write=is_leading)
 
     async def get(self, resource: Resource, name: str, namespace: str = "") -> Json:
-        return self._decode(await self.request("GET", resource.path(name, namespace)), Json)
+        return self._decode(await self.request("GET", resource.path(name, namespace)))
 
     async def find(self, resource: Resource, name: str, namespace: str = "") -> Json | None:
         with tolerating(404):
@@ -84,12 +84,12 @@ class Client:
             # A second try under generateName could make a second object.
             retry_on=_is_transient if metadata.get("name") else _is_throttled,
         )
-        return self._decode(reply, Json)
+        return self._decode(reply)
 
-    async def replace(self, resource: Resource, body: Json, *, subresource: str = "") -> Json:
+    async def replace(self, resource: Resource, body: Json) -> Json:
         metadata = body["metadata"]
-        path = resource.path(metadata["name"], metadata.get("namespace", ""), subresource)
-        return self._decode(await self.request("PUT", path, _typed(resource, body)), Json)
+        path = resource.path(metadata["name"], metadata.get("namespace", ""))
+        return self._decode(await self.request("PUT", path, _typed(resource, body)))
 
     async def patch(
         self,
@@ -107,7 +107,7 @@ class Client:
         query |= {"force": "true"} if kind is Patch.APPLY else {}
         path = resource.path(name, namespace, subresource)
         reply = await self.request("PATCH", path, body, query=query, content_type=kind.value)
-        return self._decode(reply, Json)
+        return self._decode(reply)
 
     async def apply(self, resource: Resource, body: Json) -> Json:
         """Create or update by server-side apply, taking over any field that `body` sets."""
@@ -258,9 +258,9 @@ class Client:
                     raise
                 await asyncio.sleep(backoff(failures, error))
 
-    def _decode(self, reply: bytes, into: type[T]) -> T:
+    def _decode(self, reply: bytes) -> Json:
         try:
-            return msgspec.json.decode(reply, type=into)
+            return msgspec.json.decode(reply, type=Json)
         except DECODE_ERRORS as error:
             raise self._not_an_api_server(error) from error
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from quotagate.kube.errors import ConfigError
-from quotagate.kube.impersonation import MYSELF, Headers, Impersonation
+from quotagate.kube.impersonation import Headers, Impersonation
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -37,9 +37,7 @@ class CredentialSource(Protocol):
 
 
 def find_credentials(
-    kubeconfig: str | Path | None = None,
-    context: str | None = None,
-    acting_as: Impersonation = MYSELF,
+    kubeconfig: str | Path | None, context: str | None, acting_as: Impersonation
 ) -> CredentialSource:
     """Look where kubectl does: the given file, KUBECONFIG, ~/.kube/config, then the pod."""
     named, paths = _search_path(kubeconfig)

@@ -75,7 +75,6 @@ class Watcher(Generic[T]):
         handler: Callable[[Event[T]], None],
         *,
         namespace: str = "",
-        labels: str = "",
         fields: str = "",
         period: int = 20,
         page_size: int = 500,
@@ -85,13 +84,11 @@ class Watcher(Generic[T]):
         self.error: KubeError | None = None  # Why the view is not being kept current, if so.
         # Synced, with no error. It is stored, since each admission asks it of every watcher.
         self.current = False
-        self.lists = 0
         self.absent_poll: float = _ABSENT_POLL_SECONDS
         self._client = client
         self._into = into
         self._handler = handler
         self._namespace = namespace
-        self._labels = labels
         self._fields = fields
         self._period = period
         self._page_size = page_size
@@ -184,7 +181,6 @@ class Watcher(Generic[T]):
             self.resource,
             self._into,
             self._namespace,
-            labels=self._labels,
             fields=self._fields,
             page_size=self._page_size,
         )
@@ -215,12 +211,11 @@ class Watcher(Generic[T]):
         self._handler(RelistStarted())
 
     def _finish_list(self, state: State) -> None:
-        self.lists += 1
         self._enter(state)
         self._handler(RelistDone())
 
     async def _watch(self) -> State:
-        query = selectors(self._labels, self._fields) | {
+        query = selectors(labels="", fields=self._fields) | {
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": self.resource_version,
