@@ -98,7 +98,8 @@ class Service:
     async def _gauges(self) -> list[bytes]:
         pieces = await eviction_counts(self.metrics.evictions, self.state.quota_names())
         if self._leads():
-            pieces += await quota_gauges(self.state) + await self.mode.gauges()
+            pieces += await quota_gauges(self.state, self.state.pods.stranded)
+            pieces += await self.mode.gauges()
         return pieces
 
     def _forget_if_deleted(self, quota: str) -> None:

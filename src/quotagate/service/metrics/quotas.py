@@ -1,7 +1,7 @@
 """The gauges that are read off the state at each scrape, so a deleted quota leaves no series."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from contextlib import suppress
 
 from quotagate.api import keys
@@ -13,9 +13,9 @@ from quotagate.engine.model.amounts import Amounts, is_cpu
 from quotagate.engine.model.decisions import Figures
 from quotagate.engine.model.objects import RESERVED_QUOTAS, ROOT_QUOTA
 from quotagate.service import clock
-from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.text import Family, label_text, pieces_of
 from quotagate.service.tasks import Pacer, paced
+from quotagate.state.cluster import ClusterState
 from quotagate.status.loans import loans_of, tree_of
 
 _STATUS = "scheduler_elastic_quota_status"
@@ -40,10 +40,11 @@ _HELP = {
 }
 
 
-async def quota_gauges(state: LiveState) -> list[bytes]:
+async def quota_gauges(state: ClusterState, stranded: Sized = ()) -> list[bytes]:
     """Pieces of Prometheus' text format. Empty if the books are rebuilt meanwhile."""
     scrape = _Scrape(state)
     await scrape.run()
+    scrape.families[_STRANDED].add(len(stranded))
     return pieces_of(scrape.families.values()) if state.engine is scrape.engine else []
 
 
@@ -53,7 +54,7 @@ def weight_of(figures: Figures) -> Amounts:
 
 
 class _Scrape:
-    def __init__(self, state: LiveState) -> None:
+    def __init__(self, state: ClusterState) -> None:
         self.engine: Engine = state.engine
         self.families = {name: Family(name, meaning) for name, meaning in _HELP.items()}
         self._state = state
@@ -72,7 +73,6 @@ class _Scrape:
                 self._add(_BORROWED, label_text(quota=name), loan.borrows)
                 self._add(_LENT, label_text(quota=name), loan.lends)
             await self._pacer.breathe()
-        self.families[_STRANDED].add(len(self._state.pods.stranded))
 
     def _koordinators(self, figures: Figures) -> None:
         spec, weight = figures.spec, weight_of(figures)
