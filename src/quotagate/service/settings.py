@@ -1,5 +1,7 @@
 """The settings of `quotagate serve` alone. Other commands import this, so keep it light."""
 
+from typing import Any
+
 from quotagate.api.own_objects import DEFAULT_NAMESPACE
 from quotagate.common.errors import InputError, quoted
 from quotagate.engine.model.policy import Policy
@@ -108,26 +110,6 @@ LOG_LEVEL = Setting(
 )
 
 CLUSTER_SETTINGS = (KUBECONFIG, CONTEXT, NAMESPACE)
-SETTINGS = (
-    *CLUSTER_SETTINGS,
-    LISTEN,
-    TRUST_LOOPBACK,
-    GUARDS,
-    WEBHOOK_URL,
-    WEBHOOK_SERVICE,
-    WEBHOOK_LISTEN,
-    ADVERTISE_HOST,
-    CERTIFICATE_DIR,
-    CERTIFICATE_LIFETIME,
-    FAIL_OPEN,
-    FAST_PATH,
-    RESERVATION_TIMEOUT,
-    SHADOW,
-    LEASE_DURATION,
-    CONDITION_RATE,
-    RECOUNT_INTERVAL,
-    USAGE_INTERVAL,
-    USAGE_DAYS,
-    TENANT_COPIES,
-    LOG_LEVEL,
+SETTINGS: tuple[Setting[Any], ...] = tuple(
+    value for value in list(globals().values()) if isinstance(value, Setting)
 )
