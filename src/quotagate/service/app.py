@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import Callable
+from functools import partial
 
 from aiohttp import web
 
@@ -20,7 +21,8 @@ from quotagate.service.memory import tame_collector
 from quotagate.service.metrics.evictions import eviction_counts
 from quotagate.service.metrics.quotas import quota_gauges
 from quotagate.service.metrics.registry import Metrics
-from quotagate.service.reports.routes import report_routes
+from quotagate.service.reports.adoption import adoption_report
+from quotagate.service.reports.debug import DebugRoutes
 from quotagate.service.shadow.mode import Shadow, ShadowState
 from quotagate.service.tasks import Job, cancel, first_failure, run_together
 from quotagate.settings.build import build_policy, build_reader, build_rules
@@ -54,7 +56,8 @@ class Service:
             serving=self.mode.not_serving,
             installed=self._not_installed,
         )
-        self.routes.add_routes(report_routes(state, self._leads))
+        self.routes.add_routes(DebugRoutes(state, self._leads).routes())
+        self.routes.router.add_get("/adoption", partial(adoption_report, state))
         findings = self.mode.findings if isinstance(self.mode, Shadow) else None
         dashboard = Dashboard(client, state, settings[own.NAMESPACE], self._role, findings)
         self.routes.add_routes(dashboard.routes())

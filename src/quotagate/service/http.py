@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
+import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -35,6 +36,11 @@ def application(
     app.router.add_get("/serving", _probe(serving, installed))
     app.router.add_get("/metrics", _scrape(metrics, gauges))
     return app
+
+
+def json_reply(value: object, status: int = 200) -> web.Response:
+    body = msgspec.json.encode(value)
+    return web.Response(body=body, status=status, content_type="application/json")
 
 
 def _scrape(metrics: Metrics, gauges: Gauges) -> Handler:

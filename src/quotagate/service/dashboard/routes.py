@@ -19,8 +19,8 @@ from quotagate.service.dashboard.history import History
 from quotagate.service.dashboard.scope import Scope
 from quotagate.service.dashboard.tree import TreePages
 from quotagate.service.dashboard.waiting import waiting
+from quotagate.service.http import json_reply
 from quotagate.service.informers.live_state import LiveState
-from quotagate.service.reports.debug import json_reply
 from quotagate.service.tasks import paced
 from quotagate.status.evictions import Evicted, by_workload, recent_evictions
 from quotagate.status.queue import waiting_counts

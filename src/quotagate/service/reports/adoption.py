@@ -4,6 +4,8 @@ import logging
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from aiohttp import web
+
 from quotagate.api.quotas.quota import Problem, Quota
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import format_amount
@@ -11,6 +13,7 @@ from quotagate.engine.model.objects import RESERVED_QUOTAS, Pod, Stage
 from quotagate.kube.resources import ELASTIC_QUOTAS, PODS, Resource
 from quotagate.service.controllers.term import Term
 from quotagate.service.controllers.warnings.concerns import stranded_pods
+from quotagate.service.http import json_reply
 from quotagate.service.informers.live_state import LiveState
 from quotagate.service.informers.pending_writes import replaced
 from quotagate.service.tasks import Pacer
@@ -51,11 +54,11 @@ async def breaches(state: LiveState) -> list[Finding]:
     return found + [Finding(PODS, pod, "pod-ungated", _ungated(pod)) for pod in _never_gated(state)]
 
 
-async def report(state: LiveState) -> dict[str, object]:
-    return {
-        "problems": [each.plain() for each in await breaches(state)],
-        "recreate": _to_recreate(state),
-    }
+async def adoption_report(state: LiveState, _: web.Request) -> web.Response:
+    if not state.current:
+        return json_reply({"message": "the cluster has not been read yet"}, 503)
+    problems = [each.plain() for each in await breaches(state)]
+    return json_reply({"problems": problems, "recreate": _to_recreate(state)})
 
 
 async def announce_adoption(term: Term) -> None:

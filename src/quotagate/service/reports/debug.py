@@ -9,16 +9,13 @@ from quotagate.common.quantities import to_quantities
 from quotagate.engine.model.amounts import NOTHING
 from quotagate.engine.model.objects import FINISHED, ROOT_QUOTA
 from quotagate.kube.objects import Json
+from quotagate.service.http import json_reply
 from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.quotas import weight_of
 from quotagate.service.tasks import Pacer
 
+_QUOTAS = "/apis/v1/plugins/ElasticQuota/quotas"
 _ROOT = {"name": ROOT_QUOTA, "parentName": "", "isParent": True, "allowLentResource": False}
-
-
-def json_reply(value: object, status: int = 200) -> web.Response:
-    body = msgspec.json.encode(value)
-    return web.Response(body=body, status=status, content_type="application/json")
 
 
 def _wants_pods(request: web.Request) -> bool:
@@ -32,7 +29,14 @@ class DebugRoutes:
         self._state = state
         self._leads = leads
 
-    async def quota(self, request: web.Request) -> web.Response:
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get(_QUOTAS, self._quotas),
+            web.get(_QUOTAS + "/{name}", self._quota),
+            web.get("/elasticQuota", self._topology),
+        ]
+
+    async def _quota(self, request: web.Request) -> web.Response:
         name = request.match_info["name"]
         if not self._leads():
             return _not_leader()
@@ -42,7 +46,7 @@ class DebugRoutes:
             return json_reply(summary)
         return json_reply({"message": f"cannot find quota {name}"}, 404)
 
-    async def quotas(self, request: web.Request) -> web.Response:
+    async def _quotas(self, request: web.Request) -> web.Response:
         if not self._leads():
             return _not_leader()
         tree, pacer, found = request.query.get("tree"), Pacer(), {}
@@ -53,7 +57,7 @@ class DebugRoutes:
             await pacer.breathe()
         return json_reply(found)
 
-    async def topology(self, _: web.Request) -> web.Response:
+    async def _topology(self, _: web.Request) -> web.Response:
         infos, pacer = {}, Pacer()
         children: dict[str, list[str]] = {ROOT_QUOTA: []}
         for quota in list(self._state.quotas.index):

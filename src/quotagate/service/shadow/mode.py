@@ -13,9 +13,9 @@ from quotagate.kube.client import Client
 from quotagate.kube.objects import Json
 from quotagate.service import clock
 from quotagate.service.controllers.side_jobs import on_the_side
+from quotagate.service.http import json_reply
 from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.registry import Metrics
-from quotagate.service.reports.debug import json_reply
 from quotagate.service.shadow.findings import Findings
 from quotagate.service.shadow.pods import PodJudge
 from quotagate.service.shadow.quotas import QuotaJudge
