@@ -6,7 +6,7 @@ from dataclasses import replace
 from ipaddress import ip_address
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
+from aiohttp.typedefs import Handler
 
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
@@ -34,14 +34,11 @@ class Doorkeeper:
         self._allowed_until: dict[bytes, float] = {}
         self._second = self._reviews = 0
 
-    def middleware(self) -> Middleware:
-        @web.middleware
-        async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-            if not (request.path in OPEN_PATHS or (self._trust_loopback and _is_local(request))):
-                await self._check(request.headers.get("Authorization", ""))
-            return await handler(request)
-
-        return guard
+    @web.middleware
+    async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not (request.path in OPEN_PATHS or (self._trust_loopback and _is_local(request))):
+            await self._check(request.headers.get("Authorization", ""))
+        return await handler(request)
 
     async def _check(self, authorization: str) -> None:
         scheme, _, token = authorization.partition(" ")

@@ -24,7 +24,7 @@ from quotagate.service.metrics.registry import Metrics
 from quotagate.service.reports.adoption import adoption_report
 from quotagate.service.reports.debug import DebugRoutes
 from quotagate.service.shadow.mode import Shadow, ShadowState
-from quotagate.service.tasks import Job, cancel, first_failure, run_together
+from quotagate.service.tasks import cancel, first_failure, run_together
 from quotagate.settings.build import build_policy, build_reader, build_rules
 from quotagate.settings.decisions import PLUGINS, REFUSE_AT_CREATION, SYSTEM_NAMESPACES
 from quotagate.settings.model import Values
@@ -67,18 +67,16 @@ class Service:
             settings[PLUGINS], lambda *labels: self.metrics.plugin_seconds.labels(*labels).observe
         )
         doorkeeper = Doorkeeper(client, trust_loopback=settings[own.TRUST_LOOPBACK])
-        self.routes.middlewares.append(doorkeeper.middleware())
-        # These run on every replica, in shadow mode too.
-        self.jobs: list[Job] = [
-            lambda: state.run(settings[own.RECOUNT_INTERVAL]),
-            lambda: tame_collector(state.count_objects),
-            self.mode.run,
-        ]
+        self.routes.middlewares.append(doorkeeper.guard)
+        self._recount_interval = settings[own.RECOUNT_INTERVAL]
         state.quotas.listeners.append(self._forget_if_deleted)
 
     async def run(self, stop: asyncio.Event) -> None:
         async with serve_http(self.routes, self._listener), asyncio.TaskGroup() as group:
-            running = group.create_task(run_together(*self.jobs))
+            # These run on every replica, in shadow mode too.
+            follow = partial(self.state.run, self._recount_interval)
+            collect = partial(tame_collector, self.state.count_objects)
+            running = group.create_task(run_together(follow, collect, self.mode.run))
             await stop.wait()
             log.info("stopping")
             await self.mode.wind_down()

@@ -1,8 +1,8 @@
 """The plain HTTP listener: probes and metrics, and whatever routes are added to `application`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
 
 import msgspec
 from aiohttp import web
@@ -70,7 +70,5 @@ def _probe(check: Check, installed: Check = lambda: None) -> Handler:
     return answer
 
 
-@asynccontextmanager
-async def serve_http(app: web.Application, address: Address) -> AsyncIterator[None]:
-    async with listening(web.AppRunner(app, access_log=None, shutdown_timeout=1), address):
-        yield
+def serve_http(app: web.Application, address: Address) -> AbstractAsyncContextManager[None]:
+    return listening(web.AppRunner(app, access_log=None, shutdown_timeout=1), address)

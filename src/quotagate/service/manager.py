@@ -26,7 +26,7 @@ from quotagate.service.controllers.warnings.flavors import warn_of_flavors
 from quotagate.service.controllers.warnings.native_quotas import warn_of_native_quotas
 from quotagate.service.informers.live_state import LiveState
 from quotagate.service.install import webhooks
-from quotagate.service.install.certificates import Certificates, MountedFiles, SharedSecret, Source
+from quotagate.service.install.certificates import Certificates, MountedFiles, SharedSecret
 from quotagate.service.install.first_start import FirstStart
 from quotagate.service.install.guards import Guards
 from quotagate.service.install.probe import Probe
@@ -103,7 +103,7 @@ class Manager:
         metrics.in_force.set_function(lambda: not self.unready())
         metrics.certificate_expiry.set_function(lambda: self._certificates.expires)
 
-    def _certificate_source(self, client: Client) -> Source:
+    def _certificate_source(self, client: Client) -> SharedSecret | MountedFiles:
         if directory := self._settings[own.CERTIFICATE_DIR]:
             return MountedFiles(Path(directory))
         lifetime = self._settings[own.CERTIFICATE_LIFETIME]

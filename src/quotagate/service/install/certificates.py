@@ -6,7 +6,7 @@ import ssl
 import tempfile
 from base64 import b64decode, b64encode
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from quotagate.api.own_objects import AUTHORITY_SECRET, WEBHOOK_CONFIGURATION, own_metadata
 from quotagate.common.listeners import Listeners
@@ -26,12 +26,6 @@ class Material(NamedTuple):
     # In PEM: the authority behind `serving`, and all that the API server must trust.
     authority: bytes
     bundle: bytes
-
-
-class Source(Protocol):
-    period: float
-
-    async def load(self) -> Material: ...
 
 
 class SharedSecret:
@@ -127,7 +121,7 @@ class MountedFiles:
 class Certificates:
     """Keeps `server_context` current. New connections get the new certificate; old ones go on."""
 
-    def __init__(self, source: Source, client: Client) -> None:
+    def __init__(self, source: SharedSecret | MountedFiles, client: Client) -> None:
         self.server_context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self.peer_context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self.bundle = b""

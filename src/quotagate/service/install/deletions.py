@@ -7,8 +7,7 @@ object lifts them, and the API server reads that by itself.
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import msgspec
-
+from quotagate.api.annotations import format_json
 from quotagate.api.flavors.checks import flavor_names
 from quotagate.api.own_objects import ALLOW_DELETION
 from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec, namespaces_of
@@ -90,7 +89,7 @@ def of_namespaces() -> Json:
 
 def _among(names: Iterable[str]) -> Json:
     """Not by `resourceNames`: a request that deletes a collection has no name."""
-    listed = msgspec.json.encode(sorted(names)).decode()
+    listed = format_json(sorted(names))
     return {"matchConditions": [{"name": "is-needed", "expression": f"{_NAME} in {listed}"}]}
 
 

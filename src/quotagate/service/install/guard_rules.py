@@ -1,8 +1,7 @@
 """What the admission policies refuse, in CEL. The API server runs them, so they outlast us."""
 
-import msgspec
-
 from quotagate.api import keys
+from quotagate.api.annotations import format_json
 from quotagate.api.own_objects import DAEMON_SET_CONTROLLERS, WEBHOOK_CONFIGURATION
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import ELASTIC_QUOTAS, MUTATING_WEBHOOKS, Resource
@@ -30,10 +29,6 @@ GUARDED_ANNOTATIONS = (
 _CREATING = "request.operation == 'CREATE'"
 
 
-def _literal(value: object) -> str:
-    return msgspec.json.encode(value).decode()
-
-
 def _may(verb: str, resource: Resource, name: str = "") -> str:
     target = f"authorizer.group('{resource.group}').resource('{resource.plural}')"
     return target + (f".name('{name}')" if name else "") + f".check('{verb}').allowed()"
@@ -47,7 +42,7 @@ def _refusal(unless: str, message: str, naming: str = "") -> Json:
         "reason": "Forbidden",
     }
     if naming:
-        validation["messageExpression"] = f"{_literal(message + ': ')} + {naming}"
+        validation["messageExpression"] = f"{format_json(message + ': ')} + {naming}"
     return validation
 
 
@@ -70,7 +65,7 @@ def _guarded_keys(differs: str) -> str:
     """The guarded keys k for which `differs` holds, with FIELD for labels or annotations."""
     fields = {"labels": GUARDED_LABELS, "annotations": GUARDED_ANNOTATIONS}
     return " + ".join(
-        f"{_literal(guarded)}.filter(k, {differs.replace('FIELD', field)})"
+        f"{format_json(guarded)}.filter(k, {differs.replace('FIELD', field)})"
         for field, guarded in fields.items()
     )
 
@@ -97,7 +92,7 @@ _PLAIN_STATUS = f"request.?subResource.orValue('') == 'status' && {_SAME_METADAT
 _CARRIED = _guarded_keys("object.metadata.?FIELD[?k].hasValue()")
 # Every binding pays for this, and most have no keys to go through.
 _CARRIES_ANY = " || ".join(
-    f"has(object.metadata.{field}) && object.metadata.{field}.exists(k, k in {_literal(guarded)})"
+    f"has(object.metadata.{field}) && object.metadata.{field}.exists(k, k in {format_json(guarded)})"
     for field, guarded in (("labels", GUARDED_LABELS), ("annotations", GUARDED_ANNOTATIONS))
 )
 
@@ -121,7 +116,7 @@ GOVERNED_PODS = _only_if(f"!({_PLAIN_STATUS}) && !({_TRUSTED_RELEASE})") | _poli
         ),
         _refusal(
             f"!{_of_daemon_set('object')} || (!({_CREATING}) && {_of_daemon_set('oldObject')})"
-            f" || request.userInfo.username in {_literal(DAEMON_SET_CONTROLLERS)}",
+            f" || request.userInfo.username in {format_json(DAEMON_SET_CONTROLLERS)}",
             "a DaemonSet's pod has rules of its own, so only the DaemonSet controller may make one",
         ),
         _refusal(

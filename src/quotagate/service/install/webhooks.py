@@ -4,9 +4,8 @@ from base64 import b64encode
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-import msgspec
-
 from quotagate.api import keys
+from quotagate.api.annotations import format_json
 from quotagate.api.own_objects import (
     DONE,
     FINAL_CHECK_PATH,
@@ -129,7 +128,7 @@ class WebhookConfigurations:
 
 def _more_than_status() -> str:
     """CEL that spares our own status writes a review."""
-    ours = msgspec.json.encode(_WRITTEN_BY_US).decode()
+    ours = format_json(_WRITTEN_BY_US)
     new, old = (f"{each}.metadata.?annotations.orValue({{}})" for each in ("object", "oldObject"))
     return " || ".join(
         (

@@ -2,8 +2,8 @@
 
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from functools import cache
 
 import msgspec
@@ -47,16 +47,16 @@ class WebhookServer:
         self._draining = False
         self._last_call = 0.0
 
-    @asynccontextmanager
-    async def listen(self, address: Address, tls: ssl.SSLContext | None) -> AsyncIterator[None]:
+    def listen(
+        self, address: Address, tls: ssl.SSLContext | None
+    ) -> AbstractAsyncContextManager[None]:
         server = web.Server(
             self._handle,
             access_log=None,
             keepalive_timeout=_KEEP_ALIVE_SECONDS,
             auto_decompress=False,
         )
-        async with listening(web.ServerRunner(server, shutdown_timeout=5), address, tls):
-            yield
+        return listening(web.ServerRunner(server, shutdown_timeout=5), address, tls)
 
     def turn_callers_away(self) -> None:
         """Close each connection after its answer, so that the next call finds another replica."""
