@@ -38,7 +38,7 @@ from quotagate.service.install.switch import Switch, switch_on_command
 from quotagate.service.metrics.registry import Metrics
 from quotagate.service.reports.adoption import announce_adoption
 from quotagate.service.tasks import Job, paced, wait_until
-from quotagate.service.webhook.final_check import FinalCheck
+from quotagate.service.webhook.final_check import final_check
 from quotagate.service.webhook.forward import Forwarder
 from quotagate.service.webhook.passphrase import Passphrase
 from quotagate.service.webhook.pods import PodReviewer
@@ -126,7 +126,7 @@ class Manager:
             own_objects.POLICY_RULES_PATH: partial(review_policy, state),
             own_objects.QUOTA_DEFAULTS_PATH: quotas.fill_defaults,
             own_objects.OPEN_PODS_PATH: pods.review,
-            own_objects.FINAL_CHECK_PATH: FinalCheck(state, self._forwarder).review,
+            own_objects.FINAL_CHECK_PATH: partial(final_check, state, self._forwarder),
             own_objects.QUOTA_RULES_PATH: quotas.check,
         }
         return WebhookServer(

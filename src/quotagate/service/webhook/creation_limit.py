@@ -1,6 +1,5 @@
 """--refuse-at-creation: a quota takes no more pods, waiting or not, than it could run."""
 
-import secrets
 import time
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from quotagate.engine.model.amounts import Amounts, add_to, format_amount
 from quotagate.engine.model.decisions import Membership
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Pod
 from quotagate.service.informers.live_state import LiveState
+from quotagate.service.webhook.reservations import new_ticket
 from quotagate.service.webhook.review import Request
 
 
@@ -58,7 +58,7 @@ class CreationLimit:
 
     def expect(self, pod: Pod, membership: Membership) -> str:
         """Returns the ticket for the pod to carry."""
-        ticket = secrets.token_hex(12)
+        ticket = new_ticket()
         expires = time.monotonic() + self._state.policy.reservation_timeout
         self._arrivals[ticket] = _Arrival(membership.quota, pod.charge, expires)
         return ticket

@@ -1,4 +1,7 @@
-"""What the pod webhook changes and refuses before the question of room comes up."""
+"""What the pod webhook changes and refuses before the question of room comes up.
+
+A change is made in place, so that the pod is read as it will be stored, and returned as a patch.
+"""
 
 from collections.abc import Callable
 
@@ -14,15 +17,13 @@ from quotagate.kube.objects import Json
 from quotagate.service.informers.live_state import LiveState
 from quotagate.service.webhook.review import Request, pointer
 
-# Changes the object in place, so that it is read as it will be stored, and returns the JSON patch.
-Amendment = Callable[[PodObject, Membership], list[Json]]
 # Returns why the pod may not be created, if there is a reason.
 Check = Callable[[Request[PodObject], Pod, Membership], str | None]
 
 _DEFAULT_SCHEDULER = "default-scheduler"
 
 
-def use_default_scheduler(pod: PodObject, _: Membership) -> list[Json]:
+def use_default_scheduler(pod: PodObject) -> list[Json]:
     if pod.spec.scheduler_name != keys.KOORD_SCHEDULER:
         return []
     pod.spec.scheduler_name = _DEFAULT_SCHEDULER

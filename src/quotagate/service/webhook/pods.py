@@ -1,7 +1,6 @@
 """Gates a new pod or admits it on the spot, and checks a resize in place."""
 
 from collections.abc import Callable
-from functools import partial
 
 import msgspec
 
@@ -21,7 +20,6 @@ from quotagate.service.webhook.forward import Forwarder
 from quotagate.service.webhook.marks import mark_for, marking
 from quotagate.service.webhook.pod_patches import Admit, Gate, admitting, gating, passing
 from quotagate.service.webhook.pod_steps import (
-    Amendment,
     Check,
     confine_to_pool,
     is_what_it_claims,
@@ -55,8 +53,6 @@ class PodReviewer:
         rewrites_scheduler: bool,
         refuses_at_creation: bool,
     ) -> None:
-        self._amendments: list[Amendment] = [use_default_scheduler] * rewrites_scheduler
-        self._amendments.append(partial(confine_to_pool, state))
         self._checks: list[Check] = [may_use_quota, is_what_it_claims]
         self._limit = CreationLimit(state) if refuses_at_creation else None
         if self._limit:
@@ -67,6 +63,7 @@ class PodReviewer:
         self._forwarder = forwarder
         self._fast_path = fast_path
         self._fail_open = fail_open
+        self._rewrites_scheduler = rewrites_scheduler
 
     async def review(self, call: Call) -> tuple[str, Verdict]:
         request = _decode(call.body).request
@@ -116,7 +113,8 @@ class PodReviewer:
     ) -> Verdict:
         # A client may send any status, and the API server will throw it away.
         manifest.status = PodStatus()
-        amended = [step for amend in self._amendments for step in amend(manifest, membership)]
+        amended = use_default_scheduler(manifest) if self._rewrites_scheduler else []
+        amended += confine_to_pool(self._state, manifest, membership)
         joined: list[Joined] = []
         pod = self._state.reader.pod(manifest, joined.append)
         pod, unseen_owner = self._state.workloads.preview(pod, manifest)
