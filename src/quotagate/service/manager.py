@@ -16,7 +16,7 @@ from quotagate.service import settings as own
 from quotagate.service.addresses import Address, Endpoint, own_identity
 from quotagate.service.controllers.leadership import Leadership
 from quotagate.service.controllers.policies.gauges import policy_gauges
-from quotagate.service.controllers.policies.reporter import PolicyReporter
+from quotagate.service.controllers.policies.reporter import Report, report_policies
 from quotagate.service.controllers.pools import keep_pools
 from quotagate.service.controllers.recent_evictions import keep_evictions
 from quotagate.service.controllers.tenants.job import inform_tenants
@@ -76,7 +76,8 @@ class Manager:
         self._certificates = Certificates(self._certificate_source(client), client)
         self._probe = Probe(client, self._switch, guards=settings[own.GUARDS])
         self._first_start = FirstStart(client)
-        self._usage, self._policies = Recorder(settings), PolicyReporter(settings)
+        self._usage = Recorder(settings)
+        self._policy_troubles: dict[str, Report] = {}
         self.leadership = Leadership(
             client,
             state,
@@ -178,7 +179,7 @@ class Manager:
             self._usage.record,
             partial(keep_evictions, self._endpoint.namespace),
             partial(inform_tenants, self._settings),
-            self._policies.run,
+            partial(report_policies, self._settings, self._policy_troubles),
         ]
         return Term(client, self._state, metrics, self._settings[own.CONDITION_RATE], jobs)
 
@@ -207,7 +208,7 @@ class Manager:
             await self._server.drain()
 
     async def gauges(self) -> list[bytes]:
-        policies = await paced(policy_gauges(self._state.rulings, self._policies.troubles))
+        policies = await paced(policy_gauges(self._state.rulings, self._policy_troubles))
         return self._usage.counters + policies
 
     def not_serving(self) -> str | None:

@@ -1,7 +1,6 @@
 """Says on a workload's owner, which is what its user describes, what bears on it."""
 
 import time
-from collections.abc import Iterator
 
 from quotagate.api.pods.condition import Condition
 from quotagate.common.durations import format_duration
@@ -16,13 +15,6 @@ from quotagate.workloads.model import Hazard
 # A Job of many pods has news all the time.
 _QUIET_SECONDS = 60
 _FORGET_SECONDS = 600
-
-
-def hazards_in_quotas(state: LiveState) -> Iterator[tuple[str, Hazard]]:
-    """With its namespace, each hazard of a pod that we may evict."""
-    for namespace, quota, hazards in state.workloads.at_risk:
-        if state.engine.membership(namespace, quota).gated:
-            yield from ((namespace, hazard) for hazard in hazards)
 
 
 def hazard_event(namespace: str, hazard: Hazard) -> tuple[Resource, Identity, str, str]:

@@ -16,7 +16,7 @@ from quotagate.service.controllers.events import Events
 from quotagate.service.controllers.eviction.move_records import record_move
 from quotagate.service.controllers.eviction.notices import EvictionNotices
 from quotagate.service.controllers.eviction.removals import Removals
-from quotagate.service.controllers.eviction.suspension_trials import SuspensionTrials
+from quotagate.service.controllers.eviction.suspension_trials import try_suspensions
 from quotagate.service.controllers.eviction.suspensions import NotSuspended, Suspensions
 from quotagate.service.controllers.fair_queue import FairQueue
 from quotagate.service.controllers.owner_events import warn_of_hazard
@@ -42,7 +42,6 @@ class Evictions:
         self._metrics = metrics
         self._removals = Removals(client, state, events)
         self._suspensions = Suspensions(client, state, events)
-        self._trials = SuspensionTrials(client, state, events)
         # With whether it has been announced already.
         self._queue: FairQueue[tuple[PodEviction, bool]] = FairQueue()
         # Each owner that may be suspended, with its pods of one eviction.
@@ -85,7 +84,7 @@ class Evictions:
             self._take_owners,
             self._removals.run,
             self._suspensions.run,
-            self._trials.run,
+            lambda: try_suspensions(self._client, self._state, self._events),
             self._forget_the_gone,
         )
 

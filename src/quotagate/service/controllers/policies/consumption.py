@@ -13,7 +13,7 @@ from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
 from quotagate.policies.budgets import DAY, period_at
 from quotagate.policies.history import HALF_LIVES_KEPT, History
-from quotagate.policies.model import NO_USAGE, Percents, Span, Usage
+from quotagate.policies.model import NO_USAGE, Span, Usage
 from quotagate.policies.rulings import applies
 from quotagate.service import clock
 from quotagate.service.informers.live_state import LiveState
@@ -104,14 +104,12 @@ class Consumption:
         if self._renames != (renames := state.reader.related.catalog.names.renames({})):
             self._renames, self._history = renames, None
         if self._history is None or not await self._count(self._history, first, quotas):
-            self._history = self._afresh(now, (await paced(state.policies.written_usage())).weights)
+            written = await paced(state.policies.written_usage())
+            self._counted, self._damaged = {}, {}
+            self._history = History(self._half_life, now, written.weights)
             await self._count(self._history, first, quotas)
         policies = [p for p in state.policies.policies() if applies(p, quotas.get(p.name))]
         return await paced(self._history.usage(now, quotas.values(), policies))
-
-    def _afresh(self, now: float, weights: Mapping[str, Percents]) -> History:
-        self._counted, self._damaged = {}, {}
-        return History(self._half_life, now, weights)
 
     async def _count(self, history: History, first: str, quotas: Mapping[str, QuotaSpec]) -> bool:
         """Add what is new. False if the records no longer hold what was added before."""

@@ -38,22 +38,16 @@ class Report(NamedTuple):
     doubt: str | None
 
 
-class PolicyReporter:
-    def __init__(self, settings: Values) -> None:
-        # By the policy's key, for those that have something wrong.
-        self.troubles: dict[str, Report] = {}
-        self._settings = settings
-
-    async def run(self, term: Term) -> None:
-        settings = self._settings
-        consumption = Consumption(
-            term.client, term.state, settings[own.NAMESPACE], settings[own.USAGE_DAYS]
-        )
-        self.troubles = {}
-        await run_together(
-            partial(consumption.run, settings[own.USAGE_INTERVAL]),
-            _Reporting(term, consumption, self.troubles).run,
-        )
+async def report_policies(settings: Values, troubles: dict[str, Report], term: Term) -> None:
+    """`troubles` is kept by the policy's key, for those that have something wrong."""
+    consumption = Consumption(
+        term.client, term.state, settings[own.NAMESPACE], settings[own.USAGE_DAYS]
+    )
+    troubles.clear()
+    await run_together(
+        partial(consumption.run, settings[own.USAGE_INTERVAL]),
+        _Reporting(term, consumption, troubles).run,
+    )
 
 
 class _Memory:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack
 
 from quotagate.common.errors import InputError
@@ -45,36 +45,29 @@ class Recorder:
         """Starts again from what is stored whenever somebody else has changed that."""
         while True:
             try:
-                await _Recording(term, self._settings, self._saved, self._failed).run()
+                await _Recording(term, self._settings, self).run()
             except (KubeError, InputError) as error:
-                self._failed(error)
+                self.failed(error)
             finally:
                 self.counters = []
             await asyncio.sleep(min(self._settings[own.USAGE_INTERVAL], 10))
 
-    def _saved(self, counters: list[bytes]) -> None:
+    def saved(self, counters: list[bytes]) -> None:
         self.counters, self._problem = counters, ""
 
-    def _failed(self, error: Exception) -> None:
+    def failed(self, error: Exception) -> None:
         if str(error) != self._problem:
             log.warning("cannot record usage, still trying: %s", error)
         self._problem = str(error)
 
 
 class _Recording:
-    def __init__(
-        self,
-        term: Term,
-        settings: Values,
-        saved: Callable[[list[bytes]], None],
-        failed: Callable[[Exception], None],
-    ) -> None:
+    def __init__(self, term: Term, settings: Values, recorder: Recorder) -> None:
         self._term = term
         self._state = term.state
         self._interval = settings[own.USAGE_INTERVAL]
         self._days = settings[own.USAGE_DAYS]
-        self._saved = saved
-        self._failed = failed
+        self._recorder = recorder
         self._archive = Archive(term.client, settings[own.NAMESPACE], log.warning, wary=True)
         self._meter = Meter(0, {})
         self._readings = Readings(self._meter)
@@ -137,7 +130,7 @@ class _Recording:
                     self._term.client, self._state.reader, self._read_at
                 )
             except KubeError as error:
-                self._failed(error)
+                self._recorder.failed(error)
                 return
         if not self._state.current:
             return
@@ -169,7 +162,7 @@ class _Recording:
             try:
                 await self._save()
             except KubeError as error:
-                self._failed(error)
+                self._recorder.failed(error)
 
     async def _try_saving(self) -> None:
         """What cannot be saved now stays in the meter for next time."""
@@ -178,7 +171,7 @@ class _Recording:
         except KubeError as error:
             if error.status in (404, 409):
                 raise
-            self._failed(error)
+            self._recorder.failed(error)
 
     async def _save(self) -> None:
         meter, existing = self._meter, self._state.quota_names()
@@ -202,7 +195,7 @@ class _Recording:
         totals = await asyncio.to_thread(summed, [self._earlier, *sheets], existing)
         unknown = sum(sheet.unknown_seconds for sheet in sheets)
         index = self._archive.index
-        self._saved(await asyncio.to_thread(exposition, totals, until, unknown, index))
+        self._recorder.saved(await asyncio.to_thread(exposition, totals, until, unknown, index))
         if (warning := nearly_full(index)) and self._warned_on != day_of(until):
             self._warned_on = day_of(until)
             self._tell("UsageNearlyFull", warning)

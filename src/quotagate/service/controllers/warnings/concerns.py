@@ -9,7 +9,7 @@ from quotagate.engine.model.amounts import format_amount
 from quotagate.engine.model.objects import DEFAULT_QUOTA
 from quotagate.kube.resources import ELASTIC_QUOTAS, PODS, Resource
 from quotagate.service.controllers.events import Events
-from quotagate.service.controllers.owner_events import hazard_event, hazards_in_quotas
+from quotagate.service.controllers.owner_events import hazard_event
 from quotagate.service.informers.live_state import LiveState
 from quotagate.state.store import Subject
 
@@ -75,8 +75,11 @@ def inconsistent_quotas(state: LiveState) -> Iterator[Concern]:
 
 
 def fragile_jobs(state: LiveState) -> Iterator[Concern]:
-    for namespace, hazard in hazards_in_quotas(state):
-        yield Concern(hazard, *hazard_event(namespace, hazard))
+    """Each hazard of a pod that we may evict."""
+    for namespace, quota, hazards in state.workloads.at_risk:
+        if state.engine.membership(namespace, quota).gated:
+            for hazard in hazards:
+                yield Concern(hazard, *hazard_event(namespace, hazard))
 
 
 FINDERS: list[Finder] = [
