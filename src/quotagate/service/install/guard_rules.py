@@ -26,6 +26,8 @@ GUARDED_ANNOTATIONS = (
     keys.MAX_RUN_TIME,
 )
 
+# By field, as CEL lists.
+_GUARDED = {"labels": format_json(GUARDED_LABELS), "annotations": format_json(GUARDED_ANNOTATIONS)}
 _CREATING = "request.operation == 'CREATE'"
 
 
@@ -63,10 +65,9 @@ def _only_if(expression: str) -> Json:
 
 def _guarded_keys(differs: str) -> str:
     """The guarded keys k for which `differs` holds, with FIELD for labels or annotations."""
-    fields = {"labels": GUARDED_LABELS, "annotations": GUARDED_ANNOTATIONS}
     return " + ".join(
-        f"{format_json(guarded)}.filter(k, {differs.replace('FIELD', field)})"
-        for field, guarded in fields.items()
+        f"{guarded}.filter(k, {differs.replace('FIELD', field)})"
+        for field, guarded in _GUARDED.items()
     )
 
 
@@ -92,8 +93,8 @@ _PLAIN_STATUS = f"request.?subResource.orValue('') == 'status' && {_SAME_METADAT
 _CARRIED = _guarded_keys("object.metadata.?FIELD[?k].hasValue()")
 # Every binding pays for this, and most have no keys to go through.
 _CARRIES_ANY = " || ".join(
-    f"has(object.metadata.{field}) && object.metadata.{field}.exists(k, k in {format_json(guarded)})"
-    for field, guarded in (("labels", GUARDED_LABELS), ("annotations", GUARDED_ANNOTATIONS))
+    f"has(object.metadata.{field}) && object.metadata.{field}.exists(k, k in {guarded})"
+    for field, guarded in _GUARDED.items()
 )
 
 # Our own releases would pass every rule, and there is one for each pod that has waited.
