@@ -141,7 +141,9 @@ def _resize_pools(state: ClusterState) -> None:
     for profile in state.profiles.profiles():
         root = state.quotas.get(profile.quota_name)
         if root and root.spec.pool_capacity is not None:
-            grown = state.reader.quota(root_quota(profile, state.engine.nodes)).spec
+            grown = state.reader.quota(
+                root_quota(profile, state.engine.nodes, state.policy.capacity)
+            ).spec
             sizes = {
                 name: getattr(grown, name) for name in ("min", "pool_capacity", "pool_grows_to")
             }
