@@ -86,7 +86,7 @@ def test_a_named_claim_is_shared_and_counts_once_in_a_pod():
     entries = [{"name": name, "resourceClaimName": "c"} for name in "xy"]
     read = World(claim("c", 2)).pod(resourceClaims=entries)
     assert read.charge == {}
-    assert read.shared_claims == (("default/c", {DEVICES: 2}, {DEVICES: 2}),)
+    assert read.shared_claims == (("default/c", {DEVICES: 2}, {DEVICES: 2}, ()),)
 
 
 @pytest.mark.parametrize(
@@ -209,7 +209,9 @@ def test_work_on_a_tenants_selectors_is_bounded(monkeypatch):
     monkeypatch.setattr(Expression, "matches", lambda *given: runs.append(1) or matches(*given))
     assert world.asking(option(1, f'{attribute("model")} == "H100"')).placement.unmodelled == ()
     assert len(runs) == 3
-    world.asking(option(1, f'{attribute("uuid")} == "7"'))
+    assert world.asking(option(1, f'{attribute("uuid")} == "7"')).placement.unmodelled == ()
+    assert len(runs) == 6
+    world.asking(option(1, f'{attribute("uuid")}.endsWith("7")'))
     assert "too many kinds of device" in world.notes[0]
     assert len(runs) < 200
     world.asking(option(1, *(f"{n} > 0" for n in range(9))))
@@ -275,3 +277,18 @@ def test_a_false_attribute_is_not_taken_for_a_zero_beside_it():
         device["attributes"] = {"numa": {"int": 0}, "mig": {"bool": False}}
     read = World(large).asking(option(1, f"{attribute('mig')} == false"))
     assert nodes_for(read) == ["large"]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        f'{attribute("model")} == "H100" // the newer card',
+        f'// "A100" is too slow\n{attribute("model")} in ["H100", "H200"]',
+        f'{attribute("model")}.includes("H100")',
+        f'quantity("2Ki").asInteger() == 2048 && {attribute("model")} != "A100"',
+        f'semver("v8.0", true).major() == 8 && {attribute("model")} == "H100"',
+    ],
+)
+def test_further_forms_of_selector_choose_their_nodes(expression):
+    read = World().asking(option(1, expression))
+    assert (nodes_for(read), read.placement.unmodelled) == (["large"], ())

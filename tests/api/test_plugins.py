@@ -17,14 +17,14 @@ def installed(tmp_path, monkeypatch):
 
 
 def test_old_resource_names_are_renamed_for_the_quota_but_not_for_the_scheduler():
-    old = {"koordinator.sh/batch-cpu": 5, "kubernetes.io/gpu": 1}
-    new = {"kubernetes.io/batch-cpu": 5, "koordinator.sh/gpu": 1}
+    old = {"koordinator.sh/batch-cpu": 5, "kubernetes.io/rdma": 1}
+    new = {"kubernetes.io/batch-cpu": 5, "koordinator.sh/rdma": 1}
     read, (machine, _) = read_pod(pod(requests=old)), read_node(node("n", old))
     assert (read.requests, read.charge) == (machine.allocatable, machine.capacity) == (old, new)
     assert read_pod(pod(requests=old | new)).charge == old | new
     assert list(read_quota(quota("q", max=old)).spec.max) == [
         "kubernetes.io/batch-cpu",
-        "kubernetes.io/gpu",
+        "kubernetes.io/rdma",
     ]
 
 

@@ -88,13 +88,6 @@ def test_annotations_that_yunikorn_ignores_or_that_are_not_given_are_named():
     assert "Namespace a: annotation yunikorn.apache.org/namespace.quota" in result.stderr
 
 
-def test_kais_shares_of_a_gpu_are_said_not_to_be_limited():
-    given = kai(a="{resources: {gpu: {quota: 0, limit: 1}}}")
-    assert "shares of a GPU are not limited: " in imported(given).notes
-    half = pod(metadata={"annotations": {"gpu-fraction": "0.5"}})
-    assert "gpu-fraction: no quota is charged" in run("plan", "-", given=[half]).stderr
-
-
 def cluster_queue(name="cpu", amount=8, selector="{}"):
     flavor = f"{{name: f, resources: [{{name: {name}, nominalQuota: {amount}}}]}}"
     spec = f"{{namespaceSelector: {selector}, resourceGroups: [{{flavors: [{flavor}]}}]}}"

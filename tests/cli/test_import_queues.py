@@ -82,12 +82,12 @@ KAI = kai(
 def test_kai_queues():
     quotas, policies, _, notes = imported(KAI)
     a, b = quotas["a"], quotas["b"]
-    assert (a.min, a.max) == ({"memory": 500 * 10**6, GPU: 1}, {"memory": 10**9, GPU: 4})
+    assert (a.min, a.max) == ({"memory": 500 * 10**6, GPU: 1.5}, {"memory": 10**9, GPU: 4})
     assert (b.max["memory"], b.max[GPU]) == (0, quotas["org"].max[GPU])
-    assert quotas["org"].min[GPU] == 3
+    assert quotas["org"].min[GPU] == 3.5
     assert a.weight[GPU] == 4 * b.weight[GPU]
     assert policies == {"a": {"minRunTime": "10m"}}
-    for said in ("spec.priority has no", "gpu: fractions", "b: memory: it has no limit"):
+    for said in ("spec.priority has no", "b: memory: it has no limit"):
         assert said in notes
 
 

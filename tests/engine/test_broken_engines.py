@@ -6,6 +6,7 @@ from itertools import chain
 
 import pytest
 
+from quotagate.engine.cache import parts
 from quotagate.engine.cache.claims import Claims
 from quotagate.engine.cache.deployments import Deployments
 from quotagate.engine.cache.ledger import Ledger
@@ -14,7 +15,7 @@ from quotagate.engine.cycle import admit, cycle, due, expiry, find_plan, starvat
 from quotagate.engine.cycle.enforce import Enforcer
 from quotagate.engine.cycle.mover import Mover
 from quotagate.engine.engine import Engine
-from quotagate.engine.fit import nodes, quota
+from quotagate.engine.fit import filters, nodes, quota
 from quotagate.engine.fit.verdict import Blocked
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.preemption import candidates, finder, movable, planner, plans, survey, victims
@@ -160,6 +161,8 @@ BROKEN = {
     "no surge": ([(Deployments, "replaced_by", nothing)], "rollout did not finish", 23),
     "roles ignore their racks": ([(admit, "_domains", only_a_gangs)], "left its rack", 0),
     "roles take each other's nodes": ([(admit, "_contested", lambda *_: {})], "started in part", 4),
+    "cards are added up": ([(filters, "in_the_way", nothing)], "no card would take it", 0),
+    "parts are free": ([(parts, "_share", lambda *_: 0)], "promise [13]: parts|no card", 0),
     "no max": ([(quota, "broken_levels", nothing)], "promise 1", 2),
     "nobody owes": ([(Judge, "owes", nothing)], "promise 2", 0),
     "no refund": ([(Ledger, "remove", forget_the_refund)], "promise 3", 0),

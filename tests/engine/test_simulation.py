@@ -15,11 +15,11 @@ ON_RANDOM_SETTINGS += [10054, 10145, 10766, 11689, 13771, 14385, 14831, 15527, 1
 ON_RANDOM_SETTINGS += [26732, 27469, 27888, 29876, 31024, 31310, 33131, 34138, 35473, 53980, 59800]
 ON_RANDOM_SETTINGS += [60032, 71357, 73468, 73574, 74498, 75341, 78853, 79839, 82453, 84136]
 ON_RANDOM_SETTINGS += [90010, 92196, 93174, 97792, 102023, 108192, 2098, 2364, 2528]
-ON_RANDOM_SETTINGS += [120090, 125748]
+ON_RANDOM_SETTINGS += [120090, 125748, 128714, 130549]
 AS_SHIPPED += [7182, 8360, 8427, 10801, 13489, 14026, 14105, 15961, 16323, 16718, 17574, 17926]
 AS_SHIPPED += [17637, 26894, 27579, 31892, 31949, 32529, 32564, 35209, 36799, 37192, 56638, 56771]
 AS_SHIPPED += [71946, 77713, 78195, 78810, 79113, 84019, 106818, 112159, 124594, 124923]
-AS_SHIPPED += [127169]
+AS_SHIPPED += [127169, 131198]
 ALWAYS_CHECKED = {
     "admissions", "reclaims", "exact reclaims", "owners", "waits", "waits beside a hold",
     "guarantees", "other quotas' victims", "gang starts", "staged starts", "racks", "start times",
@@ -48,7 +48,12 @@ def test_the_promises_hold_through_late_repeated_and_lost_events_and_restarts():
 
 def test_they_hold_on_default_settings_too():
     seen = run(AS_SHIPPED, as_shipped=True)
-    assert set(seen) >= {*ALWAYS_CHECKED, "deadlines", "victims that no quota limits"}
+    assert set(seen) >= {
+        *ALWAYS_CHECKED,
+        "deadlines",
+        "victims that no quota limits",
+        "parts evicted",
+    }
 
 
 def test_they_hold_where_searches_share_their_surveys(monkeypatch):

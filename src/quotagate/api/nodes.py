@@ -1,6 +1,7 @@
 """Nodes."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from types import MappingProxyType
@@ -8,19 +9,22 @@ from types import MappingProxyType
 import msgspec
 
 from quotagate.api.devices.catalog import Catalog
+from quotagate.api.gpus.nodes import read_cards
+from quotagate.api.gpus.table import Conversion
 from quotagate.api.objects import Fields, Json, NodeObject, decode
 from quotagate.api.plugins.runner import Chain
 from quotagate.common.errors import InputError, within
 from quotagate.common.interning import shared, shared_labels, shared_text
-from quotagate.common.quantities import parse_non_negative, to_amounts
-from quotagate.engine.model.amounts import Amounts
+from quotagate.common.quantities import parse_non_negative, to_whole_amounts
 from quotagate.engine.model.objects import Node
 from quotagate.engine.model.selectors import CORDON, Taint
-from quotagate.plugins import NodeInfo
+from quotagate.plugins import Amounts, NodeInfo
 
 
-def read_node(node: NodeObject, chain: Chain, catalog: Catalog) -> tuple[Node, str | None]:
-    """The node, and the failure of a plug-in that was passed over for it, if any."""
+def read_node(
+    node: NodeObject, chain: Chain, catalog: Catalog, gpus: Sequence[Conversion]
+) -> tuple[Node, str | None]:
+    """The node, and what was passed over for it: a plug-in that failed, or a label."""
     metadata, status = node.metadata, node.status
     name = shared_text(metadata.name)
     labels = shared_labels(*metadata.labels, *metadata.labels.values())
@@ -31,19 +35,21 @@ def read_node(node: NodeObject, chain: Chain, catalog: Catalog) -> tuple[Node, s
     if catalog.classes:
         allocatable, owned = (_with(allocatable, each) for each in catalog.on_node(name, labels))
     capacity, fault = chain.node(NodeInfo(name, labels, metadata.annotations, owned))
+    cards = read_cards(labels, metadata.annotations, allocatable, capacity, gpus)
     ready = all(each.status == "True" for each in status.conditions if each.type == "Ready")
     taints = tuple(Taint(each.key, each.value, each.effect) for each in node.spec.taints)
     if node.spec.unschedulable and CORDON not in taints:
         taints += (CORDON,)
     return Node(
         name,
-        allocatable,
-        None if capacity == allocatable else capacity,
+        cards.allocatable,
+        None if cards.capacity == cards.allocatable else cards.capacity,
         labels,
         taints,
         usable=ready,
         unavailable_since=None if ready and CORDON not in taints else _unavailable_since(node),
-    ), fault
+        sharing=cards.sharing,
+    ), fault or cards.fault
 
 
 class _Write(Fields):
@@ -73,4 +79,4 @@ def _with(allocatable: Amounts, devices: Amounts) -> Amounts:
 
 @shared
 def _allocatable(data: bytes) -> Amounts:
-    return MappingProxyType(to_amounts(parse_non_negative(decode(data, Json))))
+    return MappingProxyType(to_whole_amounts(parse_non_negative(decode(data, Json))))

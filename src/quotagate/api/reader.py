@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from quotagate.api.gpus.pods import Conversions
 from quotagate.api.nodes import read_node
 from quotagate.api.objects import Json, NodeObject, PodObject
 from quotagate.api.plugins.runner import Chain
@@ -19,16 +20,17 @@ class Reader:
     koord_scheduler_absent: bool = True
     restrict_namespaces: bool = True
     system_namespaces: frozenset[str] = frozenset({KUBE_SYSTEM})
+    gpus: Conversions = field(default_factory=Conversions, compare=False)
     related: Related = field(default_factory=Related, compare=False)
 
     def pod(self, pod: PodObject, on_join: Callable[[Joined], object] | None = None) -> Pod:
         """Never raises. `on_join` is called for a pod that refers to other objects or pods."""
         absent, system = self.koord_scheduler_absent, self.system_namespaces
-        return read_pod(pod, self.chain, absent, system, self.related, on_join)
+        return read_pod(pod, self.chain, absent, system, self.related, self.gpus, on_join)
 
     def node(self, node: NodeObject) -> tuple[Node, str | None]:
-        """The node, and a plug-in's failure to report. Raises InputError."""
-        return read_node(node, self.chain, self.related.catalog)
+        """The node, and a fault to report. Raises InputError."""
+        return read_node(node, self.chain, self.related.catalog, self.gpus.rows)
 
     def quota(self, manifest: Json) -> Quota:
         """Raises InputError only for metadata that no API server would store."""

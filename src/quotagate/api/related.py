@@ -32,8 +32,10 @@ from quotagate.api.pods.volumes import (
     read_volume_claim,
 )
 from quotagate.engine.model.amounts import Amounts, add_to
+from quotagate.engine.model.cards import CardUse, Part
 from quotagate.engine.model.objects import SharedClaim
 from quotagate.engine.model.selectors import Placement, Selector, selects
+from quotagate.plugins import Amounts as WholeAmounts
 
 CLASS = "DeviceClass"
 SLICE = "ResourceSlice"
@@ -76,10 +78,12 @@ class Joined:
     """One pod, with all that it refers to."""
 
     requests: Amounts
-    # Its requests, but with claims at their worst case.
-    charged: Amounts
+    # Its requests, but with claims at their worst case and in whole devices.
+    charged: WholeAmounts
     placement: Placement
     shared_claims: tuple[SharedClaim, ...] = ()
+    parts: tuple[Part, ...] = ()
+    uses: tuple[CardUse, ...] = ()
     # Why it cannot start: something that it refers to does not exist.
     missing: str | None = None
     notes: list[str] = field(default_factory=list)
@@ -151,7 +155,7 @@ class Related:
             self._group_templates[group] = templates
         return Change() if (templates or None) == before else Change(((POD_GROUP, group),))
 
-    def join(self, pod: PodObject, requests: Amounts, placement: Placement) -> Joined:
+    def join(self, pod: PodObject, requests: WholeAmounts, placement: Placement) -> Joined:
         """Works out what `placement` names as unmodelled. Raises InputError."""
         joined = Joined(requests, requests, placement)
 
@@ -176,7 +180,7 @@ class Related:
         if any(name.startswith(CLASS_PREFIX) for name in joined.requests):
             joined.references.add((CLASS, ""))
             renamed: Counter[str] = Counter()
-            for name, amount in joined.requests.items():
+            for name, amount in joined.charged.items():
                 device_class = name.removeprefix(CLASS_PREFIX)
                 is_class = device_class != name
                 renamed[self.catalog.resource(device_class) if is_class else name] += amount
@@ -196,12 +200,15 @@ class Related:
             key, claim = self._find_claim(pod, entry, joined)
             if claim is None or key in shared:
                 continue
-            takes, costs = map(dict, sizer.size(f"claim {entry.name}", claim))
+            size = sizer.size(f"claim {entry.name}", claim)
             if key is None:
-                add_to(requests, takes)
-                add_to(charged, costs)
+                add_to(requests, size.requests)
+                add_to(charged, size.charge)
+                joined.parts += tuple(size.parts)
+                joined.uses += tuple(size.uses)
             else:
-                shared[key] = SharedClaim(key, MappingProxyType(takes), MappingProxyType(costs))
+                takes, costs = MappingProxyType(size.requests), MappingProxyType(size.whole_charge)
+                shared[key] = SharedClaim(key, takes, costs, tuple(size.uses))
         joined.requests, joined.charged = MappingProxyType(requests), MappingProxyType(charged)
         joined.shared_claims = tuple(each for each in shared.values() if each.charge)
         joined.notes += dict.fromkeys(sizer.notes)

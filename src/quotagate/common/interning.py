@@ -5,6 +5,7 @@ from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, TypeVar, cast
 
+_Number = TypeVar("_Number", int, float)
 Build = TypeVar("Build", bound=Callable[..., Any])
 
 _MAX_ENTRIES = 16_384
@@ -33,12 +34,12 @@ def shared_text(text: str) -> str:
     return text
 
 
-def shared_amounts(amounts: Mapping[str, int]) -> Mapping[str, int]:
+def shared_amounts(amounts: Mapping[str, _Number]) -> Mapping[str, _Number]:
     return _amounts(*amounts.items())
 
 
 @shared
-def _amounts(*items: tuple[str, int]) -> Mapping[str, int]:
+def _amounts(*items: tuple[str, Any]) -> Mapping[str, Any]:
     return dict(items)
 
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from quotagate.common.errors import InputError, quoted
 from quotagate.common.interning import shared, shared_text
-from quotagate.engine.model.amounts import Amounts, as_quantity, is_cpu
+from quotagate.engine.model.amounts import MEBIBYTE, Amount, Amounts, as_quantity, is_cpu, is_device
+from quotagate.engine.model.fractions import from_thousandths
 
 MAX_LENGTH = 64
 MAX_EXPONENT = 100
@@ -66,17 +67,34 @@ def _advice(text: str) -> str:
     return ", such as 500m, 2 or 4Gi"
 
 
-def to_amount(resource: str, nanos: int) -> int:
+def to_whole(resource: str, nanos: int) -> int:
     """Rounds away from zero, to millicores for cpu and to whole units for the rest."""
-    amount = -(-abs(nanos) // (10**6 if is_cpu(resource) else _NANO))
-    return amount if nanos >= 0 else -amount
+    return _rounded(nanos, 10**6 if is_cpu(resource) else _NANO)
 
 
-def to_amounts(nanos: Nanos) -> dict[str, int]:
+def to_amount(resource: str, nanos: int) -> Amount:
+    """The same, but a number of devices keeps its thousandths."""
+    is_devices = is_device(resource) and not is_cpu(resource) and abs(nanos) < MEBIBYTE * _NANO
+    if nanos % _NANO and is_devices:
+        return from_thousandths(_rounded(nanos, 10**6))
+    return to_whole(resource, nanos)
+
+
+def _rounded(nanos: int, unit: int) -> int:
+    units = -(-abs(nanos) // unit)
+    return units if nanos >= 0 else -units
+
+
+def to_whole_amounts(nanos: Nanos) -> dict[str, int]:
+    """For a pod's requests and a node's allocatable, as the scheduler reads them."""
+    return {resource: to_whole(resource, value) for resource, value in nanos.items()}
+
+
+def to_amounts(nanos: Nanos) -> dict[str, Amount]:
     return {resource: to_amount(resource, value) for resource, value in nanos.items()}
 
 
-def parse_quantity(value: object, resource: str) -> int:
+def parse_quantity(value: object, resource: str) -> Amount:
     return to_amount(resource, parse_nanos(value))
 
 

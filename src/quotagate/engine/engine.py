@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.gangs import Phase
+from quotagate.engine.cache.parts import priced
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cycle.cycle import Cycle
-from quotagate.engine.model.amounts import Amounts
+from quotagate.engine.model.amounts import Amount, Amounts
 from quotagate.engine.model.decisions import (
     Action,
     Division,
@@ -102,7 +103,7 @@ class Engine:
         self._told().change_node(name, None)
 
     def set_pod(self, pod: Pod, now: float) -> None:
-        self._told()
+        pod = priced(pod, self._told().nodes)
         self._at(now).intake.see(pod, in_charge=self._cycle.is_in_charge)
 
     def remove_pod(self, uid: str, now: float) -> None:
@@ -182,7 +183,7 @@ class Engine:
         Its `uid` is a fresh ticket. A pod that shows that ticket takes the reservation over.
         """
         cycle = self._at(now)
-        return cycle.intake.reserve(pod) if cycle.is_idle() else None
+        return cycle.intake.reserve(self.priced(pod)) if cycle.is_idle() else None
 
     @property
     def assumed_pods(self) -> int:
@@ -197,7 +198,7 @@ class Engine:
     def resize(self, pod: Pod, now: float, *, dry_run: bool = False) -> Limit | None:
         """The limit that forbids the pod's new size. If there is none, the growth is booked."""
         self._cache.tree.settle()
-        return self._at(now).intake.resize(pod, dry_run=dry_run)
+        return self._at(now).intake.resize(self.priced(pod), dry_run=dry_run)
 
     # Readings
 
@@ -221,6 +222,10 @@ class Engine:
     def node(self, name: str) -> Node | None:
         info = self._cache.nodes.by_name.get(name)
         return info.node if info else None
+
+    def priced(self, pod: Pod) -> Pod:
+        """With its parts of cards in its requests and its charge, as `pod` gives it."""
+        return priced(pod, self._cache.nodes)
 
     def terms(self, quota: str) -> Terms:
         return self._cache.tree.terms.get(quota, NO_TERMS)
@@ -268,7 +273,7 @@ class Engine:
         """Those that have been cordoned or not ready for longer than the grace."""
         return self._cache.outages.out.keys()
 
-    def squeezed(self) -> dict[str, tuple[int, int]]:
+    def squeezed(self) -> dict[str, tuple[Amount, Amount]]:
         """Where pods outside every quota shrink mins: their sum, and what is left for them."""
         return squeezed_mins(self._cache.tree)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from quotagate.api.objects import Json
-from quotagate.engine.model.amounts import Amounts
+from quotagate.engine.model.amounts import Amount, Amounts
 
 
 @dataclass(frozen=True)
@@ -14,9 +14,9 @@ class BindingLimit:
     # 0 for the capacity, 1 for a quota at the top of the tree, and so on.
     level: int
     resource: str
-    limit: int
-    taken: int
-    asked: int
+    limit: Amount
+    taken: Amount
+    asked: Amount
 
 
 @dataclass(frozen=True)
@@ -26,16 +26,16 @@ class Step:
     resource: str
     quota: str
     # What it and its siblings divide.
-    total: int
+    total: Amount
     siblings: int
     # The sums over all of them.
-    all_min: int
-    all_want: int
-    min: int
-    scaled_min: int
-    want: int
-    weight: int
-    runtime: int
+    all_min: Amount
+    all_want: Amount
+    min: Amount
+    scaled_min: Amount
+    want: Amount
+    weight: Amount
+    runtime: Amount
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,10 @@ class Holder:
     resource: str
     # A quota, or a pod as `namespace/name`.
     name: str
-    used: int
+    used: Amount
     # For a quota: how much of that is above its min, and the idle min that it does not lend.
-    borrows: int = 0
-    keeps_idle: int = 0
+    borrows: Amount = 0
+    keeps_idle: Amount = 0
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from quotagate.common.steps import at_once
 from quotagate.common.units import counted, whole_unit
 from quotagate.engine.model.amounts import (
     FLAVOR_PREFIX,
+    Amount,
     Amounts,
     format_amount,
     format_amounts,
@@ -118,7 +119,7 @@ class Options:
         raised = self._raised_min(wanted, leaf)
         whole = self._path[-2].min if self._path[1:] else self._tree.quotas[leaf.name].capacity
         donors = [self._tree.quotas[s.name] for s in self._siblings(leaf) if not s.is_parent]
-        lowered: dict[str, dict[str, int]] = {}
+        lowered: dict[str, dict[str, Amount]] = {}
         for resource, together in self._siblings_min(leaf, raised).items():
             excess = min(
                 together - whole.get(resource, 0), raised[resource] - leaf.min.get(resource, 0)
@@ -170,7 +171,9 @@ class Options:
             flavors.get(each.resource.removeprefix(FLAVOR_PREFIX), each) for each in self._limits
         ]
         names = [*(each.resource for each in limited), *filter(is_device, pod.requests), "cpu"]
-        is_plain = pod.stage is Stage.GATED and not pod.gang and pod.requests == pod.charge
+        is_plain = (
+            pod.stage is Stage.GATED and not (pod.gang or pod.parts) and pod.requests == pod.charge
+        )
         return next(filter(pod.requests.get, names), None) if is_plain else None
 
     def smaller_pod(self, resource: str, units: int) -> Change:
@@ -179,7 +182,7 @@ class Options:
         size = {**pod.requests, resource: pod.requests[resource] - units * whole_unit(resource)}
         old, new = (format_amount(resource, each[resource]) for each in (pod.requests, size))
         words = f"create it again with {new} {resource} instead of {old}"
-        return Change((words,), pods=[pod._replace(requests=size, charge=size)])
+        return Change((words,), pods=[pod.as_read._replace(requests=size, charge=size)])
 
     def more_capacity(self, rivals: int) -> Change | None:
         """Where the capacity is declared, and not the nodes' total."""
@@ -321,7 +324,7 @@ def _edits(edits: Sequence[tuple[QuotaSpec, str, Amounts]]) -> Change:
     )
 
 
-def _edit_words(spec: QuotaSpec, field: str, new: Mapping[str, int]) -> str:
+def _edit_words(spec: QuotaSpec, field: str, new: Mapping[str, Amount]) -> str:
     old = spec.min if field == "min" else spec.max
     verb = "raise" if _above(new, old) else "lower"
     steps = " and ".join(

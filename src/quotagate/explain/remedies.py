@@ -1,6 +1,5 @@
 """Finding the smallest changes that let a pod start, by playing each through on a copy."""
 
-import math
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -8,8 +7,9 @@ from dataclasses import replace
 from functools import partial
 
 from quotagate.common.units import whole_unit
-from quotagate.engine.model.amounts import Amounts
+from quotagate.engine.model.amounts import Amount, Amounts
 from quotagate.engine.model.decisions import Limit
+from quotagate.engine.model.fractions import common_step
 from quotagate.engine.model.objects import Pod
 from quotagate.engine.model.wording import some_of
 from quotagate.explain.answer import Remedy
@@ -84,7 +84,7 @@ class Search:
     def _smaller(self) -> Remedy | None:
         if (resource := self._options.scarcest) is None:
             return None
-        most = (self._pod.requests[resource] - 1) // whole_unit(resource)
+        most = int((self._pod.requests[resource] - 1) // whole_unit(resource))
         return self._least(partial(self._options.smaller_pod, resource), 1, most)
 
     def _with_max(self, change: Change | None, rivals: int) -> Change | None:
@@ -113,15 +113,15 @@ class Search:
                 return remedy
         return None
 
-    def _least_min(self, edit: _MinEdit, rivals: int, wanted: Amounts, resource: str) -> int:
-        step = math.gcd(whole_unit(resource), self._pod.charge.get(resource, 0))
+    def _least_min(self, edit: _MinEdit, rivals: int, wanted: Amounts, resource: str) -> Amount:
+        step = common_step([whole_unit(resource), self._pod.charge.get(resource, 0)])
 
         def is_enough(steps: int) -> object:
             change = edit({**wanted, resource: steps * step})
             # More than there is to give counts as enough, so that the bisection turns back from it.
             return change is None or self._try(self._with_max(change, rivals))
 
-        most = -(-wanted[resource] // step)
+        most = int(-(-wanted[resource] // step))
         return _bisect(is_enough, -1, most) * step
 
     def _least(self, family: Callable[[int], Change | None], low: int, high: int) -> Remedy | None:

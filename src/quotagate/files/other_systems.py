@@ -20,8 +20,6 @@ KUEUE = tuple(
 )
 KUEUE_SETTINGS = ("config.kueue.x-k8s.io", "Configuration")
 SCHEDULER_SETTINGS = "KubeSchedulerConfiguration"
-# The annotations by which a pod asks KAI for a share of a GPU, with no resource.
-KAI_FRACTIONS = ("gpu-fraction", "gpu-memory")
 
 QUEUES = {
     UPSTREAM: "scheduler-plugins",

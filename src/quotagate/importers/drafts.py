@@ -11,6 +11,7 @@ from quotagate.api.quotas.quota import quota_manifest
 from quotagate.common.errors import InputError, within
 from quotagate.common.names import MAX_NAME, usable_name
 from quotagate.common.quantities import parse_non_negative, to_amounts, to_quantities
+from quotagate.engine.model.amounts import Amount
 from quotagate.engine.model.objects import MAX_DEPTH, RESERVED_QUOTAS
 
 
@@ -18,16 +19,16 @@ from quotagate.engine.model.objects import MAX_DEPTH, RESERVED_QUOTAS
 class Draft:
     name: str
     namespace: str
-    min: dict[str, int] = field(default_factory=dict)
-    max: dict[str, int] = field(default_factory=dict)
+    min: dict[str, Amount] = field(default_factory=dict)
+    max: dict[str, Amount] = field(default_factory=dict)
     children: list["Draft"] = field(default_factory=list)
     is_parent: bool = False
-    weight: dict[str, int] = field(default_factory=dict)
+    weight: dict[str, Amount] = field(default_factory=dict)
     # The namespaces that it binds, and the only others that may name it.
     namespaces: list[str] = field(default_factory=list)
     allowed_namespaces: list[str] | None = None
     # The most of its min that others may use.
-    lending_limit: dict[str, int] = field(default_factory=dict)
+    lending_limit: dict[str, Amount] = field(default_factory=dict)
     # The rest of its QuotaPolicy's spec.
     policy: Json = field(default_factory=dict)
     # Its own min, or its parent's, is less than that of all the children.
@@ -52,12 +53,12 @@ def all_under(tops: Iterable[Draft]) -> list[Draft]:
     return [draft for top in tops for draft in top.subtree()]
 
 
-def read_amounts(field_name: str, value: object) -> dict[str, int]:
+def read_amounts(field_name: str, value: object) -> dict[str, Amount]:
     with within(field_name):
         return to_amounts(parse_non_negative(value))
 
 
-def tighter(one: dict[str, int], other: dict[str, int]) -> dict[str, int]:
+def tighter(one: dict[str, Amount], other: dict[str, Amount]) -> dict[str, Amount]:
     return one | {name: min(amount, one.get(name, amount)) for name, amount in other.items()}
 
 

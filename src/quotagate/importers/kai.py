@@ -9,8 +9,8 @@ from quotagate.api import keys
 from quotagate.api.objects import Fields
 from quotagate.common.durations import format_duration, parse_duration
 from quotagate.common.errors import InputError, within
-from quotagate.common.quantities import parse_nanos
-from quotagate.files.other_systems import KAI_FRACTIONS
+from quotagate.common.quantities import parse_nanos, to_amount
+from quotagate.engine.model.amounts import Amount
 from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft
 from quotagate.importers.fields import listed, read
@@ -61,7 +61,7 @@ def convert_kai(sources: Sequence[Source], namespace: str, notes: list[str]) -> 
     drafts, shares = {}, {}
     for source, spec in zip(sources, specs, strict=True):
         drafts[source.name] = draft = Draft(source.name, namespace)
-        shares[source.name] = weight = dict[str, int]()
+        shares[source.name] = weight = dict[str, Amount]()
         with within(source.place):
             said = list(_min_run_time(draft, spec))
             for theirs, ours, unit in governed:
@@ -83,13 +83,6 @@ def convert_kai(sources: Sequence[Source], namespace: str, notes: list[str]) -> 
             f"no queue sets {listed(unstated)}: KAI then allows none, quotagate any amount"
         )
     open_to_all(tops, "KAI", notes)
-    if any(ours == GPU for _, ours, _ in governed):
-        notes += (
-            "shares of a GPU are not limited: a pod that asks by the annotation "
-            f"{' or '.join(KAI_FRACTIONS)} requests no {GPU}, so it starts whatever its max",
-            "MIG slices and claimed GPUs are not limited either, though KAI counts them as gpu: "
-            "add each nvidia.com/mig-* resource and each device class to every max",
-        )
     notes += (
         f"a pod names its quota in the label {keys.QUOTA_NAME}, in place of kai.scheduler/queue",
         "KAI never evicts a pod of priority 100 or more; for that, label the pod "
@@ -124,13 +117,16 @@ def _bound(draft: Draft, share: _Share, resource: str, unit: int) -> Iterator[st
     if quota == _UNLIMITED:
         yield "a quota of -1 has no equivalent: its min is its children's, or 0"
     else:
-        draft.min[resource] = quota * unit // ONE
+        draft.min[resource] = _amount(quota * unit, resource)
     if limit != _UNLIMITED:
-        draft.max[resource] = -(-limit * unit // ONE)
-    if quota * unit % ONE or limit * unit % ONE:
-        yield "fractions have no equivalent: its min is rounded down and its max up"
+        draft.max[resource] = _amount(limit * unit, resource)
     if limit != quota and not _number(share, "over_quota_weight"):
         yield "an overQuotaWeight of 0 has no equivalent: it borrows, with the least weight"
+
+
+def _amount(nanos: int, resource: str) -> Amount:
+    """A GPU keeps its fraction. `nanos` counts our own units."""
+    return to_amount(GPU, nanos) if resource == GPU else nanos // ONE
 
 
 def _min_run_time(draft: Draft, spec: _Spec) -> Iterator[str]:

@@ -12,6 +12,7 @@ from quotagate.api.pods.placement import LabelSelector
 from quotagate.api.quotas.quota import EVERY_NAMESPACE
 from quotagate.common.errors import InputError, quoted, within
 from quotagate.common.quantities import parse_nanos, parse_non_negative, to_amount
+from quotagate.engine.model.amounts import Amount
 from quotagate.engine.model.objects import Flavor
 from quotagate.engine.model.selectors import selects
 from quotagate.files.sources import Source
@@ -201,7 +202,7 @@ def _member(source: Source, spec: _Spec, namespace: str, names: Names) -> Member
     return member
 
 
-def _amount(name: str, value: object, charged: Charged) -> int:
+def _amount(name: str, value: object, charged: Charged) -> Amount:
     nanos = parse_non_negative({name: value})[name]
     if charged.rate == ONE:
         return to_amount(charged.resource, nanos)

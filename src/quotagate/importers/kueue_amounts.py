@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from quotagate.common.names import MAX_NAME, usable_name
-from quotagate.engine.model.amounts import CPU_FLAVOR_SUFFIX, total
+from quotagate.engine.model.amounts import CPU_FLAVOR_SUFFIX, Amount, total
 from quotagate.engine.model.objects import Flavor
 from quotagate.importers.drafts import Draft
 from quotagate.importers.fields import listed
@@ -24,10 +24,10 @@ class Member:
     cohort: str = ""
     weight: int = ONE
     # In the order in which Kueue tries them. A cohort's come to include its members'.
-    nominal: dict[Slot, int] = field(default_factory=dict)
+    nominal: dict[Slot, Amount] = field(default_factory=dict)
     # Only where there is a limit.
-    borrowing: dict[Slot, int] = field(default_factory=dict)
-    lending: dict[Slot, int] = field(default_factory=dict)
+    borrowing: dict[Slot, Amount] = field(default_factory=dict)
+    lending: dict[Slot, Amount] = field(default_factory=dict)
 
 
 def size(
@@ -114,7 +114,7 @@ def _name(flavor: str, resource: str, slots: set[Slot], taken: set[str]) -> str:
 
 
 def _bound(member: Member, top: Member, keys: Mapping[Slot, str]) -> None:
-    def ours(amounts: Mapping[Slot, int]) -> dict[str, int]:
+    def ours(amounts: Mapping[Slot, Amount]) -> dict[str, Amount]:
         by_resource = total({resource: n} for (_, resource), n in amounts.items())
         return total([by_resource, {keys[slot]: n for slot, n in amounts.items() if slot in keys}])
 

@@ -8,6 +8,7 @@ import msgspec
 from quotagate.api.objects import Fields, Json
 from quotagate.api.quotas.quota import is_pod_resource
 from quotagate.common.errors import within
+from quotagate.engine.model.amounts import Amount
 from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft, read_amounts, tighter
 from quotagate.importers.fields import read
@@ -56,8 +57,8 @@ def convert_native(
     return list(drafts.values())
 
 
-def _request_limits(hard: Json) -> dict[str, int]:
-    limits: dict[str, int] = {}
+def _request_limits(hard: Json) -> dict[str, Amount]:
+    limits: dict[str, Amount] = {}
     for key, quantity in hard.items():
         if resource := _requested(key):
             limits = tighter(limits, read_amounts("spec.hard", {resource: quantity}))

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from quotagate.api.flavors.flavor import has_labels
-from quotagate.engine.model.amounts import CPU_FLAVOR_SUFFIX
+from quotagate.api.gpus.table import BUILT_IN
+from quotagate.engine.model.amounts import CPU_FLAVOR_SUFFIX, Amount
 from quotagate.engine.model.objects import Flavor, Node
 from quotagate.engine.model.wording import some_of
 from quotagate.files.documents import Warn
@@ -43,11 +44,15 @@ _LONGEST_STEM = 50
 class Proposed(NamedTuple):
     flavor: Flavor
     nodes: int
-    amount: int
+    amount: Amount
 
 
 def accelerators(nodes: Sequence[Node]) -> list[str]:
     present = {name for node in nodes for name, amount in node.allocatable.items() if amount}
+    # Slices count toward their GPU, and so toward its flavor.
+    sliced = {name for node in nodes if node.sharing for name, _ in node.sharing.slices}
+    present = present - sliced | {n.sharing.gpu for n in nodes if n.sharing and n.sharing.slices}
+    present -= {key for row in BUILT_IN for key in row.keys}
     return sorted(filter(_ACCELERATOR.fullmatch, present))
 
 
@@ -61,7 +66,7 @@ def propose_flavors(
     """One for each kind of node that no existing flavor covers. No two share a node."""
     taken = {each.name for each in existing}
     for resource in resources:
-        having = [node for node in nodes if node.allocatable.get(resource)]
+        having = [node for node in nodes if _amount_on(node, resource)]
         covering = [each for each in existing if each.resource == resource]
         if not having:
             warn(f"no node has any {resource}")
@@ -73,7 +78,7 @@ def propose_flavors(
             warn(f"{resource} on {some_of(unlabelled)} gets no flavor without {lack}")
         for pairs, name in _names(list(kinds), resource, taken).items():
             cost = _SPOT_COST if set(pairs) & SPOT_LABELS.items() else 1
-            amount = sum(node.allocatable[resource] for node in kinds[pairs])
+            amount = sum(_amount_on(node, resource) for node in kinds[pairs])
             flavor = Flavor(name, resource, tuple(sorted(pairs)), cost)
             yield Proposed(flavor, len(kinds[pairs]), amount)
 
@@ -133,3 +138,8 @@ def _stem(pairs: _Pairs, *, shorten: bool) -> str:
             word = model[0]
         words.append(word)
     return re.sub(r"[^a-z0-9]+", "-", "-".join(words))[:_LONGEST_STEM].strip("-") or "other"
+
+
+def _amount_on(node: Node, resource: str) -> Amount:
+    is_sliced = node.sharing and node.sharing.gpu == resource
+    return (node.counted_capacity if is_sliced else node.allocatable).get(resource, 0)

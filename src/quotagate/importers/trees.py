@@ -6,7 +6,7 @@ from quotagate.api import keys
 from quotagate.api.quotas.quota import EVERY_NAMESPACE, is_pod_resource
 from quotagate.common.errors import InputError
 from quotagate.common.quantities import parse_nanos
-from quotagate.engine.model.amounts import format_amount, is_cpu, total
+from quotagate.engine.model.amounts import Amount, format_amount, is_cpu, total
 from quotagate.importers.drafts import Draft, all_under
 from quotagate.importers.fields import listed
 
@@ -24,13 +24,13 @@ def no_limit(resource: str) -> int:
     return _MOST_BYTES if resource == "memory" else _MOST_DEVICES
 
 
-def weights(nanos: int, resources: Iterable[str]) -> dict[str, int]:
+def weights(nanos: int, resources: Iterable[str]) -> dict[str, Amount]:
     """In thousandths, so that a weight of 0.75 is whole. All zero would stand for max."""
     thousandths = max(nanos * 1000 // ONE, 1)
     return {name: thousandths * (1000 if is_cpu(name) else 1) for name in resources}
 
 
-def pod_resources(amounts: Mapping[str, int], place: str, notes: list[str]) -> dict[str, int]:
+def pod_resources(amounts: Mapping[str, Amount], place: str, notes: list[str]) -> dict[str, Amount]:
     """Without the keys that count something else, such as pods or jobs."""
     others = [n for n in amounts if not is_pod_resource(n) or n.startswith("kube-queue/")]
     if others:

@@ -8,7 +8,7 @@ import msgspec
 from quotagate.api.objects import Fields
 from quotagate.api.quotas.quota import NATIVE_RESOURCES
 from quotagate.common.errors import within
-from quotagate.engine.model.amounts import total
+from quotagate.engine.model.amounts import Amount, total
 from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft, read_amounts
 from quotagate.importers.fields import read
@@ -53,7 +53,7 @@ def convert_upstream(sources: Iterable[Source], namespace: str, notes: list[str]
     return [Draft(_PARENT, namespace, pool, pool, children, is_parent=True)]
 
 
-def _complete(draft: Draft, pool: dict[str, int], notes: list[str]) -> None:
+def _complete(draft: Draft, pool: dict[str, Amount], notes: list[str]) -> None:
     """Every child's max must name the same resources."""
     limited = bool(draft.max)
     for name, everything in pool.items():

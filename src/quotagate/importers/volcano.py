@@ -9,6 +9,7 @@ from quotagate.api import keys
 from quotagate.api.devices.naming import CLASS_SUFFIX
 from quotagate.api.objects import Fields
 from quotagate.common.errors import within
+from quotagate.engine.model.amounts import Amount
 from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft, read_amounts
 from quotagate.importers.fields import metadata_of, read
@@ -89,7 +90,7 @@ def convert_volcano(
 
 
 def _draft(source: Source, queue: _Queue, namespace: str, notes: list[str]) -> Draft:
-    def amounts(field: str, value: object) -> dict[str, int]:
+    def amounts(field: str, value: object) -> dict[str, Amount]:
         stated = {_our_name(name): n for name, n in read_amounts(field, value).items()}
         for name in [name for name in stated if f".{_DEVICE_CLASS}" in name]:
             notes.append(f"{source.place}: {field}: {name} has no equivalent: devices count whole")

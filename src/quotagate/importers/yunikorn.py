@@ -11,6 +11,7 @@ from quotagate.api.quotas.quota import EVERY_NAMESPACE
 from quotagate.common.durations import parse_duration
 from quotagate.common.errors import within
 from quotagate.common.quantities import to_quantities
+from quotagate.engine.model.amounts import Amount
 from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft, read_amounts, tighter
 from quotagate.importers.fields import listed, read
@@ -146,7 +147,7 @@ def _admit(draft: Draft, queue: _Queue, *, by_label: bool, anybody: bool = False
 def _draft(
     queue: _Queue, path: str, namespace: str, templates: dict[Draft, Bounds], said: list[str]
 ) -> Draft:
-    def amounts(field: str, value: Any) -> dict[str, int]:
+    def amounts(field: str, value: Any) -> dict[str, Amount]:
         if isinstance(value, dict):
             value = {"cpu" if name == "vcore" else name: each for name, each in value.items()}
         found = pod_resources(read_amounts(field, value), f"{path}: {field}", said)
@@ -180,7 +181,7 @@ def _draft(
     return draft
 
 
-def _limit_members(draft: Draft, limit: _Limit, most: dict[str, int]) -> Iterator[str]:
+def _limit_members(draft: Draft, limit: _Limit, most: dict[str, Amount]) -> Iterator[str]:
     if most and "*" in limit.users:
         earlier = read_amounts("limits", draft.policy.get("members", {}).get("max", {}))
         draft.policy["members"] = {"by": _USER_LABEL, "max": to_quantities(tighter(earlier, most))}

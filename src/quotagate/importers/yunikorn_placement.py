@@ -6,6 +6,7 @@ from typing import NamedTuple
 from quotagate.api.annotations import parse_quantity_texts
 from quotagate.api.objects import Fields
 from quotagate.common.errors import within
+from quotagate.engine.model.amounts import Amount
 from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft, read_amounts
 from quotagate.importers.fields import listed, metadata_of
@@ -33,8 +34,8 @@ class Rule(Fields):
 
 
 class Bounds(NamedTuple):
-    min: dict[str, int]
-    max: dict[str, int]
+    min: dict[str, Amount]
+    max: dict[str, Amount]
 
 
 class Namespace(NamedTuple):
@@ -51,7 +52,7 @@ def states_amounts(source: Source) -> bool:
 
 
 def read_namespace(source: Source, notes: list[str]) -> Namespace:
-    def amounts(key: str, otherwise: Mapping[str, str]) -> dict[str, int]:
+    def amounts(key: str, otherwise: Mapping[str, str]) -> dict[str, Amount]:
         with within(f"annotation {key}"):
             written = parse_quantity_texts(said[key]) if said.get(key) else otherwise
         found = read_amounts(f"annotation {key}", dict(written))

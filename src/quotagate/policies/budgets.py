@@ -4,7 +4,7 @@ from calendar import monthrange
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from quotagate.engine.model.amounts import NOTHING, is_cpu
+from quotagate.engine.model.amounts import NOTHING, Amount, is_cpu
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.terms import Allowance
 from quotagate.engine.model.wording import instant
@@ -59,16 +59,16 @@ def allowance_of(quota: str, balance: Balance) -> Allowance:
     return Allowance(left, Wait(Reason.BUDGET_SPENT, text, advice=advice), not budget.stops_all)
 
 
-def in_hours(resource: str, figure: int) -> float:
+def in_hours(resource: str, figure: Amount) -> float:
     """Hours of cores, bytes or devices."""
     return figure / (3600_000 if is_cpu(resource) else 3600)
 
 
-def format_hours(resource: str, figure: int) -> str:
+def format_hours(resource: str, figure: Amount) -> str:
     return f"{hours_number(resource, figure)} {'GiB-' * is_in_bytes(resource)}hours of {resource}"
 
 
-def hours_number(resource: str, figure: int) -> str:
+def hours_number(resource: str, figure: Amount) -> str:
     hours = in_hours(resource, figure) / (2**30 if is_in_bytes(resource) else 1)
     return f"{hours:,.{1 if hours >= 10 else 3}f}".rstrip("0").removesuffix(".")
 

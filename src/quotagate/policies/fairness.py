@@ -9,7 +9,8 @@ import math
 from collections.abc import Mapping
 
 from quotagate.common.steps import Steps
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts, is_cpu
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amount, Amounts, is_cpu
+from quotagate.engine.model.fractions import scaled
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.policies.families import Families
 from quotagate.policies.model import Percents
@@ -54,7 +55,9 @@ def weight_percents(
             old, percents = before.get(spec.name, NOTHING), {}
             for name, borrowed in borrowing.get(spec.name, NOTHING).items():
                 if weight := _weight(spec, name):
-                    percents[name] = _level(borrowed / weight / heaviest[name], old.get(name, 100))
+                    percents[name] = _level(
+                        borrowed / weight / heaviest[name], int(old.get(name, 100))
+                    )
             if lowered := {name: percent for name, percent in percents.items() if percent < 100}:
                 found[spec.name] = lowered
             yield
@@ -84,7 +87,7 @@ def changed_weights(
             for spec in family:
                 own = percents.get(spec.name, NOTHING)
                 weights = {
-                    name: _weight(spec, name) * own.get(name, 100) // divisor
+                    name: scaled(_weight(spec, name), own.get(name, 100), divisor)
                     for name, divisor in divisors.items()
                     if _weight(spec, name) and (name in own or divisor == 1)
                 }
@@ -101,7 +104,7 @@ def _level(load: float, before: int) -> int:
     return LEVELS[round(exact)]
 
 
-def _weight(spec: QuotaSpec, resource: str) -> int:
+def _weight(spec: QuotaSpec, resource: str) -> Amount:
     if resource not in spec.max:
         return 0
     stated = spec.weight if any(spec.weight.values()) else NOTHING

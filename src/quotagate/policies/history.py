@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import get_args
 
 from quotagate.common.steps import Steps
-from quotagate.engine.model.amounts import NOTHING, Amounts, add_to
+from quotagate.engine.model.amounts import NOTHING, Amount, Amounts, add_to
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.policies.budgets import period_at
 from quotagate.policies.fairness import step_of, weight_percents
@@ -23,7 +23,7 @@ class History:
     ) -> None:
         """`weights` are those in force, if any. They stay until the next step."""
         self._half_life = half_life
-        self._used: dict[Span, dict[str, dict[str, int]]] = {}
+        self._used: dict[Span, dict[str, dict[str, Amount]]] = {}
         # The mean borrowing of each quota, and the time that it is for.
         self._borrowed: dict[str, tuple[float, dict[str, float]]] = {}
         self._weights = weights if weights and half_life else {}

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 
 from quotagate.common.steps import Steps
-from quotagate.engine.model.amounts import NOTHING, Amounts, add_to
+from quotagate.engine.model.amounts import NOTHING, Amount, Amounts, add_to
+from quotagate.engine.model.fractions import scaled
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.policies.families import Families
 
@@ -18,7 +19,8 @@ def changed_mins(
 ) -> Steps[Mins]:
     """The mins that windows set or scale. A window gets no more than its parent's min."""
     mins: Mins = {}
-    pending = [(key, capacity(key[1]), NOTHING) for key in families if key[0] is None]
+    nothing: Amounts = NOTHING
+    pending = [(key, capacity(key[1]), nothing) for key in families if key[0] is None]
     while pending:
         key, room, changed_above = pending.pop()
         yield from _divide(families[key], room, changed_above, wanted, mins)
@@ -41,8 +43,8 @@ def _divide(
     wanted: Mapping[str, Amounts],
     mins: Mins,
 ) -> Steps[None]:
-    first: dict[str, int] = {}
-    rest: dict[str, int] = {}
+    first: dict[str, Amount] = {}
+    rest: dict[str, Amount] = {}
     for spec in family:
         window = wanted.get(spec.name, NOTHING)
         add_to(first, window)
@@ -56,9 +58,9 @@ def _divide(
             whole, taken = max(room.get(name, 0), 0), first.get(name, 0)
             left = max(whole - taken, 0)
             if name in window:
-                changed[name] = window[name] * whole // taken if taken > whole else window[name]
+                changed[name] = scaled(window[name], min(whole, taken), taken or 1)
             elif spec.min.get(name) and rest[name] > left:
-                changed[name] = spec.min[name] * left // rest[name]
+                changed[name] = scaled(spec.min[name], left, rest[name])
         if changed:
             mins[spec.name] = changed
         yield
@@ -72,5 +74,5 @@ def _with_flavors(
     for resource in changed.keys() & set(flavored.values()):
         keys = [key for key in mins if flavored.get(key) == resource and key not in window]
         if changed[resource] < (whole := sum(mins[key] for key in keys)):
-            result |= {key: mins[key] * changed[resource] // whole for key in keys}
+            result |= {key: scaled(mins[key], changed[resource], whole) for key in keys}
     return result

@@ -90,7 +90,7 @@ class Balance(NamedTuple):
     def percent(self, resource: str) -> int:
         """Rounded down, so 100 means that it is spent."""
         limit = self.budget.limits[resource]
-        return 100 * self.used.get(resource, 0) // limit if limit else 100
+        return int(100 * self.used.get(resource, 0) // limit) if limit else 100
 
     @property
     def spent(self) -> list[str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from quotagate.common.steps import Steps
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts, add_to
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amount, Amounts, add_to
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.objects import DEFAULT_QUOTA, RESERVED_QUOTAS, SYSTEM_QUOTA, QuotaSpec
 from quotagate.engine.model.policy import BEFORE_WINDOW, Policy
@@ -163,8 +163,8 @@ def _openings(now: float, policy: QuotaPolicy, lead_time: float) -> tuple[Openin
 
 def _with_windows(terms: Terms, now: float, spec: QuotaSpec, openings: Iterable[Opening]) -> Terms:
     """A window that lowers a min needs no preparing, and keeps no room empty."""
-    wanted: dict[str, int] = {}
-    kept: dict[str, int] = {}
+    wanted: dict[str, Amount] = {}
+    kept: dict[str, Amount] = {}
     for window, span, prepared in openings:
         amounts = {name: min(n, spec.max.get(name, n)) for name, n in window.min.items()}
         raised = {name: n for name, n in amounts.items() if n >= spec.min.get(name, 0)}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from quotagate.common.steps import at_once
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.amounts import add_to
+from quotagate.engine.model.amounts import Amount, add_to
 from quotagate.engine.model.objects import Pod
 from quotagate.policies.budgets import DAY
 from quotagate.policies.fairness import step_length, step_of
@@ -34,7 +34,7 @@ class Timekeeper:
         self._budgeted = {policy.name for policy in policies if policy.budget}
         self._counts = bool(self._budgeted or self._half_life)
         # By quota: what its subtree holds, and since when.
-        self._held: dict[str, tuple[dict[str, int], float]] = {}
+        self._held: dict[str, tuple[dict[str, Amount], float]] = {}
         self.due = now if policies or self._half_life else math.inf
         self.advance(now)
 
@@ -72,7 +72,7 @@ class Timekeeper:
         if any(any(self._held[name][0].values()) for name in self._budgeted & self._held.keys()):
             yield now + _BUDGET_SECONDS
 
-    def _accrue(self, name: str, now: float) -> dict[str, int]:
+    def _accrue(self, name: str, now: float) -> dict[str, Amount]:
         held, start = self._held.get(name, ({}, now))
         minimum = {**self._engine.quotas[name].min, **self._engine.terms(name).min}
         while start < now and any(held.values()):

@@ -88,7 +88,8 @@ class ControlPlane:
     def _run(self, program: str, *flags: str, env: dict[str, str] | None = None) -> Process:
         if program != "etcd" and self.binaries.minor in (34, 35):
             # On by default from 1.36.
-            flags = ("--feature-gates=DRAExtendedResource=true", *flags)
+            gates = ("DRAExtendedResource", "DRAConsumableCapacity", "DRAPartitionableDevices")
+            flags = ("--feature-gates=" + ",".join(f"{gate}=true" for gate in gates), *flags)
         return self.supervisor.start(program, [self.binaries[program], *flags], env)
 
     def _serving_flags(self, endpoint: Endpoint) -> list[str]:

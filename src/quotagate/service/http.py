@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
 
-import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from quotagate.common.encoding import to_json
 from quotagate.service.addresses import Address, listening
 from quotagate.service.metrics.registry import Metrics
 from quotagate.service.tasks import Pacer
@@ -39,7 +39,7 @@ def application(
 
 
 def json_reply(value: object, status: int = 200) -> web.Response:
-    body = msgspec.json.encode(value)
+    body = to_json(value)
     return web.Response(body=body, status=status, content_type="application/json")
 
 

@@ -1,5 +1,6 @@
 """From the settings' values to the things that they configure."""
 
+from quotagate.api.gpus.pods import Conversions
 from quotagate.api.objects import Json
 from quotagate.api.plugins import builtin
 from quotagate.api.plugins.runner import Chain, load_plugin
@@ -49,6 +50,7 @@ def build_reader(values: Values) -> WorkloadReader:
         koord_scheduler_absent=values[decisions.REWRITE_KOORD_SCHEDULER],
         restrict_namespaces=values[decisions.RESTRICT_NAMESPACES],
         system_namespaces=frozenset({KUBE_SYSTEM, *values[decisions.SYSTEM_NAMESPACES]}),
+        gpus=Conversions(values[decisions.GPU_FRACTIONS]),
         kinds=Kinds(values[decisions.WORKLOAD_KINDS], values[decisions.INFER_GANGS]),
     )
 

@@ -1,14 +1,16 @@
 """The settings that shape decisions. `serve`, `plan`, `validate` and `simulate` share them."""
 
+import math
 from typing import Any
 
+from quotagate.api.gpus.table import Conversion, parse_conversions
 from quotagate.api.objects import typed
 from quotagate.api.plugins.builtin import Surcharge
 from quotagate.api.pods.placement import LabelSelector
 from quotagate.api.quotas.quota import is_pod_resource
 from quotagate.api.quotas.reserved import UNLIMITED
 from quotagate.common.errors import InputError, did_you_mean, quoted, within
-from quotagate.engine.model.amounts import NOTHING, format_amounts
+from quotagate.engine.model.amounts import NOTHING, Amounts, format_amounts
 from quotagate.engine.model.policy import AUTO, Policy
 from quotagate.files.names import namespace_refusal
 from quotagate.settings.kinds import (
@@ -54,7 +56,11 @@ def _surcharge(entry: object) -> Surcharge:
         selector = typed(entry.get("selector", {}), LabelSelector).selector()
     runtime_class = as_text(entry["runtime-class"]) if "runtime-class" in entry else None
     with within("add"):
-        return Surcharge(RESOURCES.parse(entry["add"]), selector, runtime_class)
+        return Surcharge(_whole(RESOURCES.parse(entry["add"])), selector, runtime_class)
+
+
+def _whole(amounts: Amounts) -> dict[str, int]:
+    return {resource: math.ceil(amount) for resource, amount in amounts.items()}
 
 
 def _plugin_options(value: object) -> dict[str, dict[str, Any]]:
@@ -97,7 +103,7 @@ def _duration(name: str, default: float, meaning: str) -> Setting[float]:
     return Setting(name, DURATION, default, meaning)
 
 
-CAPACITY = Setting(
+CAPACITY: Setting[Amounts] = Setting(
     "capacity", RESOURCES, NOTHING, "Use this in place of the nodes' total, for what it names."
 )
 SCALE_MIN = _switch(
@@ -249,6 +255,12 @@ REPLACE_RESOURCES = _switch(
 )
 RENAME_RESOURCES: Setting[dict[str, str]] = Setting(
     "rename-resources", PAIRS, {}, "Count a resource under another name, besides Koordinator's own."
+)
+GPU_FRACTIONS: Setting[tuple[Conversion, ...]] = Setting(
+    "gpu-fractions",
+    Kind("YAML", lambda value: parse_conversions(as_structure(value) or []), lambda _: ""),
+    (),
+    "More resources that are parts of a GPU: a list of {whole-card, gpu, cards}.",
 )
 NODE_RESERVATIONS = _switch(
     "node-reservations", True, "Take node.koordinator.sh/reservation off a node's capacity."

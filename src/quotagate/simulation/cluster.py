@@ -65,7 +65,7 @@ class SimulatedCluster(ABC):
     def _place(self, release: Release) -> None:
         pod, node = release.pod, self._scheduler.node_for(release) if self._scheduler else "any"
         if node and not pod.blocked_elsewhere:
-            pod = pod._replace(stage=Stage.RUNNING, node=node, since=self.now)
+            pod = self.engine.priced(pod._replace(stage=Stage.RUNNING, node=node, since=self.now))
             self.unplaced.pop(pod.uid, None)
             self._started(release._replace(pod=pod))
             if self._scheduler:

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from quotagate.engine.model.amounts import Amounts, total
+from quotagate.engine.model.amounts import Amount, Amounts, total
 from quotagate.simulation.what_if import Outcome
 from quotagate.status.quotas import QuotaStatus, naming_its_flavors
 from quotagate.status.tree import QuotaTree
 
 
 class Bounds(NamedTuple):
-    min: int
-    max: int
-    runtime: int
+    min: Amount
+    max: Amount
+    runtime: Amount
 
 
 class Move(NamedTuple):

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from quotagate.engine.model.amounts import Amounts, add_to, total
+from quotagate.engine.model.amounts import Amount, Amounts, add_to, total
 from quotagate.engine.model.decisions import Release
 from quotagate.engine.model.objects import Node, Pod
 from quotagate.engine.model.selectors import ANYWHERE, Selector, selects
@@ -29,7 +29,7 @@ class _Host:
         self.claims: Counter[str] = Counter()
         # A node that lists neither cpu nor memory is weighed by what it does list.
         sizes = {name: size for name, size in node.allocatable.items() if size and name != "pods"}
-        self.weighed = dict.fromkeys(sizes.keys() & _WEIGHED or sizes, 0)
+        self.weighed: dict[str, Amount] = dict.fromkeys(sizes.keys() & _WEIGHED or sizes, 0)
         # Its load, and its place among the nodes.
         self.rank = (0.0, number)
 

@@ -58,7 +58,7 @@ class PodStore(Store[PodObject]):
 
     def tell(self, pod: Pod, stored: PodObject | None) -> None:
         """With no object, only what it gets from its owners has changed."""
-        self.by_uid[pod.uid] = pod = self._within_reach(pod)
+        self.by_uid[pod.uid] = pod = self._holder.engine.priced(self._within_reach(pod))
         self._holder.engine.set_pod(pod, self._holder.now())
 
     def refill(self) -> None:

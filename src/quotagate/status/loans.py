@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from quotagate.common.steps import Steps
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.amounts import NOTHING, Amounts, add_to, total
+from quotagate.engine.model.amounts import NOTHING, Amount, Amounts, add_to, total
+from quotagate.engine.model.fractions import scaled
 from quotagate.engine.model.objects import QuotaSpec
 
 _MOST_PARTNERS = 5
@@ -78,11 +79,11 @@ def borrowed(used: Amounts, mins: Amounts) -> Amounts:
     return {resource: max(amount - mins.get(resource, 0), 0) for resource, amount in used.items()}
 
 
-def partners(loans: Loans, path: Sequence[str], resource: str) -> list[tuple[str, int]]:
+def partners(loans: Loans, path: Sequence[str], resource: str) -> list[tuple[str, Amount]]:
     """The other side of a quota's loan: its siblings, then those of each ancestor that is part."""
     is_lender = bool(loans.get(path[-1], NO_LOAN).lends.get(resource))
 
-    def sides(name: str) -> tuple[int, int]:
+    def sides(name: str) -> tuple[Amount, Amount]:
         borrows, lends = (each.get(resource, 0) for each in loans.get(name, NO_LOAN)[:2])
         return (lends, borrows) if is_lender else (borrows, lends)
 
@@ -104,20 +105,22 @@ def _use_of(engine: Engine, name: str, kept_below: Amounts) -> _Use:
     return _Use(borrowed(used, mins), lendable, keeps)
 
 
-def _lent(family: Mapping[str, _Use], parent: Loan) -> Steps[dict[str, dict[str, int]]]:
+def _lent(family: Mapping[str, _Use], parent: Loan) -> Steps[dict[str, dict[str, Amount]]]:
     """In proportion to what each could lend. Rounding the running total loses no remainder."""
-    idle, taken = dict[str, int](), dict(parent.lends)
+    idle, taken = dict[str, Amount](), dict(parent.lends)
     add_to(taken, parent.borrows, -1)
     for use in family.values():
         add_to(idle, use.lendable)
         add_to(taken, use.borrows)
         yield
-    lent: dict[str, dict[str, int]] = {name: {} for name in family}
-    so_far = dict.fromkeys(idle, 0)
+    lent: dict[str, dict[str, Amount]] = {name: {} for name in family}
+    so_far: dict[str, Amount] = dict.fromkeys(idle, 0)
     for name, use in family.items():
         for resource, own in use.lendable.items():
             part, whole = min(max(taken[resource], 0), idle[resource]), idle[resource] or 1
             before, so_far[resource] = so_far[resource], so_far[resource] + own
-            lent[name][resource] = so_far[resource] * part // whole - before * part // whole
+            lent[name][resource] = scaled(so_far[resource], part, whole) - scaled(
+                before, part, whole
+            )
         yield
     return lent

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from quotagate.api.pods.outlook import Outlook, outlook_of, read_outlook
 from quotagate.common.steps import Steps
-from quotagate.engine.model.amounts import add_to
+from quotagate.engine.model.amounts import Amount, add_to
 from quotagate.engine.model.decisions import QUEUED, Reason, Wait
 from quotagate.engine.model.objects import DEFAULT_QUOTA, Pod
 from quotagate.engine.model.wording import PodList, instant
@@ -36,7 +36,7 @@ class QueueEntry:
     pods: list[Pod] = field(default_factory=list)
     # The place of each pod.
     places: list[int] = field(default_factory=list)
-    asks: dict[str, int] = field(default_factory=dict)
+    asks: dict[str, Amount] = field(default_factory=dict)
     # 0 if its pods do not say.
     since: float = math.inf
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from quotagate.api.pools.profile import ROOT_MAX
 from quotagate.common.quantities import parse_quantity
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amount, Amounts
 from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec
 from quotagate.kube.objects import Json
 from quotagate.policies.summary import as_data
@@ -45,7 +45,7 @@ class QuotaStatus(NamedTuple):
         mins = {**self.spec.min, **self.window_min}
         return NOTHING if self.is_outside else borrowed(self.used, mins)
 
-    def idle(self, resource: str) -> int:
+    def idle(self, resource: str) -> Amount:
         return max(self.floor.get(resource, 0) - self.used.get(resource, 0), 0)
 
     def columns(self, resources: Collection[str]) -> dict[str, Amounts]:

@@ -11,10 +11,11 @@ from quotagate.api.annotations import format_resource_list, parse_resource_list
 from quotagate.api.objects import Json, decode
 from quotagate.api.own_objects import MY_QUOTAS
 from quotagate.api.quotas.quota import Quota
+from quotagate.common.encoding import to_json
 from quotagate.common.errors import InputError, within
 from quotagate.common.quantities import to_amounts, to_quantities
 from quotagate.common.steps import Steps
-from quotagate.engine.model.amounts import NOTHING, Amounts
+from quotagate.engine.model.amounts import NOTHING, Amount, Amounts
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Pod
 from quotagate.engine.model.wording import instant
 from quotagate.state.cluster import ClusterState
@@ -37,21 +38,21 @@ class OwnQuota(msgspec.Struct):
     parent: str | None
     is_parent: bool
     may_lend: bool
-    min: dict[str, int]
-    max: dict[str, int]
-    request: dict[str, int]
-    used: dict[str, int]
-    runtime: dict[str, int]
-    lends: dict[str, int]
+    min: dict[str, Amount]
+    max: dict[str, Amount]
+    request: dict[str, Amount]
+    used: dict[str, Amount]
+    runtime: dict[str, Amount]
+    lends: dict[str, Amount]
     # Of all namespaces.
     waiting_pods: int
     # Its QuotaPolicy and budget, as `tree -o json` has them.
     policy: Json | None = None
-    window_min: dict[str, int] = {}
+    window_min: dict[str, Amount] = {}
     # By the UID of a workload's first pod, where the namespace cannot count for itself.
     places: dict[str, int] = {}
     # Room that is held for pods to come.
-    to_come: dict[str, int] = {}
+    to_come: dict[str, Amount] = {}
 
     @classmethod
     def of(cls, status: QuotaStatus, waiting_pods: int, places: dict[str, int]) -> "OwnQuota":
@@ -86,7 +87,7 @@ class TenantReport(msgspec.Struct):
     time: int = 0
 
     def as_data(self) -> dict[str, str]:
-        return {_KEY: msgspec.json.encode(self).decode()}
+        return {_KEY: to_json(self).decode()}
 
     def as_manifests(self, namespace: str) -> Iterator[Json]:
         """Its quotas as the ElasticQuotas that the namespace may not read."""
@@ -148,7 +149,7 @@ def _manifest(quota: OwnQuota, bound: list[str]) -> Json:
     annotations = {
         keys.REQUEST: format_resource_list(quota.request),
         keys.RUNTIME: format_resource_list(quota.runtime),
-        keys.NAMESPACES: msgspec.json.encode(bound).decode(),
+        keys.NAMESPACES: to_json(bound).decode(),
     }
     identity = {"name": quota.name, "namespace": quota.namespace, "uid": quota.name}
     identity["creationTimestamp"] = instant(0)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.amounts import Amounts, add_to
+from quotagate.engine.model.amounts import Amount, Amounts, add_to
 from quotagate.engine.model.decisions import ReservedPod
 from quotagate.engine.model.objects import Pod
 from quotagate.status.paths import path_of
@@ -36,7 +36,7 @@ def rooms_to_come(engine: Engine, counts: Callable[[Pod], bool] = bool) -> Rooms
 
 def totals_to_come(engine: Engine, counts: Callable[[Pod], bool] = bool) -> dict[str, Amounts]:
     """By quota, with those below it included."""
-    totals: dict[str, dict[str, int]] = defaultdict(dict)
+    totals: dict[str, dict[str, Amount]] = defaultdict(dict)
     for name, rooms in rooms_to_come(engine, counts).items():
         levels = path_of(engine, name)
         for room in rooms:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from quotagate.api.flavors.flavor import has_labels
 from quotagate.common.steps import Steps
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, add_to
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amount, add_to
 from quotagate.engine.model.objects import RESERVED_QUOTAS
 from quotagate.engine.model.selectors import CORDON
 from quotagate.state.cluster import ClusterState
@@ -12,10 +12,10 @@ from quotagate.state.cluster import ClusterState
 
 class Total(NamedTuple):
     name: str
-    capacity: int
-    used: int
+    capacity: Amount
+    used: Amount
     # The part of the capacity that is on cordoned nodes, in use or not.
-    cordoned: int
+    cordoned: Amount
 
 
 def flavors_last(resource: str) -> tuple[bool, str]:
@@ -27,8 +27,8 @@ def totals_of(state: ClusterState) -> Steps[list[Total]]:
 
     A node that is out counts with what still runs on it, and any other only if it is ready.
     """
-    engine, used = state.engine, dict[str, int]()
-    running: dict[str, dict[str, int]] = {name: {} for name in engine.nodes_out}
+    engine, used = state.engine, dict[str, Amount]()
+    running: dict[str, dict[str, Amount]] = {name: {} for name in engine.nodes_out}
     for name in state.quota_names():
         spec = engine.quotas.get(name)
         if spec or name in RESERVED_QUOTAS:
@@ -40,8 +40,8 @@ def totals_of(state: ClusterState) -> Steps[list[Total]]:
                         add_to(running[pod.node], pod.charge)
         yield
     flavors = list(engine.flavors.values())
-    on_nodes: dict[str, int] = {}
-    cordoned: dict[str, int] = {}
+    on_nodes: dict[str, Amount] = {}
+    cordoned: dict[str, Amount] = {}
     for node in engine.nodes:
         room = node.counted_capacity
         if node.name in running:

@@ -6,7 +6,8 @@ from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
 from quotagate.common.units import in_units
-from quotagate.engine.model.amounts import add_to
+from quotagate.engine.model.amounts import Amount, add_to
+from quotagate.engine.model.fractions import scaled
 from quotagate.policies.budgets import DAY
 
 MOST_GAPS = 100
@@ -20,8 +21,12 @@ Path = tuple[str, ...]
 
 
 class Split(NamedTuple):
-    guaranteed: int = 0
-    borrowed: int = 0
+    guaranteed: Amount = 0
+    borrowed: Amount = 0
+
+    @property
+    def total(self) -> Amount:
+        return self.guaranteed + self.borrowed
 
 
 Usage = dict[str, Split]
@@ -34,9 +39,9 @@ class Holder(NamedTuple):
 
 
 class Held(NamedTuple):
-    used: dict[str, int]
+    used: dict[str, Amount]
     # The part of it by pods that were released and had no node.
-    off_node: dict[str, int]
+    off_node: dict[str, Amount]
 
 
 Holders = Mapping[Holder, Held]
@@ -99,12 +104,14 @@ def add_usage(totals: Usage, usage: Usage) -> None:
         totals[resource] = Split(before[0] + guaranteed, before[1] + borrowed)
 
 
-def divided(whole: int, weights: Sequence[int]) -> Iterator[int]:
-    """Whole parts in proportion to the weights, which add up exactly."""
-    given, reached, total = 0, 0, sum(weights)
+def divided(whole: Amount, weights: Sequence[Amount]) -> Iterator[Amount]:
+    """Parts in proportion to the weights, which add up exactly."""
+    total = sum(weights)
+    given: Amount = 0
+    reached: Amount = 0
     for weight in weights:
         reached += weight
-        part = whole * reached // total - given
+        part = scaled(whole, reached, total) - given
         given += part
         yield part
 
@@ -143,5 +150,5 @@ def by_day(start: int, end: int) -> Iterator[tuple[str, int, int]]:
         start = stop
 
 
-def hours(resource: str, figure: int) -> float:
+def hours(resource: str, figure: Amount) -> float:
     return round(in_units(resource, figure) / 3600, 6)

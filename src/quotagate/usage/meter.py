@@ -6,7 +6,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from quotagate.common.steps import Steps
-from quotagate.engine.model.amounts import Amounts, add_to
+from quotagate.engine.model.amounts import Amount, Amounts, add_to
 from quotagate.usage.daily import Gap, Held, Holder, Holders, Path, Sheet, Split, add_usage, by_day
 
 
@@ -81,7 +81,7 @@ class Meter:
             for day, first, last in by_day(max(since, self.until), now if end is None else end):
                 self._sheet(day).add_held(path, holder, held, last - first)
             yield
-        used: dict[str, int] = {}
+        used: dict[str, Amount] = {}
         for at, sign, charge in sorted(changes, key=itemgetter(0)):
             add_to(used, charge, sign)
             self.hold(Holding(path, minimum, dict(used)), at)

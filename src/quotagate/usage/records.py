@@ -91,7 +91,7 @@ class _Holder(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
 
 class _Line(msgspec.Struct, omit_defaults=True, gc=False):
     path: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
-    usage: dict[str, Split]
+    usage: dict[str, tuple[int, int]]
     holders: list[_Holder] = []
 
 
@@ -121,9 +121,12 @@ def pack(sheet: Sheet) -> list[bytes]:
 
 
 def _line(sheet: Sheet, path: Path) -> _Line:
-    line = _Line(path, sheet.lines[path])
+    """Parts of cards are stored to the nearest second of a whole one."""
+    usage = {r: (round(s.guaranteed), round(s.borrowed)) for r, s in sheet.lines[path].items()}
+    line = _Line(path, usage)
     whole = _totals(line)
-    for holder, (used, off_node) in sheet.holders.get(path, {}).items():
+    for holder, held in sheet.holders.get(path, {}).items():
+        used, off_node = ({r: round(amount) for r, amount in each.items()} for each in held)
         line.holders.append(_Holder(*holder, off_node, None if used == whole else used))
     return line
 
@@ -164,9 +167,12 @@ def read_part(stored: Json, into: Sheet, key: str = _PART_KEY) -> None:
     into.gaps += part.gaps
     into.flavors |= part.flavors
     for line in part.lines:
-        add_usage(into.lines.setdefault(line.path, {}), line.usage)
+        usage = {resource: Split(*split) for resource, split in line.usage.items()}
+        add_usage(into.lines.setdefault(line.path, {}), usage)
         for each in line.holders:
-            held = Held(_totals(line) if each.used is None else each.used, each.off_node)
+            held = Held(
+                dict(_totals(line) if each.used is None else each.used), dict(each.off_node)
+            )
             into.add_stored(line.path, Holder(each.namespace, each.member), held)
 
 

@@ -1,11 +1,11 @@
 """Sheets as rows of hours, in the order of the tree."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, called
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amount, called
 from quotagate.engine.model.wording import some_of
 from quotagate.usage.daily import Held, Holder, Path, Sheet, Split, Usage, divided, hours
 from quotagate.usage.prices import Prices
@@ -47,15 +47,15 @@ class _Piece(NamedTuple):
 
     holder: Holder
     flavor_key: str
-    used: int
-    off_node: int
+    used: Amount
+    off_node: Amount
 
 
 @dataclass(slots=True)
 class _Sum:
-    guaranteed: int = 0
-    borrowed: int = 0
-    off_node: int = 0
+    guaranteed: Amount = 0
+    borrowed: Amount = 0
+    off_node: Amount = 0
     cost: float | None = None
 
 
@@ -65,7 +65,7 @@ class Tally:
     def __init__(self, choice: Choice) -> None:
         self.days_without_breakdown: set[str] = set()
         # How much was used of each resource or flavor that has no price.
-        self._unpriced: Counter[str] = Counter()
+        self._unpriced: dict[str, Amount] = defaultdict(int)
         self._choice = choice
         self._flavors: dict[str, str] = {}
         self._sums: dict[tuple[Path, str, str, str, str], _Sum] = {}
@@ -86,7 +86,7 @@ class Tally:
                 # A flavor's hours are among those of its resource.
                 if resource in chosen if resources else not resource.startswith(FLAVOR_PREFIX):
                     keys = [key for key in usage if self._flavors.get(key) == resource]
-                    totals = {name: sum(usage[name]) for name in (resource, *keys)}
+                    totals = {name: usage[name].total for name in (resource, *keys)}
                     pieces = list(_pieces(resource, totals, sheet.holders.get(path, {})))
                     if any(piece.holder == _UNKNOWN for piece in pieces):
                         self.days_without_breakdown.add(day)
@@ -129,7 +129,7 @@ class Tally:
             yield 0 if self._choice.leaves else len(path) - 1, row
 
     def _add(
-        self, paths: list[Path], resource: str, pieces: list[_Piece], parts: list[int]
+        self, paths: list[Path], resource: str, pieces: list[_Piece], parts: list[Amount]
     ) -> None:
         by = self._choice.by
         for piece, guaranteed in zip(pieces, parts, strict=True):
@@ -157,22 +157,22 @@ class Tally:
         return price.of(resource, split) * charged
 
 
-def _guaranteed(whole: Split, usage: Usage, pieces: list[_Piece]) -> list[int]:
+def _guaranteed(whole: Split, usage: Usage, pieces: list[_Piece]) -> list[Amount]:
     """Each piece's part. What a flavor's own min covers comes first; the rest is spread evenly."""
-    parts = [0] * len(pieces)
+    parts: list[Amount] = [0] * len(pieces)
     for key in {piece.flavor_key for piece in pieces} - {""}:
         used = [piece.used * (piece.flavor_key == key) for piece in pieces]
         covered = divided(min(usage[key].guaranteed, sum(used)), used)
-        parts = [sum(pair) for pair in zip(parts, covered, strict=True)]
+        parts = [part + more for part, more in zip(parts, covered, strict=True)]
     rest = whole.guaranteed - sum(parts)
     if rest <= 0:
         return list(divided(whole.guaranteed, parts)) if rest else parts
     uncovered = [piece.used - part for piece, part in zip(pieces, parts, strict=True)]
-    return [sum(pair) for pair in zip(parts, divided(rest, uncovered), strict=True)]
+    return [part + more for part, more in zip(parts, divided(rest, uncovered), strict=True)]
 
 
 def _pieces(
-    resource: str, totals: dict[str, int], holders: Mapping[Holder, Held]
+    resource: str, totals: dict[str, Amount], holders: Mapping[Holder, Held]
 ) -> Iterator[_Piece]:
     """They add up to the resource's total. `totals` has that, and each of its flavors'."""
     left = dict(totals)

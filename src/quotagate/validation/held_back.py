@@ -10,7 +10,7 @@ from quotagate.api import keys
 from quotagate.api.annotations import format_json, parse_names
 from quotagate.api.quotas.quota import Problem, Quota
 from quotagate.common.errors import InputError
-from quotagate.engine.model.amounts import add_to, format_amount, format_amounts, is_device
+from quotagate.engine.model.amounts import Amount, add_to, format_amount, format_amounts, is_device
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.model.objects import (
     FINISHED,
@@ -68,7 +68,7 @@ class HeldBack:
                 yield Finding(problem, None, self._exemption([namespace]))
 
     def notes(self) -> Iterator[str]:
-        held: dict[str, dict[str, int]] = defaultdict(dict)
+        held: dict[str, dict[str, Amount]] = defaultdict(dict)
         claims: set[str] = set()
         for pod in self._pods:
             if pod.node and (pod.shared_claims or any(map(is_device, pod.charge))):
@@ -137,16 +137,16 @@ class HeldBack:
             if why := self._why_held(each.pod, needs):
                 yield (each.pod.namespace, each.name), (self._path(each.pod)[0].name, why)
 
-    def _needs(self, daemon_sets: Sequence[DaemonSet]) -> dict[str, dict[str, int]]:
+    def _needs(self, daemon_sets: Sequence[DaemonSet]) -> dict[str, dict[str, Amount]]:
         """By quota: what runs, with every DaemonSet on all its nodes."""
-        needs: dict[str, dict[str, int]] = defaultdict(dict)
+        needs: dict[str, dict[str, Amount]] = defaultdict(dict)
         running = [(pod, 1) for pod in self._pods if pod.node and not pod.daemon]
         for pod, count in (*running, *((each.pod, each.replicas) for each in daemon_sets)):
             for quota in self._path(pod):
                 add_to(needs[quota.name], pod.charge, count)
         return needs
 
-    def _why_held(self, pod: Pod, needs: dict[str, dict[str, int]]) -> str | None:
+    def _why_held(self, pod: Pod, needs: dict[str, dict[str, Amount]]) -> str | None:
         path = self._path(pod)
         if not pod.is_agent:
             return f"it asks for devices, so it queues in quota {path[0].name} and may be reclaimed"

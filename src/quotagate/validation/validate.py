@@ -18,6 +18,7 @@ from quotagate.state.files.kinds import is_quota, is_read, warn_of_skipped
 from quotagate.state.files.tree_limits import outsized
 from quotagate.validation import missing_limits
 from quotagate.validation.held_back import HeldBack
+from quotagate.validation.recounted import recounted
 
 _TEMPLATED = (
     *(("apps", kind) for kind in ("Deployment", "DaemonSet", "ReplicaSet")),
@@ -73,7 +74,7 @@ class Validation:
         if change.order_matters and not findings:
             self._warn(ORDER_MATTERS)
         # With no quota at all, every pod is outside.
-        notes = list(held.notes()) if len(state.quotas.index) else []
+        notes = [*held.notes(), *recounted(state)] if len(state.quotas.index) else []
         return Verdict(findings, len(change.quotas) + len(deletions), len(change.policies), notes)
 
     def _is_checked(self, source: Source) -> bool:

@@ -7,7 +7,7 @@ from quotagate.api.objects import Json, Metadata, typed
 from quotagate.api.pods.gangs import parse_count
 from quotagate.common.errors import InputError, within
 from quotagate.common.interning import shared, shared_text
-from quotagate.engine.model.amounts import add_to
+from quotagate.engine.model.amounts import Amount, add_to
 from quotagate.workloads import keys
 from quotagate.workloads.annotations import combined, read_wishes
 from quotagate.workloads.domains import for_role, why_no_slices
@@ -124,7 +124,7 @@ def _read_shape(owner: Owner, shape: Shape, metadata: Metadata, reader: Workload
         raise InputError(f"it names a gang of {size} pods, and the most is {MAX_PODS}")
     parts = tuple(_part(each, owner, reader) for each in sets)
     if any(each.start > _minimum(each) for each in sets):
-        needed: dict[str, int] = {}
+        needed: dict[str, Amount] = {}
         for each in sets:
             if count := max(_minimum(each), each.start):
                 add_to(needed, reader.template(each.template.value, owner.namespace).charge, count)

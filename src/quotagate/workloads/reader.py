@@ -19,10 +19,13 @@ class WorkloadReader(Reader):
         stored = typed({"spec": manifest.get("spec") or {}}, PodObject)
         stored.metadata.namespace = namespace
         stored.metadata.labels = typed(labels_of(manifest), dict[str, str])
+        annotations = labels_of(manifest, "annotations").items()
+        stored.metadata.annotations = {
+            k: str(v) for k, v in annotations if k in self.gpus.annotations
+        }
         effective_requests(stored)
         read_placement(stored.spec)
-        pod = self.pod(stored)
-        return PodTemplate(pod.requests, pod.charge, pod.placement)
+        return self.pod(stored).template
 
 
 def labels_of(template: Json, which: str = "labels") -> Json:

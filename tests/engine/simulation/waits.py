@@ -32,7 +32,9 @@ class Waits:
             self._seen["waits"] += 1
             wait = world.engine.why(pod.uid, world.now)
             assert wait is not None, f"promise 7: {pod.name} waits, and says nothing"
-            if wait.reason in NOMINATED:
+            if wait.reason is Reason.MOVING and _replaces_a_leaving_pod(plain, pod):
+                assert not for_good, f"a moved pod's replacement still waits: {wait.message}"
+            elif wait.reason in NOMINATED:
                 assert pod.uid in reserved, f"promise 7: no room is held for {pod.name}"
                 assert not for_good, f"promise 2: {pod.name} still waits: {wait.message}"
             elif pod.uid in reserved:
@@ -162,6 +164,12 @@ class Waits:
             self._seen["excused: it has won room and lost it"] += found is None
         names = [pod.name for pod in found or ()]
         assert not names, f"promise 2: {unit[0].name} waits, {names} could go; {wait.message}"
+
+
+def _replaces_a_leaving_pod(plain, pod):
+    """One of its owner's that is being moved, and for whose replacement a node is held."""
+    moved = {each.uid for each in plain.decided.replaces.values()}
+    return any(p.uid in moved and p.owner == pod.owner for p in plain.pods if p.grace_ends)
 
 
 def _lacks_what_is_not_owed(plain, unit, may_go):

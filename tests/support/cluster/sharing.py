@@ -12,6 +12,10 @@ from tests.support.cluster.waiting import wait_for
 
 _WORKLOADS = (kinds.DEPLOYMENTS, kinds.REPLICA_SETS, kinds.JOBS, kinds.DAEMON_SETS, kinds.PODS)
 _OTHERS = (kinds.NODES, kinds.DISRUPTION_BUDGETS, kinds.RESOURCE_QUOTAS, kinds.QUOTA_PROFILES)
+_DEVICES = (
+    *(kinds.RESOURCE_CLAIMS, kinds.CLAIM_TEMPLATES),
+    *(kinds.RESOURCE_SLICES, kinds.DEVICE_CLASSES),
+)
 
 
 def served_with(*flags):
@@ -35,7 +39,7 @@ class _Reused(Cluster):
         self._uncordon_nodes()
         self._cleaner.remove(*_WORKLOADS, *_OTHERS, kinds.POD_GROUPS, kinds.UPSTREAM_POD_GROUPS)
         wait_for(self._delete_quotas, [])
-        self._cleaner.remove(kinds.FLAVORS, kinds.QUOTA_POLICIES, kinds.EVENTS)
+        self._cleaner.remove(kinds.FLAVORS, kinds.QUOTA_POLICIES, *_DEVICES, kinds.EVENTS)
         self.audit.forget()
 
     def _uncordon_nodes(self):

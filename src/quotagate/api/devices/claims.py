@@ -1,14 +1,16 @@
 """DeviceClasses, ResourceClaims and ResourceClaimTemplates."""
 
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import astuple
 
+from quotagate.api.devices.shares import Quantities, read_quantities
 from quotagate.api.objects import Fields, Metadata
 from quotagate.api.pods.placement import NodeSelector
 from quotagate.common.errors import InputError
 from quotagate.common.interning import shared_text
-from quotagate.engine.model.selectors import Selector
+from quotagate.engine.model.selectors import ANYWHERE, Placement, Selector, Toleration
 
 # Kubernetes allocates no more than this to one claim.
 MOST_DEVICES = 32
@@ -32,6 +34,17 @@ class ClassObject(Fields):
     spec: _ClassSpec = msgspec.field(default_factory=_ClassSpec)
 
 
+class _CapacityRequests(Fields):
+    requests: dict[str, Any] = msgspec.field(default_factory=dict)
+
+
+class _Toleration(Fields):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
 class _Option(Fields):
     device_class_name: str
     name: str = ""
@@ -39,6 +52,8 @@ class _Option(Fields):
     allocation_mode: Literal["ExactCount", "All"] = "ExactCount"
     count: Annotated[int, msgspec.Meta(ge=0)] = 1
     admin_access: bool = False
+    capacity: _CapacityRequests = msgspec.field(default_factory=_CapacityRequests)
+    tolerations: tuple[_Toleration, ...] = ()
 
 
 class _Request(Fields):
@@ -63,6 +78,7 @@ class Given(Fields):
     driver: str = ""
     pool: str = ""
     device: str = ""
+    consumed_capacity: dict[str, Any] = msgspec.field(default_factory=dict)
 
 
 class _Results(Fields):
@@ -103,6 +119,9 @@ class Option(NamedTuple):
     devices: int | None
     expressions: tuple[str, ...]
     admin: bool
+    capacity: Quantities = ()
+    # Only its tolerations are set.
+    tolerations: Placement = ANYWHERE
 
 
 class Claim(NamedTuple):
@@ -148,4 +167,6 @@ def _option(name: str, option: _Option) -> Option:
         None if option.allocation_mode == "All" else option.count or 1,
         tuple(shared_text(each.cel.expression) for each in option.selectors),
         option.admin_access,
+        read_quantities(option.capacity.requests),
+        Placement(tolerations=tuple(Toleration(*astuple(each)) for each in option.tolerations)),
     )

@@ -4,6 +4,7 @@ An evaluation cannot be interrupted, so a tenant's expression is run only if its
 is cheap. What a pod is charged never depends on one.
 """
 
+import operator
 import re
 from collections.abc import Callable
 from functools import cache
@@ -24,15 +25,21 @@ _MOST_ATTRIBUTES = 32
 _LOOPS = ("all", "exists", "exists_one")
 # None of these makes a value that is much larger than its arguments.
 _CHEAP = frozenset(
-    "bind bool compareTo contains double endsWith has hasValue in int isGreaterThan isLessThan "  # noqa: SIM905
-    "lowerAscii major matches minor orValue patch quantity semver size startsWith string "
-    "upperAscii value".split()
+    "asApproximateFloat asInteger bind bool compareTo contains double endsWith has hasValue in "  # noqa: SIM905
+    "includes int isGreaterThan isInteger isLessThan lowerAscii major matches minor orValue "
+    "patch quantity semver size startsWith string upperAscii value".split()
 ).union(_LOOPS)
 _TOKEN = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\w+|\S)""")
-# Raw and triple-quoted strings, and comments, could hide code from `_TOKEN`.
-_HARD_TO_READ = re.compile(r"""\"\"\"|'''|//|\b[rRbB]{1,2}["']""")
+_COMMENT = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|//[^\n]*""")
+# Raw and triple-quoted strings could hide code from `_TOKEN`.
+_HARD_TO_READ = re.compile(r"""\"\"\"|'''|\b[rRbB]{1,2}["']""")
 # Counted repeats and Unicode classes can take RE2 most of a second to compile.
 _PLAIN_PATTERN = re.compile(r"""["'](?:[^{\\]|\\\\[^pP{\\]){0,200}["']""")
+_PLAIN_TEXT = r"""(?:"[^"\\]*"|'[^'\\]*')"""
+# Between tokens with spaces: `. uuid = = 'a'`, `. uuid ! = 'a'` or `. uuid in [ 'a' , 'b' ]`.
+_COMPARISON = re.compile(
+    rf"\] \. (\w+) ([=!] = {_PLAIN_TEXT}|in \[ (?:{_PLAIN_TEXT} (?:, )?)+\])(?=$| [&|)?:])"
+)
 _DOMAIN = re.compile(r"""(attributes|capacity)\s*\[\s*["']([^"']*)["']""")
 _VERSION = re.compile(r"(\d{1,18})\.(\d{1,18})\.(\d{1,18})(?:-([\w.-]+))?(?:\+[\w.-]+)?", re.ASCII)
 
@@ -43,11 +50,14 @@ class Expression:
     def __init__(self, text: str, *, trusted: bool) -> None:
         if not trusted and len(text) > MAX_LENGTH:
             raise InputError(f"it is longer than {MAX_LENGTH} characters")
+        if not _HARD_TO_READ.search(text):
+            text = _COMMENT.sub(lambda match: match[1] or "", text)
         tokens = _TOKEN.findall(text)
         self.cost = 0 if trusted else _cost(text, tokens)
         # The attributes that it can tell devices apart by; None for all.
         by_name = {"size", "+", *_LOOPS}.isdisjoint(tokens)
         self.names = frozenset(re.findall(r"\w+", text)) if by_name else None
+        self.compared_with = _only_compared(tokens) if by_name else {}
         self._domains = _DOMAIN.findall(text)
         try:
             self._program = _environment().compile(text)
@@ -64,9 +74,19 @@ class Expression:
             return False
 
 
+def _only_compared(tokens: list[str]) -> dict[str, set[str]]:
+    """The attributes that are only tested for being certain texts, each with those texts."""
+    text = " ".join(tokens)
+    found: dict[str, set[str]] = {}
+    for name, texts in _COMPARISON.findall(text):
+        found.setdefault(name, set()).update(each[1:-1] for each in re.findall(_PLAIN_TEXT, texts))
+    elsewhere = set(re.findall(r"\w+", _COMPARISON.sub("", text)))
+    return {name: texts for name, texts in found.items() if name not in elsewhere}
+
+
 def _cost(text: str, tokens: list[str]) -> int:
     if _HARD_TO_READ.search(text):
-        raise InputError("it has a comment, or a raw or triple-quoted string")
+        raise InputError("it has a raw or triple-quoted string")
     if "+" in tokens:
         raise InputError("it uses +")
     cost = len(tokens)
@@ -101,6 +121,17 @@ def version(text: str) -> bytes:
     return (numbers + (suffix or "3")).encode()
 
 
+def _loose_version(text: str, normalize: bool) -> bytes:
+    """As `v1.2` for 1.2.0."""
+    if normalize and (short := re.fullmatch(r"v?(\d+)(?:\.(\d+))?(?:\.(\d+))?(.*)", text)):
+        text = ".".join(str(int(each or 0)) for each in short.groups()[:3]) + short[4]
+    return version(text)
+
+
+def _nanos(value: bytes) -> int:
+    return int(value) - 10**39
+
+
 @cache
 def _environment() -> Any:
     # Loaded only in a cluster that has a selector.
@@ -116,7 +147,25 @@ def _environment() -> Any:
     one, two = [kinds.BYTES], [kinds.BYTES, kinds.BYTES]
     functions = [
         declare("quantity", kinds.BYTES, [kinds.STRING], quantity),
-        declare("semver", kinds.BYTES, [kinds.STRING], version),
+        cel.FunctionDecl(
+            "semver",
+            [
+                cel.Overload("semver", kinds.BYTES, [kinds.STRING], False, version),
+                cel.Overload(
+                    "loose", kinds.BYTES, [kinds.STRING, kinds.BOOL], False, _loose_version
+                ),
+            ],
+        ),
+        cel.FunctionDecl(
+            "includes",
+            [
+                cel.Overload(f"includes{number}", kinds.BOOL, [kind, kind], True, operator.eq)
+                for number, kind in enumerate((kinds.STRING, kinds.INT, kinds.BOOL, kinds.BYTES))
+            ],
+        ),
+        declare("asInteger", kinds.INT, one, lambda q: _nanos(q) // 10**9),
+        declare("isInteger", kinds.BOOL, one, lambda q: not _nanos(q) % 10**9),
+        declare("asApproximateFloat", kinds.DOUBLE, one, lambda q: _nanos(q) / 10**9),
         declare("compareTo", kinds.INT, two, lambda a, b: (a > b) - (a < b)),
         declare("isGreaterThan", kinds.BOOL, two, lambda a, b: a > b),
         declare("isLessThan", kinds.BOOL, two, lambda a, b: a < b),

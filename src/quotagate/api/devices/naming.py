@@ -5,19 +5,20 @@ That is its `extendedResourceName`, or the last one that it had, or else its lon
 
 from collections.abc import Mapping
 from types import MappingProxyType
+from typing import TypeVar
 
 from quotagate.api.annotations import parse_names
 from quotagate.api.devices.claims import ClassObject
 from quotagate.api.quotas.quota import Quota
 from quotagate.common.errors import within
 from quotagate.common.interning import shared_text
-from quotagate.engine.model.amounts import Amounts
 from quotagate.engine.model.objects import Flavor
 from quotagate.engine.model.policy import Policy
 
 CLASS_SUFFIX = ".deviceclass.resource.k8s.io/devices"
 # On a DeviceClass: every extendedResourceName that it has had, newest last. The leader writes it.
 NAMES_ANNOTATION = "quotagate.io/extended-resource-names"
+_Number = TypeVar("_Number", int, float)
 
 
 class ClassNames:
@@ -110,10 +111,10 @@ class ClassNames:
         )
 
     def _merged(
-        self, amounts: Amounts, renames: Mapping[str, str], *, lowest: bool = False
-    ) -> Amounts:
+        self, amounts: Mapping[str, _Number], renames: Mapping[str, str], *, lowest: bool = False
+    ) -> Mapping[str, _Number]:
         pick = min if lowest else max
-        merged: dict[str, int] = {}
+        merged: dict[str, _Number] = {}
         for written, amount in amounts.items():
             names = [renames[written] if written in self._aliases else written]
             if not written.endswith(CLASS_SUFFIX):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from quotagate.api.flavors.flavor import has_labels
 from quotagate.api.quotas.quota import Problem
 from quotagate.common.errors import did_you_mean
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, format_amount
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amount, format_amount
 from quotagate.engine.model.objects import Flavor, Node, QuotaSpec
 from quotagate.engine.model.wording import some_of
 
@@ -33,7 +33,7 @@ def flavor_problems(
 def _breaches(
     spec: QuotaSpec, parent: QuotaSpec | None, flavors: Mapping[str, Flavor]
 ) -> Iterator[tuple[str, str]]:
-    mins: dict[str, dict[str, int]] = {}
+    mins: dict[str, dict[str, Amount]] = {}
     for name in flavor_names(spec):
         key = FLAVOR_PREFIX + name
         if name not in flavors:

@@ -2,26 +2,27 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from quotagate.api import keys
 from quotagate.api.annotations import parse_object
 from quotagate.common.errors import InputError, quoted, within
-from quotagate.common.quantities import parse_non_negative, to_amounts
-from quotagate.engine.model.amounts import NOTHING, Amounts, total
+from quotagate.common.quantities import parse_non_negative, to_whole_amounts
+from quotagate.engine.model.amounts import NOTHING, total
 from quotagate.engine.model.selectors import Selector, selects
-from quotagate.plugins import NodeInfo, Plugin, PodInfo, Standing
+from quotagate.plugins import Amounts, NodeInfo, Plugin, PodInfo, Standing
 
 BATCH_RENAMES = {f"koordinator.sh/{n}": f"kubernetes.io/{n}" for n in ("batch-cpu", "batch-memory")}
 _DEVICES = ("gpu", "gpu-core", "gpu-memory", "gpu-memory-ratio", "rdma", "fpga")
 RENAMES = BATCH_RENAMES | {f"kubernetes.io/{n}": f"koordinator.sh/{n}" for n in _DEVICES}
 
+_Number = TypeVar("_Number", int, float)
 _PRIORITIES = {"koord-prod": 9500, "koord-mid": 7500, "koord-batch": 5500, "koord-free": 3500}
 _QOS_CLASSES = ("SYSTEM", "LSE", "LSR", "LS", "BE")
 _CPU_RANGE = re.compile(r"([0-9]{1,4})(?:-([0-9]{1,4}))?")
 
 
-def renamed(amounts: Amounts, renames: Mapping[str, str]) -> Amounts:
+def renamed(amounts: Mapping[str, _Number], renames: Mapping[str, str]) -> Mapping[str, _Number]:
     """An old name stays where its new name is present too. Those with one new name add up."""
     if renames.keys().isdisjoint(amounts):
         return amounts
@@ -72,7 +73,7 @@ class NodeReservation(Plugin):
             reservation = parse_object(text, '{"resources":{"cpu":"2"}}')
             if reservation.get("applyPolicy") not in (None, "", "Default"):
                 return capacity
-            reserved = to_amounts(parse_non_negative(reservation.get("resources")))
+            reserved = to_whole_amounts(parse_non_negative(reservation.get("resources")))
             if cpus := reservation.get("reservedCPUs"):
                 reserved["cpu"] = 1000 * _count_cpus(str(cpus))
         for name in BATCH_RENAMES.values():

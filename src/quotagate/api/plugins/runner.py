@@ -7,8 +7,7 @@ from typing import Any
 
 from quotagate.common.errors import InputError, did_you_mean, quoted
 from quotagate.common.interning import shared
-from quotagate.engine.model.amounts import Amounts
-from quotagate.plugins import ENTRY_POINT_GROUP, NodeInfo, Plugin, PodInfo, Standing
+from quotagate.plugins import ENTRY_POINT_GROUP, Amounts, NodeInfo, Plugin, PodInfo, Standing
 
 _MAX_REASON = 500
 

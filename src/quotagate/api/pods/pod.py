@@ -5,6 +5,7 @@ from contextlib import suppress
 from types import MappingProxyType
 
 from quotagate.api import keys
+from quotagate.api.gpus.pods import Conversions, fraction_warnings
 from quotagate.api.moves import movable_warnings, read_movable
 from quotagate.api.objects import Owner, PodObject
 from quotagate.api.plugins.runner import Chain
@@ -35,6 +36,7 @@ def read_pod(
     koord_scheduler_absent: bool,
     system_namespaces: Container[str],
     related: Related,
+    gpus: Conversions,
     on_join: Callable[[Joined], object] | None,
 ) -> Pod:
     """Never raises: a part that cannot be read is left out, and becomes the pod's veto."""
@@ -70,6 +72,9 @@ def read_pod(
     )
     priority = spec.priority or 0
     charge, standing, veto = chain.pod(info, Standing(priority, spec.preemption_policy != "Never"))
+    size = gpus.read(pod, joined.requests if joined else requests.total, charge, requests)
+    # A plug-in may have ended its charge.
+    parts = () if deleted and not charge else size.parts + joined.parts if joined else size.parts
     stamp = read_stamp(annotations[keys.ADMISSION]) if keys.ADMISSION in annotations else None
     gates = [gate.name for gate in spec.scheduling_gates] if spec.scheduling_gates else ()
     gated = keys.GATE in gates
@@ -83,8 +88,8 @@ def read_pod(
         uid=metadata.uid,
         namespace=namespace,
         name=metadata.name or metadata.generate_name,
-        requests=joined.requests if joined else requests.total,
-        charge=charge,
+        requests=size.requests,
+        charge=size.charge,
         stage=stage,
         node=shared_text(spec.node_name) if spec.node_name else None,
         quota=labels.get(keys.QUOTA_NAME) or None,
@@ -118,6 +123,8 @@ def read_pod(
         gated_at=gated_at,
         movable=read_movable(annotations),
         has_local_storage=any(each.is_local for each in spec.volumes) if spec.volumes else False,
+        parts=parts,
+        uses=joined.uses if joined else (),
     )
 
 
@@ -164,5 +171,6 @@ def pod_warnings(pod: PodObject) -> Iterator[str]:
     yield from keys.misspellings(labels, annotations)
     yield from gang_warnings(annotations)
     yield from movable_warnings(annotations)
+    yield from fraction_warnings(pod)
     if labels.get(keys.PREEMPTIBLE, "true") not in ("true", "false"):
         yield f'label {keys.PREEMPTIBLE} has no effect unless it is exactly "false"'

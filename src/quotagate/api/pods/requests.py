@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from quotagate.api.objects import Container, Fields, Json, PodObject, decode
 from quotagate.common.errors import within
 from quotagate.common.interning import shared
-from quotagate.common.quantities import Nanos, parse_non_negative, to_amounts
-from quotagate.engine.model.amounts import Amounts, add_to, larger
+from quotagate.common.quantities import Nanos, parse_non_negative, to_whole_amounts
+from quotagate.engine.model.amounts import add_to, is_device, larger
+from quotagate.plugins import Amounts
 
 # Before a DeviceClass's name, it makes a resource that a container can ask for.
 CLASS_PREFIX = "deviceclass.resource.kubernetes.io/"
@@ -21,6 +22,8 @@ class Requests(NamedTuple):
     # The part of `total` that is overhead.
     overhead: Amounts
     names_class: bool = False
+    # Where several of them ask for devices: those containers' own.
+    by_container: tuple[Amounts, ...] = ()
 
 
 class _Resources(Fields):
@@ -63,9 +66,11 @@ def _add_up(
 ) -> Requests:
     running: dict[str, int] = {}
     peak: Nanos = {}
+    each: list[Amounts] = []
     for index, (need, is_sidecar) in enumerate(init_containers):
         with within(f"spec.initContainers[{index}].resources"):
             asked = _container(*need)
+        each.append(to_whole_amounts(asked))
         if is_sidecar:
             add_to(running, asked)
         else:
@@ -73,7 +78,8 @@ def _add_up(
             peak = larger(peak, asked)
     for index, need in enumerate(containers):
         with within(f"spec.containers[{index}].resources"):
-            add_to(running, _container(*need))
+            add_to(running, asked := _container(*need))
+        each.append(to_whole_amounts(asked))
     nanos = larger(running, peak)
     with within("spec.resources"):
         requests, limits = _requests_and_limits(pod_level[0])
@@ -88,14 +94,16 @@ def _add_up(
     for resource, amount in larger(limits | nanos | pages | requests, granted).items():
         if resource in ("cpu", "memory") or resource.startswith("hugepages-"):
             nanos[resource] = amount
-    bare = to_amounts(nanos)
+    bare = to_whole_amounts(nanos)
     add_to(nanos, added)
-    total = to_amounts(nanos)
+    total = to_whole_amounts(nanos)
     extra = {
         name: total[name] - bare.get(name, 0) for name in total if total[name] != bare.get(name)
     }
     names_class = any(name.startswith(CLASS_PREFIX) for name in total)
-    return Requests(MappingProxyType(total), MappingProxyType(extra), names_class)
+    with_devices = tuple(amounts for amounts in each if any(map(is_device, amounts)))
+    by_container = with_devices if len(with_devices) > 1 else ()
+    return Requests(MappingProxyType(total), MappingProxyType(extra), names_class, by_container)
 
 
 def _container(asked: bytes, allocated: bytes, actual: bytes) -> dict[str, int]:

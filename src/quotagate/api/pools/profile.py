@@ -12,13 +12,19 @@ from quotagate.api.annotations import (
     parse_names,
     parse_quantity_texts,
 )
+from quotagate.api.gpus.table import GPU
 from quotagate.api.objects import Fields, Json, Metadata, typed
 from quotagate.api.plugins.builtin import RENAMES, renamed
 from quotagate.api.pods.placement import LabelSelector
 from quotagate.api.pools.annotation import Pool
 from quotagate.api.quotas.quota import quota_manifest
 from quotagate.common.errors import InputError, quoted, within
-from quotagate.common.quantities import parse_nanos, parse_non_negative, parse_quantity, to_amounts
+from quotagate.common.quantities import (
+    parse_nanos,
+    parse_non_negative,
+    parse_quantity,
+    to_whole_amounts,
+)
 from quotagate.engine.model.amounts import NOTHING, Amounts, total
 from quotagate.engine.model.objects import Node
 from quotagate.engine.model.selectors import CORDON, Placement, Selector, selects
@@ -76,7 +82,7 @@ def read_profile(manifest: Json) -> Profile:
     grows_to = NOTHING
     with or_warning(keys.POOL_CAPACITY, warnings):
         written = parse_quantity_texts(metadata.annotations.get(keys.POOL_CAPACITY) or "{}")
-        grows_to = renamed(to_amounts(parse_non_negative(written)), RENAMES)
+        grows_to = renamed(to_whole_amounts(parse_non_negative(written)), RENAMES)
     ratio = _WHOLE if spec.resource_ratio is None else _ratio(str(spec.resource_ratio))
     if ratio is None:
         value = quoted(spec.resource_ratio)
@@ -148,7 +154,14 @@ def root_quota(profile: Profile, nodes: Iterable[Node], declared: Amounts = NOTH
 
 
 def _allocatable(nodes: Iterable[Node]) -> Amounts:
-    return total(renamed(node.allocatable, RENAMES) for node in nodes)
+    return total(renamed(_in_cards(node), RENAMES) for node in nodes)
+
+
+def _in_cards(node: Node) -> Amounts:
+    """Its allocatable, but that slices of a GPU count as the cards that they make up."""
+    if node.capacity is None or GPU not in node.capacity:
+        return node.allocatable
+    return {**node.allocatable, GPU: node.capacity[GPU]}
 
 
 class Overlap(NamedTuple):

@@ -109,9 +109,9 @@ def _node(name: str, pods: list[Pod]) -> str:
             _cell(pod.namespace)
             for pod in pods
             if pod.node == name and pod.stage is Stage.RUNNING
-            for _ in range(pod.requests.get(resource, 0) // unit)
+            for _ in range(int(pod.requests.get(resource, 0) // unit))
         ]
-        parts.append(" ".join([title, *held, *"·" * (size // unit - len(held))]))
+        parts.append(" ".join([title, *held, *"·" * (int(size // unit) - len(held))]))
     return "   ".join(parts)
 
 

@@ -11,7 +11,7 @@ from quotagate.api.pools.profile import ROOT_MAX
 from quotagate.cli.render.output import table
 from quotagate.cli.render.terminal import fits, heading, wrapped
 from quotagate.common.quantities import parse_quantity
-from quotagate.engine.model.amounts import as_quantity, format_amount, reads_as_bytes
+from quotagate.engine.model.amounts import Amount, as_quantity, format_amount, reads_as_bytes
 from quotagate.engine.model.wording import nodes_are_out
 from quotagate.status.quotas import QuotaStatus
 from quotagate.status.tree import QuotaTree
@@ -60,7 +60,7 @@ def render_bars(tree: QuotaTree, resources: Collection[str], waiting: Mapping[st
     return _RUN.sub(lambda run: click.style(run[0], fg=_COLOURS[run[1]]), f"{body}\n\n{legend}")
 
 
-def short_amount(resource: str, amount: int) -> str:
+def short_amount(resource: str, amount: Amount) -> str:
     """For people: a figure in bytes that is not round gets a ~ and a binary unit."""
     if amount >= parse_quantity(ROOT_MAX, resource):
         # The max that means none.
@@ -137,7 +137,7 @@ def _waiting(entry: _Entry) -> list[str]:
     return [f"{entry.waiting} waiting"] if entry.waiting else []
 
 
-def _amounts(status: QuotaStatus, resource: str) -> list[int]:
+def _amounts(status: QuotaStatus, resource: str) -> list[Amount]:
     """In the order of `_FIGURES`."""
     return [column[resource] for column in status.columns([resource]).values()]
 

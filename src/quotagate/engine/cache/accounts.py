@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from quotagate.engine.model.amounts import count_in
+from quotagate.engine.model.amounts import Amount, count_in
 
 # demand   asked for, waiting or not          terminating  in `used`, but evicted or deleted
 # used     held by admitted pods              overdue      in `used`, but long unschedulable
@@ -30,13 +30,16 @@ class Account:
         "weight",
     )  # fmt: skip
 
-    def __init__(self, quota: str | None, resource: str, *, minimum: int = 0, maximum: int = 0):
+    def __init__(
+        self, quota: str | None, resource: str, *, minimum: Amount = 0, maximum: Amount = 0
+    ):
         # None at the root of a tree, where `max` is the capacity.
         self.quota = quota
         self.resource = resource
         self.min = minimum
         self.max = maximum
-        self.weight = self.priority = 0
+        self.weight: Amount = 0
+        self.priority = 0
         self.lends = True
         self.guarantees_usage = False
         self.scales_mins = False
@@ -44,33 +47,47 @@ class Account:
         # Itself and its ancestors, up to the root.
         self.levels: tuple[Account, ...] = (self,)
         self.children: dict[Account, None] = {}
-        self.children_min = self.children_want = self.unweighted_children = 0
+        self.children_min: Amount = 0
+        self.children_want: Amount = 0
+        self.unweighted_children = 0
         # `children_min`, by the priority of the children. The lowest are scaled down first.
-        self.mins_by_priority: dict[int, int] = {}
-        self.demand = self.want = self.allocated = self.guaranteed = 0
-        self.used = self.terminating = self.overdue = self.outside = 0
-        self.pinned_demand = self.pinned_used = self.pinned_held = 0
+        self.mins_by_priority: dict[int, Amount] = {}
+        self.demand: Amount = 0
+        self.want: Amount = 0
+        self.allocated: Amount = 0
+        self.guaranteed: Amount = 0
+        self.used: Amount = 0
+        self.terminating: Amount = 0
+        self.overdue: Amount = 0
+        self.outside: Amount = 0
+        self.pinned_demand: Amount = 0
+        self.pinned_used: Amount = 0
+        self.pinned_held: Amount = 0
         # The sums over all plans: see `credit.py`.
-        self.credit = self.pledged = self.losing = 0
+        self.credit: Amount = 0
+        self.pledged: Amount = 0
+        self.losing: Amount = 0
         # `used` once terminating pods have gone and the pods that room is held for have started.
-        self.staying = 0
+        self.staying: Amount = 0
         # The part of `min` that others may not use even when it is idle, and that after scaling.
-        self.unlent = self.kept = 0
+        self.unlent: Amount = 0
+        self.kept: Amount = 0
         # `used` and `staying`, with each quota below counting for at least what it keeps.
-        self.now = self.later = 0
+        self.now: Amount = 0
+        self.later: Amount = 0
         # The total last divided among the children, and their runtimes.
-        self.division: tuple[int, dict[Account, int]] | None = None
+        self.division: tuple[Amount, dict[Account, Amount]] | None = None
         # Goes up whenever the same total might be divided otherwise.
         self.shifts = 0
         # The total and `shifts` for which the children's tie was last worked out, and that tie.
-        self.tie: tuple[tuple[int, int], Tie] | None = None
+        self.tie: tuple[tuple[Amount, int], Tie] | None = None
 
     @property
-    def request(self) -> int:
+    def request(self) -> Amount:
         return max(self.demand, self.unlent)
 
     @property
-    def limit(self) -> int:
+    def limit(self) -> Amount:
         return self.max - self.outside
 
     @property
@@ -83,7 +100,7 @@ class Account:
         parent.children[self] = None
         self._count_in_parent(parent, 1)
 
-    def tune(self, minimum: int, weight: int, unlent: int, priority: int) -> None:
+    def tune(self, minimum: Amount, weight: Amount, unlent: Amount, priority: int) -> None:
         """Set the figures that a policy can change while the account is open."""
         assert self.parent is not None
         self._count_in_parent(self.parent, -1)
@@ -114,14 +131,14 @@ class Account:
         if self.lends:
             parent.post("overdue", -self.overdue)
 
-    def keep(self, kept: int) -> None:
+    def keep(self, kept: Amount) -> None:
         now = max(self.now, kept) - max(self.now, self.kept)
         later = max(self.later, kept) - max(self.later, self.kept)
         self.kept = kept
         if self.parent is not None:
             self.parent._add_use(0, 0, now, later)
 
-    def post(self, tally: Tally, amount: int) -> None:
+    def post(self, tally: Tally, amount: Amount) -> None:
         if tally == "demand":
             self._add_demand(amount)
         elif tally == "used":
@@ -136,11 +153,11 @@ class Account:
         else:
             self._add_upward(tally, amount)
 
-    def add_credit(self, amount: int) -> None:
+    def add_credit(self, amount: Amount) -> None:
         self.credit += amount
         self._add_use(0, -amount, 0, -amount)
 
-    def _add_upward(self, tally: Tally, amount: int) -> None:
+    def _add_upward(self, tally: Tally, amount: Amount) -> None:
         for account in self.levels:
             setattr(account, tally, getattr(account, tally) + amount)
             if tally == "overdue" and not account.lends:
@@ -152,7 +169,7 @@ class Account:
         parent.unweighted_children += sign * (self.weight == 0 and self.max > 0)
         parent.forget_division()
 
-    def _add_demand(self, amount: int) -> None:
+    def _add_demand(self, amount: Amount) -> None:
         # Every pod comes through here, and calls to `min` and `max` would double the cost.
         self.demand = demand = self.demand + amount
         parent, old = self.parent, self.want
@@ -167,7 +184,7 @@ class Account:
             parent.forget_division()
         parent._add_demand(want - old)
 
-    def _add_allocated(self, amount: int) -> None:
+    def _add_allocated(self, amount: Amount) -> None:
         self.allocated += amount
         parent = self.parent
         guaranteed = max(self.allocated, self.min) if self.guarantees_usage else 0
@@ -177,7 +194,7 @@ class Account:
             change, self.guaranteed = guaranteed - self.guaranteed, guaranteed
             parent._add_allocated(change)
 
-    def _add_use(self, used: int, staying: int, now: int, later: int) -> None:
+    def _add_use(self, used: Amount, staying: Amount, now: Amount, later: Amount) -> None:
         for account in self.levels:
             account.used += used
             account.staying += staying
@@ -189,7 +206,7 @@ class Account:
 
 
 # An amount for each of some accounts.
-ByAccount = dict[Account, int]
+ByAccount = dict[Account, Amount]
 
 
 def summed_upward(own: ByAccount) -> ByAccount:

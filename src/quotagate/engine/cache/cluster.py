@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable
 
+from quotagate.engine.cache.cards import SplitCards
 from quotagate.engine.cache.claims import Claims, sharing
 from quotagate.engine.cache.credit_books import CreditBooks
 from quotagate.engine.cache.deployments import Deployments
@@ -16,6 +17,7 @@ from quotagate.engine.cache.membership import Memberships
 from quotagate.engine.cache.moves import Moves
 from quotagate.engine.cache.nodes import Nodes, NodeSet
 from quotagate.engine.cache.outages import Outages
+from quotagate.engine.cache.parts import priced
 from quotagate.engine.cache.peers import PeerIndex
 from quotagate.engine.cache.pods import (
     ADMITTED,
@@ -77,6 +79,7 @@ class Cache:
         self.ledger = Ledger(self.tree, self.nodes, self._memberships)
         self.peers = PeerIndex(self.ledger, self.signal)
         self.claims = Claims()
+        self.cards = SplitCards()
         self.gangs = Gangs()
         self.domain_mates = DomainMates(self.signal)
         self.deployments = Deployments(self.signal)
@@ -152,7 +155,14 @@ class Cache:
         self.nodes.change(name, node)
         self.flavors.count(node, 1)
         self.outages.change(name, old, node, self.now)
+        self._reprice(
+            name, had_slices=bool(old and old.sharing and old.sharing.reprices_whole_cards)
+        )
         self._note_layout(info.pods if info else ())
+
+    def minds_others(self, pod: Pod) -> bool:
+        """Whether other pods can keep it off a node that has room."""
+        return self.peers.concerns(pod) or bool(self.cards.gpus and self.cards.concerns(pod))
 
     def follow_outages(self) -> None:
         if self.outages.follow_clock(self.now):
@@ -181,7 +191,8 @@ class Cache:
     def add_placeholder(
         self, pod: Pod, quota: Quota | None = None, *, replaces: PodRecord | None = None
     ) -> PodRecord:
-        record = self.ledger.new_record(pod)
+        is_priced = replaces is not None or quota is not None
+        record = self.ledger.new_record(pod if is_priced else priced(pod, self.nodes))
         record.replaces = replaces
         if quota is not None:
             # A parent takes no pods, and yet room can be called in for it.
@@ -196,6 +207,7 @@ class Cache:
         self.version += 1
         self.ledger.remove(record)
         self.peers.sync(record, gone=True)
+        self.cards.file(record, gone=True)
         if self.claims:
             for other in self._share_claims(record, gone=True):
                 self.refresh(other)
@@ -222,6 +234,8 @@ class Cache:
         self._price(record)
         self.ledger.book(record)
         self.peers.sync(record)
+        if record.pod.uses or record.pod.parts or record.occupied or self.cards.gpus:
+            self.cards.file(record)
         self._index(record)
         self.version += 1
         if state in ADMITTED:
@@ -233,6 +247,13 @@ class Cache:
             self.gangs.file(record)
         for other in sharers:
             self.refresh(other)
+
+    def count_in_flavors(self, record: PodRecord, flavors: tuple[Flavor, ...]) -> None:
+        """With none, it counts in the first that it accepts, which may be no change."""
+        before, record.flavors = record.flavors, flavors
+        self._price(record)
+        if record.flavors != before:
+            self.refresh(record)
 
     def nominate(self, nomination: Nomination, expires: float | None) -> None:
         self.reservations.add(nomination, expires)
@@ -287,6 +308,19 @@ class Cache:
             nodes &= ~self.window_nodes.closed_to(record)
         return nodes
 
+    def _reprice(self, node: str, *, had_slices: bool) -> None:
+        """The pods on a node that has changed, and those that could land there."""
+        info = self.nodes.by_name.get(node)
+        on_it = info.pods if info and info.node else ()
+        is_any = self.nodes.repriced or had_slices
+        to_land = self.ledger.records.values() if is_any else self.cards.with_parts
+        for record in [*on_it, *(each for each in to_land if each.pod.node is None)]:
+            is_a_pod = not (record.is_for_a_move or record.calls_in_loans)
+            if is_a_pod and (pod := priced(record.pod, self.nodes)) != record.pod:
+                self.ledger.replace_pod(record, pod)
+                self.refresh(record)
+                self.changes.pods[record] = None
+
     def _note_quotas(self, quotas: list[Quota], *, rebook: bool) -> None:
         self.version += 1
         for quota in quotas:
@@ -301,7 +335,7 @@ class Cache:
     def _note_layout(self, recharged: Iterable[PodRecord]) -> None:
         self.tree.pool_totals = {
             name: {
-                resource: self.nodes.total(self.nodes.selected(pool.pool_nodes), resource)
+                resource: self.nodes.capacity_of(self.nodes.selected(pool.pool_nodes), resource)
                 for resource in pool.pool_grows_to
             }
             for name, pool in self.tree.pools.items()

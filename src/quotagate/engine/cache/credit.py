@@ -13,9 +13,9 @@ from typing import NamedTuple
 from quotagate.engine.cache.accounts import Account, ByAccount, summed_upward
 from quotagate.engine.cache.nodes import NodeInfo, Nodes, footprint
 from quotagate.engine.cache.pods import PodRecord, State, Workload, charge_of
-from quotagate.engine.model.amounts import add_to
+from quotagate.engine.model.amounts import Amount, add_to
 
-OnNodes = dict[NodeInfo, dict[str, int]]
+OnNodes = dict[NodeInfo, dict[str, Amount]]
 
 
 class Credit(NamedTuple):
@@ -84,7 +84,7 @@ class Freed:
         ]
         return sorted(pairs, key=lambda pair: -len(pair[1].levels))
 
-    def _passed_up(self, account: Account, shared: Account) -> int:
+    def _passed_up(self, account: Account, shared: Account) -> Amount:
         """What falls below the part that a quota keeps is freed for nobody else."""
         amount = self.charge[account]
         for level in account.levels[: account.levels.index(shared)]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from quotagate.engine.cache.accounts import Account
 from quotagate.engine.cache.pods import PodRecord, State
 from quotagate.engine.cache.quotas import Quota
-from quotagate.engine.model.amounts import count_in
+from quotagate.engine.model.amounts import Amount, count_in
 
 # A surge pod has this long to become ready.
 SURGE_SECONDS = 600
@@ -111,7 +111,7 @@ class Deployments:
             ends = rollout.began + ROLLOUT_EVERY if record.state is State.GATED else now
         return ends if now < ends < math.inf else None
 
-    def surge_under(self, level: Account) -> int:
+    def surge_under(self, level: Account) -> Amount:
         """What admitted surge pods add to it. No share takes that back."""
         return sum(
             record.amounts.get(level.resource, 0)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from quotagate.engine.cache.nodes import Nodes, NodeSet
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amounts
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amount, Amounts
 from quotagate.engine.model.objects import Flavor, Node
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.selectors import Placement, Requirement, Selector
@@ -28,7 +28,7 @@ class Flavors:
         self.by_resource: dict[str, list[Flavor]] = {}
         self._nodes = nodes
         self._policy = policy
-        self._present: dict[str, int] = {}
+        self._present: dict[str, Amount] = {}
         self._choices: dict[str, list[Choice]] = {}
         # By key: how many quotas and policies have a min of it.
         self._guarantees: Counter[str] = Counter()
@@ -65,14 +65,14 @@ class Flavors:
         """The node's flavor of each of these resources that has one."""
         return self._having(node.labels, amounts)
 
-    def headroom(self, flavor: Flavor) -> int:
+    def headroom(self, flavor: Flavor) -> Amount:
         """How much of it an autoscaler can still add."""
         if flavor.capacity is not None:
             return max(flavor.capacity - self._present.get(flavor.key, 0), 0)
         declared = self._policy.capacity.get(flavor.resource, 0)
         return max(declared - self._nodes.capacity.get(flavor.resource, 0), 0)
 
-    def capacity(self) -> dict[str, int]:
+    def capacity(self) -> dict[str, Amount]:
         """The nodes' total, with each flavor's, and with what flavors can grow by."""
         total = dict(self._nodes.capacity)
         for flavor in self.by_name.values():
@@ -127,7 +127,7 @@ class Flavors:
 
     def _divide(self, resource: str) -> list[Choice]:
         nodes, choices = self._nodes, []
-        rest = nodes.large_enough({resource: 1})
+        rest = nodes.having(resource)
         taken = 0
         for flavor in self.by_resource[resource]:
             require = tuple(Requirement(key, "In", (value,)) for key, value in flavor.node_labels)

@@ -1,6 +1,6 @@
 """For `--pack`: the nodes that are in use, by how much they have free."""
 
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amounts, count_in, is_device
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amount, Amounts, count_in, is_device
 from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec
 from quotagate.engine.model.policy import AUTO
 from quotagate.engine.model.selectors import Placement
@@ -32,8 +32,8 @@ class Fullness:
         self.packed = packed
         # Those on which some of a packed resource is taken.
         self.in_use = 0
-        self._by_free: dict[tuple[int, ...], int] = {}
-        self._filed: dict[str, tuple[tuple[int, ...], int]] = {}
+        self._by_free: dict[tuple[Amount, ...], int] = {}
+        self._filed: dict[str, tuple[tuple[Amount, ...], int]] = {}
 
     def file(self, name: str, bit: int, free: Amounts, allocatable: Amounts) -> None:
         if old := self._filed.pop(name, None):

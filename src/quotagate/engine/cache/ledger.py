@@ -10,7 +10,7 @@ from quotagate.engine.cache.nodes import Nodes
 from quotagate.engine.cache.pods import ADMITTED, Charge, Member, PodRecord, Slot, State
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.tree import Tree
-from quotagate.engine.model.amounts import add_to, count_in
+from quotagate.engine.model.amounts import Amount, add_to, count_in
 from quotagate.engine.model.decisions import Membership
 from quotagate.engine.model.objects import DEFAULT_QUOTA, Pod
 
@@ -39,7 +39,7 @@ class Ledger:
     def __init__(self, tree: Tree, nodes: Nodes, memberships: Memberships) -> None:
         self.records: dict[str, PodRecord] = {}
         # What each member holds, where a policy names members.
-        self.members: dict[Member, dict[str, int]] = {}
+        self.members: dict[Member, dict[str, Amount]] = {}
         # Quotas that run a pod of a priority that they did not, until somebody takes the set.
         self.new_priorities: dict[Quota, None] = {}
         # Quotas with a pod that has taken room, or stays after all. The same goes for this set.
@@ -251,6 +251,5 @@ def _slot_of(record: PodRecord) -> Slot | None:
     if node is None or record.state is State.FINISHED:
         return None
     # The scheduler counts a stuck pod until it is gone, and nobody knows when that will be.
-    return Slot(
-        node, record.requests, is_there, record.state is State.STUCK or not record.is_terminating
-    )
+    stays = record.state is State.STUCK or not record.is_terminating
+    return Slot(node, record.requests, is_there, stays, pod.uses)

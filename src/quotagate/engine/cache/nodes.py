@@ -5,7 +5,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from quotagate.engine.cache.fullness import Fullness
 from quotagate.engine.cache.pods import PodRecord, Slot
 from quotagate.engine.cache.quotas import Quota
-from quotagate.engine.model.amounts import NOTHING, Amounts, add_to, count_in
+from quotagate.engine.model.amounts import NOTHING, Amount, Amounts, add_to, count_in
+from quotagate.engine.model.cards import Sharing
 from quotagate.engine.model.objects import Node
 from quotagate.engine.model.selectors import NODE_NAME, Placement, Requirement, Selector, Taint
 from quotagate.engine.model.signature import Items
@@ -17,7 +18,7 @@ _ANY_NUMBER_OF_PODS = {"pods": 1 << 40}
 _MOST_REMEMBERED = 4096
 
 
-def footprint(requests: Amounts) -> dict[str, int]:
+def footprint(requests: Amounts) -> dict[str, Amount]:
     """What a pod takes from a node."""
     taken = {**requests, "pods": 1}
     return taken if all(taken.values()) else {resource: n for resource, n in taken.items() if n}
@@ -42,10 +43,10 @@ class NodeInfo:
         self.allocatable: Amounts = NOTHING
         self.pods: dict[PodRecord, None] = {}
         # What is free now, and once leaving pods have gone and nominated ones have started.
-        self.now: dict[str, int] = {}
-        self.later: dict[str, int] = {}
+        self.now: dict[str, Amount] = {}
+        self.later: dict[str, Amount] = {}
         # The part of `later` that plans' victims are to free: see `credit.py`.
-        self.credit: dict[str, int] = {}
+        self.credit: dict[str, Amount] = {}
 
     def free_without(self, quotas: frozenset[Quota]) -> Amounts:
         free = dict(self.later)
@@ -63,8 +64,11 @@ class NodeInfo:
 class Nodes:
     def __init__(self) -> None:
         self.by_name: dict[str, NodeInfo] = {}
-        self.capacity: dict[str, int] = {}
+        self.capacity: dict[str, Amount] = {}
         self.all: NodeSet = 0
+        # The nodes of each kind, and the GPUs for which some kind changes what a whole one costs.
+        self.sharing: dict[Sharing, NodeSet] = {}
+        self.repriced: dict[str, int] = {}
         self.fullness = Fullness(())
         # Starting each search after the last node taken spreads pods much as the scheduler will.
         self.cursor = 0
@@ -73,6 +77,8 @@ class Nodes:
         self.lost: NodeSet = 0
         self._by_index: dict[int, NodeInfo] = {}
         self._naming: dict[str, int] = {}
+        # By resource: the nodes that have it only under other names, as in MIG slices.
+        self._under_other_names: dict[str, NodeSet] = {}
         self._labels: dict[str, dict[str, NodeSet]] = {}
         self._taints: dict[tuple[Taint, ...], NodeSet] = {}
         self._sizes: dict[Items, NodeSet] = {}
@@ -194,7 +200,19 @@ class Nodes:
             self._remember(key, sum(nodes for size, nodes in self.sizes() if fits(need, size)))
         return self._answers[key]
 
-    def total(self, nodes: NodeSet, resource: str) -> int:
+    def having(self, resource: str) -> NodeSet:
+        return self.large_enough({resource: 1}) | self._under_other_names.get(resource, 0)
+
+    def capacity_of(self, nodes: NodeSet, resource: str) -> Amount:
+        """What they add to the cluster's. Where no node has slices, that is quick to say."""
+        if (
+            not any(each.slices for each in self.sharing)
+            and resource not in self._under_other_names
+        ):
+            return self.total(nodes, resource)
+        return sum(i.node.counted_capacity.get(resource, 0) for i in self.each(nodes) if i.node)
+
+    def total(self, nodes: NodeSet, resource: str) -> Amount:
         return sum(size.get(resource, 0) * (nodes & of).bit_count() for size, of in self.sizes())
 
     def with_room(
@@ -270,6 +288,12 @@ class Nodes:
         count_in(self._sizes, frozenset(info.allocatable.items()), bit)
         if node.usable:
             count_in(self._taints, node.taints, bit)
+        if sharing := node.sharing:
+            count_in(self.sharing, sharing, bit)
+            count_in(self.repriced, sharing.gpu, sign * sharing.reprices_whole_cards)
+        for resource, amount in (node.capacity or NOTHING).items():
+            if amount and not node.allocatable.get(resource):
+                count_in(self._under_other_names, resource, bit)
         amounts = node.counted_capacity
         add_to(self.capacity, amounts, sign)
         # Mins of a resource that no node names are not scaled, so zero is not the same as absent.

@@ -6,7 +6,7 @@ from quotagate.engine.cache.flavors import Flavors, with_flavors
 from quotagate.engine.cache.nodes import NodeInfo, Nodes
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.cache.tree import Tree
-from quotagate.engine.model.amounts import Amounts, add_to, total
+from quotagate.engine.model.amounts import Amount, Amounts, add_to, total
 from quotagate.engine.model.objects import Node
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.selectors import selects
@@ -61,7 +61,7 @@ class Outages:
 
     def set_capacity(self, tree: Tree, flavors: Flavors) -> None:
         capacity = flavors.capacity()
-        by_pool: dict[str, dict[str, int]] = {name: {} for name in tree.pools}
+        by_pool: dict[str, dict[str, Amount]] = {name: {} for name in tree.pools}
         for node, amounts, sign in self._corrections():
             add_to(capacity, with_flavors(amounts, flavors.on(node, amounts)), sign)
             for name, pool in tree.pools.items():

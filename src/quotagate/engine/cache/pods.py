@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from quotagate.engine.cache.accounts import ByAccount, Tally
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.model.amounts import Amounts, total
+from quotagate.engine.model.cards import CardUse
 from quotagate.engine.model.decisions import Membership, Release
 from quotagate.engine.model.objects import FINISHED, Flavor, Pod, SharedClaim, Stage
 from quotagate.engine.model.policy import Policy
@@ -71,6 +72,8 @@ class Slot(NamedTuple):
     requests: Amounts
     now: bool
     later: bool
+    # On learning which cards a pod has, others may fit after all.
+    uses: tuple[CardUse, ...] = ()
 
 
 class Start(NamedTuple):

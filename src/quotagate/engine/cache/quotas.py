@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from quotagate.engine.cache.accounts import Account, ByAccount, Tally
 from quotagate.engine.model.amounts import (
+    Amount,
     Amounts,
     is_cpu,
     is_device,
@@ -52,7 +53,7 @@ class Quota:
         self.children: dict[Quota, None] = {}
         self.accounts: dict[str, Account] = {}
         # What its own pods post, in every resource. Accounts are rebuilt from this.
-        self.own: defaultdict[Tally, dict[str, int]] = defaultdict(dict)
+        self.own: defaultdict[Tally, dict[str, Amount]] = defaultdict(dict)
         # How many of its admitted, preemptible pods have each priority.
         self.priorities: dict[int, int] = {}
         # How many of its admitted pods are charged for each set of resources.

@@ -20,7 +20,7 @@ from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.timeline import Timeline
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.cache.wins import Tier
-from quotagate.engine.model.amounts import count_in
+from quotagate.engine.model.amounts import Amount, count_in
 from quotagate.engine.model.decisions import Binds, Reason, ReservationState
 from quotagate.engine.model.objects import DisruptionBudget
 
@@ -112,10 +112,10 @@ class Overlay:
         self.levels: ByAccount = {}
         # The part that also counts when a quota's usage is set against its share.
         self.usage: ByAccount = {}
-        self.nodes: dict[str, dict[str, int]] = {}
+        self.nodes: dict[str, dict[str, Amount]] = {}
         self.freed: NodeSet = 0
         # What a workload that has a start time will take of its members' maxes.
-        self.members: dict[Member, dict[str, int]] = {}
+        self.members: dict[Member, dict[str, Amount]] = {}
 
 
 class Reservations:
@@ -141,7 +141,7 @@ class Reservations:
         self._rows: dict[Reservation, None] = {}
         # The node that is kept for each pod, and for how many pods each node is.
         self._kept: dict[PodRecord, str] = {}
-        self._kept_for: dict[str, int] = {}
+        self._kept_for: dict[str, Amount] = {}
 
     def __iter__(self) -> Iterator[Reservation]:
         return iter(self._rows)

@@ -1,11 +1,14 @@
 """Runtime: how siblings divide what their parent has."""
 
 from operator import attrgetter
+from typing import cast
 
 from quotagate.engine.cache.accounts import Account, Tie
+from quotagate.engine.model.amounts import Amount
+from quotagate.engine.model.fractions import Fractional, scaled, thousandths
 
 
-def runtime(account: Account) -> int:
+def runtime(account: Account) -> Amount:
     """The account's share. Costs its depth, unless its siblings want more than there is."""
     parent = account.parent
     if parent is None:
@@ -22,7 +25,7 @@ def runtime(account: Account) -> int:
     return parent.division[1][account]
 
 
-def runtime_if_asking(account: Account, more: int) -> int:
+def runtime_if_asking(account: Account, more: Amount) -> Amount:
     """The share that it would have with more demand. The account is left as it was."""
     account.post("demand", more)
     share = runtime(account)
@@ -41,7 +44,7 @@ def tie_under(account: Account) -> Tie:
     return parent.tie[1]
 
 
-def floor(account: Account) -> int:
+def floor(account: Account) -> Amount:
     """The account's guarantee: its min, scaled down only if the room for all mins is not there.
 
     A parent's runtime is small while its children are idle, but it could claim its own floor.
@@ -57,32 +60,32 @@ def floor(account: Account) -> int:
     return scaled_min(account, parent, room)
 
 
-def starting_min(account: Account) -> int:
+def starting_min(account: Account) -> Amount:
     """The min from which its runtime is worked out. Koordinator calls it `autoScaleMin`."""
     parent = account.parent
     return account.min if parent is None else scaled_min(account, parent, runtime(parent))
 
 
-def scaled_min(account: Account, parent: Account, total: int) -> int:
+def scaled_min(account: Account, parent: Account, total: Amount) -> Amount:
     if not (parent.scales_mins and total < parent.children_min and account.min):
         return account.min
     mins = parent.mins_by_priority
     left = total - sum(amount for priority, amount in mins.items() if priority > account.priority)
-    return min(max(left, 0) * account.min // mins[account.priority], account.min)
+    return min(scaled(max(left, 0), account.min, mins[account.priority]), account.min)
 
 
-def _starting_runtime(account: Account, parent: Account, total: int) -> int:
+def _starting_runtime(account: Account, parent: Account, total: Amount) -> Amount:
     return max(min(scaled_min(account, parent, total), account.want), account.guaranteed)
 
 
-def _divide(parent: Account, total: int, tie: Tie | None = None) -> dict[Account, int]:
+def _divide(parent: Account, total: Amount, tie: Tie | None = None) -> dict[Account, Amount]:
     runtimes, hungry = {}, []
-    scaled, mins = max(total, 0), parent.children_min
-    is_scaled = parent.scales_mins and scaled < mins
+    room, mins = max(total, 0), parent.children_min
+    is_scaled = parent.scales_mins and room < mins
     by_priority = is_scaled and len(parent.mins_by_priority) > 1
     for child in parent.children:
         # `_starting_runtime`, without its three calls for each of many siblings.
-        start, want = scaled * child.min // mins if is_scaled else child.min, child.want
+        start, want = scaled(room, child.min, mins) if is_scaled else child.min, child.want
         if by_priority:
             start = scaled_min(child, parent, total)
         if start >= want:
@@ -110,25 +113,35 @@ def _divide(parent: Account, total: int, tie: Tie | None = None) -> dict[Account
     return runtimes
 
 
-def _note_tie(tie: Tie, hungry: list[Account], pool: int, gains: list[int]) -> None:
-    whole = sum(child.weight for child in hungry)
+def _note_tie(tie: Tie, hungry: list[Account], pool: Amount, gains: list[Amount]) -> None:
+    weights = _whole_numbers([child.weight for child in hungry])
+    whole = sum(weights)
     rounded_up: dict[int, list[Account]] = {}
     rounded_down: dict[int, list[Account]] = {}
-    for child, gain in zip(hungry, gains, strict=True):
-        exact, remainder = divmod(pool * child.weight, whole)
+    for child, weight, gain in zip(hungry, weights, gains, strict=True):
+        exact, remainder = divmod(int(pool) * weight, whole)
         (rounded_up if gain > exact else rounded_down).setdefault(remainder, []).append(child)
     for remainder in rounded_up.keys() & rounded_down.keys():
         tie.winners.update(rounded_up[remainder])
         tie.losers.update(rounded_down[remainder])
 
 
-def _split(pool: int, weights: list[int]) -> list[int]:
-    """Divide by weight; the units that rounding leaves go to the largest remainders."""
+def _split(pool: Amount, by: list[Amount]) -> list[Amount]:
+    """Divide whole units by weight. What rounding leaves goes to the largest remainders."""
+    weights, units = _whole_numbers(by), int(pool)
     whole = sum(weights)
-    parts = [pool * weight for weight in weights]
-    gains = [part // whole for part in parts]
+    parts = [units * weight for weight in weights]
+    gains: list[Amount] = [part // whole for part in parts]
     if left := pool - sum(gains):
         remainders = [part % whole for part in parts]
-        for index in sorted(range(len(weights)), key=remainders.__getitem__, reverse=True)[:left]:
-            gains[index] += 1
+        for index in sorted(range(len(weights)), key=remainders.__getitem__, reverse=True):
+            gains[index] += (gain := 1 if left > 1 else left)
+            if not (left := left - gain):
+                break
     return gains
+
+
+def _whole_numbers(weights: list[Amount]) -> list[int]:
+    """In the same proportions. A weight follows a max, which may be part of a card."""
+    is_whole = Fractional not in map(type, weights)
+    return cast("list[int]", weights) if is_whole else list(map(thousandths, weights))

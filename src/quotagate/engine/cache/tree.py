@@ -8,6 +8,7 @@ from quotagate.engine.cache.shares import scaled_min
 from quotagate.engine.model.amounts import (
     FLAVOR_PREFIX,
     NOTHING,
+    Amount,
     Amounts,
     add_to,
 )
@@ -338,7 +339,7 @@ def _kept_under(keepers: Iterable[Account]) -> ByAccount:
     return under
 
 
-def _assured_min(account: Account) -> int:
+def _assured_min(account: Account) -> Amount:
     """The min that the account gets whatever anybody asks for."""
     parent = account.parent
     if parent is None:

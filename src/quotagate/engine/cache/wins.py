@@ -7,7 +7,7 @@ from typing import NamedTuple
 from quotagate.engine.cache.pods import PodRecord, charge_with
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.shares import runtime
-from quotagate.engine.model.amounts import Amounts, is_device
+from quotagate.engine.model.amounts import Amount, Amounts, is_device
 
 
 class Tier(IntEnum):
@@ -40,7 +40,7 @@ class Win(NamedTuple):
     # What demand was at the time, in the quota,
     history: _History
     # and anywhere: each resource that was scarce, its epoch, and the share that this gave.
-    runtimes: tuple[tuple[str, int, int], ...]
+    runtimes: tuple[tuple[str, Amount, Amount], ...]
 
 
 class Wins:

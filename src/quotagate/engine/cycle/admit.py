@@ -11,13 +11,13 @@ from quotagate.engine.fit.exclusions import exposed_nodes, outranks_everybody, r
 from quotagate.engine.fit.pod_sets import PodSet
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Assignment
-from quotagate.engine.model.amounts import add_to, total
+from quotagate.engine.model.amounts import Amount, add_to, total
 from quotagate.engine.model.decisions import Release
 from quotagate.engine.model.selectors import Requirement, Selector
 
 # By the first pod of each set: the domains that it requires (True), and those that it prefers.
 _Domains = dict[tuple[PodRecord, bool], Selector]
-_Kind = tuple[NodeSet, frozenset[tuple[str, int]]]
+_Kind = tuple[NodeSet, frozenset[tuple[str, Amount]]]
 
 
 def releases_for(assignment: Assignment) -> dict[PodRecord, Release]:
@@ -60,9 +60,9 @@ def _to_avoid(kept: NodeSet, of_workload: NodeSet, of_pod: NodeSet) -> NodeSet:
 def _contested(assignment: Assignment, domains: _Domains) -> dict[PodRecord, NodeSet]:
     """By the first pod of each set: where they could take another role's place."""
     nodes, pod_sets = assignment.request.cache.nodes, assignment.request.on_nodes
-    taken: dict[str, dict[str, int]] = {}
+    taken: dict[str, dict[str, Amount]] = {}
     # Pods that ask for the same on the same nodes are of one kind, and can swap places.
-    kind_of, kinds_on, in_all = {}, defaultdict(set), defaultdict[_Kind, dict[str, int]](dict)
+    kind_of, kinds_on, in_all = {}, defaultdict(set), defaultdict[_Kind, dict[str, Amount]](dict)
     for pod_set in pod_sets:
         domain = domains.get((first := pod_set.pods[0], True))
         usable = pod_set.nodes & nodes.selected(domain) if domain else pod_set.nodes

@@ -350,8 +350,7 @@ class Cycle:
             return False
         moved = [(r, s.flavors) for s in request.pod_sets for r in s.pods if r.flavors != s.flavors]
         for record, flavors in moved:
-            record.flavors = flavors
-            self._cache.refresh(record)
+            self._cache.count_in_flavors(record, flavors)
         if has_moved := any(record.flavors == flavors for record, flavors in moved):
             self._queue.wakeups.wake(waiter)
         return has_moved

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.gangs import LIVE, Gang, Phase
+from quotagate.engine.cache.nodes import Nodes
+from quotagate.engine.cache.parts import priced
 from quotagate.engine.cache.pods import PodRecord
-from quotagate.engine.model.amounts import NOTHING, add_to
+from quotagate.engine.model.amounts import NOTHING, Amount, add_to
 from quotagate.engine.model.objects import GangSpec, Pod, PodTemplate, Role, Stage
 from quotagate.engine.model.selectors import ANYWHERE
 from quotagate.engine.queue.pending import Lineup
@@ -40,7 +42,7 @@ def stand_in(
         first = next(gang.each(Phase.WAITING), None) if is_starting else None
     wanted: dict[str, _ToCome] = {}
     if gang.spec and first and lineup.is_staged:
-        wanted = _pods_to_come(gang, gang.spec, first, starting)
+        wanted = _pods_to_come(cache.nodes, gang, gang.spec, first, starting)
         lineup.is_staged = bool(wanted) or is_starting
     replaced: list[PodRecord] = []
     for role in dict.fromkeys([*wanted, *gang.placeholder_roles]):
@@ -73,6 +75,7 @@ def placeholder_for(first: Pod, role: str, template: PodTemplate) -> Pod:
         gang=first.gang,
         role=role,
         max_run_time=first.max_run_time,
+        parts=template.parts,
     )
 
 
@@ -107,15 +110,22 @@ def first_members(gang: Gang, starting: dict[Role, int]) -> list[PodRecord]:
 
 
 def _pods_to_come(
-    gang: Gang, spec: GangSpec, first: PodRecord, starting: dict[Role, int]
+    nodes: Nodes, gang: Gang, spec: GangSpec, first: PodRecord, starting: dict[Role, int]
 ) -> dict[str, _ToCome]:
     """By role."""
     wanted = _staged_pods(gang, first, starting) if any(r.staged for r in spec.roles) else {}
-    rest = _rest(gang, spec, starting, wanted) if spec.min_resources else {}
+    charges = {
+        role: priced(placeholder_for(first.pod, role, each.template), nodes).charge
+        for role, each in wanted.items()
+    }
+    rest = _rest(gang, spec, starting) if spec.min_resources else {}
+    for role, each in wanted.items():
+        add_to(rest, charges[role], -each.pods)
+    rest = {resource: amount for resource, amount in rest.items() if amount > 0}
     left = _MOST_PLACEHOLDERS
     for role, each in wanted.items():
         wanted[role] = each._replace(pods=min(each.pods, left))
-        add_to(rest, each.template.charge, max(each.pods - left, 0))
+        add_to(rest, charges[role], max(each.pods - left, 0))
         left = max(left - each.pods, 0)
     if rest := {resource: amount for resource, amount in rest.items() if amount}:
         wanted[REST] = _ToCome(1, PodTemplate(NOTHING, rest, ANYWHERE))
@@ -123,13 +133,12 @@ def _pods_to_come(
 
 
 def _staged_pods(gang: Gang, first: PodRecord, starting: dict[Role, int]) -> dict[str, _ToCome]:
-    like_first = PodTemplate(first.pod.requests, first.pod.charge, first.pod.placement)
     wanted: dict[str, _ToCome] = {}
     for role, lacking in gang.lacking().items():
         missing = lacking - starting.get(role, 0) if role.staged else 0
         if missing <= 0 or (role.template is None and _is_outsized(first, 1 + role.minimum)):
             continue
-        whole = _ToCome(missing, role.template or like_first, role)
+        whole = _ToCome(missing, role.template or first.pod.template, role)
         if any(each.slice_size for each in role.topologies):
             wanted |= _by_slice(gang, role, starting.get(role, 0), whole)
         else:
@@ -155,15 +164,11 @@ def _by_slice(gang: Gang, role: Role, starting: int, whole: _ToCome) -> dict[str
     return wanted
 
 
-def _rest(
-    gang: Gang, spec: GangSpec, starting: dict[Role, int], wanted: dict[str, _ToCome]
-) -> dict[str, int]:
+def _rest(gang: Gang, spec: GangSpec, starting: dict[Role, int]) -> dict[str, Amount]:
     rest = dict(spec.min_resources)
     for record in (*gang.each(*LIVE, Phase.SUCCEEDED), *first_members(gang, starting)):
         add_to(rest, record.pod.charge, -1)
-    for each in wanted.values():
-        add_to(rest, each.template.charge, -each.pods)
-    return {resource: amount for resource, amount in rest.items() if amount > 0}
+    return rest
 
 
 def _keep_those_wanted(
@@ -191,4 +196,4 @@ def _is_outsized(record: PodRecord, times: int) -> bool:
 
 
 def _is_like(record: PodRecord, template: PodTemplate) -> bool:
-    return (record.pod.requests, record.pod.charge, record.pod.placement) == template
+    return record.pod.template == template

@@ -13,8 +13,9 @@ from quotagate.engine.cache.pods import PodRecord, Start, State
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.cycle.placeholders import placeholder_for
 from quotagate.engine.fit.verdict import Blocked
+from quotagate.engine.model.amounts import Amount
 from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, Reason
-from quotagate.engine.model.objects import PodTemplate, Role
+from quotagate.engine.model.objects import Role
 from quotagate.engine.preemption.rules import tier_of
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import Waiter
@@ -38,7 +39,7 @@ class Restarts:
     def __init__(self, cache: Cache, queue: Queue) -> None:
         self._cache = cache
         self._queue = queue
-        self._restartable: dict[str, int] = {}
+        self._restartable: dict[str, Amount] = {}
         # Both by gang. The second has the seconds that it has left, and when it last used any.
         self._holds: dict[str, _Hold] = {}
         self._left: dict[str, tuple[float, float]] = {}
@@ -121,7 +122,7 @@ class Restarts:
             left, last_used = self._left.get(gang.key, (HOLD_SECONDS, cache.now))
             left = HOLD_SECONDS if last_used + RENEWED_AFTER <= cache.now else left
             hold = self._holds[gang.key] = _Hold(pod.restarted_by, cache.now + left)
-        like = placeholder_for(pod, pod.role, PodTemplate(pod.requests, pod.charge, pod.placement))
+        like = placeholder_for(pod, pod.role, pod.template)
         record = cache.add_placeholder(like._replace(gang=None, max_run_time=None))
         record.admitted_at, record.flavors = cache.now, member.flavors
         # A replacement may be deleted again before the scheduler has placed it.

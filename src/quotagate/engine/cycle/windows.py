@@ -15,7 +15,7 @@ from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.pods import PodRecord, State, Workload
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.fit.verdict import Assignment
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, is_device
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amount, is_device
 from quotagate.engine.model.objects import Pod
 from quotagate.engine.model.selectors import Placement, Requirement, Toleration
 
@@ -29,7 +29,7 @@ _UNWELL = "node.kubernetes.io/"
 class _Call(NamedTuple):
     """For one resource or flavor of one quota."""
 
-    idle: int
+    idle: Amount
     most_nodes: int
     # The whole nodes come first, and then the rest as an amount.
     placeholders: Workload
@@ -101,14 +101,14 @@ class Windows:
     def _calls_in_loans(self, quota: Quota) -> bool:
         return quota.terms.calls_in_loans and self._cache.tree.quotas.get(quota.name) is quota
 
-    def _call(self, quota: Quota, key: str, idle: int, most_nodes: int) -> _Call:
+    def _call(self, quota: Quota, key: str, idle: Amount, most_nodes: int) -> _Call:
         name = f"{key} that quota {quota.name} keeps"
         pod = Pod("", "", name, NOTHING, NOTHING, quota=quota.name)
         pods, rest = [], idle
         if most_nodes and (whole := self._whole_node(quota, key, pod)):
             (size,) = whole.requests.values()
             lacking = idle - sum(self._free_on_reserved_nodes(quota, key).values())
-            pods = [whole] * min(max(lacking, 0) // size, most_nodes)
+            pods = [whole] * min(int(max(lacking, 0) // size), most_nodes)
             rest -= size * len(pods)
         pods += [pod._replace(charge={key: rest})] if rest else []
         numbered = (each._replace(uid=f"loan-{next(_NUMBERS)}") for each in pods)
@@ -133,15 +133,19 @@ class Windows:
         )
         usable, pool = cache.nodes.allowed(placement), cache.tree.pool_of(quota)
         usable &= cache.nodes.selected(pool.pool_nodes or ()) if pool else usable
-        devices: Counter[int] = Counter()
+        # A node of slices has no whole cards to reserve.
+        usable &= ~sum(nodes for sharing, nodes in cache.nodes.sharing.items() if sharing.slices)
+        devices: Counter[Amount] = Counter()
         for size, nodes in cache.nodes.sizes():
-            devices[size.get(resource, 0)] += size.get(resource, 0) * (nodes & usable).bit_count()
+            devices[size.get(resource, 0)] += (
+                int(size.get(resource, 0)) * (nodes & usable).bit_count()
+            )
         if not (common := (+devices).most_common(1)):
             return None
         whole = {resource: common[0][0]}
         return pod._replace(requests=whole, charge=whole, placement=placement)
 
-    def _free_on_reserved_nodes(self, quota: Quota, key: str) -> dict[PodRecord, int]:
+    def _free_on_reserved_nodes(self, quota: Quota, key: str) -> dict[PodRecord, Amount]:
         """By the placeholder of each."""
         nodes, room = self._cache.nodes, self._cache.window_nodes.rooms.get((quota, key))
         infos = {r: nodes.by_name.get(name or "") for r, name in room.nodes.items()} if room else {}
@@ -178,9 +182,10 @@ class Windows:
             self._cache.remove(record)
 
 
-def _idle(account: Account, call: _Call | None) -> int:
+def _idle(account: Account, call: _Call | None) -> Amount:
     """Not counting what is held for the placeholders themselves."""
-    held, first = 0, call.placeholders[0] if call else None
+    held: Amount = 0
+    first = call.placeholders[0] if call else None
     if call and first and first.nomination and first.state is State.HELD:
         credit = first.nomination.credit
         held = credit.pledged.get(account, 0) if credit else call.idle

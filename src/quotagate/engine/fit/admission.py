@@ -260,6 +260,9 @@ def _node_thresholds(request: Request, view: WhatIf, as_borrower: bool) -> tuple
         for record in request.workload:
             thresholds += map(Signal, cache.peers.subjects(record.pod))
     if held := Load(view.gone).nodes:
+        if any(cache.cards.concerns(record.pod) for record in request.workload):
+            # Its node's total may have room already, while a pod that is leaving is on its card.
+            thresholds.append(NodeGain(cache.nodes.named(held), frozenset()))
         infos = cache.nodes.each(cache.nodes.named(held))
         busy = [info for info in infos if not fits(held[info.name], info.now)]
         # Any busy node will do to sleep on. The middle one halves what is left, in either order.

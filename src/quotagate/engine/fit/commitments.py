@@ -9,7 +9,9 @@ from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Signal, Threshold
 from quotagate.engine.fit.whatif import WhatIf
+from quotagate.engine.model.amounts import Amount
 from quotagate.engine.model.decisions import Reason, Wait
+from quotagate.engine.model.fractions import scaled
 from quotagate.engine.model.terms import ComingWindow
 
 
@@ -72,7 +74,7 @@ def _lacks_room_then(request: Request, quota: Quota, coming: ComingWindow) -> bo
             continue
         own = next(level for level in request.asked if level.parent is root)
         left, asked = max(root.limit - amount, 0), request.asked[root]
-        its_min = min(own.min, left * own.min // max(root.children_min - theirs.min, 1))
+        its_min = min(own.min, scaled(left, own.min, root.children_min - theirs.min or 1))
         held = _held_at(request, coming.opens_at, root)
         in_all = sum(held.values()) - held.get(theirs, 0)
         if held.get(own, 0) + asked > its_min and in_all + asked > left:
@@ -80,9 +82,9 @@ def _lacks_room_then(request: Request, quota: Quota, coming: ComingWindow) -> bo
     return False
 
 
-def _held_at(request: Request, time: float, root: Account) -> dict[Account, int]:
+def _held_at(request: Request, time: float, root: Account) -> dict[Account, Amount]:
     """By each quota at the top of that tree: what pods whose limit is not over then hold."""
-    held: dict[Account, int] = {}
+    held: dict[Account, Amount] = {}
     for ends_at, record in _limited(request.cache, request):
         account = record.quota.accounts.get(root.resource)
         if ends_at > time and account and account.levels[-1] is root:

@@ -105,7 +105,7 @@ def _room_by_value(view: WhatIf, label: str, pod_set: PodSet, among: NodeSet) ->
         if info.node and label in info.node.labels:
             free = view.free_on(info)
             pods = min(free.get(resource, 0) // n for resource, n in pod_set.need.items())
-            room[info.node.labels[label]] += max(pods, 0)
+            room[info.node.labels[label]] += max(int(pods), 0)
     return room
 
 
@@ -165,4 +165,4 @@ def most_placed(request: Request, pod_set: PodSet, within: NodeSet, wanted: int)
     if large.bit_count() >= wanted:
         return wanted
     each = (min(i.allocatable[r] // n for r, n in pod_set.need.items()) for i in nodes.each(large))
-    return min(sum(each), wanted)
+    return min(int(sum(each)), wanted)

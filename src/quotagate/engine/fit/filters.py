@@ -1,4 +1,4 @@
-"""The scheduler's filters on other pods: host ports, pod affinity and anti-affinity, and spread."""
+"""The filters on other pods: host ports, pod affinity and anti-affinity, spread, and cards."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 from quotagate.engine.cache.nodes import NodeInfo, NodeSet
 from quotagate.engine.cache.peers import ByNode
 from quotagate.engine.cache.pods import PodRecord
+from quotagate.engine.fit.cards import in_the_way
 from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.objects import Pod
 from quotagate.engine.model.selectors import HostPort, Peers, PodSelector, Spread
@@ -15,6 +16,7 @@ from quotagate.engine.model.selectors import HostPort, Peers, PodSelector, Sprea
 T = TypeVar("T")
 
 NO_PARTNER = "its pod affinity is not met"
+NO_CARD = "no single card has room for it"
 _NO_PEERS = Peers()
 
 
@@ -47,6 +49,15 @@ class Filter:
         self._partnered: dict[tuple[NodeSet, bool], bool] = {}
 
     def conflicts(self, info: NodeInfo) -> Iterator[Conflict]:
+        yield from self.by_rules(info)
+        view, record = self._view, self._record
+        for gpu in filter(self._pod.requests.get, view.cache.cards.gpus):
+            there = [*filter(self._is_there, info.pods), *view.pods_on.get(info.name, ())]
+            others = (other for other in there if other is not record)
+            if (pods := in_the_way(view, record, gpu, info, others)) is not None:
+                yield Conflict(NO_CARD, pods, 1)
+
+    def by_rules(self, info: NodeInfo) -> Iterator[Conflict]:
         labels = info.node.labels if info.node else {}
         for port in self._peers.ports:
             users = self._index.ports.get(port[:2], {})
@@ -173,9 +184,14 @@ def has_conflict(view: WhatIf, record: PodRecord, info: NodeInfo, *, at_once: bo
     return any(any(each.conflicts(info)) for each in _filters(view, record, at_once))
 
 
+def is_ruled_out(view: WhatIf, record: PodRecord, info: NodeInfo) -> bool:
+    """By a rule among pods. Cards only lack room, and that a hold can gather."""
+    return any(any(each.by_rules(info)) for each in _filters(view, record, False))
+
+
 def _filters(view: WhatIf, record: PodRecord, at_once: bool) -> Iterator[Filter]:
     cache = view.cache
-    if not cache.peers.concerns(record.pod):
+    if not cache.minds_others(record.pod):
         return
     for now in (False, True) if at_once else (False,):
         if (key := (record, now, cache.version)) not in view.derived:

@@ -12,6 +12,7 @@ from quotagate.engine.cache.flavors import Choice
 from quotagate.engine.cache.gangs import LIVE, Phase
 from quotagate.engine.cache.pods import PodRecord, charge_with
 from quotagate.engine.fit.pod_sets import PodSet
+from quotagate.engine.model.amounts import Amount
 from quotagate.engine.model.objects import Flavor
 
 # Besides those in which all pod sets have the same flavor.
@@ -107,9 +108,9 @@ def _common(part: list[int], accepted: _Accepted) -> list[Choice]:
     return [choice for choice in accepted[part[0]] if all(choice in accepted[n] for n in part)]
 
 
-def _size_of(cache: Cache, choice: Choice, resource: str) -> int:
+def _size_of(cache: Cache, choice: Choice, resource: str) -> Amount:
     headroom = cache.flavors.headroom(choice.flavor) if choice.flavor else 0
-    return cache.nodes.total(choice.nodes, resource) + headroom
+    return cache.nodes.capacity_of(choice.nodes, resource) + headroom
 
 
 def _options(

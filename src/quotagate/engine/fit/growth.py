@@ -6,10 +6,10 @@ from quotagate.engine.cache.nodes import fits
 from quotagate.engine.cache.pods import PodRecord, State
 from quotagate.engine.fit.pod_sets import PodSet
 from quotagate.engine.fit.request import Request
-from quotagate.engine.model.amounts import NOTHING, add_to
+from quotagate.engine.model.amounts import NOTHING, Amount, add_to
 
 
-def headroom(request: Request, pod_set: PodSet) -> dict[str, int]:
+def headroom(request: Request, pod_set: PodSet) -> dict[str, Amount]:
     """What is declared and not yet there: for the pods' flavors, their pool or the cluster."""
     cache, first = request.cache, pod_set.pods[0]
     if pool := cache.tree.pool_of(first.quota):
@@ -27,7 +27,7 @@ def growth_serves(request: Request, places: Container[PodRecord]) -> bool:
     """Whether there is headroom for the pods that have no place."""
     if any(record.state is State.OVERDUE for record in request.workload):
         return False
-    lacking: dict[str, int] = {}
+    lacking: dict[str, Amount] = {}
     for pod_set in request.on_nodes:
         if count := sum(record not in places for record in pod_set.pods):
             add_to(lacking, pod_set.need, count)
@@ -47,7 +47,7 @@ def growth_has_stalled(request: Request) -> bool:
     )
 
 
-def _covers(request: Request, room: dict[str, int], lacking: dict[str, int]) -> bool:
+def _covers(request: Request, room: dict[str, Amount], lacking: dict[str, Amount]) -> bool:
     asked = {resource: lacking[resource] for resource in room if resource in lacking}
     if not asked:
         return any(amount > 0 for amount in room.values())

@@ -40,11 +40,12 @@ class Horizons:
             return None
         late = self._late(slow, time, {own, *lifted}) if slow else []
         bookings = [each.bookings for each in (*lifted, *(nomination for _, nomination in late))]
-        key = (*lifted, None, *slow, None, *late, *bookings)
+        successors = self._successors() if slow and cache.moves.steps else {}
+        key = (*lifted, None, *slow, None, *late, *bookings, *successors.values())
         if key not in self._recent:
             if len(self._recent) >= _MOST_REMEMBERED:
                 self.forget()
-            self._recent[key] = view = self._at_their_fullest(slow, late)
+            self._recent[key] = view = self._at_their_fullest(slow, late, successors)
             view.lift(*lifted)
         return self._recent[key]
 
@@ -60,12 +61,21 @@ class Horizons:
         ]
         return sorted(late, key=itemgetter(0))
 
-    def _at_their_fullest(self, slow: _Slow, late: _Late) -> WhatIf:
+    def _successors(self) -> dict[PodRecord, PodRecord]:
+        """By moved pod: the placeholder that gets its quota room once it has gone."""
+        steps = (step for each in self._cache.moves.steps.values() for step in each)
+        return {r.replaces: r for step in steps for r in step.placeholders if r.replaces}
+
+    def _at_their_fullest(
+        self, slow: _Slow, late: _Late, successors: dict[PodRecord, PodRecord]
+    ) -> WhatIf:
         """Slow pods leave and late ones start in turn, and the room must be there throughout."""
         view, earlier, late = WhatIf(self._cache), WhatIf(self._cache), list(late)
         for gone_at, _, record in reversed(slow):
             while late and late[-1][0] >= gone_at:
                 earlier.lift(late.pop()[1])
             earlier.restore(load := Load([record]))
+            if record in successors:
+                earlier.refund(Load([successors[record]]))
             view.take_as_much(earlier, load)
         return view

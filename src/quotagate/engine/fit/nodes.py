@@ -17,11 +17,11 @@ from quotagate.engine.fit.domains import (
     too_large,
     with_room,
 )
-from quotagate.engine.fit.filters import has_conflict
+from quotagate.engine.fit.filters import has_conflict, is_ruled_out
 from quotagate.engine.fit.pod_sets import EVERYWHERE, PodSet
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.model.amounts import Amounts, total, weight
+from quotagate.engine.model.amounts import Amount, Amounts, total, weight
 
 # Up to this many ways of placing a gang are all tried.
 _FEW = 128
@@ -136,7 +136,7 @@ def _emptiest_within(
         large = nodes.each(pod_set.nodes & within & nodes.large_enough(need))
         for info in sorted(large, key=partial(_nearness, need, since), reverse=True):
             while pods and fits(total([need, view.placed_on(info.name)]), info.allocatable):
-                if has_conflict(view, pods[-1], info, at_once=False):
+                if is_ruled_out(view, pods[-1], info):
                     break
                 view.place(pods[-1], info.name, need)
                 places[pods.pop()] = info.name
@@ -170,7 +170,7 @@ def _nodes_to_try(pod_set: PodSet, view: WhatIf, within: NodeSet) -> Iterator[No
     if not packed:
         return view.worth_a_look(among, need)
 
-    def free(info: NodeInfo) -> list[int]:
+    def free(info: NodeInfo) -> list[Amount]:
         return [view.free_on(info).get(resource, 0) for resource in packed]
 
     # The books have the nodes in order already, but for those that the view changes.

@@ -10,7 +10,7 @@ from quotagate.engine.cache.flavors import Choice
 from quotagate.engine.cache.gangs import Phase
 from quotagate.engine.cache.nodes import NodeSet, footprint
 from quotagate.engine.cache.pods import PodRecord, Workload, requests_with
-from quotagate.engine.model.amounts import Amounts, add_to, total, weight
+from quotagate.engine.model.amounts import Amount, Amounts, add_to, total, weight
 from quotagate.engine.model.objects import Flavor, Pod, SharedClaim, Topology
 
 EVERYWHERE: NodeSet = -1
@@ -48,7 +48,7 @@ class Group:
 
     @cached_property
     def need(self) -> Amounts:
-        need: dict[str, int] = {}
+        need: dict[str, Amount] = {}
         for pod_set in self.pod_sets:
             add_to(need, pod_set.need, len(pod_set.pods))
         return need

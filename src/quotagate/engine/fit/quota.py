@@ -22,7 +22,7 @@ from quotagate.engine.fit.verdict import (
     Threshold,
 )
 from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.model.amounts import NOTHING, Amounts, add_to, is_device
+from quotagate.engine.model.amounts import NOTHING, Amount, Amounts, add_to, is_device
 from quotagate.engine.model.decisions import Limit, Reason, Wait
 
 # The limits that are broken, and what to sleep on. The first one is enough for that.
@@ -125,8 +125,8 @@ def broken_mins(request: Request, view: WhatIf) -> Broken | None:
     return None
 
 
-def asked_of_members(request: Request) -> dict[Member, dict[str, int]]:
-    asked: dict[Member, dict[str, int]] = {}
+def asked_of_members(request: Request) -> dict[Member, dict[str, Amount]]:
+    asked: dict[Member, dict[str, Amount]] = {}
     for record, amounts in request.amounts.items():
         for member in request.cache.ledger.members_of(record):
             add_to(asked.setdefault(member, {}), amounts)
@@ -136,7 +136,7 @@ def asked_of_members(request: Request) -> dict[Member, dict[str, int]]:
 def broken_member_max(request: Request, view: WhatIf) -> Broken | None:
     ledger, asked = request.cache.ledger, asked_of_members(request)
     for member, amounts in asked.items():
-        lifted: dict[str, int] = {}
+        lifted: dict[str, Amount] = {}
         for record in view.gone:
             if record.charge and member in record.charge.members and not record.is_admitted:
                 add_to(lifted, record.amounts)

@@ -52,7 +52,7 @@ class Request:
             for record in pod_set.pods:
                 amounts = record.amounts
                 self.priority = min(self.priority, record.pod.priority)
-                self.minds_peers = self.minds_peers or cache.peers.concerns(record.pod)
+                self.minds_peers = self.minds_peers or cache.minds_others(record.pod)
                 if record.pod.shared_claims or (pod_set.choices and flavors != record.flavors):
                     amounts = with_flavors(charge_with(record.pod, pod_set.claims), flavors)
                 self.amounts[record] = amounts

@@ -11,7 +11,7 @@ from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.shares import runtime
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.model.amounts import NOTHING
+from quotagate.engine.model.amounts import NOTHING, Amount
 from quotagate.engine.model.decisions import Limit, Reason, Wait
 from quotagate.engine.model.signature import Items
 
@@ -20,11 +20,11 @@ class Gauge(NamedTuple):
     """Needs a figure of an account to reach an amount."""
 
     account: Account
-    amount: int
+    amount: Amount
     # For `Room` alone.
-    later: int = 0
+    later: Amount = 0
 
-    def read(self, cache: Cache) -> int:
+    def read(self, cache: Cache) -> Amount:
         raise NotImplementedError
 
     def is_crossed(self, cache: Cache) -> bool:
@@ -34,7 +34,7 @@ class Gauge(NamedTuple):
 class Room(Gauge):
     """Needs this much free now, and `later` once leaving pods have gone."""
 
-    def read(self, cache: Cache) -> int:
+    def read(self, cache: Cache) -> Amount:
         level = self.account
         return level.max - level.outside - level.now + (0 if level.parent else level.overdue)
 
@@ -46,7 +46,7 @@ class Room(Gauge):
 class RoomToBorrow(Room):
     """The same, beside what is held for starving workloads."""
 
-    def read(self, cache: Cache) -> int:
+    def read(self, cache: Cache) -> Amount:
         return Room.read(self, cache) - cache.reservations.against_borrowers.levels.get(
             self.account, 0
         )
@@ -70,17 +70,17 @@ class RoomInAll(NamedTuple):
 
 
 class BelowShare(Gauge):
-    def read(self, cache: Cache) -> int:
+    def read(self, cache: Cache) -> Amount:
         return runtime(self.account) - self.account.staying
 
 
 class BelowMin(Gauge):
-    def read(self, cache: Cache) -> int:
+    def read(self, cache: Cache) -> Amount:
         return self.account.min - self.account.staying
 
 
 class PinnedBelowMin(Gauge):
-    def read(self, cache: Cache) -> int:
+    def read(self, cache: Cache) -> Amount:
         return self.account.min - self.account.pinned_used - self.account.pinned_held
 
 
@@ -89,7 +89,7 @@ class MemberHolds(NamedTuple):
 
     member: Member
     resource: str
-    most: int
+    most: Amount
 
     def is_crossed(self, cache: Cache) -> bool:
         return cache.ledger.members.get(self.member, NOTHING).get(self.resource, 0) <= self.most
@@ -100,7 +100,7 @@ class BehindHold(NamedTuple):
 
     quota: Quota
     account: Account
-    amount: int
+    amount: Amount
 
     def is_crossed(self, cache: Cache) -> bool:
         hold, level = cache.reservations.against_own_queue.get(self.quota), self.account
@@ -124,7 +124,7 @@ class NodeRoom(NamedTuple):
         for info in cache.nodes.with_room(self.nodes, need):
             if view.has_room(info, need, at_once=True):
                 free = view.free_on(info)
-                lacking -= min(min(free[r], info.now[r]) // n for r, n in self.need)
+                lacking -= int(min(min(free[r], info.now[r]) // n for r, n in self.need))
                 if lacking <= 0:
                     return True
         return False

@@ -10,7 +10,7 @@ from quotagate.engine.cache.credit import Credit, Freed
 from quotagate.engine.cache.nodes import NodeInfo, NodeSet, fits, footprint
 from quotagate.engine.cache.pods import PodRecord, State
 from quotagate.engine.cache.reservations import Nomination, Overlay
-from quotagate.engine.model.amounts import NOTHING, Amounts, add_to
+from quotagate.engine.model.amounts import NOTHING, Amount, Amounts, add_to
 
 
 class Load:
@@ -24,14 +24,14 @@ class Load:
         # The part of the charge that the capacity no longer counts.
         self.overdue: ByAccount = {}
         self._held_nodes = held_nodes
-        self._nodes: dict[str, dict[str, int]] | None = None
+        self._nodes: dict[str, dict[str, Amount]] | None = None
         for record in self.records:
             record.quota.add_own(self.charge, record.amounts)
             if record.state is State.OVERDUE:
                 record.quota.add_own(self.overdue, record.amounts)
 
     @property
-    def nodes(self) -> dict[str, dict[str, int]]:
+    def nodes(self) -> dict[str, dict[str, Amount]]:
         if self._nodes is None:
             self._nodes = {}
             for record in self.records:
@@ -56,7 +56,7 @@ class WhatIf(Overlay):
         self.pods_on: dict[str, dict[PodRecord, None]] = {}
         # Whatever was worked out from the pods above, until they change.
         self.derived: dict[Hashable, Any] = {}
-        self._placed_on: dict[str, dict[str, int]] = {}
+        self._placed_on: dict[str, dict[str, Amount]] = {}
         # The plans that are lifted: what they had pledged, and what their victims were losing.
         self._unpledged: ByAccount = {}
         self._spared: ByAccount = {}
@@ -85,6 +85,10 @@ class WhatIf(Overlay):
         for record in load.records:
             if self.gone.pop(record, True) is True:
                 self.back[record] = None
+
+    def refund(self, load: Load) -> None:
+        """Its pods keep their nodes."""
+        self._post_charge(load.charge, -1, {})
 
     def unhold(self, *nominations: Nomination) -> None:
         """Without their pods. A plan's credit stays, for a look at whether its pods still fit."""
@@ -147,13 +151,13 @@ class WhatIf(Overlay):
         add_to(self._placed_on[node], need, -1)
         add_to(self.nodes[node], need, -1)
 
-    def usage_of(self, account: Account) -> int:
+    def usage_of(self, account: Account) -> Amount:
         usage = account.staying + self.usage.get(account, 0)
         for layer in self._under:
             usage += layer.usage.get(account, 0)
         return usage
 
-    def certain_usage_of(self, account: Account, *, after_plans: bool) -> int:
+    def certain_usage_of(self, account: Account, *, after_plans: bool) -> Amount:
         """With no nominated pod. `after_plans`: and without what plans take from it.
 
         What the quotas under it keep idle counts, since nobody else may have that either.
@@ -163,7 +167,7 @@ class WhatIf(Overlay):
             usage += self._kept_idle_under(account, after_plans)
         return usage
 
-    def _without_plans(self, account: Account, after_plans: bool) -> int:
+    def _without_plans(self, account: Account, after_plans: bool) -> Amount:
         usage = self.usage_of(account)
         if account.pledged or account.losing:
             views = [layer for layer in self.layers if isinstance(layer, WhatIf)]
@@ -172,7 +176,7 @@ class WhatIf(Overlay):
                 usage -= account.losing - sum(view._spared.get(account, 0) for view in views)
         return usage
 
-    def _kept_idle_under(self, level: Account, after_plans: bool) -> int:
+    def _kept_idle_under(self, level: Account, after_plans: bool) -> Amount:
         idle = self._later(level) - level.staying - self.change_of(level)
         if not (level.pledged or level.losing or level.credit):
             return idle
@@ -184,7 +188,7 @@ class WhatIf(Overlay):
                 idle += max(under, child.kept - self._without_plans(child, after_plans))
         return idle
 
-    def overdue_of(self, account: Account, *, after_plans: bool) -> int:
+    def overdue_of(self, account: Account, *, after_plans: bool) -> Amount:
         """The part of `certain_usage_of` that has long had no node."""
         if not account.overdue:
             return 0
@@ -197,18 +201,19 @@ class WhatIf(Overlay):
             overdue -= summed_upward(lost.overdue).get(account, 0)
         return max(overdue, 0)
 
-    def usage_in_the_end(self, account: Account) -> int:
+    def usage_in_the_end(self, account: Account) -> Amount:
         """With no hold, and without the slow pods that a view of an earlier time has put back."""
         views = (layer for layer in self.layers if isinstance(layer, WhatIf) and not layer.back)
         return account.staying + sum(view.usage.get(account, 0) for view in views)
 
-    def change_of(self, account: Account) -> int:
+    def change_of(self, account: Account) -> Amount:
         """What pods that came or went add to its usage."""
         return sum(each.usage.get(account, 0) for each in self.layers if isinstance(each, WhatIf))
 
     def shortfalls(self, asked: ByAccount, *, at_once: bool = False) -> ByAccount:
         """By how much each level would be overfull; negative where it has room to spare."""
-        short, layers = dict.fromkeys(asked, 0), self.holds if at_once else self.layers
+        short: ByAccount = dict.fromkeys(asked, 0)
+        layers = self.holds if at_once else self.layers
         for level, amount in asked.items():
             taken = level.now if at_once else level.later
             for layer in layers:
@@ -258,7 +263,7 @@ class WhatIf(Overlay):
     def placed_on(self, node: str) -> Amounts:
         return self._placed_on.get(node, NOTHING)
 
-    def _later(self, level: Account) -> int:
+    def _later(self, level: Account) -> Amount:
         """Without holds, which count on top of what a quota keeps."""
         views = (layer for layer in self.layers if isinstance(layer, WhatIf))
         return level.later + sum(view.levels.get(level, 0) for view in views)
@@ -290,7 +295,7 @@ class WhatIf(Overlay):
                     later = self._later(level)
                     passed = max(later, kept) - max(later - passed, kept)
 
-    def _post_on_nodes(self, needs: dict[str, dict[str, int]], sign: int) -> None:
+    def _post_on_nodes(self, needs: dict[str, dict[str, Amount]], sign: int) -> None:
         for node, need in needs.items():
             add_to(self.nodes.setdefault(node, {}), need, sign)
         if sign < 0:

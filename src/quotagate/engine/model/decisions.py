@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from quotagate.engine.model.amounts import Amounts
+from quotagate.engine.model.amounts import Amount, Amounts
 from quotagate.engine.model.objects import Pod, QuotaSpec
 from quotagate.engine.model.selectors import Selector
 from quotagate.engine.model.wording import Text, clauses, instant, render, sentences
@@ -185,11 +185,11 @@ class Limit(NamedTuple):
     # None for a tree's capacity.
     quota: str | None
     resource: str
-    limit: int
-    taken: int
-    asked: int
+    limit: Amount
+    taken: Amount
+    asked: Amount
     # The part of `taken` that is held for pods which have yet to start.
-    held: int = 0
+    held: Amount = 0
 
 
 class ReservationState(StrEnum):
@@ -314,15 +314,15 @@ class Division(NamedTuple):
 
     quota: str
     # What it and its siblings divide, and their sums.
-    total: int
+    total: Amount
     siblings: int
-    siblings_min: int
-    siblings_want: int
-    min: int
-    floor: int
-    want: int
-    weight: int
-    runtime: int
+    siblings_min: Amount
+    siblings_want: Amount
+    min: Amount
+    floor: Amount
+    want: Amount
+    weight: Amount
+    runtime: Amount
 
 
 class GangFigures(NamedTuple):

@@ -5,7 +5,8 @@ from enum import Enum, auto
 from types import MappingProxyType
 from typing import NamedTuple
 
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts, is_device
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amount, Amounts, is_device
+from quotagate.engine.model.cards import CardUse, Part, Sharing, Size
 from quotagate.engine.model.selectors import ANYWHERE, Placement, Selector, Taint
 
 ROOT_QUOTA = "koordinator-root-quota"
@@ -64,6 +65,7 @@ class Node(NamedTuple):
     usable: bool = True
     # Since when it has been cordoned or not ready.
     unavailable_since: float | None = None
+    sharing: Sharing | None = None
 
     @property
     def counted_capacity(self) -> Amounts:
@@ -79,7 +81,7 @@ class Flavor(NamedTuple):
     node_labels: tuple[tuple[str, str], ...]
     cost: float = 1
     # What an autoscaler can grow it to.
-    capacity: int | None = None
+    capacity: Amount | None = None
 
     @property
     def key(self) -> str:
@@ -93,6 +95,7 @@ class PodTemplate(NamedTuple):
     requests: Amounts
     charge: Amounts
     placement: Placement = ANYWHERE
+    parts: tuple[Part, ...] = ()
 
 
 class Topology(NamedTuple):
@@ -161,6 +164,7 @@ class SharedClaim(NamedTuple):
     key: str
     requests: Amounts
     charge: Amounts
+    uses: tuple[CardUse, ...] = ()
 
 
 class Stage(Enum):
@@ -260,6 +264,24 @@ class Pod(NamedTuple):
     movable: bool | None = None
     # Its eviction would lose what it keeps on its node.
     has_local_storage: bool = False
+    # The parts of cards that it asks for. The engine adds them to `requests`, `charge` and `uses`,
+    # and keeps what those were.
+    parts: tuple[Part, ...] = ()
+    uses: tuple[CardUse, ...] = ()
+    without_parts: Size | None = None
+
+    @property
+    def as_read(self) -> "Pod":
+        """Before the engine added its parts."""
+        if (size := self.without_parts) is None:
+            return self
+        return self._replace(**size._asdict(), without_parts=None)
+
+    @property
+    def template(self) -> PodTemplate:
+        """Of a pod like it."""
+        pod, parts = self.as_read, tuple(part._replace(cards=()) for part in self.parts)
+        return PodTemplate(pod.requests, pod.charge, pod.placement, parts)
 
     @property
     def owner_key(self) -> str | None:

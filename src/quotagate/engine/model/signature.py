@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+from quotagate.engine.model.amounts import Amount
 from quotagate.engine.model.objects import Pod
 from quotagate.engine.model.selectors import Placement
 
-Items = frozenset[tuple[str, int]]
+Items = frozenset[tuple[str, Amount]]
 
 
 class Signature(NamedTuple):
@@ -39,5 +40,6 @@ def signature_of(pod: Pod, quota: str) -> Signature:
         pod.max_run_time,
         pod.grace,
         pod.daemon,
+        pod.uses and not pod.node and pod.uses,
     )
     return Signature(quota, pod.priority, frozenset(pod.requests.items()), pod.placement, rest)

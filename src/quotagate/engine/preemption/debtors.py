@@ -10,6 +10,7 @@ from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.shares import floor, runtime
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import WhatIf
+from quotagate.engine.model.amounts import Amount
 from quotagate.engine.model.objects import MAX_DEPTH
 from quotagate.engine.preemption.preference import (
     Ground,
@@ -99,7 +100,7 @@ class Debtors:
                 return ground_at(rights.share_first, distance)
         return None
 
-    def _is_above(self, view: WhatIf, account: Account, bound: Callable[[Account], int]) -> bool:
+    def _is_above(self, view: WhatIf, account: Account, bound: Callable[[Account], Amount]) -> bool:
         """At each level below the one that it shares with the preemptor."""
         quotas = self._cache.tree.quotas
         for level in account.levels:

@@ -53,7 +53,7 @@ class Prospects:
             owing, lacking = self.owing(request, by_min=by_min), len(pod_set.pods)
             for info in self._cache.nodes.with_room(pod_set.nodes, pod_set.need, owing):
                 free = info.free_without(owing)
-                lacking -= min(free[resource] // n for resource, n in pod_set.need.items())
+                lacking -= int(min(free[resource] // n for resource, n in pod_set.need.items()))
                 if lacking <= 0:
                     break
             else:

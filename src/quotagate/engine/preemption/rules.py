@@ -29,7 +29,7 @@ from quotagate.engine.cache.wins import Rank, Tier
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Entitlement
 from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.model.amounts import is_device
+from quotagate.engine.model.amounts import Amount, is_device
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.engine.model.selectors import PodSelector
 
@@ -198,7 +198,7 @@ def must_displace(rights: Rights, request: Request, entitlement: Entitlement) ->
 class Core(NamedTuple):
     """What a victim would come back with: for a gang, its minimum."""
 
-    amounts: tuple[tuple[Account, int], ...]
+    amounts: tuple[tuple[Account, Amount], ...]
     holds_devices: bool
     has_a_node: bool
 
@@ -257,7 +257,7 @@ class Judge:
         above = (self._above(core, account, amount, "min") for account, amount in core.amounts)
         return bool(core.amounts) and not any(above)
 
-    def _above(self, core: Core, account: Account, amount: int, bound: str) -> bool:
+    def _above(self, core: Core, account: Account, amount: Amount, bound: str) -> bool:
         """At every level below the one shared with the preemptor: a subtree protects its pods."""
         if account in self._asked:
             # An ancestor's own pods have no share apart from their children's.
@@ -280,7 +280,7 @@ class Judge:
                 amount = max(usage + amount - level.kept, 0)
         return True
 
-    def _surge_under(self, level: Account) -> int:
+    def _surge_under(self, level: Account) -> Amount:
         """Only a workload within its min takes a surge pod's room."""
         deployments = self._view.cache.deployments
         is_shielded = deployments.surges and not self._rights.by_min
@@ -295,7 +295,7 @@ class Judge:
             for winner in tie.winners.intersection(self._asked)
         )
 
-    def _usage(self, core: Core, level: Account) -> int:
+    def _usage(self, core: Core, level: Account) -> Amount:
         """No running pod is a borrower because of pods that wait, or that find no node."""
         view, after_plans = self._view, self._after_plans
         usage = view.certain_usage_of(level, after_plans=after_plans)

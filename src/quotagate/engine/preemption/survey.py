@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from quotagate.engine.cache.nodes import NodeInfo, NodeSet
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.model.amounts import Amounts
+from quotagate.engine.model.amounts import Amount, Amounts
 from quotagate.engine.preemption.candidates import Candidates
 from quotagate.engine.preemption.preference import Ground, Harm, Preference
 from quotagate.engine.preemption.search import Pausable
@@ -73,7 +73,7 @@ def estimate(
     return None
 
 
-def _narrow(gaps: dict[str, int], requests: Amounts) -> bool:
+def _narrow(gaps: dict[str, Amount], requests: Amounts) -> bool:
     """Takes off what one pod frees, and drops the gaps that it closes. False if that is nothing."""
     helps = False
     for resource in list(gaps):

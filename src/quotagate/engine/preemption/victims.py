@@ -11,7 +11,7 @@ from quotagate.engine.cache.gangs import Gang
 from quotagate.engine.cache.pods import PodRecord, Workload
 from quotagate.engine.fit.filters import Conflict, conflicts
 from quotagate.engine.fit.whatif import Load, WhatIf
-from quotagate.engine.model.amounts import Amounts, count_in
+from quotagate.engine.model.amounts import Amount, Amounts, count_in
 from quotagate.engine.model.objects import Role
 from quotagate.engine.preemption.candidates import Candidates, spare_members
 from quotagate.engine.preemption.obstacles import Obstacles
@@ -115,7 +115,7 @@ class VictimSet:
     def place(self, record: PodRecord, node: str, need: Amounts) -> bool:
         """Put one of the preemptor's pods on a node. Returns whether that lacks room for it."""
         self.view.place(record, node, need)
-        self.minds_peers = self.minds_peers or self.view.cache.peers.concerns(record.pod)
+        self.minds_peers = self.minds_peers or self.view.cache.minds_others(record.pod)
         short = self.short_on(node)
         lacking = self._with_flavors(
             lacked_on_a_node(self._candidates.rights, short, self._flavors)
@@ -135,7 +135,7 @@ class VictimSet:
         self.view.unplace(record, need)
         self._count_lacking(self._lacked_by.pop(record), -1)
 
-    def short_on(self, node: str) -> dict[str, int]:
+    def short_on(self, node: str) -> dict[str, Amount]:
         view = self.view
         placed, info = view.placed_on(node), view.cache.nodes.by_name.get(node)
         free = view.free_on(info) if info and placed else {}

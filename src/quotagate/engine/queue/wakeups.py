@@ -28,6 +28,7 @@ from quotagate.engine.fit.verdict import (
     Signal,
     Threshold,
 )
+from quotagate.engine.model.amounts import Amount
 from quotagate.engine.model.decisions import Wait
 from quotagate.engine.queue.waiters import Order, Waiter
 
@@ -52,7 +53,7 @@ Turn = tuple[float, int]
 # The pause after a quick look, for each hundred quotas: ten times what it takes.
 _LOOK_COST = 0.001
 _ANY_CHANGE = Signal("any change")
-_NO_GAUGES: Mapping[type, list[tuple[int, int, "Bucket"]]] = {}
+_NO_GAUGES: Mapping[type, list[tuple[Amount, int, "Bucket"]]] = {}
 
 
 class FailedSearch:
@@ -108,12 +109,12 @@ class Wakeups:
         self._turns: dict[Quota, Turn] = {}
         self._buckets_of: dict[Quota, dict[Bucket, None]] = {}
         # The buckets by what they watch. Those on one gauge are in order of their amounts.
-        self._gauges: dict[Account, dict[type, list[tuple[int, int, Bucket]]]] = {}
+        self._gauges: dict[Account, dict[type, list[tuple[Amount, int, Bucket]]]] = {}
         self._subjects: dict[Hashable, dict[Bucket, None]] = {}
         self._on_nodes: dict[Bucket, NodeSet] = {}
         # Under each account, the children at or below which somebody waits for a larger share.
         self._share_watches: dict[Account | None, dict[Account, None]] = {}
-        self._divided: dict[Account, tuple[int, int | None]] = {}
+        self._divided: dict[Account, tuple[Amount, int | None]] = {}
         self._unchanged_since_search: dict[Bucket, None] = {}
         self.searches: dict[Hashable, FailedSearch] = {}
         self.search_timers: Timers[Bucket] = Timers()
@@ -245,7 +246,7 @@ class Wakeups:
         for bucket in self.search_timers.due(self._cache.now):
             self._push(bucket)
 
-    def _read_gauges(self, buckets: list[tuple[int, int, Bucket]]) -> None:
+    def _read_gauges(self, buckets: list[tuple[Amount, int, Bucket]]) -> None:
         gauge = buckets[0][2].gauge
         assert gauge is not None
         reading = gauge.read(self._cache)

@@ -7,7 +7,7 @@ from quotagate.engine.cache.accounts import Account, Tally
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.shares import floor, runtime, starting_min
 from quotagate.engine.cache.tree import Tree
-from quotagate.engine.model.amounts import NOTHING, Amounts
+from quotagate.engine.model.amounts import NOTHING, Amount, Amounts
 from quotagate.engine.model.decisions import Division, Figures
 
 
@@ -21,7 +21,7 @@ def figures_of(quota: Quota, waiting: int) -> Figures:
             resource: amounts.get(resource, 0) for resource in (*spec.max, *quota.accounts)
         } | beyond_max
 
-    def each(read: Callable[[Account], int], otherwise: Amounts = NOTHING) -> Amounts:
+    def each(read: Callable[[Account], Amount], otherwise: Amounts = NOTHING) -> Amounts:
         return (
             {r: read(account) for r, account in quota.accounts.items()} if attached else otherwise
         )
@@ -73,7 +73,7 @@ def divisions_of(quota: Quota, resource: str) -> list[Division]:
     ]
 
 
-def squeezed_mins(tree: Tree) -> dict[str, tuple[int, int]]:
+def squeezed_mins(tree: Tree) -> dict[str, tuple[Amount, Amount]]:
     return {
         resource: (root.children_min, root.limit)
         for resource, root in tree.roots[""].accounts.items()

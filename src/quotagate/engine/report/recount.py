@@ -7,7 +7,7 @@ from quotagate.engine.cache.accounts import PLAIN_SUMS, Account, Tally
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.nodes import NodeInfo, footprint
 from quotagate.engine.cache.quotas import Quota
-from quotagate.engine.model.amounts import NOTHING, add_to, total
+from quotagate.engine.model.amounts import NOTHING, Amount, add_to, total
 
 
 def differences(cache: Cache) -> Iterator[str | None]:
@@ -25,7 +25,7 @@ def differences(cache: Cache) -> Iterator[str | None]:
 
 
 def _check_own(cache: Cache, quota: Quota) -> Iterator[str]:
-    sums: defaultdict[Tally, dict[str, int]] = defaultdict(dict)
+    sums: defaultdict[Tally, dict[str, Amount]] = defaultdict(dict)
     for record in cache.ledger.of_quota(quota.name):
         tallies = record.charge.tallies if record.charge else ()
         if record.is_admitted != ("used" in tallies):
@@ -51,7 +51,7 @@ def _check_node(info: NodeInfo) -> Iterator[str]:
             yield from _compare(subject, booked.get(resource, 0), counted.get(resource, 0))
 
 
-def _check_account(account: Account, own: Mapping[Tally, int]) -> Iterator[str]:
+def _check_account(account: Account, own: Mapping[Tally, Amount]) -> Iterator[str]:
     below = account.children
     used = own.get("used", 0)
     staying = used - own.get("terminating", 0) + own.get("held", 0) - account.credit
@@ -72,6 +72,6 @@ def _check_account(account: Account, own: Mapping[Tally, int]) -> Iterator[str]:
         yield from _compare(subject, getattr(account, name), amount)
 
 
-def _compare(subject: str, booked: int, counted: int) -> Iterator[str]:
+def _compare(subject: str, booked: Amount, counted: Amount) -> Iterator[str]:
     if booked != counted:
         yield f"{subject} is {booked} in the books and {counted} by count"

@@ -13,7 +13,7 @@ from quotagate.engine.fit.quota import borrows_meanwhile, tied_units
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Blocked
 from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, format_amount, total
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amount, format_amount, total
 from quotagate.engine.model.decisions import Binds, Limit, Reason, Wait
 from quotagate.engine.model.objects import Pod
 from quotagate.engine.model.wording import (
@@ -177,7 +177,7 @@ def _over_share(blocked: Blocked) -> Wait:
     return Wait(Reason.OVER_SHARE, cause, (*shares, *blocked.limits), advice=advice)
 
 
-def _share_limit(request: Request, account: Account, gap: int) -> Limit:
+def _share_limit(request: Request, account: Account, gap: Amount) -> Limit:
     share = runtime(account) if request.cache.policy.enforce_runtime else account.max
     taken, asked = share + gap - request.needs[account], request.needs[account]
     held = max(taken - account.used, 0)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from quotagate.api.pools.profile import ROOT_MAX
 from quotagate.common.quantities import parse_quantity
-from quotagate.engine.model.amounts import Amounts
+from quotagate.engine.model.amounts import Amount, Amounts
 from quotagate.engine.model.objects import DEFAULT_QUOTA, SYSTEM_QUOTA, QuotaSpec
 from quotagate.kube.objects import Json
 from quotagate.service.dashboard.paging import PAGE, page_of
@@ -112,7 +112,7 @@ def _resources(status: QuotaStatus) -> Iterator[Json]:
             }
 
 
-def _real_max(spec: QuotaSpec, resource: str) -> int | None:
+def _real_max(spec: QuotaSpec, resource: str) -> Amount | None:
     """A pool's root has a huge max that stands for none."""
     most = spec.max.get(resource)
     return most if most is not None and most < parse_quantity(ROOT_MAX, resource) else None

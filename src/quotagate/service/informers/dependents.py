@@ -95,8 +95,8 @@ class Dependents:
         if joined.asked is None:
             # An admitted pod keeps its room, so that the claim can come back within the max.
             if before is not None and (known := engine.pod(pod.uid)) and self._is_admitted(pod):
-                sizes = ("requests", "charge", "shared_claims")
-                return pod._replace(**{name: getattr(known, name) for name in sizes})
+                sizes = ("requests", "charge", "shared_claims", "parts", "uses")
+                return pod._replace(**{name: getattr(known.as_read, name) for name in sizes})
         elif before is not None and joined.asked - before and self._is_admitted(pod):
             self.outgrown.add(pod.uid)
         else:

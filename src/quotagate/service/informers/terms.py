@@ -10,6 +10,7 @@ from quotagate.api.policies.status import read_percents
 from quotagate.common.listeners import Listeners
 from quotagate.common.steps import Steps
 from quotagate.engine.engine import Engine
+from quotagate.engine.model.amounts import Amount
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.engine.model.terms import Terms
@@ -41,7 +42,7 @@ class TermsKeeper:
         # The quotas that came after their policy, and start nothing until a step has seen them.
         self._unruled: set[str] = set()
         self._due = math.inf
-        self._divided: dict[tuple[str, str], int | None] = {}
+        self._divided: dict[tuple[str, str], Amount | None] = {}
         self._wanted = Signal()
         state.policies.listeners.append(self._policy_changed)
         state.quotas.listeners.append(self._quota_changed)
@@ -125,9 +126,9 @@ class TermsKeeper:
                 self._wanted.notify()
 
 
-def _divided(facts: Facts, rulings: Rulings) -> Steps[dict[tuple[str, str], int | None]]:
+def _divided(facts: Facts, rulings: Rulings) -> Steps[dict[tuple[str, str], Amount | None]]:
     """By tree and resource: the capacity that windows at the top of a tree have divided."""
-    found: dict[tuple[str, str], int | None] = {}
+    found: dict[tuple[str, str], Amount | None] = {}
     for name, ruling in rulings.items():
         if ruling.terms.min and (key := family_of(facts.quotas[name]))[0] is None:
             found |= {(key[1], r): facts.capacity(key[1]).get(r) for r in ruling.terms.min}

@@ -2,6 +2,7 @@
 
 from quotagate.api import keys
 from quotagate.api.annotations import format_json
+from quotagate.api.gpus.table import KAI
 from quotagate.api.own_objects import DAEMON_SET_CONTROLLERS, WEBHOOK_CONFIGURATION
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import ELASTIC_QUOTAS, MUTATING_WEBHOOKS, Resource
@@ -24,6 +25,7 @@ GUARDED_ANNOTATIONS = (
     keys.TOPOLOGY,
     keys.PREFERRED_TOPOLOGY,
     keys.MAX_RUN_TIME,
+    *KAI.keys,
 )
 
 # By field, as CEL lists.

@@ -9,7 +9,7 @@ from quotagate.api.annotations import parse_resource_list
 from quotagate.common.errors import InputError
 from quotagate.common.quantities import to_amounts
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.amounts import Amounts, is_cpu
+from quotagate.engine.model.amounts import Amount, Amounts, is_cpu
 from quotagate.engine.model.decisions import Figures
 from quotagate.engine.model.objects import RESERVED_QUOTAS, ROOT_QUOTA
 from quotagate.service import clock
@@ -122,5 +122,7 @@ class _Scrape:
         self._add(_WAITING, label_text(quota=quota), counts, "reason")
         self._add(_LONGEST_WAIT, label_text(quota=quota), ages, "reason")
 
-    def _add(self, name: str, labels: str, values: Mapping[str, int], by: str = "resource") -> None:
+    def _add(
+        self, name: str, labels: str, values: Mapping[str, Amount], by: str = "resource"
+    ) -> None:
         self.families[name].add_each(labels, values, by)

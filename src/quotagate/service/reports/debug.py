@@ -5,6 +5,7 @@ from collections.abc import Callable
 import msgspec
 from aiohttp import web
 
+from quotagate.common.encoding import to_json
 from quotagate.common.quantities import to_quantities
 from quotagate.engine.model.amounts import NOTHING
 from quotagate.engine.model.objects import FINISHED, ROOT_QUOTA
@@ -53,7 +54,7 @@ class DebugRoutes:
         for name in sorted(self._state.quota_names()):
             summary = await self._summary(name, _wants_pods(request), pacer)
             if summary and (not tree or summary["tree"] == tree):
-                found[name] = msgspec.Raw(msgspec.json.encode(summary))
+                found[name] = msgspec.Raw(to_json(summary))
             await pacer.breathe()
         return json_reply(found)
 
@@ -71,7 +72,7 @@ class DebugRoutes:
                 "max": to_quantities(spec.max),
                 "min": to_quantities(spec.min),
             }
-            infos[spec.name] = msgspec.Raw(msgspec.json.encode(info))
+            infos[spec.name] = msgspec.Raw(to_json(info))
             children.setdefault(spec.name, [])
             if parent:
                 children.setdefault(parent, []).append(spec.name)

@@ -12,7 +12,7 @@ from quotagate.api.annotations import parse_resource_list
 from quotagate.api.quotas.columns import is_our_runtime
 from quotagate.common.errors import InputError
 from quotagate.common.quantities import to_amounts
-from quotagate.engine.model.amounts import Amounts, format_amount
+from quotagate.engine.model.amounts import Amount, Amounts, format_amount
 from quotagate.engine.model.objects import RESERVED_QUOTAS
 from quotagate.kube.objects import Json
 from quotagate.service.informers.live_state import LiveState
@@ -32,8 +32,8 @@ _COMPARED = "quotagate_shadow_compared_quotas"
 class Difference(msgspec.Struct, frozen=True):
     quota: str
     resource: str
-    quotagate: int
-    koordinator: int
+    quotagate: Amount
+    koordinator: Amount
 
 
 class Runtimes:
@@ -105,4 +105,11 @@ class Runtimes:
 def _tell(each: Difference) -> None:
     ours, theirs = (format_amount(each.resource, n) for n in (each.quotagate, each.koordinator))
     message = "the %s runtime of quota %s would be %s, and Koordinator has written %s"
-    log.warning(message, each.resource, each.quota, ours, theirs, extra=msgspec.to_builtins(each))
+    log.warning(
+        message,
+        each.resource,
+        each.quota,
+        ours,
+        theirs,
+        extra=msgspec.to_builtins(each, enc_hook=float),
+    )

@@ -118,6 +118,7 @@ class PodReviewer:
         joined: list[Joined] = []
         pod = self._state.reader.pod(manifest, joined.append)
         pod, unseen_owner = self._state.workloads.preview(pod, manifest)
+        pod = self._state.engine.priced(pod)
         for check in self._checks:
             if refusal := check(request, pod, membership):
                 return refuse(refusal)

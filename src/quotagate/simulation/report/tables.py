@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from quotagate.engine.model.amounts import Amount
 from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec
 from quotagate.simulation.report.wording import amount_text, hours_text, span_text, titled
 from quotagate.simulation.study.measures import STATISTICS, Measures, Result, comparable_mean_waits
@@ -101,7 +102,7 @@ def proposal(
         top = "no limit" if most >= no_limit else amount_text(resource, most)
         return amount_text(resource, spec.min.get(resource, 0)), top
 
-    def change(spec: QuotaSpec) -> int:
+    def change(spec: QuotaSpec) -> Amount:
         old = before[spec.name].min.get(resource, 0) if before else 0
         return -abs(spec.min.get(resource, 0) - old)
 

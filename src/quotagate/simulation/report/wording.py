@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from quotagate.common.durations import format_duration
 from quotagate.common.units import in_units
-from quotagate.engine.model.amounts import is_bytes
+from quotagate.engine.model.amounts import Amount, is_bytes
 
 _GIBIBYTE = 2**30
 
@@ -22,11 +22,11 @@ def hours_text(resource: str, hours: float) -> str:
     return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}" if figure >= 0.01 else "0"
 
 
-def amount_text(resource: str, amount: int) -> str:
+def amount_text(resource: str, amount: Amount) -> str:
     """Rounded up, so that what fits the amount fits the figure too."""
     size = _GIBIBYTE if is_bytes(resource) else round(1 / in_units(resource, 1))
     step = 100 if amount >= 1000 * size else 1
-    whole, hundredths = divmod(-(-amount * 100 // (size * step)) * step, 100)
+    whole, hundredths = divmod(int(-(-amount * 100 // (size * step))) * step, 100)
     return f"{whole:,}.{hundredths:02}".rstrip("0").rstrip(".")
 
 

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from quotagate.common.units import in_units
-from quotagate.engine.model.amounts import Amounts
+from quotagate.engine.model.amounts import Amount, Amounts
 from quotagate.engine.model.decisions import Cause
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.policies.families import ancestry
@@ -182,7 +182,7 @@ def _held(trace: Trace, span: Span, stints: list[Stint], resource: str) -> list[
     return means(span, ((s.start, s.end, rows[s.row].requests.get(resource, 0)) for s in stints))
 
 
-def means(span: Span, spells: Iterable[tuple[float, float, int]]) -> list[float]:
+def means(span: Span, spells: Iterable[tuple[float, float, Amount]]) -> list[float]:
     """The mean in each slot of the span, of amounts that are each held from a start to an end."""
     first, last = span
     slots_a_second = SLOTS / (last - first)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from quotagate.common.errors import InputError, quoted
 from quotagate.common.names import NAME
 from quotagate.common.units import round_up, whole_unit
-from quotagate.engine.model.amounts import Amounts, total
+from quotagate.engine.model.amounts import Amount, Amounts, total
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Flavor, QuotaSpec
 from quotagate.policies.families import ancestry
 from quotagate.simulation.trace.demand import mean, peak
@@ -58,7 +58,7 @@ def propose(
 
 def _flavor_mins(
     spec: QuotaSpec, sized: Amounts, below: Amounts, flavors: Sequence[Flavor]
-) -> dict[str, int]:
+) -> dict[str, Amount]:
     """A parent's are its children's. A leaf's shrink in proportion, to fit in its new min."""
     mins = {}
     for resource, room in sized.items():
@@ -75,11 +75,11 @@ def _is_ours_to_size(spec: QuotaSpec) -> bool:
 
 def _own_mins(
     trace: Trace, specs: Mapping[str, QuotaSpec], rows: Mapping[str, list[Row]], capacity: Amounts
-) -> dict[str, dict[str, int]]:
+) -> dict[str, dict[str, Amount]]:
     """Mean demands, shrunk in proportion where the capacity could not honour them all."""
     first, last = trace.span
     idle = total(s.min for s in specs.values() if not s.is_parent and s.name not in rows)
-    mins: dict[str, dict[str, int]] = {name: {} for name in rows if name in specs}
+    mins: dict[str, dict[str, Amount]] = {name: {} for name in rows if name in specs}
     for resource in trace.resources:
         wanted = {n: round_up(resource, mean(rows[n], resource, last - first)) for n in mins}
         asked, unit = sum(wanted.values()), whole_unit(resource)

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from quotagate.api.gpus.pods import as_parts
 from quotagate.api.quotas.rules import Rules
 from quotagate.common.processes import Progress
 from quotagate.engine.model.decisions import Cause, PodEviction, Release
@@ -152,12 +153,14 @@ class Replay(SimulatedCluster):
             topology = row.topology if self._scheduler else None
             size = self._gang_sizes[row.quota, row.gang]
             gang = GangSpec(size, topologies=(Topology(topology),) if topology else ())
+        requests, parts = as_parts(row.requests)
         pod = Pod(
             uid=str(self._pods_made),
             namespace=row.quota,
             name=row.name,
-            requests=row.requests,
-            charge=row.requests,
+            requests=requests,
+            charge=requests,
+            parts=parts,
             quota=row.quota,
             priority=row.priority,
             created=self.now,

@@ -1,13 +1,13 @@
 """The least capacity at which waits meet a target."""
 
-import math
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from quotagate.common.durations import format_duration, parse_duration
 from quotagate.common.errors import InputError, quoted
 from quotagate.common.processes import Progress
-from quotagate.engine.model.amounts import Amounts
+from quotagate.engine.model.amounts import Amount, Amounts
+from quotagate.engine.model.fractions import common_step
 from quotagate.simulation.study.measures import STATISTICS, rank
 from quotagate.simulation.study.replay import Replay, Scenario
 from quotagate.simulation.trace.demand import peak
@@ -62,13 +62,13 @@ def least_capacity(
     """
     peaks = peak(trace.rows, varied)
     # No pod could use a finer part.
-    grains = {r: math.gcd(*{row.requests.get(r, 0) for row in trace.rows}) or 1 for r in peaks}
-    verdicts: dict[tuple[int, ...], Unmet | None] = {}
+    grains = {r: common_step({row.requests.get(r, 0) for row in trace.rows}) or 1 for r in peaks}
+    verdicts: dict[tuple[Amount, ...], Unmet | None] = {}
 
     def capacity_at(steps: int) -> Amounts:
         return {
             **base,
-            **{r: n * steps // STEPS // grains[r] * grains[r] for r, n in peaks.items()},
+            **{r: n * steps // (STEPS * grains[r]) * grains[r] for r, n in peaks.items()},
         }
 
     def show(done: float) -> None:

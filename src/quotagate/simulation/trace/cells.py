@@ -7,6 +7,7 @@ from decimal import Decimal
 from quotagate.common.durations import parse_duration
 from quotagate.common.errors import InputError, quoted
 from quotagate.common.quantities import parse_quantity
+from quotagate.engine.model.amounts import Amount
 from quotagate.engine.model.selectors import ANYWHERE, Placement, Requirement
 
 MAX_SECONDS = 10**10
@@ -118,7 +119,7 @@ class Cells:
             raise InputError(f"{quoted(text)} is not a whole number of 32 bits")
         return int(value)
 
-    def amount(self, text: str, resource: str, unit: str = "") -> int:
+    def amount(self, text: str, resource: str, unit: str = "") -> Amount:
         number, unit = match.groups() if (match := _UNIT.fullmatch(text)) else (text or "0", unit)
         value = parse_quantity(self.number(number) + unit, resource)
         if value < 0:

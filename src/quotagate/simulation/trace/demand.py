@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from quotagate.engine.model.amounts import Amounts
+from quotagate.engine.model.amounts import Amount, Amounts
 from quotagate.simulation.study.measures import means
 from quotagate.simulation.trace.rows import Row, Trace
 
@@ -13,8 +13,8 @@ def peak(rows: Sequence[Row], resources: Iterable[str]) -> Amounts:
     return {resource: _peak(rows, resource) for resource in resources}
 
 
-def _peak(rows: Sequence[Row], resource: str) -> int:
-    changes: dict[float, int] = defaultdict(int)
+def _peak(rows: Sequence[Row], resource: str) -> Amount:
+    changes: dict[float, Amount] = defaultdict(int)
     for row in rows:
         amount = row.requests.get(resource, 0)
         changes[row.submit] += amount

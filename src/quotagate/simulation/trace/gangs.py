@@ -1,11 +1,12 @@
 """The gangs of a trace: those that it names, and those that a job too large for a node becomes."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 
 from quotagate.common.errors import quoted
 from quotagate.common.units import whole_unit
-from quotagate.engine.model.amounts import Amounts
+from quotagate.engine.model.amounts import Amount, Amounts
 from quotagate.engine.model.objects import Node
 from quotagate.engine.model.selectors import Placement, selects
 from quotagate.files.documents import Warn
@@ -26,12 +27,12 @@ def split(job: Row, pods: int) -> list[Row]:
 
 
 def _part(requests: Amounts, number: int, pods: int) -> Amounts:
-    part = {}
+    part: dict[str, Amount] = {}
     for resource, amount in requests.items():
         unit = whole_unit(resource)
         if amount % unit or amount < unit * pods:
             unit = 1
-        each, rest = divmod(amount // unit, pods)
+        each, rest = divmod(math.ceil(amount) // unit, pods)
         if share := (each + (number < rest)) * unit:
             part[resource] = share
     return part
@@ -41,7 +42,7 @@ def split_to_fit(trace: Trace, nodes: Sequence[Node], warn: Warn) -> Trace:
     """A row that is larger than every node it may use becomes a gang of the fewest that fit."""
 
     @cache
-    def pods_needed(requests: tuple[tuple[str, int], ...], placement: Placement) -> int:
+    def pods_needed(requests: tuple[tuple[str, Amount], ...], placement: Placement) -> int:
         allowed = (n.allocatable for n in nodes if selects(placement.node_selector, n.labels))
         return min(filter(None, (_pods_on(dict(requests), size) for size in allowed)), default=1)
 
@@ -69,7 +70,7 @@ def _pods_on(requests: Amounts, node: Amounts) -> int | None:
         if not room:
             return None
         if amount > room:
-            needed = max(needed, -(-amount // (room // unit * unit or room)))
+            needed = max(needed, int(-(-amount // (room // unit * unit or room))))
     return needed
 
 

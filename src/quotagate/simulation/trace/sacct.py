@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
+from quotagate.api.gpus import mig
 from quotagate.common.errors import InputError, quoted, within
 from quotagate.common.quantities import parse_quantity
-from quotagate.engine.model.amounts import Amounts, add_to
+from quotagate.engine.model.amounts import Amount, Amounts, add_to
 from quotagate.engine.model.selectors import ANYWHERE, Placement
 from quotagate.files.documents import Warn
 from quotagate.simulation.trace.cells import Cells, on_nodes
@@ -174,7 +175,7 @@ class Sacct:
         return on_nodes(ANYWHERE, flavor.node_labels) if flavor else ANYWHERE
 
     def _parse_tres(self, text: str) -> _Tres:
-        requests: dict[str, int] = {}
+        requests: dict[str, Amount] = {}
         typed: dict[str, int] = {}
         nodes = 0
         for item in text.split(","):
@@ -196,6 +197,9 @@ class Sacct:
                     self._unknown.add(name)
         # Where both are listed, the plain count includes the typed ones.
         requests.setdefault(GPU, sum(typed.values()))
+        for kind, count in typed.items():
+            # Slurm counts a MIG slice as a GPU.
+            requests[GPU] -= count * (1 - (mig.share_of(kind) or 1))
         return _Tres({name: n for name, n in requests.items() if n}, nodes, tuple(typed))
 
 
@@ -205,7 +209,7 @@ def _count(text: str) -> int:
     return int(match[1]) * (1024 if match[2] else 1)
 
 
-def _memory(text: str) -> int:
+def _memory(text: str) -> Amount:
     """Slurm counts in powers of 1024, and in megabytes where it gives no unit."""
     if not (match := _MEMORY.fullmatch(text)):
         raise InputError(f"{quoted(text)} is not an amount of memory, such as 64G")

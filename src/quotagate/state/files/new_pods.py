@@ -13,7 +13,6 @@ from quotagate.api.pods.requests import effective_requests
 from quotagate.api.related import Joined
 from quotagate.engine.model.objects import Pod, Stage
 from quotagate.files.documents import Warn
-from quotagate.files.other_systems import KAI_FRACTIONS
 from quotagate.files.sources import Source
 from quotagate.state.cluster import ClusterState
 
@@ -30,9 +29,7 @@ class NewPods:
     def take(self, source: Source) -> None:
         """Raises InputError."""
         stored = typed(source.manifest, PodObject)
-        shares = (key for key in KAI_FRACTIONS if key in stored.metadata.annotations)
         warnings = [*pod_warnings(stored)]
-        warnings += (f"annotation {key}: no quota is charged for it" for key in shares)
         # Where the reader would let these pass as a veto.
         effective_requests(stored)
         read_placement(stored.spec)

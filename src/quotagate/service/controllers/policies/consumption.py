@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from quotagate.common.errors import InputError
 from quotagate.common.steps import Steps
-from quotagate.engine.model.amounts import total
+from quotagate.engine.model.amounts import Amount, total
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.kube.client import Client
 from quotagate.kube.errors import KubeError
@@ -148,7 +148,7 @@ def _add(
 ) -> Steps[bool]:
     """False if a figure has gone down."""
 
-    def as_named_now(amounts: Mapping[str, int]) -> dict[str, int]:
+    def as_named_now(amounts: Mapping[str, Amount]) -> dict[str, Amount]:
         return total({renames.get(name, name): amount} for name, amount in amounts.items())
 
     if before.keys() - totals.keys():

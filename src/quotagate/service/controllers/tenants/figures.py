@@ -5,9 +5,8 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 
-import msgspec
-
 from quotagate.api.own_objects import MY_QUOTAS
+from quotagate.common.encoding import to_json
 from quotagate.common.errors import InputError
 from quotagate.engine.model.amounts import Amounts
 from quotagate.service import clock
@@ -100,7 +99,7 @@ class FigureCopies:
         ]
         bound_to = self._state.engine.membership(namespace, None).quota
         report = TenantReport(list(filter(None, quotas)), bound_to)
-        digest = hash(msgspec.json.encode(report))
+        digest = hash(to_json(report))
         report.time = int(clock.now())
         if await self._copies.write(namespace, {"data": report.as_data()}, digest):
             self._allowance.spend(1)

@@ -8,6 +8,7 @@ from quotagate.api.flavors.flavor import has_labels
 from quotagate.common.steps import Steps
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amounts, add_to, total
+from quotagate.engine.model.fractions import scaled
 from quotagate.engine.model.objects import Pod
 from quotagate.engine.model.terms import NO_TERMS, Terms
 from quotagate.service.controllers.usage.finished import Finished
@@ -87,7 +88,7 @@ class Readings:
 
     def _charge_on_its_node(self, engine: Engine, pod: Pod) -> Amounts:
         """Where flavors overlap, the node counts for the first by name."""
-        charge, node = dict(pod.charge), engine.node(pod.node or "")
+        charge, node = dict(engine.priced(pod).charge), engine.node(pod.node or "")
         unflavored = {resource for resource, amount in charge.items() if amount}
         for _, flavor in sorted(engine.flavors.items()):
             if flavor.resource in unflavored and node and has_labels(node, flavor):
@@ -185,5 +186,5 @@ def _fitted(holders: Holders, used: Amounts) -> dict[Holder, Held]:
             if new:
                 fitted[holder].used[resource] = new
                 if off_node := holders[holder].off_node.get(resource):
-                    fitted[holder].off_node[resource] = off_node * new // old
+                    fitted[holder].off_node[resource] = scaled(off_node, new, old)
     return {holder: held for holder, held in fitted.items() if held.used}
