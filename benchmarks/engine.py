@@ -18,6 +18,7 @@ from quotagate.engine.model.policy import Policy
 GPU = "nvidia.com/gpu"
 NOW = 1_000_000
 ROUNDS = 5
+ARRIVALS = 1000
 UNIT = {"cpu": 1000, "memory": 4 << 30, GPU: 1}
 
 _numbers = count()
@@ -58,9 +59,9 @@ def median_of_rounds(measure: Callable[[], float]) -> float:
     return statistics.median(measure() for _ in range(ROUNDS))
 
 
-def event_cost(engine: Engine, quotas: list[str]) -> float:
+def event_cost(engine: Engine, quotas: list[str], pods: int = ARRIVALS) -> float:
     """A pod comes and is released, then goes: half of that is one event and its decision."""
-    arrivals = [pod(name) for name in random.Random(0).choices(quotas, k=1000)]
+    arrivals = [pod(name) for name in random.Random(0).choices(quotas, k=pods)]
 
     def churn() -> None:
         for arrival in arrivals:
@@ -73,7 +74,7 @@ def event_cost(engine: Engine, quotas: list[str]) -> float:
     return median_of_rounds(lambda: cpu_seconds(churn)) / len(arrivals) / 2
 
 
-def among_quotas(leaves: int, *, nested: bool) -> float:
+def among_quotas(leaves: int, *, nested: bool, pods: int = ARRIVALS) -> float:
     engine = cluster(nodes=100, size=1000)
     departments = round(leaves**0.5) if nested else 0
     for index in range(departments):
@@ -83,7 +84,7 @@ def among_quotas(leaves: int, *, nested: bool) -> float:
         parent = f"d{index % departments}" if nested else None
         engine.set_quota(QuotaSpec(name, times(2), times(100), parent))
         engine.set_pod(pod(name, node=f"n{index % 100}"), NOW)
-    return event_cost(engine, names)
+    return event_cost(engine, names, pods)
 
 
 def backlog(waiting: int) -> Engine:
@@ -97,24 +98,24 @@ def backlog(waiting: int) -> Engine:
     return engine
 
 
-def beside_backlog(waiting: int) -> float:
-    return event_cost(backlog(waiting), ["idle"])
+def beside_backlog(waiting: int, *, pods: int) -> float:
+    return event_cost(backlog(waiting), ["idle"], pods)
 
 
-def within_backlog(waiting: int) -> float:
+def within_backlog(waiting: int, *, pods: int) -> float:
     """A pod ends, the next of its quota is released, and another joins the queue."""
     engine = backlog(waiting)
     running = decide(engine)
 
     def churn() -> None:
-        for _ in range(1000):
+        for _ in range(pods):
             ended = running.pop(0)
             engine.remove_pod(ended.pod.uid, NOW)
             running.extend(decide(engine))
             engine.set_pod(pod(ended.quota), NOW)
             decide(engine)
 
-    return median_of_rounds(lambda: cpu_seconds(churn)) / 2000
+    return median_of_rounds(lambda: cpu_seconds(churn)) / pods / 2
 
 
 def all_runtimes(siblings: int) -> float:
@@ -235,19 +236,28 @@ def contended(nodes: int, quotas: int, events: int) -> tuple[float, float]:
 
 def measure(shrink: int = 1) -> list[Table]:
     """`shrink` divides the sizes, for a quick check that everything still runs."""
+    pods = max(ARRIVALS // shrink, 50)
     pairs = {
         "One pod event among 100 and 10,000 quotas, flat": (
-            partial(among_quotas, nested=False),
+            partial(among_quotas, nested=False, pods=pods),
             100,
             10_000,
         ),
         "One pod event among 100 and 10,000 quotas, nested": (
-            partial(among_quotas, nested=True),
+            partial(among_quotas, nested=True, pods=pods),
             100,
             10_000,
         ),
-        "One pod event beside 1,000 and 100,000 waiting pods": (beside_backlog, 1000, 100_000),
-        "One pod event within 1,000 and 100,000 waiting pods": (within_backlog, 1000, 100_000),
+        "One pod event beside 1,000 and 100,000 waiting pods": (
+            partial(beside_backlog, pods=pods),
+            1000,
+            100_000,
+        ),
+        "One pod event within 1,000 and 100,000 waiting pods": (
+            partial(within_backlog, pods=pods),
+            1000,
+            100_000,
+        ),
         "All runtimes of 1,000 and 10,000 contended siblings": (all_runtimes, 1000, 10_000),
     }
     scaling = []

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import time
 
-from benchmarks.engine import GPU, NOW, cluster, event_cost, pod, times
+from benchmarks.engine import ARRIVALS, GPU, NOW, cluster, event_cost, pod, times
 from benchmarks.report import Table
 from quotagate.engine.model.objects import QuotaSpec
 from quotagate.policies.history import History
@@ -93,7 +93,7 @@ class Replica:
         return time.process_time() - began, longest
 
 
-def measure(leaves: int = 10_000, rounds: int = 3) -> list[Table]:
+def measure(leaves: int = 10_000, rounds: int = 3, pods: int = ARRIVALS) -> list[Table]:
     rows = []
     for title, nested in (("Side by side", False), ("In departments", True)):
         plain, ruled = Replica(leaves, nested), Replica(leaves, nested)
@@ -105,7 +105,7 @@ def measure(leaves: int = 10_000, rounds: int = 3) -> list[Table]:
         gc.unfreeze()
         assert len(ruled.state.rulings) >= leaves
         costs = [
-            [event_cost(each.state.engine, each.names) for each in (plain, ruled)]
+            [event_cost(each.state.engine, each.names, pods) for each in (plain, ruled)]
             for _ in range(rounds)
         ]
         without, with_them = (min(column) for column in zip(*costs, strict=True))

@@ -27,7 +27,7 @@ def test_the_pressure_part_gives_every_row():
 
 
 def test_the_policies_part_measures_a_flat_and_a_nested_tree():
-    (table,) = policies.measure(leaves=20, rounds=1)
+    (table,) = policies.measure(leaves=20, rounds=1, pods=50)
     assert len(table.rows) == 2
 
 
