@@ -1,3 +1,4 @@
+import compileall
 import os
 import signal
 from pathlib import Path
@@ -16,6 +17,12 @@ collect_ignore = ["node"]
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="no test with a cluster or a browser")
     parser.addoption("--image", help="the image that tests/image runs")
+
+
+def pytest_configure(config):
+    """Under PYTHONDONTWRITEBYTECODE, each command would compile every edited module again."""
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(config.rootpath / "src", quiet=2)
 
 
 def pytest_ignore_collect(collection_path, config):
