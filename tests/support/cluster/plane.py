@@ -7,6 +7,9 @@ from quotagate.sandbox.binaries import ensure_binaries
 from quotagate.sandbox.plane import ControlPlane
 from quotagate.sandbox.processes import Supervisor
 
+# Less collecting and less waking of threads, for about 400 MiB more in each control plane.
+_GO_RUNTIME = {"GOGC": "400", "GOMAXPROCS": "1"}
+
 
 class Plane(ControlPlane):
     def service_account_token(self, name, namespace):
@@ -38,6 +41,9 @@ class Plane(ControlPlane):
         # A write outside Kubernetes' keys, so that there is always a revision left to compact.
         revision = self.etcd.post("/v3/kv/put", {"key": "AA=="})["header"]["revision"]
         self.etcd.post("/v3/kv/compaction", {"revision": revision, "physical": True})
+
+    def _run(self, program, *flags, env=None):
+        return super()._run(program, *flags, env=_GO_RUNTIME | (env or {}))
 
     def _restart(self, name, endpoint, health):
         process = self.supervisor.processes[name]
