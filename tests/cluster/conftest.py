@@ -31,10 +31,21 @@ def shared_plane(tmp_path_factory):
         yield parts
 
 
+class _ForkingCluster(Cluster):
+    def serve(self, *flags, wait=True, **options):
+        """Only the first replica is forked, and only if the test does not watch it start."""
+        if self.replicas or not wait:
+            return super().serve(*flags, wait=wait, **options)
+        # A fork is up so soon that the last test's guards would answer for its own.
+        self._cleaner.wait_for_old_policies_to_lapse()
+        with self.plane.supervisor.forking():
+            return super().serve(*flags, **options)
+
+
 @pytest.fixture
 def cluster(shared_plane):
     """An empty cluster: no nodes, no pods, no quotas and no quotagate."""
-    with closing(Cluster(*shared_plane)) as cluster:
+    with closing(_ForkingCluster(*shared_plane)) as cluster:
         yield cluster
 
 

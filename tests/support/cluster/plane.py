@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from quotagate.kube.resources import SERVICE_ACCOUNTS
 from quotagate.sandbox.binaries import ensure_binaries
 from quotagate.sandbox.plane import ControlPlane
-from quotagate.sandbox.processes import Supervisor
+from tests.support.cluster.forking import ForkingSupervisor
 
 # Less collecting and less waking of threads, for about 400 MiB more in each control plane.
 _GO_RUNTIME = {"GOGC": "400", "GOMAXPROCS": "1"}
@@ -53,7 +53,7 @@ class Plane(ControlPlane):
 
 @contextmanager
 def control_plane(options):
-    with closing(Supervisor()) as supervisor:
+    with closing(ForkingSupervisor()) as supervisor:
         plane = Plane(supervisor, ensure_binaries(options.kubernetes_version), options)
         plane.start()
         yield plane
