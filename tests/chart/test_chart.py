@@ -29,6 +29,7 @@ STRUCTURED = {
         {"apiVersion": "a.io/v1", "kind": "Trainer", "roles": [{"name": "a", "template": "spec.t"}]}
     ],
     "pack": ["nvidia.com/gpu"],
+    "gpu-fractions": [{"whole-card": {"example.com/gib": 80}}],
 }
 
 

@@ -63,7 +63,7 @@ resources: {{ toJson .Values.resources }}
 --{{ $name }}=off
 {{- else if kindIs "bool" $value -}}
 --{{ ternary "" "no-" $value }}{{ $name }}
-{{- else if has $name (list "surcharges" "plugin-options" "workload-kinds") -}}
+{{- else if has $name (list "surcharges" "plugin-options" "workload-kinds" "gpu-fractions") -}}
 --{{ $name }}={{ include "quotagate.scalar" $value }}
 {{- else if kindIs "map" $value -}}
 {{- $pairs := list -}}

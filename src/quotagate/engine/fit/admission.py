@@ -259,8 +259,11 @@ def _node_thresholds(request: Request, view: WhatIf, as_borrower: bool) -> tuple
     if request.minds_peers:
         for record in request.workload:
             thresholds += map(Signal, cache.peers.subjects(record.pod))
+    if minds_cards := any(cache.cards.concerns(record.pod) for record in request.workload):
+        # A card that is kept for a larger part is open to it once that has landed.
+        thresholds.append(Signal(cache.reservations))
     if held := Load(view.gone).nodes:
-        if any(cache.cards.concerns(record.pod) for record in request.workload):
+        if minds_cards:
             # Its node's total may have room already, while a pod that is leaving is on its card.
             thresholds.append(NodeGain(cache.nodes.named(held), frozenset()))
         infos = cache.nodes.each(cache.nodes.named(held))
