@@ -74,6 +74,7 @@ def values_schema():
         extraVolumeMounts=_LIST,
         ports=_object(http=port, webhook=port),
         hostNetwork=_SWITCH,
+        autoscalers=_object(karpenter=_SWITCH, clusterAutoscaler=_SWITCH),
         resources=_MAP,
         priorityClass=_object(create=_SWITCH, name=_TEXT, value=_integer(0)),
         podDisruptionBudget=_object(

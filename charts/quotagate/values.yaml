@@ -65,6 +65,12 @@ rbac:
   # `explain` need that Role, or `view` in this namespace, to decide as serve does.
   publishSettings: false
 
+# The chart grants the rights for an autoscaler that it finds. Set these where it cannot look, as
+# under `helm template`, or where cluster-autoscaler runs outside kube-system.
+autoscalers:
+  karpenter: false
+  clusterAutoscaler: false
+
 # Off: quotagate makes and rotates its own certificates.
 certManager:
   enabled: false

@@ -162,7 +162,11 @@ BROKEN = {
     "roles ignore their racks": ([(admit, "_domains", only_a_gangs)], "left its rack", 0),
     "roles take each other's nodes": ([(admit, "_contested", lambda *_: {})], "started in part", 4),
     "cards are added up": ([(filters, "in_the_way", nothing)], "no card would take it", 0),
-    "parts are free": ([(parts, "_dearest", parts._dearest.__wrapped__), (parts, "_share", lambda *_: 0)], "promise [13]: parts|no card", 0),
+    "parts are free": (
+        [(parts, "_dearest", parts._dearest.__wrapped__), (parts, "_share", lambda *_: 0)],
+        "promise [13]: parts|no card",
+        0,
+    ),
     "no max": ([(quota, "broken_levels", nothing)], "promise 1", 2),
     "nobody owes": ([(Judge, "owes", nothing)], "promise 2", 0),
     "no refund": ([(Ledger, "remove", forget_the_refund)], "promise 3", 0),

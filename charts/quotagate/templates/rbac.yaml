@@ -1,4 +1,8 @@
 {{- $enforcing := not .Values.settings.shadow }}
+{{- $served := .Capabilities.APIVersions }}
+{{- $karpenter := or .Values.autoscalers.karpenter ($served.Has "karpenter.sh/v1") }}
+{{- $requests := $served.Has "autoscaling.x-k8s.io/v1/ProvisioningRequest" }}
+{{- $clusterAutoscaler := or .Values.autoscalers.clusterAutoscaler $requests (lookup "v1" "ConfigMap" "kube-system" "cluster-autoscaler-status") }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -34,6 +38,20 @@ rules:
   - apiGroups: [quotagate.io]
     resources: [flavors, quotapolicies]
     verbs: [list, watch]
+  {{- if $karpenter }}
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if $clusterAutoscaler }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacityquotas]
+    verbs: [list, watch]
+  {{- end }}
   # The owners of pods, and other projects' gangs.
   - apiGroups: [apps]
     resources: [statefulsets]
@@ -111,11 +129,19 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
-  {{- if .Capabilities.APIVersions.Has "karpenter.sh/v1" }}
-  # Karpenter ignores pods that exclude a node by its name, so there we exclude it by a label.
+  {{- if or $karpenter $clusterAutoscaler }}
+  # To keep held nodes from scale-down, and for Karpenter to exclude a node by a label.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [patch]
+    verbs: [get, patch]
+  {{- end }}
+  {{- if $requests }}
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [list, create, delete]
   {{- end }}
   - apiGroups: [""]
     resources: [pods/eviction, events]

@@ -90,6 +90,9 @@ SUSPENDED = "quotagate.io/suspended"
 CANNOT_SUSPEND = "quotagate.io/cannot-suspend"
 MOVED_AT = "quotagate.io/moved-at"
 
+# On a node: the autoscalers' annotations that we have put there.
+KEPT = "quotagate.io/kept-from-scale-down"
+
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 NODE_RESERVATION = "node.koordinator.sh/reservation"
 

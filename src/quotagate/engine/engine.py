@@ -10,6 +10,7 @@ from quotagate.engine.cache.parts import priced
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cycle.cycle import Cycle
 from quotagate.engine.model.amounts import Amount, Amounts
+from quotagate.engine.model.autoscaling import Answer, NodeGroup, NodeRequest
 from quotagate.engine.model.decisions import (
     Action,
     Division,
@@ -101,6 +102,14 @@ class Engine:
 
     def remove_node(self, name: str) -> None:
         self._told().change_node(name, None)
+
+    def set_node_groups(self, groups: Sequence[NodeGroup], *, takes_requests: bool = False) -> None:
+        """All that autoscalers may add. `takes_requests`: somebody acts on `node_requests`."""
+        self._told().change_node_groups(tuple(groups), takes_requests=takes_requests)
+
+    def answer_node_request(self, gang: str, answer: Answer, cause: str, now: float) -> None:
+        if self._at(now).observer.node_requests.answer(gang, answer, cause):
+            self._told()
 
     def set_pod(self, pod: Pod, now: float) -> None:
         pod = priced(pod, self._told().nodes)
@@ -213,6 +222,24 @@ class Engine:
     @property
     def nodes(self) -> list[Node]:
         return [info.node for info in self._cache.nodes.by_name.values() if info.node]
+
+    @property
+    def node_groups(self) -> Sequence[NodeGroup]:
+        return self._cache.groups.all
+
+    def node_requests(self) -> list[NodeRequest]:
+        return list(self._cycle.observer.node_requests)
+
+    def held_nodes(self) -> set[str]:
+        """Those on which room is kept for work that has yet to start."""
+        return {node for row in self._cache.reservations for node in row.places.values()}
+
+    def growth(self) -> Amounts:
+        """What node groups add to the capacity, of each resource and flavor."""
+        groups, flavors = self._cache.groups, self._cache.flavors
+        undeclared = (f for f in flavors.by_name.values() if f.capacity is None and groups.all)
+        by_flavor = {flavor.key: flavors.headroom(flavor) for flavor in undeclared}
+        return groups.undeclared(groups.all, flavors.by_name.values()) | by_flavor
 
     @property
     def packed(self) -> tuple[str, ...]:

@@ -173,7 +173,7 @@ class Client:
     ) -> AsyncGenerator[Batch[T]]:
         """List in pages, giving way to other tasks after each batch. There is at least one."""
         path = resource.path(namespace=namespace)
-        query = selectors(labels, fields) | {"limit": str(page_size)}
+        query = selectors(labels, fields or resource.fields) | {"limit": str(page_size)}
         reply = await self.request("GET", path, query=query)
         while True:
             try:

@@ -1,6 +1,6 @@
 """The kinds of object that quotagate touches, and where the API serves them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 
@@ -11,6 +11,8 @@ class Resource:
     plural: str
     kind: str
     namespaced: bool = True
+    # A field selector, for a kind of which only some objects are ever read.
+    fields: str = ""
 
     @property
     def api_version(self) -> str:
@@ -59,6 +61,19 @@ RELATED = (
     *(DEVICE_CLASSES, RESOURCE_SLICES, RESOURCE_CLAIMS, CLAIM_TEMPLATES),
     *(VOLUME_CLAIMS, VOLUMES, NAMESPACES),
 )
+POD_TEMPLATES = Resource("", "v1", "podtemplates", "PodTemplate")
+_AUTOSCALING = "autoscaling.x-k8s.io"
+AUTOSCALER_STATUS_NAME = "cluster-autoscaler-status"
+AUTOSCALER_STATUS = replace(CONFIG_MAPS, fields=f"metadata.name={AUTOSCALER_STATUS_NAME}")
+NODE_POOLS = Resource("karpenter.sh", "v1", "nodepools", "NodePool", namespaced=False)
+# The newest first.
+CAPACITY_QUOTAS = tuple(
+    Resource(_AUTOSCALING, version, "capacityquotas", "CapacityQuota", namespaced=False)
+    for version in ("v1beta1", "v1alpha1")
+)
+PROVISIONING_REQUESTS = Resource(_AUTOSCALING, "v1", "provisioningrequests", "ProvisioningRequest")
+# What autoscalers say may come.
+GROWTH = (NODE_POOLS, AUTOSCALER_STATUS, *CAPACITY_QUOTAS)
 CRDS = Resource(
     "apiextensions.k8s.io",
     "v1",

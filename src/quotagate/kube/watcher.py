@@ -85,11 +85,13 @@ class Watcher(Generic[T]):
         # Synced, with no error. It is stored, since each admission asks it of every watcher.
         self.current = False
         self.absent_poll: float = _ABSENT_POLL_SECONDS
+        # The answers to a list which mean that there is nothing to follow.
+        self.absent_on: tuple[int, ...] = (404,)
         self._client = client
         self._into = into
         self._handler = handler
         self._namespace = namespace
-        self._fields = fields
+        self._fields = fields or resource.fields
         self._period = period
         self._page_size = page_size
         line: Any = _Line
@@ -195,7 +197,7 @@ class Watcher(Generic[T]):
                 for malformed in batch.malformed:
                     self._handler(malformed)
         except ApiError as error:
-            if error.status != 404:
+            if error.status not in self.absent_on:
                 raise
             if self.state is not State.ABSENT:
                 self._start_list("")

@@ -14,6 +14,8 @@ from quotagate.kube.errors import ConfigError
 from quotagate.kube.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
 from quotagate.service import settings as own
 from quotagate.service.addresses import Address, Endpoint, own_identity
+from quotagate.service.controllers.autoscalers.held_nodes import keep_held_nodes
+from quotagate.service.controllers.autoscalers.requests import keep_provisioning_requests
 from quotagate.service.controllers.leadership import Leadership
 from quotagate.service.controllers.policies.gauges import policy_gauges
 from quotagate.service.controllers.policies.reporter import Report, report_policies
@@ -173,6 +175,8 @@ class Manager:
     def _new_term(self, metrics: Metrics, client: Client) -> Term:
         jobs: list[LeaderJob] = [
             keep_pools,
+            keep_provisioning_requests,
+            keep_held_nodes,
             announce_adoption,
             warn_of_native_quotas,
             warn_of_flavors,

@@ -135,4 +135,6 @@ def as_released(release: Release, pool: Selector) -> Release:
     required = (*release.require, *pool)
     missing = tuple(each for each in required if each not in placement.node_selector)
     placement = placement._replace(node_selector=placement.node_selector + missing)
-    return release._replace(pod=release.pod._replace(placement=placement))
+    return release._replace(
+        pod=release.pod._replace(placement=placement, has_other_flavors=release.has_other_flavors)
+    )

@@ -15,6 +15,7 @@ from quotagate.kube.resources import RELATED, Resource
 from quotagate.policies.rulings import Facts, Rulings, enforce, rule
 from quotagate.settings.build import build_policy, build_reader, build_rules
 from quotagate.settings.model import Values
+from quotagate.state.autoscalers import Autoscalers
 from quotagate.state.disruption_budgets import BudgetStore
 from quotagate.state.flavors import FlavorStore
 from quotagate.state.nodes import NodeStore
@@ -56,7 +57,8 @@ class ClusterState:
         self.workloads = workloads = Workloads(reader, self._find_pod, self._sight, self._group)
         self.related = [RelatedStore(each, holder, self._related_changed) for each in RELATED]
         self.priority_classes = PriorityClassStore(holder)
-        self.nodes = NodeStore(holder, is_watched=self.is_watched)
+        self.autoscalers = Autoscalers(holder)
+        self.nodes = NodeStore(holder, self.autoscalers, is_watched=self.is_watched)
         self.flavors = FlavorStore(holder)
         self.profiles = ProfileStore(holder)
         self.quotas = QuotaStore(holder, rules, linger_seconds)
@@ -82,6 +84,7 @@ class ClusterState:
     def stores(self) -> list[Store[Any]]:
         """Objects may come in any order but for the related ones. This order is the quickest."""
         cluster_wide: list[Store[Any]] = [self.priority_classes, self.nodes, self.flavors]
+        cluster_wide += self.autoscalers.stores
         tree: list[Store[Any]] = [self.profiles, self.quotas, self.policies]
         groups: list[Store[Any]] = [*self.groups.topologies, self.groups.composites]
         groups += self.groups.stores.values()

@@ -6,16 +6,17 @@ import pickle
 from quotagate.api.objects import NodeObject
 from quotagate.engine.model.objects import Node
 from quotagate.kube.resources import NODES
+from quotagate.state.autoscalers import Autoscalers
 from quotagate.state.store import EngineHolder, Store
 
 
 class NodeStore(Store[NodeObject]):
-    def __init__(self, holder: EngineHolder, *, is_watched: bool) -> None:
+    def __init__(self, holder: EngineHolder, autoscalers: Autoscalers, *, is_watched: bool) -> None:
         super().__init__(NODES, NodeObject, holder)
         self.by_name: dict[str, Node] = {}
         # Pickled, and only once `keep_objects` has been called.
         self.objects: dict[str, bytes] | None = None
-        self._is_watched = is_watched
+        self._autoscalers, self._is_watched = autoscalers, is_watched
         self._catalog = holder.reader.related.catalog
 
     def keep_objects(self) -> None:
@@ -47,10 +48,12 @@ class NodeStore(Store[NodeObject]):
     def set(self, node: Node) -> None:
         self.by_name[node.name] = node
         self._holder.engine.set_node(node, self._holder.now())
+        self._autoscalers.change_node(node.name, node)
 
     def drop(self, key: str) -> None:
         self.by_name.pop(key, None)
         self._holder.engine.remove_node(key)
+        self._autoscalers.change_node(key, None)
         if self.objects:
             self.objects.pop(key, None)
         if self._catalog.anchor == key:
@@ -60,3 +63,4 @@ class NodeStore(Store[NodeObject]):
     def refill(self) -> None:
         for node in self.by_name.values():
             self._holder.engine.set_node(node, self._holder.now())
+        self._autoscalers.tell_engine()

@@ -51,6 +51,7 @@ def totals_of(state: ClusterState) -> Steps[list[Total]]:
             for tally in (on_nodes, cordoned) if CORDON in node.taints else (on_nodes,):
                 add_to(tally, {**room, **by_flavor})
         yield
+    add_to(on_nodes, engine.growth())
     declared = {flavor.key: flavor.capacity for flavor in flavors if flavor.capacity is not None}
     capacity = {**on_nodes, **declared, **engine.policy.capacity}
     known = used.keys() - {"pods"} | {flavor.key for flavor in flavors}

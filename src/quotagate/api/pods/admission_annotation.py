@@ -1,11 +1,12 @@
 """The annotation `quotagate.io/admission`, which the webhook writes on a pod at its creation.
 
 Version 1 is `1;gated;TICKETS` or `1;fast;TICKETS`, with tickets joined by commas, newest last.
-Three more fields may follow, and later versions may add others:
+Four more fields may follow, and later versions may add others:
 
 - `checked`, on a DaemonSet's or a system-critical pod that was let in as any other is;
 - `CLASS=COUNT,...`, written at its release: the devices that its claims asked for then;
-- the microseconds since 1970 at which it was gated, since `creationTimestamp` has whole seconds.
+- the microseconds since 1970 at which it was gated, since `creationTimestamp` has whole seconds;
+- `pinned`, written at its release: it waits for a new node of one flavor, and accepts others.
 """
 
 import re
@@ -19,6 +20,7 @@ MAX_TICKETS = 4
 
 _VERSION = "1"
 _CHECKED = "checked"
+_PINNED = "pinned"
 _MAX_LENGTH = 4096
 _CLAIMED = re.compile(r"([a-z0-9.-]+)=([0-9]{1,9})")
 _MICROSECONDS = re.compile(r"[0-9]{1,18}")
@@ -30,13 +32,15 @@ class Stamp(NamedTuple):
     checked: bool = False
     claimed: tuple[tuple[str, int], ...] = ()
     gated_at: int = 0
+    pinned: bool = False
 
     def __str__(self) -> str:
         path = "fast" if self.fast else "gated"
         text = f"{_VERSION};{path};{','.join(self.tickets[-MAX_TICKETS:])}"
         claimed = ",".join(f"{name}={count}" for name, count in self.claimed)
         checked = _CHECKED if self.checked else ""
-        return text + f";{checked};{claimed};{self.gated_at or ''}".rstrip(";")
+        pinned = _PINNED if self.pinned else ""
+        return text + f";{checked};{claimed};{self.gated_at or ''};{pinned}".rstrip(";")
 
 
 NO_STAMP = Stamp()
@@ -51,7 +55,8 @@ def read_stamp(text: str) -> Stamp:
     found = _CLAIMED.findall(fields[4]) if len(fields) > 4 else ()
     claimed = tuple((name, int(count)) for name, count in found) if found else ()
     gated_at = int(fields[5]) if len(fields) > 5 and _MICROSECONDS.fullmatch(fields[5]) else 0
-    return Stamp(fields[1] == "fast", tickets, _CHECKED in fields[3:4], claimed, gated_at)
+    checked, pinned = _CHECKED in fields[3:4], _PINNED in fields[6:7]
+    return Stamp(fields[1] == "fast", tickets, checked, claimed, gated_at, pinned)
 
 
 def stamp_for(pod: Pod, *, fast: bool = False, tickets: tuple[str, ...] = ()) -> Stamp:

@@ -81,7 +81,7 @@ def read_pod(
     grace, ready = spec.termination_grace_period_seconds, pod.condition("Ready")
     stage, since = _stage(pod, gated, stamp is not None)
     owner, deployment, of_daemon_set = _owner(metadata.owner_references, labels)
-    fast, tickets, checked, _, gated_at = stamp or NO_STAMP
+    fast, tickets, checked, _, gated_at, pinned = stamp or NO_STAMP
     is_system, is_critical = namespace in system_namespaces, priority >= CRITICAL_PRIORITY
     stranded = koord_scheduler_absent and spec.scheduler_name == keys.KOORD_SCHEDULER
     return Pod(
@@ -123,6 +123,7 @@ def read_pod(
         gated_at=gated_at,
         movable=read_movable(annotations),
         has_local_storage=any(each.is_local for each in spec.volumes) if spec.volumes else False,
+        has_other_flavors=pinned and not spec.node_name,
         parts=parts,
         uses=joined.uses if joined else (),
     )

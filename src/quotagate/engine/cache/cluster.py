@@ -15,6 +15,7 @@ from quotagate.engine.cache.gangs import Gangs
 from quotagate.engine.cache.ledger import Ledger
 from quotagate.engine.cache.membership import Memberships
 from quotagate.engine.cache.moves import Moves
+from quotagate.engine.cache.node_groups import NodeGroups
 from quotagate.engine.cache.nodes import Nodes, NodeSet
 from quotagate.engine.cache.outages import Outages
 from quotagate.engine.cache.parts import priced
@@ -37,6 +38,7 @@ from quotagate.engine.cache.tree import Tree
 from quotagate.engine.cache.window_nodes import WindowNodes
 from quotagate.engine.cache.wins import Wins
 from quotagate.engine.model.amounts import larger
+from quotagate.engine.model.autoscaling import NodeGroup
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.model.objects import (
     DisruptionBudget,
@@ -73,8 +75,9 @@ class Cache:
         self.nodes = Nodes()
         self._packed = PackedResources(policy.pack)
         self.nodes.pack_by(self._packed.names)
-        self.flavors = Flavors(self.nodes, policy)
-        self.outages = Outages(policy, self.nodes)
+        self.groups = NodeGroups(policy)
+        self.flavors = Flavors(self.nodes, self.groups, policy)
+        self.outages = Outages(policy, self.nodes, self.groups)
         self._memberships = Memberships(policy, self.tree)
         self.ledger = Ledger(self.tree, self.nodes, self._memberships)
         self.peers = PeerIndex(self.ledger, self.signal)
@@ -119,7 +122,8 @@ class Cache:
             self.refresh(record)
         mins = (each.min if each else () for each in (old, spec))
         is_pool = any(each and each.pool_capacity is not None for each in (old, spec))
-        if self.flavors.change_guarantees(*mins) or is_pool:
+        bounds_growth = self.groups.count(old, -1) | self.groups.count(spec, 1)
+        if self.flavors.change_guarantees(*mins) or is_pool or bounds_growth:
             self._note_layout(())
         self._note_quotas(rebuilt, rebook=bool(self.tree.terms))
         for quota in rebuilt:
@@ -159,6 +163,11 @@ class Cache:
             name, had_slices=bool(old and old.sharing and old.sharing.reprices_whole_cards)
         )
         self._note_layout(info.pods if info else ())
+
+    def change_node_groups(self, groups: tuple[NodeGroup, ...], *, takes_requests: bool) -> None:
+        if (groups, takes_requests) != (self.groups.all, self.groups.takes_requests):
+            self.groups.all, self.groups.takes_requests = groups, takes_requests
+            self._note_layout(())
 
     def minds_others(self, pod: Pod) -> bool:
         """Whether other pods can keep it off a node that has room."""
@@ -229,7 +238,6 @@ class Cache:
         if state is State.OVERDUE and before is not state:
             record.start = Start(record.start.release if record.start else None, None)
             self.reservations.let_go(record)
-            self.signal(state)
         sharers = self._share_claims(record) if record.pod.shared_claims or self.claims else ()
         self._price(record)
         self.ledger.book(record)

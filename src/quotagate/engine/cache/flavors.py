@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from quotagate.engine.cache.node_groups import NodeGroups
 from quotagate.engine.cache.nodes import Nodes, NodeSet
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amount, Amounts
+from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amount, Amounts, add_to
+from quotagate.engine.model.autoscaling import INSTANCE_TYPE
 from quotagate.engine.model.objects import Flavor, Node
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.selectors import Placement, Requirement, Selector
@@ -22,14 +24,16 @@ class Choice(NamedTuple):
 
 
 class Flavors:
-    def __init__(self, nodes: Nodes, policy: Policy) -> None:
+    def __init__(self, nodes: Nodes, groups: NodeGroups, policy: Policy) -> None:
         self.by_name: dict[str, Flavor] = {}
         # The flavors of each resource, by name. Where they overlap, a node has the first.
         self.by_resource: dict[str, list[Flavor]] = {}
-        self._nodes = nodes
+        self._nodes, self._groups = nodes, groups
         self._policy = policy
         self._present: dict[str, Amount] = {}
         self._choices: dict[str, list[Choice]] = {}
+        # By key: the instance types that its nodes have had, also of those that have gone.
+        self._instance_types: dict[str, set[str]] = {}
         # By key: how many quotas and policies have a min of it.
         self._guarantees: Counter[str] = Counter()
 
@@ -45,7 +49,8 @@ class Flavors:
         return resource.startswith(FLAVOR_PREFIX) and resource not in self._guarantees
 
     def change(self, name: str, flavor: Flavor | None) -> None:
-        self.by_name.pop(name, None)
+        if old := self.by_name.pop(name, None):
+            self._instance_types.pop(old.key, None)
         self.by_name.update({name: flavor} if flavor else {})
         self.by_resource, self._present, self._choices = {}, {}, {}
         for _, each in sorted(self.by_name.items()):
@@ -60,26 +65,50 @@ class Flavors:
             for flavor in self.on(node, amounts):
                 present = self._present.get(flavor.key, 0)
                 self._present[flavor.key] = present + sign * amounts[flavor.resource]
+                if INSTANCE_TYPE in node.labels:
+                    self._instance_types.setdefault(flavor.key, set()).add(
+                        node.labels[INSTANCE_TYPE]
+                    )
 
     def on(self, node: Node, amounts: Amounts) -> tuple[Flavor, ...]:
         """The node's flavor of each of these resources that has one."""
         return self._having(node.labels, amounts)
 
+    def by_instance_type(self, flavor: Flavor, known: Selector) -> Selector | None:
+        """Picks out its nodes with only `known` of its labels, if their instance types do."""
+        types = tuple(sorted(self._instance_types.get(flavor.key, ())))
+        selector = (*known, Requirement(INSTANCE_TYPE, "In", types))
+        others = self._nodes.having(flavor.resource) & ~self.nodes_of(flavor)
+        is_shared = any(
+            not self._instance_types.get(other.key, set()).isdisjoint(types)
+            and all(r.accepts(v) for r in known for k, v in other.node_labels if k == r.key)
+            for other in self.by_resource[flavor.resource]
+            if other != flavor
+        )
+        return (
+            selector
+            if types and not (is_shared or others & self._nodes.selected(selector))
+            else None
+        )
+
     def headroom(self, flavor: Flavor) -> Amount:
         """How much of it an autoscaler can still add."""
         if flavor.capacity is not None:
             return max(flavor.capacity - self._present.get(flavor.key, 0), 0)
-        declared = self._policy.capacity.get(flavor.resource, 0)
-        return max(declared - self._nodes.capacity.get(flavor.resource, 0), 0)
+        if (declared := self._policy.capacity.get(flavor.resource)) is not None:
+            return max(declared - self._nodes.capacity.get(flavor.resource, 0), 0)
+        return self._groups.room(self._groups.that_may_have(flavor), flavor.resource)
 
     def capacity(self) -> dict[str, Amount]:
-        """The nodes' total, with each flavor's, and with what flavors can grow by."""
+        """The nodes' total, with each flavor's, and with what autoscalers can add."""
         total = dict(self._nodes.capacity)
         for flavor in self.by_name.values():
             headroom = self.headroom(flavor)
             total[flavor.key] = self._present.get(flavor.key, 0) + headroom
             if flavor.capacity is not None:
                 total[flavor.resource] = total.get(flavor.resource, 0) + headroom
+        if self._groups.all:
+            add_to(total, self._groups.undeclared(self._groups.all, self.by_name.values()))
         return total
 
     def accepted(self, resource: str, placement: Placement, allowed: NodeSet) -> list[Choice]:
@@ -87,7 +116,7 @@ class Flavors:
         return [
             choice
             for choice in self._all(resource)
-            if choice.nodes & allowed or self._could_come(choice, placement)
+            if choice.nodes & allowed or self._could_come(resource, choice, placement)
         ]
 
     def required_by(self, placement: Placement, amounts: Amounts) -> tuple[Flavor, ...]:
@@ -114,10 +143,14 @@ class Flavors:
             self._choices[resource] = self._divide(resource)
         return self._choices[resource]
 
-    def _could_come(self, choice: Choice, placement: Placement) -> bool:
-        """For a flavor with no node yet: whether its labels would suit the pod."""
+    def _could_come(self, resource: str, choice: Choice, placement: Placement) -> bool:
+        """For a flavor with no node for the pod yet: whether one that is added would suit it."""
         flavor = choice.flavor
-        if flavor is None or choice.nodes or not self.headroom(flavor):
+        if flavor is None:
+            groups = self._groups.with_none_of(self.by_resource[resource], resource)
+            return any(group.suits(placement, ()) for group in groups)
+        has_a_group = any(g.suits(placement, ()) for g in self._groups.that_may_have(flavor))
+        if (choice.nodes and not has_a_group) or not self.headroom(flavor):
             return False
         labels = dict(flavor.node_labels)
         return any(
@@ -130,7 +163,7 @@ class Flavors:
         rest = nodes.having(resource)
         taken = 0
         for flavor in self.by_resource[resource]:
-            require = tuple(Requirement(key, "In", (value,)) for key, value in flavor.node_labels)
+            require = flavor.selector
             labelled = nodes.selected(require)
             choices.append(Choice(flavor, labelled & rest, require, labelled & taken))
             taken |= labelled & rest

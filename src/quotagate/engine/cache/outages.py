@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from quotagate.engine.cache.flavors import Flavors, with_flavors
+from quotagate.engine.cache.node_groups import NodeGroups
 from quotagate.engine.cache.nodes import NodeInfo, Nodes
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.cache.tree import Tree
@@ -13,8 +14,8 @@ from quotagate.engine.model.selectors import selects
 
 
 class Outages:
-    def __init__(self, policy: Policy, nodes: Nodes) -> None:
-        self._policy, self._nodes = policy, nodes
+    def __init__(self, policy: Policy, nodes: Nodes, groups: NodeGroups) -> None:
+        self._policy, self._nodes, self._groups = policy, nodes, groups
         # By name: what is idle on each node that is out.
         self.out: dict[str, Amounts] = {}
         # Nodes that were drained and then deleted, as in an upgrade. Each counts until another
@@ -67,6 +68,13 @@ class Outages:
             for name, pool in tree.pools.items():
                 if pool.pool_nodes is not None and selects(pool.pool_nodes, node.labels):
                     add_to(by_pool[name], amounts, sign)
+        for name, pool in tree.pools.items() if self._groups.all else ():
+            if (selector := pool.pool_nodes) is not None:
+                groups = [group for group in self._groups.all if group.can_meet(selector)]
+                room = self._groups.undeclared(groups, ())
+                add_to(
+                    by_pool[name], {r: n for r, n in room.items() if r not in pool.pool_grows_to}
+                )
         tree.set_node_total(capacity, by_pool)
 
     def _corrections(self) -> Iterator[tuple[Node, Amounts, int]]:

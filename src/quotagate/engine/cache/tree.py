@@ -57,7 +57,7 @@ class Tree:
         return self._capacities.get(tree, NOTHING)
 
     def set_node_total(self, total: Amounts, outages: Mapping[str, Amounts]) -> None:
-        """`outages` has, by pool, what nodes that are out or being replaced add to that total."""
+        """`outages` has, by pool, what nodes that are out or yet to come add to that total."""
         self._node_total, self._outages = total, outages
         self._share_out_capacity()
 
@@ -233,7 +233,7 @@ class Tree:
 
     def _capacity_of(self, pool: QuotaSpec) -> Amounts:
         stated, outages = pool.pool_capacity or NOTHING, self._outages.get(pool.name, NOTHING)
-        return {r: max(amount + outages.get(r, 0), 0) for r, amount in stated.items()}
+        return {r: max(stated.get(r, 0) + outages.get(r, 0), 0) for r in {**outages, **stated}}
 
     def _taken_by(self, pool: QuotaSpec) -> Amounts:
         """What a pool can only grow to is no part of the nodes' total."""
@@ -241,7 +241,7 @@ class Tree:
         outages = self._outages.get(pool.name, NOTHING)
         return {
             r: amount if r in self._policy.capacity else present.get(r, amount) + outages.get(r, 0)
-            for r, amount in (pool.pool_capacity or NOTHING).items()
+            for r, amount in {**dict.fromkeys(outages, 0), **(pool.pool_capacity or {})}.items()
         }
 
     def _size_root(self, root: Quota, account: Account) -> None:

@@ -48,6 +48,7 @@ def releases_for(assignment: Assignment) -> dict[PodRecord, Release]:
                 node if is_steered else None,
                 domains.get((pod_set.pods[0], False), ()),
                 tuple(flavor.name for flavor in pod_set.flavors) if cache.flavors.by_name else (),
+                assignment.has_other_flavors,
             )
     return releases
 

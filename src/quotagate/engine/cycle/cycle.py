@@ -5,6 +5,7 @@ when the books or a timer say so. Only starts and nominations change the books, 
 on for ever: a pod starts once, and no plan is made twice without a new fact from outside.
 """
 
+import math
 from collections.abc import Iterator
 
 from quotagate.engine.cache.cluster import Cache
@@ -68,6 +69,9 @@ class Cycle:
         if cache.moves.steps:
             self.preemptor.mover.follow_steps()
             observer.observe()
+        if queue.awaiting_nodes:
+            yield from observer.node_requests.follow()
+            observer.observe()
         if self.preemptor.due:
             yield from self._evict_due()
         # 2. Order: by precedence, then by their quota's turn, then by priority and age.
@@ -78,6 +82,10 @@ class Cycle:
             yield from self._examine(*head)
             yield None
             observer.observe()
+            if queue.awaiting_nodes:
+                # A node that has just come is theirs, whoever is next.
+                yield from observer.node_requests.follow()
+                observer.observe()
         # 5. Evict: for the plans that have no delay, and to enforce limits.
         self._version_decided = cache.version
         if self.preemptor.due:
@@ -91,6 +99,7 @@ class Cycle:
             yield from self.enforcer.run_time_limits()
         yield from self.enforcer.drain(observer.to_drain)
         yield from observer.overstays.evict_due(self.evictor)
+        yield from observer.stock_outs.evict_due(self.evictor)
         yield from self._revoker.sweep()
 
     def admit_only(self) -> None:
@@ -132,6 +141,8 @@ class Cycle:
             self.preemptor.mover.timers.next,
             self.enforcer.next_deadline,
             self.observer.overstays.timers.next,
+            self.observer.stock_outs.timers.next,
+            self.observer.node_requests.timers.next,
             self._revoker.next_sweep,
         )
         return min((time for time in deadlines if time is not None), default=None)
@@ -139,7 +150,8 @@ class Cycle:
     def is_idle(self) -> bool:
         """Whether every waiting workload has been offered the room that there is."""
         self.observer.observe()
-        return self._queue.wakeups.first_precedence() == NOBODY
+        is_due = (self.observer.node_requests.timers.next or math.inf) <= self._cache.now
+        return self._queue.wakeups.first_precedence() == NOBODY and not is_due
 
     def stand_down(self) -> None:
         cache, queue = self._cache, self._queue
@@ -147,6 +159,7 @@ class Cycle:
         for waiter in [each for waiters in queue.waiters.values() for each in waiters.values()]:
             queue.dissolve(waiter)
         self.preemptor.mover.forget_steps()
+        self.observer.node_requests.forget()
         for record in list(cache.ledger.records.values()):
             record.clock = record.within_min_since = None
             if record.state is State.RELEASED and record not in cache.assumed:
@@ -229,8 +242,7 @@ class Cycle:
             self._sleep(waiter, verdict)
         elif verdict.request.released and (verdict.for_growth or not verdict.nodes):
             # It is up to the autoscaler. If no node comes, the pod is filed again as overdue.
-            stalled = (Signal(State.OVERDUE), Precedence.UNDER_WAY)
-            queue.wakeups.sleep(waiter, [stalled, *self._search_again(waiter)])
+            queue.wakeups.sleep(waiter, list(self._search_again(waiter)))
         elif not (
             self._must_wait_its_turn(waiter, verdict, precedence)
             or self.preemptor.awaits_landings(waiter, verdict)
@@ -244,9 +256,10 @@ class Cycle:
         if waiter.nomination is not None or waiter.is_doomed or waiter.has_room_reserved:
             return []
         if isinstance(verdict, Assignment):
-            options: list[Verdict] = [verdict] if queue.should_reclaim_first(verdict) else []
+            choices = queue.instead_of_growth(waiter, verdict) if verdict.for_growth else []
         else:
-            options = [b for b in (verdict, *verdict.others) if b.reason in FOR_LACK_OF_ROOM]
+            choices = [verdict, *verdict.others]
+        options: list[Verdict] = [each for each in choices if each.reason in FOR_LACK_OF_ROOM]
         if options and queue.rejection_of(waiter):
             return []
         options = [ahead_of_lower_priorities(each) for each in options]
@@ -261,7 +274,8 @@ class Cycle:
 
     def _admit(self, waiter: Waiter, assignment: Assignment) -> list[Release]:
         cache, queue, request = self._cache, self._queue, assignment.request
-        releases = {} if request.released else releases_for(assignment)
+        asks_for_nodes = self.observer.node_requests.is_for(assignment)
+        releases = {} if request.released or asks_for_nodes else releases_for(assignment)
         keep = request.released or waiter.nomination is not None
         if not request.first.placeholder:
             self.plan_search.note_fact()
@@ -279,7 +293,10 @@ class Cycle:
         if request.first.calls_in_loans:
             self.observer.windows.reserve(assignment)
             return []
-        book(assignment, releases, keep=keep)
+        if asks_for_nodes:
+            self.observer.node_requests.ask(assignment)
+        else:
+            book(assignment, releases, keep=keep)
         if assignment.for_growth:
             for record in request.workload:
                 if lineup := queue.lineups.get(record.gang_key or ""):

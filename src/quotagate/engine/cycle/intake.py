@@ -89,9 +89,9 @@ class Intake:
         verdict = fit((record,), WhatIf(cache), for_loans=held, may_grow=may_grow)
         if isinstance(verdict, Assignment) and (doubtful := queue.doubtful_room(verdict)):
             verdict = fit((record,), WhatIf(cache, doubtful), for_loans=held, may_grow=may_grow)
-        if isinstance(verdict, Assignment) and not verdict.entitlement.beyond_share:
+        if isinstance(verdict, Assignment) and not _needs_a_cycle(verdict):
             releases = releases_for(verdict)
-            if not (releases[record].avoid or queue.should_reclaim_first(verdict)):
+            if not releases[record].avoid:
                 record.promised = (pod.charge, cache.now + cache.policy.reservation_timeout)
                 book(verdict, releases, keep=False)
                 return releases[record]
@@ -159,6 +159,11 @@ class Intake:
             if record and record in cache.assumed and record.pod.namespace == pod.namespace:
                 cache.remove(newest := record)
         return newest
+
+
+def _needs_a_cycle(fits: Assignment) -> bool:
+    """A loan waits its turn. Before a node is asked for, a borrower may have to give room back."""
+    return bool(fits.entitlement.beyond_share or (fits.for_growth and fits.request.needs))
 
 
 def _was_covered(record: PodRecord, reserved: PodRecord | None) -> bool:

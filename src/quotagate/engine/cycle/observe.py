@@ -8,7 +8,9 @@ from quotagate.engine.cache.pods import UNPLACED, WAITING, PodRecord, State
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cycle.lineup import Lineups
 from quotagate.engine.cycle.lost_room import cancel_overcommitted, move_placeholders
+from quotagate.engine.cycle.node_requests import NodeRequests
 from quotagate.engine.cycle.overstays import Overstays
+from quotagate.engine.cycle.stock_outs import StockOuts
 from quotagate.engine.cycle.windows import Windows
 from quotagate.engine.model.objects import Stage
 from quotagate.engine.queue.pending import Lineup, Queue
@@ -23,6 +25,8 @@ class Observer:
         self._queue = queue
         self.lineups = Lineups(cache, queue)
         self.overstays = Overstays(cache)
+        self.stock_outs = StockOuts(queue)
+        self.node_requests = NodeRequests(queue)
         self._version = cache.version
         self._waits_in: dict[PodRecord, Quota] = {}
         self._needs_node_in: dict[PodRecord, str] = {}
@@ -86,6 +90,8 @@ class Observer:
         self.windows.usage_changed(touched)
         if lost and cache.reservations.placeholders:
             move_placeholders(queue, lost)
+        if (gained or lost) and queue.awaiting_nodes:
+            self.node_requests.look_again(gained, lost)
         if not queue.waiters:
             return
         self._take_turns(touched)
@@ -115,6 +121,8 @@ class Observer:
         queue.holds.shorten_backoffs(-math.inf)
         queue.horizons.forget()
         self.windows.terms_changed(quotas)
+        self.stock_outs.look_again()
+        self.node_requests.look_again()
         if is_layout and cache.flavors.by_name:
             for record in [r for pods in queue.waiting.values() for r in pods if not r.flavors]:
                 cache.refresh(record)
@@ -140,7 +148,12 @@ class Observer:
         cache, state = self._cache, record.state
         is_gated = state in WAITING and record.admitted_at is None
         is_refused = state in UNPLACED and record.pod.stage is Stage.UNSCHEDULABLE
-        self._note_waiting(record, (is_gated or is_refused) and not record.placeholder)
+        if awaits_nodes := record in self._queue.awaiting_nodes:
+            self.node_requests.note(record)
+        is_waiting = is_gated or is_refused or (awaits_nodes and state in UNPLACED)
+        self._note_waiting(record, is_waiting and not record.placeholder)
+        if record.pod.has_other_flavors or record in self.stock_outs.pinned:
+            self.stock_outs.note(record)
         if state > State.RELEASED:
             self._note_progress(record)
         if state is State.FINISHED:

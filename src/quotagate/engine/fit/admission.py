@@ -12,6 +12,8 @@ It is admitted when, for one choice of flavors:
 Room must be free both now and once terminating pods have gone and nominated ones have started.
 """
 
+from collections.abc import Container, Iterable
+
 from quotagate.engine.cache.claims import sharing
 from quotagate.engine.cache.nodes import fits
 from quotagate.engine.cache.pods import Workload
@@ -20,9 +22,10 @@ from quotagate.engine.fit import quota
 from quotagate.engine.fit.commitments import too_long
 from quotagate.engine.fit.domains import Places, most_placed
 from quotagate.engine.fit.exclusions import needed_exclusion
-from quotagate.engine.fit.growth import growth_serves, headroom
+from quotagate.engine.fit.growth import could_grow, growth_serves, in_each_domain
 from quotagate.engine.fit.landings import last_landing
 from quotagate.engine.fit.nodes import all_fit, could_ever_place, place, place_some
+from quotagate.engine.fit.pins import pinned
 from quotagate.engine.fit.pod_sets import EVERYWHERE
 from quotagate.engine.fit.request import Request, requests_of
 from quotagate.engine.fit.verdict import (
@@ -47,17 +50,36 @@ def fit(
     for_loans: Overlay | None = None,
     may_grow: bool = True,
     keeps_flavors: bool = False,
+    out_of_stock: Container[str] = (),
 ) -> Verdict:
-    """`for_loans` is more room that is held, but only against a workload beyond its share."""
+    """`for_loans` is more room that is held, but only against a workload beyond its share.
+
+    `out_of_stock` names the flavors that it does not ask nodes of, if it accepts others.
+    """
     requests = requests_of(view.cache, workload)
     if keeps_flavors:
         requests = [each for each in requests if each.has_its_flavors] or requests
-    if len(requests) == 1:
+    if len(requests) == 1 and not view.cache.flavors.by_name:
         return _fit(requests[0], view, for_loans, may_grow)
-    best, *rest = sorted((_fit(r, view, for_loans, may_grow) for r in requests), key=_preference)
+    verdicts = [_fit(request, view, for_loans, may_grow) for request in requests]
+    for number, (request, verdict) in enumerate(zip(requests, verdicts, strict=True)):
+        if isinstance(verdict, Assignment) and verdict.for_growth and request.flavors:
+            has_others = sum(map(_is_possible, verdicts)) > 1
+            outcome = pinned(verdict, out_of_stock, has_others=has_others)
+            if isinstance(outcome, str):
+                blocked = _fit(request, view, for_loans, may_grow=False)
+                assert isinstance(blocked, Blocked)
+                verdicts[number] = blocked._replace(no_growth=outcome)
+            else:
+                verdicts[number] = outcome
+    best, *rest = sorted(verdicts, key=_preference) if verdicts[1:] else verdicts
     if isinstance(best, Assignment):
         return best
     return best._replace(others=tuple(each for each in rest if isinstance(each, Blocked)))
+
+
+def _is_possible(verdict: Verdict) -> bool:
+    return isinstance(verdict, Assignment) or verdict.reason is not Reason.NEVER_FITS
 
 
 def _fit(request: Request, view: WhatIf, for_loans: Overlay | None, may_grow: bool) -> Verdict:
@@ -129,9 +151,10 @@ def _on_nodes(
     """Rule 4."""
     if (places := _places(request, view)) is not None:
         return Assignment(request, entitlement, view, places)
-    may_grow, until = may_grow and _could_use_new_nodes(request), None
-    if may_grow and (places := _places_beside_growth(request, view)) is not None:
-        return Assignment(request, entitlement, view, places, for_growth=True)
+    # A daemon is made for one node.
+    may_grow, until = may_grow and not request.first.pod.daemon, None
+    if may_grow and (found := _beside_growth(request, view)):
+        return Assignment(found[0], entitlement, view, found[1], for_growth=True)
     if may_grow and _needs_no_node(request) and not (until := needed_exclusion(request, view)):
         return Assignment(request, entitlement, view, {}, for_growth=True)
     thresholds = (*_node_thresholds(request, view, as_borrower), *filter(None, [until]))
@@ -208,35 +231,38 @@ def _may_name_its_node(request: Request, view: WhatIf) -> bool:
     return not is_held or view.has_room(info, pod_set.need, at_once=False)
 
 
-def _could_use_new_nodes(request: Request) -> bool:
-    """A daemon is made for one node. Nothing can ask an autoscaler for nodes in one domain."""
-    return not (request.first.pod.daemon or request.needs_a_domain)
-
-
 def _needs_no_node(request: Request) -> bool:
     """With no quota at stake, an autoscaler should see it even if no capacity is declared.
 
     Not the minimum of a gang: where no node comes, it would start in part.
     """
-    if request.needs or request.released or len(request.workload) > 1:
+    if request.needs or request.released or len(request.workload) > 1 or request.needs_a_domain:
         return False
     return request.gang is None or not any(request.gang.lacking().values())
 
 
-def _places_beside_growth(request: Request, view: WhatIf) -> Places | None:
+def _beside_growth(request: Request, view: WhatIf) -> tuple[Request, Places] | None:
+    """Nodes for some of its pods, where an autoscaler can add the rest: as few as can be."""
     cache = request.cache
-    if not (cache.policy.capacity or cache.flavors.by_name or cache.tree.pools):
+    if not (cache.policy.capacity or cache.flavors.by_name or cache.tree.pools or cache.groups.all):
         return None
-    places = place_some(request, view, True, EVERYWHERE)
-    return places if growth_serves(request, places) else None
+    ways = ((each, place_some(each, view, True, EVERYWHERE)) for each in _ways_to_grow(request))
+    return max((w for w in ways if growth_serves(*w)), key=lambda w: len(w[1]), default=None)
+
+
+def _ways_to_grow(request: Request) -> Iterable[Request]:
+    return in_each_domain(request) if request.needs_a_domain else (request,)
 
 
 def _could_ever_place(request: Request) -> bool:
     if could_ever_place(request):
         return True
-    counts = ((s, most_placed(request, s, EVERYWHERE, len(s.pods))) for s in request.on_nodes)
-    placed = {record for pod_set, count in counts for record in pod_set.pods[:count]}
-    return not request.needs_a_domain and growth_serves(request, placed)
+    for each in _ways_to_grow(request):
+        counts = ((s, most_placed(each, s, EVERYWHERE, len(s.pods))) for s in each.on_nodes)
+        placed = {record for pod_set, count in counts for record in pod_set.pods[:count]}
+        if growth_serves(each, placed, ever=True):
+            return True
+    return False
 
 
 def _domain_signals(request: Request) -> tuple[Threshold, ...]:
@@ -251,8 +277,7 @@ def _node_thresholds(request: Request, view: WhatIf, as_borrower: bool) -> tuple
     thresholds: list[Threshold] = []
     for pod_set in request.on_nodes:
         # Room that is held for itself is hidden from the books, and new nodes can add to it.
-        can_grow = any(amount > 0 for amount in headroom(request, pod_set).values())
-        pods = 1 if view.gone or can_grow else len(pod_set.pods)
+        pods = 1 if view.gone or could_grow(request, pod_set) else len(pod_set.pods)
         room = NodeRoom(pod_set.nodes, frozenset(pod_set.need.items()), as_borrower, pods)
         # The room may be in several domains, or be held against this workload.
         thresholds.append(NodeGain(room.nodes, room.need) if room.is_crossed(cache) else room)

@@ -53,7 +53,8 @@ class Request:
                 amounts = record.amounts
                 self.priority = min(self.priority, record.pod.priority)
                 self.minds_peers = self.minds_peers or cache.minds_others(record.pod)
-                if record.pod.shared_claims or (pod_set.choices and flavors != record.flavors):
+                is_other = pod_set.choices and flavors != record.flavors and not self.released
+                if record.pod.shared_claims or is_other:
                     amounts = with_flavors(charge_with(record.pod, pod_set.claims), flavors)
                 self.amounts[record] = amounts
                 record.quota.add_own(self.needs, amounts)
@@ -78,6 +79,10 @@ class Request:
         part = copy(self)
         part.on_nodes, part.has_topology = pod_sets, False
         return part
+
+    def with_pod_sets(self, pod_sets: list[PodSet]) -> "Request":
+        """The same pods and flavors, for other nodes or with other requirements."""
+        return Request(self.cache, self.workload, pod_sets, self.settled, is_mixed=self.is_mixed)
 
     def place(self, view: WhatIf, places: Mapping[PodRecord, str]) -> None:
         """Puts those of its pods that have a place on their nodes."""

@@ -162,6 +162,8 @@ class Assignment(NamedTuple):
     # A pod without one is left to the scheduler, or with `for_growth` to an autoscaler.
     nodes: dict[PodRecord, str]
     for_growth: bool = False
+    # If no node comes, it is made again for another flavor.
+    has_other_flavors: bool = False
 
 
 class Blocked(NamedTuple):
@@ -176,6 +178,8 @@ class Blocked(NamedTuple):
     wait: Wait | None = None
     # The same for the other flavors that it accepts.
     others: tuple["Blocked", ...] = ()
+    # Why no node is asked for, where one could be added.
+    no_growth: str = ""
 
 
 Verdict = Assignment | Blocked

@@ -24,6 +24,8 @@ class Release(NamedTuple):
     prefer: Selector = ()
     # The names of the flavors that it is charged to.
     flavors: tuple[str, ...] = ()
+    # To be noted on the pod, as `Pod.has_other_flavors`.
+    has_other_flavors: bool = False
 
 
 class Cause(StrEnum):
@@ -35,6 +37,7 @@ class Cause(StrEnum):
     OVER_MAX = "OverMax"
     RUN_TIME_LIMIT = "RunTimeLimit"
     DRAINED = "Drained"
+    STOCK_OUT = "StockOut"
 
 
 def _sentence(cause: Cause, grounds: Text, tenant: str | None) -> str:
@@ -149,6 +152,7 @@ class Reason(StrEnum):
     OVER_SHARE = "OverShare"
     NO_ROOM = "NoRoom"
     NO_NODE = "NoNode"
+    NODES_REQUESTED = "NodesRequested"
     ROOM_HELD = "RoomHeld"
     GANG_INCOMPLETE = "GangIncomplete"
     RECLAIM_OFF = "ReclaimOff"

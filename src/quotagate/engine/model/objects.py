@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, NOTHING, Amount, Amounts, is_device
 from quotagate.engine.model.cards import CardUse, Part, Sharing, Size
-from quotagate.engine.model.selectors import ANYWHERE, Placement, Selector, Taint
+from quotagate.engine.model.selectors import ANYWHERE, Placement, Requirement, Selector, Taint
 
 ROOT_QUOTA = "koordinator-root-quota"
 SYSTEM_QUOTA = "koordinator-system-quota"
@@ -87,6 +87,10 @@ class Flavor(NamedTuple):
     def key(self) -> str:
         """Its name among a quota's resources."""
         return FLAVOR_PREFIX + self.name
+
+    @property
+    def selector(self) -> Selector:
+        return tuple(Requirement(key, "In", (value,)) for key, value in self.node_labels)
 
 
 class PodTemplate(NamedTuple):
@@ -264,6 +268,8 @@ class Pod(NamedTuple):
     movable: bool | None = None
     # Its eviction would lose what it keeps on its node.
     has_local_storage: bool = False
+    # It was released for a node to come of one flavor, and would accept another.
+    has_other_flavors: bool = False
     # The parts of cards that it asks for. The engine adds them to `requests`, `charge` and `uses`,
     # and keeps what those were.
     parts: tuple[Part, ...] = ()
@@ -282,6 +288,11 @@ class Pod(NamedTuple):
         """Of a pod like it."""
         pod, parts = self.as_read, tuple(part._replace(cards=()) for part in self.parts)
         return PodTemplate(pod.requests, pod.charge, pod.placement, parts)
+
+    @property
+    def is_made_again(self) -> bool:
+        """Whether its owner replaces it, unharmed, if it is evicted."""
+        return self.owner is not None and not self.fragile
 
     @property
     def owner_key(self) -> str | None:

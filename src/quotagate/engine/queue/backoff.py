@@ -21,6 +21,19 @@ class GangTimedOut(NamedTuple):
     for_growth: bool
 
 
+class Unheard(NamedTuple):
+    """A gang whose request for nodes nobody took up. Its pods are released for them instead."""
+
+    gang: str
+
+
+class OutOfStock(NamedTuple):
+    """A flavor that got no node for a pod of this quota. No tenant can say so for another."""
+
+    quota: str
+    flavor: str
+
+
 class BackoffTable:
     """Keyed by a pod (a write refused, or no node although one has room), a signature or a gang."""
 

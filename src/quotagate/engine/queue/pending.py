@@ -14,16 +14,16 @@ from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.fit.admission import fit
-from quotagate.engine.fit.growth import growth_has_stalled
+from quotagate.engine.fit.growth import reclaims_first
 from quotagate.engine.fit.horizon import Horizons
 from quotagate.engine.fit.verdict import Assignment, BehindHold, Blocked, Signal, Verdict
 from quotagate.engine.fit.whatif import Load, WhatIf
-from quotagate.engine.model.amounts import NOTHING, count_in, is_device
+from quotagate.engine.model.amounts import NOTHING, count_in
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.objects import Replica
 from quotagate.engine.model.signature import Signature
 from quotagate.engine.model.wording import named_pod
-from quotagate.engine.queue.backoff import BackoffTable, GangTimedOut
+from quotagate.engine.queue.backoff import BackoffTable, GangTimedOut, OutOfStock
 from quotagate.engine.queue.holds import Hold, Holds, merged
 from quotagate.engine.queue.restarted import unless_backing_off
 from quotagate.engine.queue.starving_plans import unless_it_spoils_a_plan
@@ -85,6 +85,8 @@ class Queue:
         # Every gated or unschedulable pod, with a waiter or not.
         self.waiting: dict[Quota, dict[PodRecord, None]] = {}
         self.lineups: dict[str, Lineup] = {}
+        # Why each pod waits that is admitted, and stays gated until its gang's nodes have come.
+        self.awaiting_nodes: dict[PodRecord, Wait] = {}
         self.gang_timers: Timers[str] = Timers()
         # The names of the quotas whose waiting pods may have other reasons now.
         self.reconsidered: set[str] = set()
@@ -101,6 +103,7 @@ class Queue:
             nesting_of(record, self.cache.gangs.of(record)),
             record.is_admitted and (record.state, record.flavors, self.cache.allowed_nodes(record)),
             self.cache.ledger.members_of(record),
+            bool(self.cache.flavors.by_name) and record.pod.is_made_again,
             alone and (record, repr(record.pod.shared_claims), self.backoff.entries.get(record)),
         )
         return Likeness(own, frozenset(rule.pods for rule in self.cache.peers.about(record.pod)))
@@ -248,7 +251,7 @@ class Queue:
         ]
         self.wakeups.set_turn(quota, (max(fullness, default=0), number))
 
-    def verdict(self, waiter: Waiter) -> Verdict:
+    def verdict(self, waiter: Waiter, *, may_grow: bool = True) -> Verdict:
         """`fit`, with the holds that bind this waiter, and without what is held for itself."""
         cache, workload = self.cache, waiter.workload
         own, wide = self.holds.binding(waiter)
@@ -263,15 +266,17 @@ class Queue:
         is_barred = gang and self.backoff.get(GangTimedOut(gang, True), cache.now)
         # No hold binds it once its room is on the way, so it must not move to a held flavor.
         is_on_the_way = bool(nomination and not nomination.is_planned)
+        stock_outs = self._stock_outs(waiter.quota) if self.backoff.entries else []
         fit_in = partial(
             fit,
             workload,
             for_loans=for_loans,
-            may_grow=not (is_barred or nomination),
+            may_grow=may_grow and not (is_barred or nomination),
             keeps_flavors=is_on_the_way and waiter.quota in self.holds.of_quota,
+            out_of_stock=[each.flavor for each in stock_outs],
         )
         verdict = fit_in(view)
-        signals: list[Hashable] = [*own, *(() if is_usual else wide)]
+        signals: list[Hashable] = [*own, *(() if is_usual else wide), *stock_outs]
         if isinstance(verdict, Assignment) and (doubtful := self.doubtful_room(verdict)):
             verdict = fit_in(view.under(doubtful))
             signals.append(cache.leaving)
@@ -287,6 +292,10 @@ class Queue:
         signals += self._other_signals(waiter, is_barred=bool(is_barred))
         thresholds = (*verdict.thresholds, *map(Signal, signals))
         return verdict._replace(thresholds=thresholds) if signals else verdict
+
+    def _stock_outs(self, quota: Quota) -> list[OutOfStock]:
+        keys = (OutOfStock(quota.name, flavor) for flavor in self.cache.flavors.by_name)
+        return [key for key in keys if self.backoff.get(key, self.cache.now)]
 
     def _other_signals(self, waiter: Waiter, *, is_barred: bool) -> Iterator[Hashable]:
         first = waiter.workload[0]
@@ -312,18 +321,13 @@ class Queue:
         latest = min(max(first, now) + LATENESS, max(table.promised.first or math.inf, now))
         return self.horizons.at(latest, own=assignment.request.first.nomination)
 
-    def should_reclaim_first(self, assignment: Assignment) -> bool:
-        """Within its min, it does not wait for a new node where others have waited in vain."""
-        if not assignment.for_growth:
-            return False
-        if assignment.request.first.win is not None:
-            # Pods have been evicted for it already, and their room may still be on its way.
-            return True
-        beyond = assignment.entitlement.beyond_min
-        is_within_min = not any(is_device(a.resource) for a in beyond) and (
-            len(beyond) < len(assignment.request.needs)
-        )
-        return is_within_min and growth_has_stalled(assignment.request)
+    def instead_of_growth(self, waiter: Waiter, fits: Assignment) -> list[Blocked]:
+        """The choices of flavor in which it would rather reclaim than wait for a new node."""
+        if not fits.request.needs:
+            return []
+        blocked = self.verdict(waiter, may_grow=False)
+        choices = (blocked, *blocked.others) if isinstance(blocked, Blocked) else ()
+        return list(filter(reclaims_first, choices))
 
     def is_behind_a_loan(self, waiter: Waiter) -> bool:
         """Whether a workload of its quota with a higher priority is about to borrow."""

@@ -17,6 +17,8 @@ def groups_of(queue: Queue, waiting: Iterable[PodRecord]) -> list[list[PodRecord
         if filed is not None:
             is_timed = not filed.waiter.together and record in starts_in(queue, record)
             key = record if is_timed else filed.waiter
+        elif record in queue.awaiting_nodes:
+            key = (record.gang_key, "awaits nodes")
         elif record.is_admitted or record in queue.backoff.entries:
             key = record
         groups.setdefault(key, []).append(record)

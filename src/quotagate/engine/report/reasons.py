@@ -19,6 +19,7 @@ from quotagate.engine.model.wording import (
 from quotagate.engine.preemption.timing import PROMPT
 from quotagate.engine.queue.pending import Queue
 from quotagate.engine.queue.waiters import Waiter
+from quotagate.engine.report.growth import about_new_nodes, with_growth
 from quotagate.engine.report.nodes import no_node
 from quotagate.engine.report.shortage import shortage
 from quotagate.engine.report.starts import with_start
@@ -30,6 +31,8 @@ _UNSCHEDULABLE = "released, but the scheduler finds no node for it"
 def why(queue: Queue, record: PodRecord) -> Wait | None:
     if record not in queue.waiting.get(record.quota, ()):
         return None
+    if wait := queue.awaiting_nodes.get(record):
+        return wait
     filed = queue.filed.get(record)
     if filed is not None:
         return _why_of(queue, filed.waiter, record)
@@ -60,7 +63,7 @@ def _why_of(queue: Queue, waiter: Waiter, record: PodRecord) -> Wait:
     request = verdict.request
     if isinstance(verdict, Assignment):
         if request.released and verdict.for_growth:
-            growth = "the declared capacity leaves room to add one"
+            growth = about_new_nodes(request) or "the declared capacity leaves room to add one"
             return Wait(Reason.UNSCHEDULABLE, _UNSCHEDULABLE, advice=growth)
         return Wait(Reason.UNSCHEDULABLE, _UNSCHEDULABLE) if request.released else QUEUED
     if verdict.wait is not None:
@@ -69,6 +72,8 @@ def _why_of(queue: Queue, waiter: Waiter, record: PodRecord) -> Wait:
         reserved = "that pod was moved, and its room is reserved"
         return Wait(Reason.MOVING, "waiting for the pod that it replaces to stop", advice=reserved)
     wait = shortage(queue, waiter, verdict)
+    if wait.reason in (Reason.NO_NODE, Reason.NEVER_FITS) and not wait.limits:
+        wait = with_growth(queue, verdict, wait)
     if request.released:
         reason = wait.reason if waiter.failed_search and waiter.failed_search.obstacle else None
         unplaced = (f"{_UNSCHEDULABLE}: ", wait.text)

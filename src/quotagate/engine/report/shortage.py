@@ -8,7 +8,7 @@ from quotagate.engine.cache.pods import PodRecord, Workload, charge_of
 from quotagate.engine.cache.reservations import Reservation
 from quotagate.engine.cache.shares import floor, runtime
 from quotagate.engine.cache.window_nodes import WindowRoom
-from quotagate.engine.fit.growth import headroom
+from quotagate.engine.fit.growth import could_grow
 from quotagate.engine.fit.quota import borrows_meanwhile, tied_units
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Blocked
@@ -97,9 +97,9 @@ def _never_fits(blocked: Blocked) -> Wait:
 def _too_large(blocked: Blocked) -> Wait:
     if not blocked.limits:
         request, advice = blocked.request, "change the pod, or ask an admin for such a node"
-        if request.needs_a_domain and _could_grow(request):
+        if request.needs_a_domain and any(could_grow(request, s) for s in request.on_nodes):
             advice = (
-                "no autoscaler is asked for nodes in one domain, so make the topology preferred"
+                "no autoscaler is known to add them in one domain, so make the topology preferred"
             )
         return Wait(blocked.reason, no_node(request, even_empty=True), advice=advice)
     limit = blocked.limits[0]
@@ -110,10 +110,6 @@ def _too_large(blocked: Blocked) -> Wait:
         cause = f"that is more than {_limit(limit)}"
         advice = "ask for less, or ask an admin for more"
     return Wait(blocked.reason, cause, blocked.limits, advice=advice)
-
-
-def _could_grow(request: Request) -> bool:
-    return any(n > 0 for pod_set in request.on_nodes for n in headroom(request, pod_set).values())
 
 
 def _at_own_max(blocked: Blocked, obstacle: Wait | None) -> Wait:

@@ -24,6 +24,7 @@ from quotagate.kube.resources import (
 )
 from quotagate.kube.watcher import all_current
 from quotagate.service import clock
+from quotagate.service.informers.autoscalers import AutoscalerInformers
 from quotagate.service.informers.health import Health
 from quotagate.service.informers.informer import Informer, Wiring
 from quotagate.service.informers.owners import OwnerInformers
@@ -77,7 +78,9 @@ class LiveState(ClusterState):
         optional += (self.groups.composites, self.deployments)
         self.owner_informers = owners = OwnerInformers(self, optional, wiring)
         self._related = RelatedInformers(self, self.pods, nodes, wiring, self._read_limits_again)
-        everything = (*essential, *self._related.by_kind.values(), *owners.by_resource.values())
+        self.autoscaler_informers = AutoscalerInformers(self.autoscalers, self._holder, wiring)
+        everything = [*essential, *self._related.by_kind.values(), *owners.by_resource.values()]
+        everything += self.autoscaler_informers.by_resource.values()
         self.informers = {each.resource: each for each in everything}
         self._essential = [each.watcher for each in essential]
         self._resetting_clock = False
@@ -90,6 +93,7 @@ class LiveState(ClusterState):
     def _facts_are_in(self) -> bool:
         trusted = not (self.health.broken or self._resetting_clock)
         others = self._related.current and self.owner_informers.current
+        others = others and self.autoscaler_informers.current
         return trusted and others and all_current(self._essential)
 
     def count_objects(self) -> int | None:

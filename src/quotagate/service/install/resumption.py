@@ -82,7 +82,7 @@ async def resume_all(client: Client, kinds: Iterable[Kind]) -> tuple[list[str], 
         (kind, owner)
         for kind in kinds
         if kind.suspend
-        for owner in await _annotated(client, kind.resource, marks)
+        for owner in await annotated(client, kind.resource, marks)
     ]
     # Together, so that one whose pods are slow to stop holds up no other.
     await asyncio.gather(*starmap(resume, found))
@@ -115,7 +115,7 @@ async def _wait_for_pods(client: Client, kind: Kind, owner: Metadata, title: str
 async def spare_victims(client: Client) -> ApiError | None:
     """Withdraws eviction notices and puts back Jobs' finalizers. Returns why a pod was left out."""
     refusal = None
-    for pod in await _annotated(client, PODS, {keys.EVICT_AT, keys.UNTRACKED}):
+    for pod in await annotated(client, PODS, {keys.EVICT_AT, keys.UNTRACKED}):
         if pod.deletion_timestamp is None:
             patch = tracking(pod.uid)
             if keys.UNTRACKED not in pod.annotations:
@@ -136,7 +136,7 @@ async def _is_staying(client: Client, pod: Metadata) -> bool:
     return now.get("uid") == pod.uid and "deletionTimestamp" not in now
 
 
-async def _annotated(client: Client, resource: Resource, wanted: set[str]) -> list[Metadata]:
+async def annotated(client: Client, resource: Resource, wanted: set[str]) -> list[Metadata]:
     # What we may not list, we cannot have suspended.
     with tolerating(403, 404):
         return [

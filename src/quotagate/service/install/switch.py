@@ -16,6 +16,7 @@ from quotagate.kube.client import Client, Patch
 from quotagate.kube.errors import ApiError
 from quotagate.kube.objects import Json
 from quotagate.kube.watcher import Applied, Event, RelistDone, RelistStarted, Watcher
+from quotagate.service.install.autoscalers import remove_requests, unmark_nodes
 from quotagate.service.install.resumption import resume_all, spare_victims
 from quotagate.workloads.model import Kind
 
@@ -101,6 +102,7 @@ async def remove_everything(client: Client, owner_kinds: Iterable[Kind]) -> Remo
             break
     resumed, stuck = await resume_all(client, owner_kinds)
     not_spared = await spare_victims(client)
+    objects += [*await remove_requests(client), *await unmark_nodes(client)]
     if refusal := refusal or stuck or not_spared:
         raise refusal
     return Removed(objects, gates, resumed)

@@ -19,7 +19,7 @@ from quotagate.files.sources import Source
 from quotagate.kube.objects import Identity, Json
 from quotagate.state.cluster import ClusterState
 from quotagate.state.files.findings import Before, Finding, policy_findings
-from quotagate.state.files.kinds import OWNER, sort_by_kind
+from quotagate.state.files.kinds import GROWTH, OWNER, sort_by_kind
 from quotagate.state.files.new_pods import NewPods, refer_by_name
 from quotagate.state.files.quota_review import Review
 from quotagate.state.owners import StoredOwner
@@ -73,7 +73,7 @@ class Applier:
         """Unless `checked`, the quotas are taken to be stored already."""
         state, applied, before = self._state, self._applied, Before(self._state)
         applied.unsized.update(unsized)
-        self._each(("PriorityClass", "Node", "Flavor"), self._put)
+        self._each(("PriorityClass", "Node", "Flavor", *GROWTH), self._put)
         self._each(["QuotaPolicy"], self._policy)
         self._each(["ElasticQuota"], self._quota)
         self._each(["ElasticQuotaProfile"], self._profile)
@@ -215,7 +215,7 @@ def load_files(
     """Into an empty state. Call `finish` on that afterwards."""
     applier = Applier(state, sources, warn)
     applier.apply_related()
-    state.begin(has_nodes=bool(applier.by_kind["Node"]))
+    state.begin(has_nodes=any(applier.by_kind[kind] for kind in ("Node", *GROWTH)))
     return applier.apply_rest(checked=checked)
 
 

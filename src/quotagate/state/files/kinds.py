@@ -11,6 +11,7 @@ from quotagate.files.documents import Warn
 from quotagate.files.names import pod_templates
 from quotagate.files.other_systems import QUEUES, Kind, kind_of
 from quotagate.files.sources import Source
+from quotagate.kube.resources import AUTOSCALER_STATUS_NAME
 from quotagate.workloads.kinds.table import Kinds
 
 _UPSTREAM = "scheduling.x-k8s.io"
@@ -20,6 +21,8 @@ _FOREIGN_TOPOLOGIES = {"HyperNode": ("topology.volcano.sh",), "Topology": ("kai.
 _KINDS = {
     "PriorityClass": ("scheduling.k8s.io",),
     "Node": ("",),
+    "NodePool": ("karpenter.sh",),
+    "CapacityQuota": ("autoscaling.x-k8s.io",),
     "Flavor": ("quotagate.io",),
     "QuotaPolicy": ("quotagate.io",),
     "ElasticQuota": ("scheduling.sigs.k8s.io",),
@@ -39,6 +42,8 @@ _KINDS = {
     "PodDisruptionBudget": ("policy",),
     **{name: (kind.group,) for name, kind in RELATED_KINDS.items()},
 }
+# What autoscalers say may come.
+GROWTH = ("NodePool", "ConfigMap", "CapacityQuota")
 # Stands for every kind in the table of owners.
 OWNER = "owner"
 
@@ -47,16 +52,24 @@ def is_quota(source: Source) -> bool:
     return source.kind == "ElasticQuota" and source.group in _KINDS[source.kind]
 
 
+def _is_plain(source: Source) -> bool:
+    is_status = (source.group, source.kind, source.name) == (
+        "",
+        "ConfigMap",
+        AUTOSCALER_STATUS_NAME,
+    )
+    return is_status or source.group in _KINDS.get(source.kind, ())
+
+
 def is_read(source: Source, owners: Kinds) -> bool:
-    is_plain = source.group in _KINDS.get(source.kind, ())
-    return is_plain or bool(owners.find(source.manifest["apiVersion"], source.kind))
+    return _is_plain(source) or bool(owners.find(source.manifest["apiVersion"], source.kind))
 
 
 def sort_by_kind(sources: Iterable[Source], owners: Kinds, warn: Warn) -> dict[str, list[Source]]:
     found: dict[tuple[str, str, str], Source] = {}
     by_kind = defaultdict(list)
     for number, source in enumerate(sources):
-        if source.group not in _KINDS.get(source.kind, ()):
+        if not _is_plain(source):
             if owners.find(source.manifest["apiVersion"], source.kind):
                 by_kind[OWNER].append(source)
             elif hint := near_miss(source):
@@ -80,7 +93,7 @@ def near_miss(source: Source) -> str | None:
     """For an object that is not read: what its author may have meant."""
     if system := QUEUES.get(kind_of(source)):
         return f"convert {system}'s objects with `quotagate import`"
-    if source.kind in _FOREIGN_TOPOLOGIES:
+    if source.kind in (*_FOREIGN_TOPOLOGIES, "NodePool"):
         return None
     if source.kind in _KINDS:
         return f"its API group should be {_KINDS[source.kind][0]!r}"

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from quotagate.kube.resources import NODES, RELATED, Resource
+from quotagate.kube.resources import GROWTH, NODES, RELATED, Resource
 from quotagate.state.cluster import ClusterState
 from quotagate.state.store import Store, identify
 
@@ -31,7 +31,7 @@ def fill_rest(state: ClusterState, listing: Listing, *, has_nodes: bool = False)
     # With no class to be seen, claims are warned of, and not taken to be missing.
     related.has_devices = bool(related.catalog.classes)
     state.time = listing.time
-    state.begin(has_nodes=has_nodes or bool(listing.objects.get(NODES)))
+    state.begin(has_nodes=has_nodes or any(map(listing.objects.get, (NODES, *GROWTH))))
     for store in state.stores:
         if store.resource not in RELATED:
             _apply_all(store, listing)

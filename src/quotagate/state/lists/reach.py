@@ -19,7 +19,10 @@ _OTHERS = (
     *(kinds.UPSTREAM_POD_GROUPS, kinds.POD_GROUPS, kinds.DISRUPTION_BUDGETS),
     *(kinds.QUOTA_PROFILES, kinds.FLAVORS, kinds.QUOTA_POLICIES, kinds.PRIORITY_CLASSES),
     *kinds.RELATED,
+    *kinds.GROWTH,
 )
+# Few clusters have these, and a refusal does not say whether this one does.
+_UNMISSED = (*kinds.RELATED, *kinds.GROWTH)
 FIELDS = {kinds.CONFIG_MAPS: f"metadata.name={MY_QUOTAS}"}
 _DECLARATIONS = (
     *groups.FOREIGN_POD_GROUPS,
@@ -51,7 +54,7 @@ async def find_reach(client: Client, namespace: str) -> Reach:
         # With no classes, each pod that has claims is warned of, and not taken to lack them.
         status[kinds.DEVICE_CLASSES] = 403
     scopes = {resource: "" for resource in wanted if status[resource] != 403}
-    forbidden = [each for each in wanted if each not in scopes and each not in kinds.RELATED]
+    forbidden = [each for each in wanted if each not in scopes and each not in _UNMISSED]
     reach = Reach(scopes, forbidden)
     if reach.is_whole:
         return reach
@@ -65,7 +68,7 @@ async def find_reach(client: Client, namespace: str) -> Reach:
 
 
 async def try_listing(client: Client, resource: Resource, namespace: str) -> int:
-    query = {"limit": "1", "fieldSelector": FIELDS.get(resource, "")}
+    query = {"limit": "1", "fieldSelector": FIELDS.get(resource, resource.fields)}
     try:
         await client.request("GET", resource.path(namespace=namespace), query=query)
     except ApiError as error:

@@ -1,0 +1,1 @@
+"""What Karpenter and cluster-autoscaler say, and what they are told."""

@@ -1,0 +1,32 @@
+"""What is known of a node group from the nodes that it has, or has had."""
+
+from quotagate.engine.model.amounts import Amount, Amounts, add_to, is_device
+from quotagate.engine.model.objects import Node
+
+
+class Members:
+    def __init__(self) -> None:
+        self.count = 0
+        self.total: dict[str, Amount] = {}
+        # It outlasts its node, so that a group which has shrunk to none can still be sized.
+        self.sample: Node | None = None
+        self.resources: set[str] = set()
+
+    def remember(self, earlier: "Members") -> None:
+        self.sample, self.resources = earlier.sample, earlier.resources
+
+    def add(self, node: Node, sign: int) -> None:
+        self.count += sign
+        add_to(self.total, node.counted_capacity, sign)
+        if sign > 0:
+            self.resources.update(r for r, n in node.allocatable.items() if n)
+            self.resources.update(r for r, n in node.counted_capacity.items() if n)
+            # A node reports its devices some time after it has joined.
+            if self.sample is None or _devices(node.allocatable) > _devices(
+                self.sample.allocatable
+            ):
+                self.sample = node
+
+
+def _devices(amounts: Amounts) -> Amount:
+    return sum(amount for resource, amount in amounts.items() if is_device(resource))
