@@ -255,11 +255,16 @@ def test_evictions_keep_to_the_limit_a_minute():
     assert len(play.wait(60).evicted) == 8
 
 
-def test_nobody_is_evicted_while_growth_can_serve():
+def test_an_owner_does_not_wait_for_a_new_node_where_a_borrower_holds_its_room():
     play = borrowed(4, owner_min=4, capacity={"gpu": 8})
     play.add("a", "a", 4)
-    assert play.wait(299).evicted == []
-    assert play.wait(1).running() == ["a"]
+    assert play.settle().running() == ["a"]
+
+
+def test_nobody_is_evicted_for_a_share_while_growth_can_serve():
+    play = borrowed(4, owner_min=0, capacity={"gpu": 8})
+    play.add("a", "a", 4)
+    assert (play.wait(600).evicted, play.gated()) == ([], [])
 
 
 def test_guaranteed_usage_is_never_taken_back():

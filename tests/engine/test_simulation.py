@@ -53,6 +53,9 @@ def test_they_hold_on_default_settings_too():
         "deadlines",
         "victims that no quota limits",
         "parts evicted",
+        "stock-outs",
+        "requests for nodes",
+        "owners beside an autoscaler",
     }
 
 

@@ -7,6 +7,15 @@ from quotagate.kube.objects import Json
 GPU = "nvidia.com/gpu"
 MODEL = "nvidia.com/gpu.product"
 RACK = "example.com/rack"
+# How many of each an A100 of 80 GB is cut into.
+MIG_PROFILES = {"1g.10gb": 7, "2g.20gb": 3, "3g.40gb": 2, "7g.80gb": 1}
+
+
+def cut_into(profile: str, gpus: int) -> tuple[dict[str, str], dict[str, str]]:
+    """The resources and labels of a node whose GPUs are all cut alike, in the strategy `mixed`."""
+    labels = {MODEL: "NVIDIA-A100-SXM4-80GB", "nvidia.com/gpu.memory": "81920"}
+    labels["nvidia.com/mig.strategy"] = "mixed"
+    return {f"nvidia.com/mig-{profile}": str(gpus * MIG_PROFILES[profile])}, labels
 
 
 def node_labels(

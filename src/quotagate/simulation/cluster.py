@@ -62,6 +62,15 @@ class SimulatedCluster(ABC):
             self._scheduler.set_node(node)
             self._has_new_room = True
 
+    def remove_node(self, name: str) -> None:
+        """An empty one."""
+        self.state.nodes.drop(name)
+        if self._scheduler:
+            self._scheduler.remove_node(name)
+
+    def empty_nodes(self) -> set[str]:
+        return self._scheduler.empty_nodes() if self._scheduler else set()
+
     def _place(self, release: Release) -> None:
         pod, node = release.pod, self._scheduler.node_for(release) if self._scheduler else "any"
         if node and not pod.blocked_elsewhere:

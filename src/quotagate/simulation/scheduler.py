@@ -33,6 +33,10 @@ class _Host:
         # Its load, and its place among the nodes.
         self.rank = (0.0, number)
 
+    @property
+    def is_empty(self) -> bool:
+        return self.free["pods"] == self.node.allocatable.get("pods", sys.maxsize)
+
     def asked_by(self, pod: Pod) -> Amounts:
         """A claim that several pods share takes its devices once."""
         if not pod.shared_claims:
@@ -78,6 +82,13 @@ class Scheduler:
             self._hosts.append(host)
             insort(self._ranks, host.rank)
         self._neighbours.nodes[node.name] = node
+
+    def remove_node(self, name: str) -> None:
+        del self._ranks[bisect_left(self._ranks, self._by_name.pop(name).rank)]
+        del self._neighbours.nodes[name]
+
+    def empty_nodes(self) -> set[str]:
+        return {name for name, host in self._by_name.items() if host.is_empty}
 
     def add(self, pod: Pod) -> None:
         """A pod that is on its node."""

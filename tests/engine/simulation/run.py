@@ -10,7 +10,7 @@ from itertools import product
 
 from quotagate.engine.model.decisions import Cause
 from quotagate.engine.model.objects import Stage
-from tests.engine.simulation import cards, racks, starvation, users
+from tests.engine.simulation import cards, growth, racks, starvation, users
 from tests.engine.simulation.held import gathering
 from tests.engine.simulation.judge import Judge
 from tests.engine.simulation.world import HOUR, World
@@ -57,6 +57,7 @@ def simulate(seed, *, as_shipped=False):
     racks.check(world)
     if as_shipped:
         cards.check(seed, judge.seen)
+        growth.check(seed, judge.seen)
     return judge.seen
 
 

@@ -13,11 +13,22 @@ from quotagate.cli.browser import open_in_browser
 from quotagate.cli.commands.dashboard import URL_VARIABLE
 from quotagate.cli.errors import Failure
 from quotagate.cli.render.output import safe
+from quotagate.common.durations import parse_duration
 from quotagate.common.quantities import parse_quantity
 from quotagate.kube.resources import DEVICE_CLASSES, NODES, RESOURCE_SLICES
+from quotagate.sandbox.autoscalers.running import SERVED
+from quotagate.sandbox.autoscalers.start import instance_types, start_autoscaler
 from quotagate.sandbox.binaries import VERSION_VARIABLE
 from quotagate.sandbox.devices import DRIVER, MOST_DEVICES, class_manifest, slice_manifest
-from quotagate.sandbox.nodes import GPU, MODEL, RACK, node_labels, node_manifest
+from quotagate.sandbox.nodes import (
+    GPU,
+    MIG_PROFILES,
+    MODEL,
+    RACK,
+    cut_into,
+    node_labels,
+    node_manifest,
+)
 from quotagate.sandbox.plane import ControlPlane, Options, control_plane
 from quotagate.sandbox.processes import SandboxError
 from quotagate.settings.kinds import PAIRS, integer
@@ -31,6 +42,14 @@ def _quantity(_: click.Context, option: click.Parameter, text: str) -> str:
     try:
         if parse_quantity(text, str(option.name)) < 0:
             raise ValueError(f"{text} is negative")
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
+    return text
+
+
+def _duration(_: click.Context, __: click.Parameter, text: str) -> str:
+    try:
+        parse_duration(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from error
     return text
@@ -75,6 +94,29 @@ def _models(_: click.Context, __: click.Parameter, text: str) -> dict[str, int]:
     help=f"Publish the GPUs as ResourceSlices of the DeviceClass {DRIVER}, which serves {GPU}.",
 )
 @click.option(
+    "--mig",
+    type=click.Choice(list(MIG_PROFILES)),
+    help="Cut every GPU, as an A100 of 80 GB, into slices of this profile.",
+)
+@click.option(
+    "--autoscaler",
+    type=click.Choice(list(SERVED)),
+    help="Run a stand-in that adds nodes for unschedulable pods, and removes empty ones.",
+)
+@click.option(
+    "--max-nodes",
+    type=click.IntRange(1, _MOST_NODES),
+    default=8,
+    help="With --autoscaler: how many nodes there may be, for each model.",
+)
+@click.option(
+    "--node-delay",
+    default="20s",
+    callback=_duration,
+    metavar="DURATION",
+    help="With --autoscaler: how long a node takes to arrive.",
+)
+@click.option(
     "--kubernetes-version",
     envvar=VERSION_VARIABLE,
     show_envvar=True,
@@ -93,6 +135,10 @@ def command(
     models: dict[str, int],
     rack_size: int | None,
     dra: bool,
+    mig: str | None,
+    autoscaler: str | None,
+    max_nodes: int,
+    node_delay: str,
     kubernetes_version: str,
     serve: bool,
     show: bool,
@@ -119,16 +165,28 @@ def command(
         gpus = gpus or _USUAL_GPUS
     if dra and not 0 < gpus <= MOST_DEVICES:
         raise click.UsageError(f"--dra needs --gpus, from 1 to {MOST_DEVICES}")
-    resources = {"cpu": cpu, "memory": memory} | ({GPU: str(gpus)} if gpus and not dra else {})
+    if mig and (dra or models):
+        raise click.UsageError(
+            "--mig makes A100s with a device plug-in: leave --dra and --models out"
+        )
+    if autoscaler and (dra or rack_size):
+        raise click.UsageError("the stand-in autoscalers know neither --dra nor --rack-size")
+    devices = {GPU: str(gpus)} if gpus and not dra else {}
+    devices, card_labels = cut_into(mig, gpus or _USUAL_GPUS) if mig else (devices, {})
+    resources = {"cpu": cpu, "memory": memory, **devices}
     click.echo("Starting the control plane", err=True)
     with suppress(KeyboardInterrupt), running_sandbox(Options(kubernetes_version)) as plane:
         if dra and plane.binaries.minor < 34:
             raise Failure(f"--dra needs Kubernetes 1.34 or later, not {plane.binaries.version}")
         if dra:
             plane.create(DEVICE_CLASSES, class_manifest(extended_resource=GPU))
-        for index, labels in enumerate(node_labels(nodes, models, rack_size)):
+        if autoscaler:
+            types = instance_types(list(models), resources, card_labels, max_nodes)
+            first_nodes = list(zip(types, models.values() or [nodes], strict=True))
+            start_autoscaler(plane, autoscaler, first_nodes, node_delay)
+        for index, labels in enumerate([] if autoscaler else node_labels(nodes, models, rack_size)):
             name = f"node-{index + 1}"
-            plane.create(NODES, node_manifest(name, resources, labels))
+            plane.create(NODES, node_manifest(name, resources, labels | card_labels))
             if dra:
                 model = {"model": labels[MODEL]} if MODEL in labels else {}
                 plane.create(RESOURCE_SLICES, slice_manifest(name, gpus, model))

@@ -10,11 +10,19 @@ from click.core import ParameterSource
 from quotagate.api.policies.policy import parse_time
 from quotagate.cli.errors import reporting
 from quotagate.cli.inputs.files import state_of_files
-from quotagate.cli.inputs.simulation import capacity_for, check_varied, hardware_of, warn_of_unused
+from quotagate.cli.inputs.simulation import (
+    capacity_for,
+    check_varied,
+    hardware_of,
+    nodes_to_come,
+    warn_of_unused,
+    with_autoscaler,
+)
 from quotagate.cli.options.settings import with_settings
 from quotagate.cli.render.output import output_option, print_data, safe, warn, warnings_so_far
 from quotagate.cli.render.simulation import progress_bars, study_text
 from quotagate.cli.render.simulation_files import check_destinations, proposal_yaml, write_file
+from quotagate.common.durations import parse_duration
 from quotagate.common.errors import within
 from quotagate.engine.model.amounts import Amounts, total
 from quotagate.engine.model.objects import Node
@@ -42,6 +50,7 @@ _COMMON_SETTINGS = (
 _SHAPING = (
     "quota_files",
     "node_files",
+    "autoscale",
     "columns",
     "decimal",
     "fixed",
@@ -81,6 +90,11 @@ _NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
     help="Replay on the Nodes and Flavors of this file or folder. Without it, on one pool.",
 )
 @click.option(
+    "--autoscale",
+    metavar="DELAY",
+    help="Grow and shrink each Flavor that has a capacity. A node takes this long, such as 5m.",
+)
+@click.option(
     "--fixed",
     type=click.Choice(["share", "min", "none"]),
     default="share",
@@ -114,6 +128,7 @@ def command(
     decimal: str | None,
     quota_files: Sequence[str],
     node_files: Sequence[str],
+    autoscale: str | None,
     fixed: str,
     start: str | None,
     report: Path | None,
@@ -152,12 +167,15 @@ def command(
         titles = parse_titles(columns, limited)
     trace = read_trace(trace_file, Vocabulary(limited, titles, flavors, decimal), warn)
     hardware = hardware_of(node_files, state, trace)
+    with within("--autoscale"):
+        hardware = with_autoscaler(hardware, parse_duration(autoscale)) if autoscale else hardware
     if hardware.nodes:
         with within(trace_file):
             hardware.check(trace)
             trace = split_to_fit(tolerating_devices(trace, hardware.nodes), hardware.nodes, warn)
     check_varied(vary, trace, target)
-    declared = {**_room_of(hardware.nodes or state.engine.nodes), **settings[decisions.CAPACITY]}
+    at_most = [*hardware.nodes, *nodes_to_come(hardware)] or state.engine.nodes
+    declared = {**_room_of(at_most), **settings[decisions.CAPACITY]}
     policy = state.policy._replace(capacity=capacity_for(trace, declared))
     with within(trace_file):
         quotas = quotas if quota_files else propose(trace, flat_quotas(trace), policy.capacity)

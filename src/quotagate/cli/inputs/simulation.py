@@ -1,10 +1,11 @@
 """Checking a trace against the nodes, the capacity and the quotas that it is replayed on."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import click
 
+from quotagate.api.flavors.flavor import has_labels
 from quotagate.cli.render.output import warn
 from quotagate.common.errors import InputError, did_you_mean, quoted
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amounts, format_amounts
@@ -12,6 +13,7 @@ from quotagate.engine.model.objects import RESERVED_QUOTAS, Node, QuotaSpec
 from quotagate.engine.model.policy import AUTO
 from quotagate.engine.model.selectors import CORDON
 from quotagate.engine.model.wording import some_of
+from quotagate.simulation.study.autoscaler import growing
 from quotagate.simulation.study.hardware import ONE_POOL, Hardware
 from quotagate.simulation.study.search import WaitTarget
 from quotagate.simulation.trace.demand import peak
@@ -41,6 +43,25 @@ def hardware_of(node_files: Sequence[str], state: ClusterState, trace: Trace) ->
     if not usable:
         raise InputError(f"--nodes: no node can take a pod, since they {' or '.join(closed)}")
     return Hardware(usable, list(state.flavors.by_name.values()), pools)
+
+
+def with_autoscaler(hardware: Hardware, delay: float) -> Hardware:
+    flavors = list(hardware.flavors)
+    grown = {each.flavor for each in growing(flavors, list(hardware.nodes))}
+    for flavor in flavors:
+        if flavor.capacity is not None and flavor not in grown:
+            raise InputError(f"flavor {flavor.name} has no node to copy: give one in --nodes")
+    if not grown:
+        raise InputError("nothing would grow: give --nodes, with a Flavor that has spec.capacity")
+    return hardware._replace(node_delay=delay)
+
+
+def nodes_to_come(hardware: Hardware) -> Iterator[Node]:
+    """As one node for each flavor that grows."""
+    flavors = [] if hardware.node_delay is None else list(hardware.flavors)
+    for each in growing(flavors, list(hardware.nodes)):
+        more = max(each.most_nodes - sum(has_labels(n, each.flavor) for n in hardware.nodes), 0)
+        yield Node(each.flavor.name, {r: n * more for r, n in each.like.counted_capacity.items()})
 
 
 def _closed_by(node: Node, trace: Trace, *, has_pools: bool) -> str | None:

@@ -24,7 +24,9 @@ def as_data(study: Study) -> Json:
 
 
 def _result_data(result: Result) -> Json:
+    node_hours = {"node_hours": _rounded(result.node_hours)} if result.node_hours else {}
     return _measures_data(result.total) | {
+        **node_hours,
         "utilisation": _rounded(result.utilisation),
         "quotas": {name: _measures_data(each) for name, each in result.quotas.items()},
         "parents": {name: _measures_data(each) for name, each in result.parents.items()},

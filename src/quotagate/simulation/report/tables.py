@@ -53,6 +53,8 @@ def _figures(result: Result, mean_wait: tuple[str, str]) -> Iterator[tuple[str, 
     for title, hours in (("Hours of work", total.resource_hours), ("Hours lost", total.lost_hours)):
         for resource, figure in hours.items():
             yield f"{title}, {titled(resource)}", hours_text(resource, figure)
+    for flavor, figure in result.node_hours.items():
+        yield f"Node-hours, {flavor}", f"{figure:,.1f}"
 
 
 def quota_cells(each: Measures) -> list[str]:

@@ -18,6 +18,8 @@ class Hardware(NamedTuple):
     nodes: Sequence[Node] = ()
     flavors: Sequence[Flavor] = ()
     pools: Sequence[Profile] = ()
+    # If set, flavors grow to their capacity, and a node takes this long to arrive.
+    node_delay: float | None = None
 
     def describe(self, packed: Sequence[str], trace: Trace) -> str:
         if not self.nodes:
@@ -25,7 +27,8 @@ class Hardware(NamedTuple):
         packed = [name for name in packed if name in (AUTO, *trace.resources)]
         names = ", ".join("the devices that quotas name" if r == AUTO else r for r in packed)
         how = f"packed by {names}" if packed else "spread as kube-scheduler does"
-        return f"Pods are placed on {len(self.nodes):,} nodes, {how}."
+        at_first = "" if self.node_delay is None else " at first, and on those that are added"
+        return f"Pods are placed on {len(self.nodes):,} nodes{at_first}, {how}."
 
     def check(self, trace: Trace) -> None:
         """Raises InputError if no pod of some kind could ever be placed."""

@@ -89,6 +89,8 @@ class Result(NamedTuple):
     waits: Sequence[float]
     # From the first submission. None if no pod ends.
     last_end: float | None
+    # Of each flavor that grows, until the queue has drained.
+    node_hours: Mapping[str, float]
 
 
 def rank(percent: int, pods: int) -> int:
@@ -126,6 +128,7 @@ def measure(replay: Replay, capacity: Amounts, tree: Sequence[QuotaSpec] = ()) -
         evictions=means(span, ((s.end, span[1], 1) for s in stints if s.evicted)),
         waits=waits,
         last_end=max((stint.end - span[0] for stint in kept), default=None),
+        node_hours=replay.autoscaler.node_hours(span[1]) if replay.autoscaler else {},
     )
 
 

@@ -15,6 +15,7 @@ from quotagate.engine.model.policy import Policy
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
 from quotagate.simulation.cluster import SimulatedCluster
+from quotagate.simulation.study.autoscaler import Autoscaler
 from quotagate.simulation.study.hardware import ONE_POOL, Hardware
 from quotagate.simulation.study.policies import MEMBER, NO_POLICIES, Policies
 from quotagate.simulation.trace.rows import Row, Trace
@@ -41,14 +42,14 @@ class Scenario(NamedTuple):
 
     def state(self) -> ClusterState:
         """With no pods."""
-        nodes, flavors, pools = self.hardware
-        # No autoscaler adds to the nodes, so they alone give the capacity.
+        nodes, flavors, pools, node_delay = self.hardware
+        # The nodes give the capacity, with the flavors that grow.
         changes: dict[str, Any] = {"capacity": {}} if nodes else {"check_nodes": False}
         state = ClusterState(self.policy._replace(**changes), build_reader(Values()), Rules())
         for node in nodes:
             state.nodes.set(node)
         for flavor in flavors:
-            state.flavors.set(flavor._replace(capacity=None))
+            state.flavors.set(flavor._replace(capacity=None) if node_delay is None else flavor)
         for pool in pools:
             state.profiles.set(pool)
         for spec in self.quotas:
@@ -82,6 +83,8 @@ class Replay(SimulatedCluster):
         self._waited = [0.0] * len(trace.rows)
         self.now = trace.rows[0].submit
         self._timekeeper = scenario.policies.timekeeper(self.engine, self.now)
+        delay = scenario.hardware.node_delay
+        self.autoscaler = None if delay is None else Autoscaler(self, delay)
         calendar = scenario.policies.follow_the_calendar
         self._patience = _CALENDAR_PATIENCE_SECONDS if calendar else _PATIENCE_SECONDS
         self._submitted = self._finished = self._pods_made = 0
@@ -103,7 +106,11 @@ class Replay(SimulatedCluster):
             self._finish_due()
             self._timekeeper.advance(now)
             self._submit_due()
+            if self.autoscaler:
+                self.autoscaler.follow_clock()
             self.settle()
+            if self.autoscaler:
+                self.autoscaler.act()
             if before != (self._submitted, self._finished):
                 busy_until = now
             done = (self._submitted + self._finished) / events
@@ -135,6 +142,7 @@ class Replay(SimulatedCluster):
         decision = self.engine.next_decision
         if event < math.inf or self.waiting:
             decision = min(math.inf if decision is None else decision, self._timekeeper.due)
+            decision = min(decision, self.autoscaler.due) if self.autoscaler else decision
         if decision is None or (event == math.inf and decision > busy_until + self._patience):
             return event
         return max(self.now, min(event, decision))
