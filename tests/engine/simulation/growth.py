@@ -5,7 +5,7 @@ It reckons with no engine code. Its autoscaler sees only pods that found no node
 
 import random
 from collections import Counter, defaultdict
-from itertools import count
+from itertools import count, islice
 
 from quotagate.engine.engine import Engine
 from quotagate.engine.model.autoscaling import Answer, NodeGroup
@@ -209,7 +209,9 @@ class Cloud:
 
     def decide(self):
         released = []
-        for action in filter(None, list(self.engine.decide(self.now))):
+        steps = list(islice(self.engine.decide(self.now), 1000))
+        assert len(steps) < 1000, "promise 6: much work with no new fact"
+        for action in filter(None, steps):
             if isinstance(action, Release):
                 released.append(self.release(action))
             else:
@@ -345,7 +347,7 @@ def check(seed, seen):
         if rng.random() < 0.3:
             world.check_nobody_is_stranded()
     world.out_of_stock = set()
-    world.calm(6 * HOUR)
+    world.calm(12 * Policy().max_patience)
     world.check_nobody_is_stranded()
     before = len(world.evictions)
     world.calm(6 * HOUR)

@@ -18,12 +18,13 @@ _DEVICES = (
 )
 
 
-def served_with(*flags):
+def served_with(*flags, first=lambda _: None):
     """Two fixtures, to be named `served` and `cluster`. No test of the module may stop serve."""
 
     @pytest.fixture(scope="module")
     def served(shared_plane):
         with closing(_Reused(*shared_plane)) as cluster:
+            first(cluster)
             yield cluster, cluster.serve(*flags)
 
     @pytest.fixture

@@ -75,7 +75,9 @@ class NodeRequests:
             1 < len(pods) <= _MOST_PODS
             and len(request.pod_sets) <= _MOST_POD_SETS
             and key not in self._by_gang
-            and not any(r.placeholder or r.is_admitted or r.gang_key != key for r in pods)
+            and not any(
+                r.placeholder or r.is_admitted or r.gang_key != key or _is_stopped(r) for r in pods
+            )
             and not self._queue.backoff.get(Unheard(key), self._cache.now)
         )
 
@@ -110,7 +112,7 @@ class NodeRequests:
 
     def note(self, record: PodRecord) -> None:
         """After a change to one of their pods."""
-        if not _is_waiting(record) and (key := record.gang_key) in self._by_gang:
+        if (key := record.gang_key) in self._by_gang:
             self.timers.set(key or "", self._cache.now)
 
     def look_again(self, gained: NodeSet = EVERYWHERE, lost: NodeSet = 0) -> None:
@@ -122,26 +124,26 @@ class NodeRequests:
     def follow(self) -> Iterator[Release]:
         for key in list(self.timers.due(self._cache.now)):
             waiting = self._by_gang[key]
-            if not (
-                all(map(_is_waiting, waiting.workload)) and (request := self._request(waiting))
-            ):
-                self._give_back(waiting)
+            if any(r.is_admitted and r.is_terminating for r in waiting.workload):
+                # It has been evicted. If that is refused, it waits on.
                 continue
-            view = WhatIf(self._cache)
-            if waiting.entitlement.beyond_share:
-                view = WhatIf(self._cache, self._cache.reservations.against_borrowers)
-            view.remove(Load(waiting.workload))
-            if places := place(request, view, at_once=True):
-                yield from self._start(
-                    waiting, Assignment(request, waiting.entitlement, view, places)
-                )
-            elif waiting.ends <= self._cache.now:
-                self._give_back(waiting)
-                self._back_off(waiting)
+            if all(map(_is_waiting, waiting.workload)):
+                yield from self._follow(waiting)
             else:
-                within = self._cache.nodes.selected(waiting.domain)
-                waiting.usable = request.groups.nodes
-                self._keep(waiting, place_some(request, view, True, within), only_more=True)
+                self._give_back(waiting)
+
+    def _follow(self, waiting: _Waiting) -> Iterator[Release]:
+        cache, request = self._cache, self._request(waiting)
+        held = [cache.reservations.against_borrowers] if waiting.entitlement.beyond_share else []
+        (view := WhatIf(cache, *held)).remove(Load(waiting.workload))
+        if request and (places := place(request, view, at_once=True)):
+            yield from self._start(waiting, Assignment(request, waiting.entitlement, view, places))
+        elif request and waiting.ends > cache.now:
+            waiting.usable, within = request.groups.nodes, cache.nodes.selected(waiting.domain)
+            self._keep(waiting, place_some(request, view, True, within), only_more=True)
+        else:
+            self._give_back(waiting)
+            self._back_off(waiting)
 
     def forget(self) -> None:
         for waiting in list(self._by_gang.values()):
@@ -226,8 +228,11 @@ class NodeRequests:
 
 def _is_waiting(record: PodRecord) -> bool:
     is_gated = record.state is State.RELEASED and record.pod.stage is Stage.GATED
-    is_stopped = record.membership.refusal or any(q.terms.stop for q in record.quota.path)
-    return is_gated and not (record.is_terminating or record.pod.veto or is_stopped)
+    return is_gated and not (record.membership.refusal or record.pod.veto or _is_stopped(record))
+
+
+def _is_stopped(record: PodRecord) -> bool:
+    return any(level.terms.stop for level in record.quota.path)
 
 
 def _wait_of(waiting: _Waiting, placed: int) -> Wait:

@@ -1,6 +1,7 @@
 """The one back-off table: whatever is not to be tried again before some time, and why."""
 
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from quotagate.engine.cache.timers import Timers
@@ -21,7 +22,9 @@ class GangTimedOut(NamedTuple):
     for_growth: bool
 
 
-class Unheard(NamedTuple):
+# No tuple, which would equal any other key of one gang.
+@dataclass(frozen=True)
+class Unheard:
     """A gang whose request for nodes nobody took up. Its pods are released for them instead."""
 
     gang: str
