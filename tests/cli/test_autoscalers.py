@@ -154,7 +154,10 @@ def test_a_gang_grows_within_one_zone():
     nodes = gpu_node("east-1", **{ZONE: "east"}), gpu_node("west-1", **{ZONE: "west"})
     assert released(status(east=2, west=2), *nodes, *gang) == 0
     outcome = plan([TEAM, status(east=2, west=3), *nodes, *gang])
-    assert [each["node"] for each in outcome["start"]] == ["west-1"]
+    assert (len(outcome["start"]), [each["reason"] for each in outcome["wait"]]) == (
+        1,
+        ["Unschedulable"] * 2,
+    )
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_a_pod_leaves_a_flavor_that_gets_no_node_and_takes_the_next(news, second
         assert play.wait(seconds - 1).evicted == []
     assert [each.cause for each in play.wait(1).evictions] == [Cause.STOCK_OUT]
     play.add("again", "a", 8, owner="Job/j")
-    assert re.search("spot (got no|was refused a) node", play.settle().why("again").message)
+    assert re.search("(?i)spot (got no|was refused a) node", play.settle().why("again").message)
     play.delete("busy")
     assert play.settle().pods["again"].node == "steady"
 
@@ -103,14 +103,25 @@ def test_a_gang_stays_gated_until_all_its_nodes_are_there_and_nobody_else_takes_
     assert [each.number for each in play.engine.node_requests()[0].pod_sets] == [3]
     for name in ("n0", "n1"):
         play.node(name, 8)
+        play.settle()
     play.add("small", "a", 1)
     assert (play.settle().running(), play.engine.held_nodes()) == ([], {"n0", "n1"})
     wait = play.why("g-0")
     assert wait.reason is Reason.NODES_REQUESTED
     assert "1 of the 3 pods of gang ns/g: they are on their way" in wait.message
+    play.delete("small")
     play.node("n2", 8)
     assert play.settle().running() == ["g-0", "g-1", "g-2"]
     assert (play.engine.node_requests(), play.engine.held_nodes()) == ([], set())
+
+
+def test_a_gang_does_not_count_on_a_node_that_has_gone_or_been_taken():
+    play = requested()
+    for name in ("n0", "n1"):
+        play.node(name, 8)
+    play.settle().add("ungated", "a", 1, on="n0")
+    play.node("n2", 8)
+    assert (play.settle().running("g"), play.engine.held_nodes()) == ([], {"n1", "n2"})
 
 
 def test_a_request_counts_against_the_max():

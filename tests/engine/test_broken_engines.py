@@ -14,6 +14,8 @@ from quotagate.engine.cache.moves import Move, Moves
 from quotagate.engine.cycle import admit, cycle, due, expiry, find_plan, starvation
 from quotagate.engine.cycle.enforce import Enforcer
 from quotagate.engine.cycle.mover import Mover
+from quotagate.engine.cycle.node_requests import NodeRequests
+from quotagate.engine.cycle.stock_outs import StockOuts
 from quotagate.engine.engine import Engine
 from quotagate.engine.fit import filters, nodes, quota
 from quotagate.engine.fit.verdict import Blocked
@@ -162,6 +164,13 @@ BROKEN = {
     "roles ignore their racks": ([(admit, "_domains", only_a_gangs)], "left its rack", 0),
     "roles take each other's nodes": ([(admit, "_contested", lambda *_: {})], "started in part", 4),
     "cards are added up": ([(filters, "in_the_way", nothing)], "no card would take it", 0),
+    "stock-outs last": ([(StockOuts, "_no_hope", nothing)], "could have a node", 0),
+    "an owner waits for a node": ([(pending, "reclaims_first", nothing)], "owner waits", 0),
+    "no gang asks for nodes": (
+        [(NodeRequests, "is_for", nothing)],
+        "did not wait for its nodes",
+        0,
+    ),
     "parts are free": (
         [(parts, "_dearest", parts._dearest.__wrapped__), (parts, "_share", lambda *_: 0)],
         "promise [13]: parts|no card",

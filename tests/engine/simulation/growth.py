@@ -168,7 +168,7 @@ class Cloud:
                 continue
             for name in (f"n{next(self.numbers)}" for _ in range(more)):
                 node = Node(name, {"gpu": SIZE}, labels=self.labels(flavor))
-                self.orders[name] = (self.now + self.delay, node)
+                self.orders[name] = (self.now + self.delay + self.rng.choice([0, 0, 30]), node)
                 room[name] = SIZE - lacking[0].requests["gpu"] if len(pods) == 1 else 0
             return True
         return not lacking
@@ -206,6 +206,18 @@ class Cloud:
             del self.nodes[name], self.empty_since[name]
             self.engine.remove_node(name)
         self.tell_groups()
+
+    def check_requests(self):
+        """At rest, no gang waits for nodes that have come."""
+        pending = any(pod.stage is Stage.RELEASED for pod in self.pods.values())
+        for request in self.engine.node_requests() if not pending else ():
+            ((like, number, require),) = request.pod_sets
+            like = like._replace(placement=Placement(like.placement.node_selector + require))
+            free = [
+                free for name, free in self.free().items() if self.suits(like, self.nodes[name])
+            ]
+            room = sum(each // like.requests["gpu"] for each in free)
+            assert room < number or len(self.engine.reservations()) > 1, "its nodes have come"
 
     def decide(self):
         released = []
@@ -267,6 +279,8 @@ class Cloud:
             times = [due for due, _ in self.orders.values()] + [self.engine.next_decision]
             times += [since + UNNEEDED for since in self.empty_since.values()]
             soonest = min(filter(None, times), default=end + 1)
+            if soonest > self.now:
+                self.check_requests()
             if soonest > end:
                 self.now = end
                 return

@@ -5,9 +5,9 @@ Ready reservation for it. It starts when every pod has one, or gives everything 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from quotagate.engine.cache.nodes import NodeSet
+from quotagate.engine.cache.nodes import NodeSet, footprint
 from quotagate.engine.cache.pods import PodRecord, Start, State, Workload
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.cycle import stock_outs
@@ -18,7 +18,7 @@ from quotagate.engine.fit.nodes import place, place_some
 from quotagate.engine.fit.pod_sets import EVERYWHERE, pod_sets_of
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.verdict import Assignment, Entitlement
-from quotagate.engine.fit.whatif import Load, WhatIf
+from quotagate.engine.fit.whatif import WhatIf
 from quotagate.engine.model.autoscaling import TIME_TO_ARRIVE, Answer, NodeRequest, WantedPods
 from quotagate.engine.model.decisions import Reason, Release, ReservationState, Wait
 from quotagate.engine.model.objects import Stage
@@ -45,6 +45,8 @@ class _Waiting:
     answer: Answer = Answer.ASKED
     # In the autoscaler's words.
     cause: str = ""
+    # The pods that have a node so far.
+    places: Places = field(default_factory=dict)
     usable: NodeSet = EVERYWHERE
     kept: NodeSet = 0
 
@@ -133,14 +135,21 @@ class NodeRequests:
                 self._give_back(waiting)
 
     def _follow(self, waiting: _Waiting) -> Iterator[Release]:
-        cache, request = self._cache, self._request(waiting)
+        cache = self._cache
+        if not all(self._still_fits(record, node) for record, node in waiting.places.items()):
+            self._keep(waiting, {})
         held = [cache.reservations.against_borrowers] if waiting.entitlement.beyond_share else []
-        (view := WhatIf(cache, *held)).remove(Load(waiting.workload))
-        if request and (places := place(request, view, at_once=True)):
-            yield from self._start(waiting, Assignment(request, waiting.entitlement, view, places))
-        elif request and waiting.ends > cache.now:
-            waiting.usable, within = request.groups.nodes, cache.nodes.selected(waiting.domain)
-            self._keep(waiting, place_some(request, view, True, within), only_more=True)
+        view = WhatIf(cache, *held)
+        whole = self._request(waiting.workload)
+        left = tuple(record for record in waiting.workload if record not in waiting.places)
+        rest = self._request(left) if left else None
+        found = (rest and place(rest, view, at_once=True)) or {}
+        if whole and len(found) == len(left):
+            places = waiting.places | found
+            yield from self._start(waiting, Assignment(whole, waiting.entitlement, view, places))
+        elif rest and waiting.ends > cache.now:
+            waiting.usable, within = rest.groups.nodes, cache.nodes.selected(waiting.domain)
+            self._keep(waiting, waiting.places | place_some(rest, view, True, within))
         else:
             self._give_back(waiting)
             self._back_off(waiting)
@@ -149,39 +158,33 @@ class NodeRequests:
         for waiting in list(self._by_gang.values()):
             self._give_back(waiting)
 
-    def _request(self, waiting: _Waiting) -> Request | None:
-        """In the flavors that it is charged to, and free to choose its domain."""
-        cache, workload = self._cache, waiting.workload
+    def _request(self, workload: Workload) -> Request | None:
+        """In the flavors that they are charged to. None if those will not do any more."""
+        cache = self._cache
         pod_sets, settled = pod_sets_of(cache, workload)
         ways = with_each_choice(cache, pod_sets) if cache.flavors.by_name else [(pod_sets, False)]
         own = (way for way, _ in ways if all(s.flavors == s.pods[0].flavors for s in way))
         return next((Request(cache, workload, way, settled) for way in own), None)
 
-    def _keep(self, waiting: _Waiting, places: Places, *, only_more: bool = False) -> None:
-        cache, table = self._cache, self._cache.reservations
-        kept = {
-            r: r.start.assumed_node for r in waiting.workload if r.start and r.start.assumed_node
-        }
-        # Finding the same number of places again must change nothing, or it would never rest.
-        is_intact = all(self._has_room(node) for node in kept.values())
-        if not (only_more and is_intact and len(places) <= len(kept)):
-            kept = dict(places)
-            for record in waiting.workload:
-                table.let_go(record)
-                record.start = Start(None, kept.get(record))
-            table.add_ready({record: kept.get(record) for record in waiting.workload}, None)
-            for record in waiting.workload:
+    def _keep(self, waiting: _Waiting, places: Places) -> None:
+        cache, workload = self._cache, waiting.workload
+        if places != waiting.places or workload[0] not in cache.reservations.ready:
+            waiting.places = dict(places)
+            cache.reservations.add_ready({record: places.get(record) for record in workload}, None)
+            for record in workload:
+                record.start = Start(None, places.get(record))
                 cache.refresh(record)
-        waiting.kept = cache.nodes.named(kept.values())
+        waiting.kept = cache.nodes.named(places.values())
         self.timers.set(waiting.request.gang, waiting.ends)
-        wait = _wait_of(waiting, len(kept))
-        self._queue.awaiting_nodes.update(dict.fromkeys(waiting.workload, wait))
+        self._queue.awaiting_nodes.update(dict.fromkeys(workload, _wait_of(waiting, len(places))))
         self._queue.reconsidered.add(waiting.request.quota)
 
-    def _has_room(self, node: str) -> bool:
+    def _still_fits(self, record: PodRecord, node: str) -> bool:
+        """The node may have gone or been tainted, or a pod that we do not gate may have landed."""
         info = self._cache.nodes.by_name.get(node)
-        is_there = info and info.node and info.node.unavailable_since is None
-        return bool(info and is_there and min(info.later.values()) >= 0)
+        if info is None or not info.bit & self._cache.allowed_nodes(record):
+            return False
+        return all(min(info.now[r], info.later[r]) >= 0 for r in footprint(record.requests))
 
     def _start(self, waiting: _Waiting, fits: Assignment) -> Iterator[Release]:
         self._end(waiting)

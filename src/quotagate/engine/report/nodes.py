@@ -128,6 +128,12 @@ def _none_would_do(nodes: Nodes, pod_set: PodSet) -> str | None:
         )
     if not nodes.allowed(placement):
         return f"no node that it may use can reach its volumes or devices {count}"
+    if (
+        not pod_set.nodes
+        and (flavors := pod_set.flavors)
+        and not any(c.nodes for c in pod_set.choices)
+    ):
+        return f"flavor {flavors[0].name} has no node {count}"
     if not pod_set.nodes:
         return (
             f"no node that it may use is in its quota's pool and has a flavor that suits it {count}"
