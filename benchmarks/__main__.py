@@ -9,7 +9,18 @@ from pathlib import Path
 import click
 import psutil
 
-from benchmarks import commands, engine, hardware, jobs, moves, policies, pressure, start_up, traces
+from benchmarks import (
+    commands,
+    engine,
+    every_gpu,
+    hardware,
+    jobs,
+    moves,
+    policies,
+    pressure,
+    start_up,
+    traces,
+)
 from benchmarks.cluster import busy_cluster, full_cluster, growth, room_to_spare
 from benchmarks.cluster.contenders import BARE, CONTENDERS, QUOTAGATE
 from benchmarks.cluster.workload import Sizes
@@ -26,6 +37,7 @@ PARTS = (
     "engine",
     "pressure",
     "moves",
+    "every-gpu",
     "traces",
     "hardware",
     "policies",
@@ -80,6 +92,7 @@ def main(
         "engine": engine.measure,
         "pressure": pressure.measure,
         "moves": moves.measure,
+        "every-gpu": every_gpu.measure,
         "traces": traces.measure,
         "hardware": hardware.measure,
         "policies": policies.measure,

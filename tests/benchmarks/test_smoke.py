@@ -4,7 +4,7 @@ import pstats
 
 from click.testing import CliRunner
 
-from benchmarks import commands, engine, hardware, jobs, policies, pressure
+from benchmarks import commands, engine, every_gpu, hardware, jobs, policies, pressure
 from benchmarks.__main__ import main
 from benchmarks.cluster import busy_cluster, full_cluster, room_to_spare
 from benchmarks.cluster.contenders import QUOTAGATE
@@ -20,6 +20,10 @@ def test_a_ratio_is_taken_round_by_round():
 
 def test_the_engine_part_gives_every_row():
     assert [len(table.rows) for table in engine.measure(shrink=250)] == [5, 3]
+
+
+def test_parts_of_cards_keep_the_fast_path():
+    assert [row[3] for row in every_gpu.measure((10,), pods=20)[0].rows] == ["100%"] * 3
 
 
 def test_the_pressure_part_gives_every_row():

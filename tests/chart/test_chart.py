@@ -188,3 +188,28 @@ def test_the_chart_lets_nobody_edit_a_policy_and_serve_only_its_status():
         for resource in rule["resources"]
     }
     assert writable == {"quotapolicies/status"}
+
+
+@pytest.mark.parametrize(
+    ("values", "served", "more"),
+    [
+        ({}, "karpenter.sh/v1", {"nodepools", "nodes"}),
+        ({"clusterAutoscaler": True}, "v1", {"capacityquotas", "configmaps", "nodes"}),
+        (
+            {},
+            "autoscaling.x-k8s.io/v1/ProvisioningRequest",
+            {"capacityquotas", "configmaps", "nodes", "provisioningrequests", "podtemplates"},
+        ),
+    ],
+)
+def test_only_the_clusters_own_autoscaler_adds_rights(values, served, more):
+    def rules(autoscalers, *flags):
+        manifests = yaml.safe_load_all(
+            helm_template({"autoscalers": autoscalers}, flags=flags).stdout
+        )
+        roles = (each for each in manifests if each and each["kind"] == "ClusterRole")
+        return next(each["rules"] for each in roles if each["metadata"]["name"] == "quotagate")
+
+    plain = rules({})
+    added = [rule for rule in rules(values, f"--api-versions={served}") if rule not in plain]
+    assert {resource for rule in added for resource in rule["resources"]} == more

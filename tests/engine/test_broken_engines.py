@@ -164,12 +164,12 @@ BROKEN = {
     "roles ignore their racks": ([(admit, "_domains", only_a_gangs)], "left its rack", 0),
     "roles take each other's nodes": ([(admit, "_contested", lambda *_: {})], "started in part", 4),
     "cards are added up": ([(filters, "in_the_way", nothing)], "no card would take it", 0),
-    "stock-outs last": ([(StockOuts, "_no_hope", nothing)], "could have a node", 0),
+    "stock-outs last": ([(StockOuts, "_no_hope", nothing)], "could have a node", 3),
     "an owner waits for a node": ([(pending, "reclaims_first", nothing)], "owner waits", 0),
     "no gang asks for nodes": (
         [(NodeRequests, "is_for", nothing)],
         "did not wait for its nodes",
-        0,
+        2,
     ),
     "parts are free": (
         [(parts, "_dearest", parts._dearest.__wrapped__), (parts, "_share", lambda *_: 0)],

@@ -12,10 +12,10 @@ CHART = ROOT / "charts" / "quotagate"
 HOME = "quotagate-system"
 
 
-def helm_template(values, chart=CHART):
+def helm_template(values, chart=CHART, flags=()):
     command = [ensure_binaries()["helm"], "template", "quotagate", chart, "--namespace", HOME]
     return subprocess.run(
-        [*command, "--kube-version=1.30.0", "--values=-"],
+        [*command, "--kube-version=1.30.0", "--values=-", *flags],
         input=json.dumps(values),
         capture_output=True,
         text=True,

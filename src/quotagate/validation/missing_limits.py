@@ -160,6 +160,8 @@ def _supplied(state: ClusterState) -> Iterator[str]:
         yield from node.capacity or ()
     for profile in state.profiles.profiles():
         yield from profile.grows_to
+    for group in state.engine.node_groups:
+        yield from (*group.room, *group.size)
     yield from (flavor.resource for flavor in state.flavors.by_name.values() if flavor.capacity)
     catalog = state.reader.related.catalog
     for name in catalog.classes:
