@@ -8,6 +8,7 @@ import pytest
 from quotagate.api.autoscalers.cluster_autoscaler import GroupStatus, group_of
 from quotagate.engine.model.objects import Node
 from tests.support.commands import plan, run, saved
+from tests.support.manifests import cards
 from tests.support.manifests.autoscalers import (
     IN_POOL,
     capacity_quota,
@@ -15,6 +16,7 @@ from tests.support.manifests.autoscalers import (
     requirement,
     status,
 )
+from tests.support.manifests.claimed import from_template, option, template
 from tests.support.manifests.written import node, pod, profile, quota
 
 GPU, MODEL, ZONE = "nvidia.com/gpu", "nvidia.com/gpu.product", "topology.kubernetes.io/zone"
@@ -112,6 +114,11 @@ def test_a_declared_capacity_wins():
 def test_no_pod_is_released_for_a_node_that_karpenter_would_not_make(selector, pods):
     pool = node_pool({GPU: 32}, requirement(ZONE, "z1", "z2"), labels={"team": "a"})
     assert released(pool, *asking(1, nodeSelector=selector)) == pods
+
+
+def test_karpenter_is_not_counted_on_for_a_pod_that_claims_devices():
+    wanted = cards.nvidia_class("gpu", GPU), template("t", option(of=cards.NVIDIA), namespace="a")
+    assert released(node_pool({GPU: 32}), *wanted, pod("p", "a", {}, **from_template("t"))) == 0
 
 
 def test_a_pod_that_is_larger_than_a_groups_nodes_never_fits():

@@ -4,14 +4,14 @@ import re
 
 import pytest
 
-from quotagate.engine.model.autoscaling import INSTANCE_TYPE, Answer, NodeGroup
+from quotagate.engine.model.autoscaling import INSTANCE_TYPE, Answer, NodeGroup, by_label
 from quotagate.engine.model.decisions import Cause, Reason
 from quotagate.engine.model.objects import Flavor, Stage
 from quotagate.engine.model.selectors import Placement, Requirement
 from tests.engine.stage import Play
 
 SPOT, STEADY = (Requirement("kind", "In", (kind,)) for kind in ("spot", "steady"))
-GROUP = NodeGroup("spot", {"gpu": 32}, (SPOT,), size={"gpu": 8}, nodes=4)
+GROUP = NodeGroup("spot", {"gpu": 32}, by_label([SPOT]), size={"gpu": 8}, nodes=4)
 
 
 class Pinning(Play):
@@ -91,7 +91,7 @@ def test_a_label_that_nodes_get_once_they_run_is_replaced_by_their_instance_type
 
 def requested(answer=Answer.ON_THEIR_WAY, cause=""):
     play = Play()
-    play.engine.set_node_groups([GROUP._replace(labels=())], takes_requests=True)
+    play.engine.set_node_groups([GROUP._replace(labels={})], takes_requests=True)
     play.quota("a")
     play.gang("g", 3, "a", 8)
     play.settle().engine.answer_node_request("ns/g", answer, cause, play.now)

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from itertools import count, islice
 
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.autoscaling import Answer, NodeGroup
+from quotagate.engine.model.autoscaling import Answer, NodeGroup, by_label
 from quotagate.engine.model.decisions import Cause, Release
 from quotagate.engine.model.objects import Flavor, GangSpec, Node, Pod, QuotaSpec, Stage, Topology
 from quotagate.engine.model.policy import Policy
@@ -57,7 +57,7 @@ class Cloud:
         groups = []
         for flavor in FLAVORS:
             left = self.most[flavor] - len(self.of(flavor, self.nodes.values()))
-            labels = tuple(Requirement(k, "In", (v,)) for k, v in self.labels(flavor).items())
+            labels = by_label(Requirement(k, "In", (v,)) for k, v in self.labels(flavor).items())
             is_growing = bool(self.of(flavor, (node for _, node in self.orders.values())))
             refusal = "out of stock" if self.tells and flavor in self.refused else ""
             group = NodeGroup(flavor, {"gpu": SIZE * left}, labels, (), {"gpu": SIZE}, left)

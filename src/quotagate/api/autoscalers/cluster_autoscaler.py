@@ -1,6 +1,7 @@
 """cluster-autoscaler's status, and its CapacityQuotas.
 
 The status has each group's name and bounds, but neither its labels nor its size. Those are taken
+from quotagate.engine.model.autoscaling import by_label
 from collections.abc import Collection
 from one of its nodes, as the autoscaler itself does.
 """
@@ -17,9 +18,9 @@ from quotagate.api.pods.placement import LabelSelector
 from quotagate.common.errors import within
 from quotagate.common.quantities import parse_non_negative, to_whole_amounts
 from quotagate.engine.model.amounts import Amounts
-from quotagate.engine.model.autoscaling import UNBOUNDED, NodeGroup
+from quotagate.engine.model.autoscaling import UNBOUNDED, NodeGroup, by_label
 from quotagate.engine.model.objects import Node
-from quotagate.engine.model.selectors import Requirement, Selector, selects
+from quotagate.engine.model.selectors import Selector, selects
 
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
@@ -28,7 +29,6 @@ _GROUP_LABELS = (
     *("eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup"),
     *("cloud.google.com/gke-nodepool", "kubernetes.azure.com/agentpool", "hcloud/node-group"),
 )
-_HOSTNAME = "kubernetes.io/hostname"
 # What one node has at some moment, and a new one will not.
 _PASSING_TAINTS = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "DeletionCandidate")
 _LONGEST_CAUSE = 80
@@ -77,11 +77,10 @@ class GroupStatus(NamedTuple):
         if (node := members.sample) is None:
             return None
         nodes = max(self.max_size - members.count, 0)
-        labels = {**node.labels, _HOSTNAME: "(new)"}
         return NodeGroup(
             f"node group {self.short_name}",
             {r: amount * nodes for r, amount in node.counted_capacity.items() if amount},
-            tuple(Requirement(key, "In", (value,)) for key, value in labels.items()),
+            members.labels,
             tuple(taint for taint in node.taints if not taint.key.startswith(_PASSING_TAINTS)),
             node.allocatable,
             nodes,
@@ -173,7 +172,10 @@ class CapacityQuota(NamedTuple):
             if r != _NODES and self.limits.get(r) != 0
         }
         return NodeGroup(
-            f"CapacityQuota {self.name}", room, self.selector, nodes=0 if is_full else UNBOUNDED
+            f"CapacityQuota {self.name}",
+            room,
+            by_label(self.selector),
+            nodes=0 if is_full else UNBOUNDED,
         )
 
 

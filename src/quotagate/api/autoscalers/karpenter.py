@@ -9,7 +9,7 @@ from quotagate.api.objects import Condition, Fields, Json, Metadata, NodeTaint, 
 from quotagate.common.errors import InputError, quoted, within
 from quotagate.common.quantities import parse_non_negative, to_whole_amounts
 from quotagate.engine.model.amounts import Amounts, is_device
-from quotagate.engine.model.autoscaling import INSTANCE_TYPE, UNBOUNDED, NodeGroup
+from quotagate.engine.model.autoscaling import INSTANCE_TYPE, UNBOUNDED, NodeGroup, by_label
 from quotagate.engine.model.selectors import Requirement, Selector, Taint
 
 NODE_POOL = "karpenter.sh/nodepool"
@@ -92,11 +92,13 @@ class NodePool(NamedTuple):
         return NodeGroup(
             f"NodePool {self.name}",
             room,
-            self.labels,
+            by_label(self.labels),
             self.taints,
             nodes=UNBOUNDED if nodes else 0,
             picks=_PICKS,
             is_growing=self.nodes > members.count,
+            # Not by default: see its flag --ignore-dra-requests.
+            serves_claims=False,
         )
 
 

@@ -1,7 +1,9 @@
 """What is known of a node group from the nodes that it has, or has had."""
 
 from quotagate.engine.model.amounts import Amount, Amounts, add_to, is_device
+from quotagate.engine.model.autoscaling import Labels, by_label
 from quotagate.engine.model.objects import Node
+from quotagate.engine.model.selectors import Requirement
 
 
 class Members:
@@ -10,10 +12,12 @@ class Members:
         self.total: dict[str, Amount] = {}
         # It outlasts its node, so that a group which has shrunk to none can still be sized.
         self.sample: Node | None = None
+        # Those that a new node like it would have.
+        self.labels: Labels = {}
         self.resources: set[str] = set()
 
     def remember(self, earlier: "Members") -> None:
-        self.sample, self.resources = earlier.sample, earlier.resources
+        self.sample, self.labels, self.resources = earlier.sample, earlier.labels, earlier.resources
 
     def add(self, node: Node, sign: int) -> None:
         self.count += sign
@@ -25,7 +29,8 @@ class Members:
             if self.sample is None or _devices(node.allocatable) > _devices(
                 self.sample.allocatable
             ):
-                self.sample = node
+                self.sample, labels = node, {**node.labels, "kubernetes.io/hostname": "(new)"}
+                self.labels = by_label(Requirement(k, "In", (v,)) for k, v in labels.items())
 
 
 def _devices(amounts: Amounts) -> Amount:

@@ -166,7 +166,8 @@ class Cache:
 
     def change_node_groups(self, groups: tuple[NodeGroup, ...], *, takes_requests: bool) -> None:
         if (groups, takes_requests) != (self.groups.all, self.groups.takes_requests):
-            self.groups.all, self.groups.takes_requests = groups, takes_requests
+            self.groups.set(groups)
+            self.groups.takes_requests = takes_requests
             self._note_layout(())
 
     def minds_others(self, pod: Pod) -> bool:

@@ -39,19 +39,19 @@ def groups_for(request: Request, pod_set: PodSet) -> list[NodeGroup]:
     required = (pool and pool.pool_nodes) or ()
     required += tuple(r for c in pod_set.choices if c.flavor is None for r in c.require)
     own = flavors_of(request, pod_set)
-    wanted = [flavor.selector for flavor in own]
     unwanted = [
-        flavor.selector
+        flavor
         for resource in pod_set.need.keys() - {flavor.resource for flavor in own}
         for flavor in cache.flavors.by_resource.get(resource, ())
     ]
     return [
         group
         for group in cache.groups.all
-        if group.suits(first.pod.placement, required)
-        and all(map(group.may_have, wanted))
-        and not any(map(group.may_have, unwanted))
+        if all(cache.groups.may_have(group, flavor) for flavor in own)
+        and not any(cache.groups.may_have(group, flavor) for flavor in unwanted)
+        and (group.serves_claims or not first.pod.has_claims)
         and group.supplies(pod_set.need)
+        and group.suits(first.pod.placement, required)
     ]
 
 

@@ -2,17 +2,28 @@
 
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
+from types import MappingProxyType
 from typing import NamedTuple
 
 from quotagate.engine.model.amounts import NOTHING, Amount, Amounts
 from quotagate.engine.model.objects import Pod
-from quotagate.engine.model.selectors import Placement, Selector, Taint
+from quotagate.engine.model.selectors import Placement, Requirement, Selector, Taint
 
 # In `NodeGroup.room`: no bound is known, so the quotas' maxes are the bound.
 UNBOUNDED = 1 << 62
 # Both autoscalers give a node this long to arrive.
 TIME_TO_ARRIVE = 900
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+
+
+Labels = Mapping[str, Selector]
+
+
+def by_label(requirements: Iterable[Requirement]) -> Labels:
+    found: dict[str, Selector] = {}
+    for each in requirements:
+        found[each.key] = (*found.get(each.key, ()), each)
+    return found
 
 
 class NodeGroup(NamedTuple):
@@ -23,7 +34,7 @@ class NodeGroup(NamedTuple):
     # What it may still add to the capacity, of each resource that it is known to supply.
     room: Amounts
     # What the labels of a new node meet. Of several values, the autoscaler picks one for the pod.
-    labels: Selector = ()
+    labels: Labels = MappingProxyType({})
     taints: tuple[Taint, ...] = ()
     # A new node's allocatable, where all are alike, and how many more nodes there may be.
     size: Amounts = NOTHING
@@ -34,22 +45,25 @@ class NodeGroup(NamedTuple):
     is_growing: bool = False
     # Why the autoscaler has stopped trying it for now.
     refusal: str = ""
+    # Whether it grows for pods that claim devices.
+    serves_claims: bool = True
 
     def knows(self, label: str) -> bool:
         """Whether the autoscaler can tell its value before the node has booted."""
-        is_picked = any(label == p or (p[-1] == "/" and label.startswith(p)) for p in self.picks)
-        return is_picked or any(each.key == label for each in self.labels)
+        return label in self.labels or any(
+            label == each or (each[-1] == "/" and label.startswith(each)) for each in self.picks
+        )
 
     def values_of(self, label: str) -> list[str] | None:
         """None if they are not listed."""
-        own = [each for each in self.labels if each.key == label]
+        own = self.labels.get(label, ())
         listed = next((each.values for each in own if each.operator == "In"), None)
         return None if listed is None else [v for v in listed if all(r.accepts(v) for r in own)]
 
     def can_meet(self, selector: Selector) -> bool:
         """Whether the autoscaler would make a node for a pod that requires this."""
-        for key in {each.key for each in selector}:
-            asked = [each for each in (*selector, *self.labels) if each.key == key]
+        for key, required in by_label(selector).items():
+            asked = required + self.labels.get(key, ())
             listed = next((each.values for each in asked if each.operator == "In"), None)
             values: Iterable[str | None] = (None,)
             if self.knows(key) and listed is not None:

@@ -268,6 +268,7 @@ class Pod(NamedTuple):
     movable: bool | None = None
     # Its eviction would lose what it keeps on its node.
     has_local_storage: bool = False
+    has_claims: bool = False
     # It was released for a node to come of one flavor, and would accept another.
     has_other_flavors: bool = False
     # The parts of cards that it asks for. The engine adds them to `requests`, `charge` and `uses`,

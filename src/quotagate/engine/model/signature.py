@@ -40,6 +40,7 @@ def signature_of(pod: Pod, quota: str) -> Signature:
         pod.max_run_time,
         pod.grace,
         pod.daemon,
+        pod.has_claims,
         pod.uses and not pod.node and pod.uses,
     )
     return Signature(quota, pod.priority, frozenset(pod.requests.items()), pod.placement, rest)

@@ -2,14 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from functools import partial
 
 from quotagate.api.autoscalers.cluster_autoscaler import SCALE_DOWN_DISABLED
 from quotagate.api.autoscalers.karpenter import DO_NOT_DISRUPT, NODE_POOL
 from quotagate.api.autoscalers.scale_down import marking, unmarking
 from quotagate.kube.errors import KubeError, NotLeading
-from quotagate.kube.objects import Json
 from quotagate.kube.resources import NODES
 from quotagate.service.controllers.term import Term
 from quotagate.service.install.autoscalers import marked_nodes
@@ -29,18 +27,19 @@ async def keep_held_nodes(term: Term) -> None:
         await asyncio.sleep(_PERIOD_SECONDS)
     marked, last_failure = set(await marked_nodes(term.client)), ""
 
-    async def write(name: str, patch_for: Callable[[Json], Json | None]) -> None:
-        await rewrite(term.client, NODES, name, "", patch_for)
-        marked.symmetric_difference_update({name})
-
     while True:
         await asyncio.sleep(_PERIOD_SECONDS)
         await wait_until(lambda: state.current)
         held = {name: mark for name in state.engine.held_nodes() if (mark := _mark_for(term, name))}
-        writes = [(name, partial(marking, marks=[held[name]])) for name in held.keys() - marked]
-        for name, patch_for in [*writes, *((name, unmarking) for name in marked - held.keys())]:
+        for name in sorted(held.keys() ^ marked):
             try:
-                await write(name, patch_for)
+                if name in held:
+                    await rewrite(
+                        term.client, NODES, name, "", partial(marking, marks=[held[name]])
+                    )
+                else:
+                    await rewrite(term.client, NODES, name, "", unmarking)
+                marked ^= {name}
             except KubeError as error:
                 if str(error) != last_failure and not isinstance(error, NotLeading):
                     log.warning("cannot keep held nodes from scale-down: %s", error)
