@@ -310,3 +310,39 @@ def test_simulate_replays_parts_of_cards(tmp_path):
     flags = ("--quotas", saved(tmp_path / "quotas.json", [team(least=1)]), "--capacity", f"{GPU}=1")
     result = json.loads(run("simulate", trace, *flags, "-o", "json").stdout)
     assert (result["waited"], result["resource_hours"]) == (2, {GPU: 2.0})
+
+
+def test_simulate_counts_a_column_of_slices_toward_the_gpus_and_proposes_parts(tmp_path):
+    trace, proposal = tmp_path / "trace.csv", tmp_path / "proposal.yaml"
+    rows = "".join(f"j{n},{'ab'[n % 2]},0,3600,1\n" for n in range(4))
+    trace.write_text(f"name,quota,submit,duration,{MIG_HALF}\n{rows}")
+    done = run("simulate", trace, "--capacity", f"{GPU}=1", "--propose", proposal, "-o", "json")
+    result = json.loads(done.stdout)
+    assert (result["waited"], result["resource_hours"][GPU]) == (2, 2.0)
+    assert f"{GPU}: 500m" in proposal.read_text()
+    trace.write_text(f"name,quota,submit,duration,{GPU}\nj,a,0,60,0.1\n")
+    assert "bytes" not in run("simulate", trace).stderr
+
+
+@pytest.mark.parametrize(
+    ("machine", "asker"),
+    [
+        (HAMI, asking("p", {GPU: 1, "nvidia.com/gpumem": 90000})),
+        (HAMI, asking("p", {GPU: 3, "nvidia.com/gpumem": 100})),
+        (node("n", {GPU: 2}, labels=A100), asking("p", None, {"gpu-memory": "99999"}, **KAI)),
+    ],
+)
+def test_a_pod_that_needs_a_larger_card_or_more_cards_than_a_node_has_never_fits(machine, asker):
+    (wait,) = plan([machine, team(most=9), asker])["wait"]
+    assert (wait["reason"], "cards so large" in wait["message"]) == ("NeverFits", True)
+
+
+def test_import_says_that_slices_count_toward_the_gpus_of_the_same_quota():
+    hard = {f"requests.{GPU}": 1, f"requests.{MIG_HALF}": 4}
+    native = {
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": {"name": "r", "namespace": "x"},
+    }
+    said = run("import", "-", given=[native | {"spec": {"hard": hard}}]).output
+    assert "raise it to 3" in " ".join(said.split())

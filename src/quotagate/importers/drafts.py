@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from quotagate.api import keys
 from quotagate.api.annotations import format_json, format_resource_list
 from quotagate.api.flavors.flavor import API_VERSION
+from quotagate.api.gpus.pods import cards_in_slices
+from quotagate.api.gpus.table import GPU
 from quotagate.api.objects import Json
 from quotagate.api.quotas.quota import quota_manifest
 from quotagate.common.errors import InputError, within
 from quotagate.common.names import MAX_NAME, usable_name
 from quotagate.common.quantities import parse_non_negative, to_amounts, to_quantities
-from quotagate.engine.model.amounts import Amount
+from quotagate.engine.model.amounts import Amount, format_amount
 from quotagate.engine.model.objects import MAX_DEPTH, RESERVED_QUOTAS
 
 
@@ -78,6 +80,11 @@ def to_manifests(tops: Iterable[Draft], taken: Iterable[str], notes: list[str]) 
             notes.append(
                 f"{name} binds the namespace {name}, because it is stored in the namespace of its "
                 "own name; to avoid that, give another with --namespace"
+            )
+        if GPU in draft.max and (cards := cards_in_slices(draft.max)):
+            notes.append(
+                f"{name}'s max of {GPU} also counts its slices of GPUs; to allow all of both, "
+                f"raise it to {format_amount(GPU, draft.max[GPU] + cards)}"
             )
         draft.name = name
         names.add(name)

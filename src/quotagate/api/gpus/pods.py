@@ -79,11 +79,18 @@ class Conversions:
 def as_parts(requests: Amounts) -> tuple[Amounts, tuple[Part, ...]]:
     """For a row of a trace, which asks for half a card as 0.5."""
     parts = list(_slices(requests))
+    if parts and GPU in requests:
+        # The row counts its slices in its GPUs too.
+        requests = {**requests, GPU: max(requests[GPU] - cards_in_slices(requests), 0)}
     for name, amount in requests.items():
         if isinstance(amount, float):
             parts.append(Part(name, 1, Via.SCHEDULER, amount - int(amount)))
             requests = {**requests, name: int(amount)}
     return requests, tuple(parts)
+
+
+def cards_in_slices(amounts: Amounts) -> Amount:
+    return sum(part.number * part.memory for part in _slices(amounts))
 
 
 def fraction_warnings(pod: PodObject) -> Iterator[str]:

@@ -32,7 +32,7 @@ from quotagate.settings import decisions
 from quotagate.settings.model import Values
 from quotagate.simulation.report import summary
 from quotagate.simulation.report.page import Preface, render_report
-from quotagate.simulation.study.hardware import tolerating_devices
+from quotagate.simulation.study.hardware import counting_slices, tolerating_devices
 from quotagate.simulation.study.policies import Policies
 from quotagate.simulation.study.proposal import flat_quotas, propose
 from quotagate.simulation.study.replay import Scenario
@@ -173,6 +173,7 @@ def command(
         with within(trace_file):
             hardware.check(trace)
             trace = split_to_fit(tolerating_devices(trace, hardware.nodes), hardware.nodes, warn)
+    trace = counting_slices(trace)
     check_varied(vary, trace, target)
     at_most = [*hardware.nodes, *nodes_to_come(hardware)] or state.engine.nodes
     declared = {**_room_of(at_most), **settings[decisions.CAPACITY]}

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 import click
 
 from quotagate.api.flavors.flavor import has_labels
+from quotagate.api.gpus.pods import cards_in_slices
+from quotagate.api.gpus.table import GPU
 from quotagate.cli.render.output import warn
 from quotagate.common.errors import InputError, did_you_mean, quoted
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amounts, format_amounts
@@ -102,5 +104,6 @@ def warn_of_unused(trace: Trace, quotas: Sequence[QuotaSpec], capacity: Amounts)
     limited = {name for name in limited if not name.startswith(FLAVOR_PREFIX)}
     if unasked := sorted((limited | capacity.keys()).difference(trace.resources)):
         warn(f"the trace has no column for {', '.join(unasked)}, so no pod asks for any")
-    if unlimited := sorted(set(trace.resources) - limited):
+    slices = {name for name in trace.resources if GPU in limited and cards_in_slices({name: 1})}
+    if unlimited := sorted(set(trace.resources) - limited - slices):
         warn(f"no quota's max names {', '.join(unlimited)}, so no pod waits for any")

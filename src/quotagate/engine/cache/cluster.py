@@ -18,7 +18,7 @@ from quotagate.engine.cache.moves import Moves
 from quotagate.engine.cache.node_groups import NodeGroups
 from quotagate.engine.cache.nodes import Nodes, NodeSet
 from quotagate.engine.cache.outages import Outages
-from quotagate.engine.cache.parts import priced
+from quotagate.engine.cache.parts import priced, with_cards_for
 from quotagate.engine.cache.peers import PeerIndex
 from quotagate.engine.cache.pods import (
     ADMITTED,
@@ -308,6 +308,8 @@ class Cache:
         if pod.node and record.admitted_at is None:
             # It is being created with its node's name, and the scheduler has no say.
             nodes = self.nodes.named([pod.node])
+        elif pod.parts:
+            nodes &= with_cards_for(pod, self.nodes)
         pool = self.tree.pool_of(record.quota)
         if pool and pool.pool_nodes is not None and not pod.is_agent:
             nodes &= self.nodes.selected(pool.pool_nodes)

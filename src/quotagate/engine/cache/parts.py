@@ -46,6 +46,18 @@ def priced(pod: Pod, nodes: Nodes) -> Pod:
     )
 
 
+def with_cards_for(pod: Pod, nodes: Nodes) -> NodeSet:
+    """The nodes whose cards are enough, and large enough, for its parts if nobody else is there."""
+    suitable = nodes.all
+    for part in (each for each in pod.parts if each.via is Via.SCHEDULER):
+        if part.number > 1:
+            suitable &= nodes.large_enough({part.gpu: part.number})
+        for sharing, of_that_kind in nodes.sharing.items():
+            if sharing.gpu == part.gpu and 0 < sharing.card_memory < part.memory_bytes:
+                suitable &= ~of_that_kind
+    return suitable
+
+
 def _asked_as_whole_cards(pod: Pod, nodes: Nodes) -> Iterator[Part]:
     """On some nodes those are slices."""
     for gpu in nodes.repriced:

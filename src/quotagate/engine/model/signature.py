@@ -41,6 +41,6 @@ def signature_of(pod: Pod, quota: str) -> Signature:
         pod.grace,
         pod.daemon,
         pod.has_claims,
-        pod.uses and not pod.node and pod.uses,
+        pod.uses and not pod.node and (pod.uses, pod.parts),
     )
     return Signature(quota, pod.priority, frozenset(pod.requests.items()), pod.placement, rest)

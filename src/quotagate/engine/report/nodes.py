@@ -3,6 +3,7 @@
 from collections import Counter
 
 from quotagate.engine.cache.nodes import Nodes
+from quotagate.engine.cache.parts import with_cards_for
 from quotagate.engine.fit.domains import too_large
 from quotagate.engine.fit.filters import NO_PARTNER, Filter, conflicts
 from quotagate.engine.fit.nodes import place_some
@@ -128,6 +129,8 @@ def _none_would_do(nodes: Nodes, pod_set: PodSet) -> str | None:
         )
     if not nodes.allowed(placement):
         return f"no node that it may use can reach its volumes or devices {count}"
+    if not nodes.allowed(placement) & with_cards_for(pod_set.pods[0].pod, nodes):
+        return f"no node that it may use has so many cards, or cards so large {count}"
     if (
         not pod_set.nodes
         and (flavors := pod_set.flavors)

@@ -109,6 +109,8 @@ def _too_large(blocked: Blocked) -> Wait:
     else:
         cause = f"that is more than {_limit(limit)}"
         advice = "ask for less, or ask an admin for more"
+        if limit.resource in blocked.request.cache.nodes.repriced:
+            advice = "select only nodes whose cards are shared, " + advice
     return Wait(blocked.reason, cause, blocked.limits, advice=advice)
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from quotagate.api.gpus.pods import cards_in_slices
+from quotagate.api.gpus.table import GPU
 from quotagate.api.pools.profile import Profile
 from quotagate.common.errors import InputError
 from quotagate.engine.model.amounts import total
@@ -48,6 +50,17 @@ def tolerating_devices(trace: Trace, nodes: Sequence[Node]) -> Trace:
         return row._replace(placement=row.placement._replace(tolerations=tuple(tolerations)))
 
     return trace._replace(rows=list(map(tolerating, trace.rows))) if tainted else trace
+
+
+def counting_slices(trace: Trace) -> Trace:
+    """With a row's MIG slices in its GPUs too, which is how quotas count them."""
+    if not cards_in_slices(dict.fromkeys(trace.resources, 1)):
+        return trace
+
+    def counted(row: Row) -> Row:
+        return row._replace(requests=total([row.requests, {GPU: cards_in_slices(row.requests)}]))
+
+    return Trace(list(map(counted, trace.rows)), tuple(dict.fromkeys((GPU, *trace.resources))))
 
 
 ONE_POOL = Hardware()

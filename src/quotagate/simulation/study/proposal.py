@@ -7,6 +7,7 @@ from quotagate.common.errors import InputError, quoted
 from quotagate.common.names import NAME
 from quotagate.common.units import round_up, whole_unit
 from quotagate.engine.model.amounts import Amount, Amounts, total
+from quotagate.engine.model.fractions import from_thousandths, thousandths
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Flavor, QuotaSpec
 from quotagate.policies.families import ancestry
 from quotagate.simulation.trace.demand import mean, peak
@@ -83,7 +84,11 @@ def _own_mins(
     for resource in trace.resources:
         wanted = {n: round_up(resource, mean(rows[n], resource, last - first)) for n in mins}
         asked, unit = sum(wanted.values()), whole_unit(resource)
+        has_parts = any(isinstance(row.requests.get(resource), float) for row in trace.rows)
         room = max(capacity[resource] - idle.get(resource, 0), 0)
         for name, amount in wanted.items():
-            mins[name][resource] = amount * room // asked // unit * unit if asked > room else amount
+            shrunk = amount * room // (asked or 1) // unit * unit
+            if has_parts:
+                shrunk = from_thousandths(thousandths(amount * room) // (asked or 1))
+            mins[name][resource] = shrunk if asked > room else amount
     return mins

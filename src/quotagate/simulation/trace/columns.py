@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from quotagate.api.quotas.quota import NATIVE_RESOURCES, is_pod_resource
 from quotagate.common.errors import InputError, closest, did_you_mean, quoted
 from quotagate.common.units import whole_unit
-from quotagate.engine.model.amounts import Amounts
+from quotagate.engine.model.amounts import Amounts, is_bytes
 from quotagate.engine.model.objects import Flavor
 from quotagate.engine.model.selectors import Placement
 from quotagate.files.documents import Warn
@@ -148,7 +148,7 @@ class Columns:
         if shape not in self._shapes:
             self._shapes[shape] = {r: n for r in self.resources if (n := self._read(r, texts))}
             for name, amount in self._shapes[shape].items():
-                if name != "cpu" and amount < whole_unit(name) and texts[name][-1].isdigit():
+                if is_bytes(name) and amount < whole_unit(name) and texts[name][-1].isdigit():
                     self._tiny.setdefault(name, (line, texts[name]))
         return self._shapes[shape]
 
