@@ -151,6 +151,34 @@ def test_a_flavor_whose_label_karpenter_does_not_know_is_not_pinned_where_it_is_
     assert released(*given, limited, node_pool({GPU: 32}, labels={MODEL: "H100"})) == 1
 
 
+@pytest.mark.parametrize("most", [0, 16])
+def test_a_pod_that_selects_an_instance_type_gets_the_flavor_of_that_type(most):
+    given = [
+        node_pool({GPU: 64}),
+        flavor("a100", **{MODEL: "A100"}),
+        flavor("h100", **{MODEL: "H100"}),
+    ]
+    for model, kind in (("A100", "p4d"), ("H100", "p5")):
+        given.append(gpu_node(kind, **IN_POOL, **{MODEL: model, TYPE: kind}))
+    team = quota("a", {GPU: 0}, {GPU: 64, "flavor.quotagate.io/h100": most})
+    outcome = plan([team, *given, *asking(3, nodeSelector={TYPE: "p5"}, metadata=OWNED)])
+    reasons = sorted(each["reason"] for each in outcome["wait"])
+    assert reasons == (["AtMax", "Unschedulable"] if most else ["NeverFits"] * 3)
+    assert "p4d" not in json.dumps(outcome["wait"])
+
+
+def test_a_limit_of_slices_supplies_their_cards():
+    halves = [pod(f"p{number}", "a", {cards.MIG_HALF: 1}) for number in range(6)]
+    assert released(node_pool({cards.MIG_HALF: 4}), *halves) == 4
+
+
+def test_a_pod_is_told_why_no_node_is_added_for_it():
+    tainted = node_pool({GPU: 32}, taints=[{"key": "reserved", "effect": "NoSchedule"}])
+    assert "has the taint reserved" in messages(tainted, *asking(1))
+    full = gpu_node(**{MODEL: "H100"}), *asking(2, nodeSelector={MODEL: "H100"})
+    assert f"does not know the label {MODEL}" in messages(node_pool({GPU: 32}), *full)
+
+
 def test_a_gang_grows_within_one_zone():
     annotations = {
         "gang.scheduling.koordinator.sh/name": "g",
@@ -216,6 +244,7 @@ def test_each_clouds_nodes_are_found_in_their_group(group, name, labels):
         GroupStatus(each, 1, False, "") for each in ("eks-gpu-large-0ac1f2e3-aaaa", group, "other")
     ]
     assert group_of(Node(name, {}, labels=labels), groups) == group
+    assert group_of(Node(name, {}, labels=labels), groups[::2]) is None
 
 
 def test_simulate_grows_and_shrinks_a_flavor_and_counts_its_node_hours(tmp_path):

@@ -131,6 +131,14 @@ def test_a_request_counts_against_the_max():
     assert [each.gang for each in play.settle().engine.node_requests()] == ["ns/g"]
 
 
+def test_a_request_is_withdrawn_when_the_max_is_lowered():
+    play = requested()
+    play.quota("a", 0, 16)
+    for name in ("n0", "n1", "n2"):
+        play.node(name, 8)
+    assert (play.settle().running(), play.engine.node_requests()) == ([], [])
+
+
 def test_a_request_that_nobody_accepts_in_two_minutes_gives_way_to_the_pods_themselves():
     play = requested(Answer.ASKED)
     assert len(play.wait(119).gated()) == 3

@@ -19,7 +19,11 @@ _POLICY_REASONS = (Reason.PAUSED, Reason.DRAINING, Reason.MEMBER_AT_MAX)
 # These rest on what only the leader remembers, or on pods that have yet to become ready.
 _NOT_REPLAYED = (Reason.BACKING_OFF, Reason.ROLLOUT_STALLED)
 _RECLAIMS = "No change is needed: it starts once the room is taken back."
-_MOVES = "No change is needed: it starts once the pods in its way have been moved."
+# Only the leader remembers its moves and its requests, so a copy has nothing to add.
+_UNDER_WAY: dict[str | None, str] = {
+    Reason.MOVING: "No change is needed: it starts once the pods in its way have been moved.",
+    Reason.NODES_REQUESTED: "No change is needed: it starts once its new nodes have come.",
+}
 
 
 def add_what_if(inquiry: Inquiry) -> None:
@@ -32,9 +36,8 @@ def add_what_if(inquiry: Inquiry) -> None:
     is_unnamed = answer.eviction and not answer.eviction.needed_by
     about_victims = answer.kind != "quota" and is_running and (is_unnamed or not is_live)
     waiting = None if answer.cause else inquiry.first
-    if waiting and is_live and answer.reason == Reason.MOVING:
-        # Only the leader remembers its moves, so a copy has nothing to add.
-        answer.notes.append(_MOVES)
+    if waiting and is_live and answer.reason in _UNDER_WAY:
+        answer.notes.append(_UNDER_WAY[answer.reason])
         waiting = None
     if not (about_victims or waiting):
         return

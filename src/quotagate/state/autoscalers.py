@@ -104,6 +104,8 @@ class Autoscalers:
         data = stored.get("data")
         if not isinstance(text := isinstance(data, dict) and data.get("status"), str):
             raise InputError("data.status: it is missing, or is not text")
+        if text.startswith("Cluster-autoscaler status at"):
+            raise InputError("data.status: it is not YAML, which needs cluster-autoscaler 1.30")
         with within("data.status"):
             return read_status(next(iter(parse_documents(text)), {}))
 

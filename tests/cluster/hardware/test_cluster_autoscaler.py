@@ -48,6 +48,7 @@ def test_a_gang_asks_for_its_nodes_in_one_zone_through_a_crash_and_uninstall_cle
         gang = cluster.pods("gang", 4, "a", gang="g", **options)
         cluster.wait_reason(gang[0], "NodesRequested", saying="on their way")
         wait_for(lambda: kept(cluster), {"west-1": "true"})
+        assert "once its new nodes have come" in cluster.quotagate("explain", gang[0]).stdout
         before = made_by_us(cluster)
         serve.process.kill()
         cluster.replicas.remove(serve)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from quotagate.api.autoscalers.members import Members
+from quotagate.api.autoscalers.members import Members, with_cards
 from quotagate.api.objects import Fields, Json, Metadata, typed
 from quotagate.api.pods.placement import LabelSelector
 from quotagate.common.errors import within
@@ -24,11 +24,13 @@ from quotagate.engine.model.selectors import Selector, selects
 
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
-# Their values are part of the group's name.
-_GROUP_LABELS = (
-    *("eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup"),
-    *("cloud.google.com/gke-nodepool", "kubernetes.azure.com/agentpool", "hcloud/node-group"),
-)
+# Each cloud's label for a node's group, and the name that the autoscaler has for that group.
+_GROUP_NAMES = {
+    "eks.amazonaws.com/nodegroup": r"eks-{}-[0-9a-f]{{8}}-[-0-9a-f]+",
+    "alpha.eksctl.io/nodegroup-name": r"eksctl-.+-nodegroup-{}-NodeGroup-.+",
+    "kops.k8s.io/instancegroup": r"{}\..+",
+    "hcloud/node-group": "{}",
+}
 # What one node has at some moment, and a new one will not.
 _PASSING_TAINTS = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "DeletionCandidate")
 _LONGEST_CAUSE = 80
@@ -109,14 +111,14 @@ def _group_status(group: _Group) -> GroupStatus:
 
 
 def group_of(node: Node, groups: Sequence[GroupStatus]) -> str | None:
-    """By the node's name, or else by its cloud's label. The closest match wins."""
+    """By the longest name that the node's own begins with, or else by its cloud's label."""
     by_name = [g for g in groups if node.name.startswith(g.short_name.removesuffix("grp"))]
     if by_name:
         return max(by_name, key=lambda group: len(group.short_name)).name
-    for value in filter(None, map(node.labels.get, _GROUP_LABELS)):
-        pattern = re.compile(rf"(^|[-.]){re.escape(value)}($|[-.])")
-        if by_label := [group for group in groups if pattern.search(group.short_name)]:
-            return min(by_label, key=lambda group: len(group.short_name)).name
+    for label in _GROUP_NAMES.keys() & node.labels.keys():
+        pattern = re.compile(_GROUP_NAMES[label].format(re.escape(node.labels[label])))
+        if by_label := [group.name for group in groups if pattern.fullmatch(group.short_name)]:
+            return by_label[0]
     return None
 
 
@@ -173,7 +175,7 @@ class CapacityQuota(NamedTuple):
         }
         return NodeGroup(
             f"CapacityQuota {self.name}",
-            room,
+            with_cards(room),
             by_label(self.selector),
             nodes=0 if is_full else UNBOUNDED,
         )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from quotagate.api.autoscalers.members import Members
+from quotagate.api.autoscalers.members import Members, with_cards
 from quotagate.api.objects import Condition, Fields, Json, Metadata, NodeTaint, typed
 from quotagate.common.errors import InputError, quoted, within
 from quotagate.common.quantities import parse_non_negative, to_whole_amounts
@@ -91,7 +91,7 @@ class NodePool(NamedTuple):
         }
         return NodeGroup(
             f"NodePool {self.name}",
-            room,
+            with_cards(room),
             by_label(self.labels),
             self.taints,
             nodes=UNBOUNDED if nodes else 0,

@@ -1,7 +1,9 @@
 """What is known of a node group from the nodes that it has, or has had."""
 
+from quotagate.api.gpus.pods import cards_in_slices
+from quotagate.api.gpus.table import GPU
 from quotagate.engine.model.amounts import Amount, Amounts, add_to, is_device
-from quotagate.engine.model.autoscaling import Labels, by_label
+from quotagate.engine.model.autoscaling import UNBOUNDED, Labels, by_label
 from quotagate.engine.model.objects import Node
 from quotagate.engine.model.selectors import Requirement
 
@@ -35,3 +37,9 @@ class Members:
 
 def _devices(amounts: Amounts) -> Amount:
     return sum(amount for resource, amount in amounts.items() if is_device(resource))
+
+
+def with_cards(room: Amounts) -> Amounts:
+    """A limit of MIG slices says that it supplies the GPUs that they are cut from."""
+    cards = cards_in_slices({r: amount for r, amount in room.items() if amount != UNBOUNDED})
+    return {GPU: cards, **room} if cards else room

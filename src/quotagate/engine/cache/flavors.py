@@ -152,11 +152,20 @@ class Flavors:
         has_a_group = any(g.suits(placement, ()) for g in self._groups.that_may_have(flavor))
         if (choice.nodes and not has_a_group) or not self.headroom(flavor):
             return False
-        labels = dict(flavor.node_labels)
-        return any(
-            all(r.accepts(labels[r.key]) for r in placement.node_selector + term if r.key in labels)
-            for term in placement.affinity or [()]
+        return _admits(placement, dict(flavor.node_labels)) and not self._wants_another_type(
+            flavor, placement
         )
+
+    def _wants_another_type(self, flavor: Flavor, placement: Placement) -> bool:
+        """It selects an instance type that another flavor has had, and none of this one's."""
+
+        def admits_one_of(each: Flavor) -> bool:
+            types = self._instance_types.get(each.key, ())
+            return any(_admits(placement, {INSTANCE_TYPE: name}) for name in types)
+
+        is_choosy = not _admits(placement, {INSTANCE_TYPE: ""})
+        others = self.by_resource[flavor.resource]
+        return is_choosy and not admits_one_of(flavor) and any(map(admits_one_of, others))
 
     def _divide(self, resource: str) -> list[Choice]:
         nodes, choices = self._nodes, []
@@ -177,6 +186,14 @@ class Flavors:
         others = tuple(requirement._replace(operator="NotIn") for requirement in telling)
         choices.sort(key=lambda choice: choice.flavor.cost if choice.flavor else 0)
         return [*choices, Choice(None, rest & nodes.selected(others), others)]
+
+
+def _admits(placement: Placement, labels: Mapping[str, str]) -> bool:
+    """Whether a node with these labels could suit it, whatever its other labels are."""
+    return any(
+        all(r.accepts(labels[r.key]) for r in placement.node_selector + term if r.key in labels)
+        for term in placement.affinity or [()]
+    )
 
 
 def with_flavors(amounts: Amounts, flavors: tuple[Flavor, ...]) -> Amounts:

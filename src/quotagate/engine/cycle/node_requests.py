@@ -7,8 +7,9 @@ Ready reservation for it. It starts when every pod has one, or gives everything 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from quotagate.engine.cache.accounts import summed_upward
 from quotagate.engine.cache.nodes import NodeSet, footprint
-from quotagate.engine.cache.pods import PodRecord, Start, State, Workload
+from quotagate.engine.cache.pods import PodRecord, Start, State, Workload, charge_of
 from quotagate.engine.cache.timers import Timers
 from quotagate.engine.cycle import stock_outs
 from quotagate.engine.cycle.admit import book, releases_for
@@ -129,7 +130,7 @@ class NodeRequests:
             if any(r.is_admitted and r.is_terminating for r in waiting.workload):
                 # It has been evicted. If that is refused, it waits on.
                 continue
-            if all(map(_is_waiting, waiting.workload)):
+            if all(map(_is_waiting, waiting.workload)) and _is_within_max(waiting.workload):
                 yield from self._follow(waiting)
             else:
                 self._give_back(waiting)
@@ -232,6 +233,12 @@ class NodeRequests:
 def _is_waiting(record: PodRecord) -> bool:
     is_gated = record.state is State.RELEASED and record.pod.stage is Stage.GATED
     return is_gated and not (record.membership.refusal or record.pod.veto or _is_stopped(record))
+
+
+def _is_within_max(workload: Workload) -> bool:
+    """A max may have been lowered since it was admitted."""
+    levels = summed_upward(charge_of(workload)).items()
+    return all(a.used - a.terminating <= a.max for a, amount in levels if a.quota and amount)
 
 
 def _is_stopped(record: PodRecord) -> bool:

@@ -24,9 +24,9 @@ def pinned(fits: Assignment, out_of_stock: Container[str], *, has_others: bool) 
             f"no node is added until an admin puts the label {unknown} in a NodePool's template"
         )
     if has_others and not all(r.pod.is_made_again or r.placeholder for r in request.workload):
-        return _unpinned(fits) or (
-            "to have a node added, give it a nodeSelector for one flavor, or run it in a Job"
-        )
+        # Its own selector would not help where the autoscaler does not know those labels.
+        or_else = ", or give it a nodeSelector for one flavor" * (pod_sets == request.pod_sets)
+        return _unpinned(fits) or f"to have a node added, run it in a Job{or_else}"
     known = [each for each in pod_sets if isinstance(each, PodSet)]
     return fits._replace(request=request.with_pod_sets(known), has_other_flavors=has_others)
 
@@ -35,12 +35,15 @@ def _for_the_autoscaler(request: Request, pod_set: PodSet) -> PodSet | str:
     """Or a label that nodes get only once they run, and that nothing else can stand for."""
     groups = groups_for(request, pod_set) if request.cache.groups.all else []
     choices: list[Choice] = []
+    placement = pod_set.pods[0].pod.placement
     for choice in pod_set.choices:
         if choice.flavor and groups and not any(g.can_meet(choice.require) for g in groups):
             known = tuple(r for r in choice.require if all(g.knows(r.key) for g in groups))
             require = request.cache.flavors.by_instance_type(choice.flavor, known)
-            if not (require and any(group.can_meet(require) for group in groups)):
-                return next(each.key for each in choice.require if each not in known)
+            if not (require and any(group.suits(placement, require) for group in groups)):
+                return next(
+                    (r.key for r in choice.require if r not in known), choice.require[0].key
+                )
             choices.append(choice._replace(require=require))
         else:
             choices.append(choice)
