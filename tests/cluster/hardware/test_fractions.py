@@ -1,5 +1,6 @@
 """Parts of cards. The real scheduler binds the pods, and allocates the claims."""
 
+import itertools
 import json
 
 from quotagate.kube import resources as kinds
@@ -60,8 +61,13 @@ def test_two_of_kais_halves_are_released_and_a_tenant_cannot_shrink_them_afterwa
         for name in cluster.wait_gated("kai", 2):
             cluster.wait_reason(name, "AtMax")
         wait_used(cluster, TEAM, "1")
-        smaller = {"metadata": {"annotations": {"gpu-fraction": "0.01"}}}
-        assert "gpu-fraction" in refusal(lambda: tenant.patch("kai-0", smaller))
+        # The guards reach a namespace a moment after its quota does.
+        shares = (f"0.{number:04}" for number in itertools.count(1))
+
+        def shrink():
+            tenant.patch("kai-0", {"metadata": {"annotations": {"gpu-fraction": next(shares)}}})
+
+        assert "gpu-fraction" in wait_for(lambda: refusal(shrink))
 
 
 def claiming(cluster, name, count, quota, **asked):

@@ -8,7 +8,7 @@ from quotagate.kube import resources as kinds
 from quotagate.sandbox.nodes import GPU
 from tests.support.cluster.hardware import wait_capacity
 from tests.support.cluster.readers import name_of
-from tests.support.cluster.waiting import wait_for
+from tests.support.cluster.waiting import wait_for, wait_for_the_next_second
 
 DAY = 24 * 3600
 
@@ -78,6 +78,7 @@ def test_a_crash_between_an_eviction_and_its_replacement_harms_nobody(cluster):
     cluster.wait_gated("large")
     cluster.kubectl("create", "-f-", input={"apiVersion": "v1", "kind": "ResourceQuota"} | limit)
     cluster.delete(kinds.ELASTIC_QUOTAS, "b")
+    wait_for_the_next_second()
     cluster.quota("late", {GPU: 24})
     wait_for(lambda: len(cluster.evictions()), 1)
     replica.kill()

@@ -3,7 +3,7 @@
 from quotagate.kube import resources as kinds
 from quotagate.sandbox.nodes import GPU
 from tests.support.cluster.hardware import wait_capacity
-from tests.support.cluster.waiting import wait_for
+from tests.support.cluster.waiting import wait_for, wait_for_the_next_second
 
 
 def full(cluster, **options):
@@ -42,6 +42,7 @@ def test_the_rollout_ends_with_two_replicas_ready_throughout(cluster):
 def test_new_pods_that_never_become_ready_keep_nothing_from_an_owner(cluster):
     surge = {"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}}
     old = full(cluster, strategy=surge)
+    wait_for_the_next_second()
     update(cluster, {"readinessGates": [{"conditionType": "example.com/never"}]})
     cluster.wait_running("web", 3)
     (waiting,) = cluster.wait_gated("web", 1)

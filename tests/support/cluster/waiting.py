@@ -51,3 +51,9 @@ def _source(function):
         return inspect.getsource(function).strip()
     except (OSError, TypeError):
         return repr(function)
+
+
+def wait_for_the_next_second():
+    """Stored times have whole seconds, so only then is what follows later than what came before."""
+    second = int(time.time())
+    wait_for(lambda: int(time.time()) > second)
