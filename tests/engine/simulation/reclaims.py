@@ -34,7 +34,7 @@ def check(plain, batch, seen):
         if piece[0].quota != owner.quota:
             seen["other quotas' victims"] += 1
             # The last of a claim's leaving users frees its devices, whichever of them pays.
-            claims = piece[0].grace_ends and piece[0].shared_claims
+            claims = piece[0].shared_claims or None
             payers = [p for p in leaving if p.shared_claims == claims and plain.bears_its_claim(p)]
             rest = [pod for pod in leaving if pod not in payers]
             _check_right(plain, owner, payers + piece, payers + victims, rest, seen)

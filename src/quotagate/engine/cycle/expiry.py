@@ -14,6 +14,7 @@ from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.gangs import Gang
 from quotagate.engine.cache.pods import Clock
 from quotagate.engine.cache.reservations import Nomination
+from quotagate.engine.cache.wins import Tier
 from quotagate.engine.queue.holds import LONGEST_HOLD
 from quotagate.engine.queue.pending import LATENESS
 from quotagate.engine.queue.waiters import Waiter
@@ -51,7 +52,11 @@ def of_planned(
 
 def of_draining(cache: Cache, nomination: Nomination, clock: Clock) -> float:
     replan = cache.now + max(cache.now - clock.entitled, _REPLAN_EVERY)
-    if not nomination.has_evicted and replan < nomination.ready_at:
+    # A share can be gone when it plans again, and the start time that it was promised with it.
+    keeps_a_promise = (
+        nomination.tier >= Tier.SHARE and (clock.starts_by or 0) >= nomination.ready_at
+    )
+    if not (nomination.has_evicted or keeps_a_promise) and replan < nomination.ready_at:
         # It waits for pods that leave anyway, and a quicker way may turn up meanwhile.
         return replan
     # Others may swap it room that comes that much later, and that room may be late too.
