@@ -276,7 +276,8 @@ class Cycle:
         cache, queue, request = self._cache, self._queue, assignment.request
         asks_for_nodes = self.observer.node_requests.is_for(assignment)
         releases = {} if request.released or asks_for_nodes else releases_for(assignment)
-        keep = request.released or waiter.nomination is not None
+        # A winner's nomination may have run out at the very moment that its room came free.
+        keep = request.released or waiter.nomination is not None or request.first.win is not None
         if not request.first.placeholder:
             self.plan_search.note_fact()
         queue.take_turn(waiter)

@@ -93,12 +93,16 @@ def all_fit(request: Request, view: WhatIf, places: Places, *, at_once: bool) ->
     return fit
 
 
-def every_way(request: Request, within: NodeSet) -> list[Places]:
-    """All the ways in which a gang could sit on its nodes; none if they are too many to try."""
+def every_way(request: Request, within: NodeSet, room_in: WhatIf | None = None) -> list[Places]:
+    """All the ways in which a gang could sit on its nodes; none if they are too many to try.
+
+    With `room_in`, a node that has no room there for one pod is no way for it.
+    """
     nodes, ways = request.cache.nodes, []
     for pod_set in request.on_nodes:
         large = pod_set.nodes & within & nodes.large_enough(pod_set.need)
-        names = [info.name for info in islice(nodes.each(large), _FEW + 1)]
+        infos = room_in.worth_a_look(large, pod_set.need) if room_in else nodes.each(large)
+        names = [info.name for info in islice(infos, _FEW + 1)]
         ways.append(list(islice(combinations_with_replacement(names, len(pod_set.pods)), _FEW + 1)))
         if math.prod(map(len, ways)) > _FEW:
             return []
@@ -160,7 +164,7 @@ def _place_within(request: Request, view: WhatIf, at_once: bool, within: NodeSet
 
 
 def _any_way(request: Request, view: WhatIf, at_once: bool, within: NodeSet) -> Places | None:
-    ways = every_way(request, within)
+    ways = every_way(request, within, view)
     return next((way for way in ways if all_fit(request, view, way, at_once=at_once)), None)
 
 

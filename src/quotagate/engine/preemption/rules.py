@@ -93,9 +93,15 @@ def awaited_partners(cache: Cache, *, after_plans: bool) -> list[tuple[Nominatio
 
 def is_uncovered(request: Request, rights: Rights, record: PodRecord) -> bool:
     """No min covers what it is in the way with, so it gives way even if it is non-preemptible."""
-    if rights.for_devices and record.is_unlimited:
+    if rights.for_devices and record.is_unlimited and not _shares_a_limited_claim(record):
         return True
     return bool(request.cache.tree.pools) and trespasses(request, record)
+
+
+def _shares_a_limited_claim(record: PodRecord) -> bool:
+    """Their quota's min covers that, whichever of its pods pays for it."""
+    claims = record.pod.shared_claims
+    return any(any(map(claim.charge.get, record.quota.accounts)) for claim in claims)
 
 
 def is_for_its_sake(request: Request, quota: Quota) -> bool:
