@@ -1,8 +1,11 @@
 """Saying what is wrong with input."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import TypeVar
+
+_T = TypeVar("_T")
 
 
 class InputError(ValueError):
@@ -33,3 +36,14 @@ def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     match = closest(word, known)
     return f"; did you mean {match}?" if match else ""
+
+
+def parse_entries(entries: object, parse: Callable[[object], _T], example: str) -> tuple[_T, ...]:
+    """For a setting that is a list. An error names the entry."""
+    if not isinstance(entries, list):
+        raise InputError(f"it must be a list, such as {example}")
+    parsed = []
+    for number, entry in enumerate(entries, 1):
+        with within(f"entry {number}"):
+            parsed.append(parse(entry))
+    return tuple(parsed)

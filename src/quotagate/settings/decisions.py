@@ -9,7 +9,7 @@ from quotagate.api.plugins.builtin import Surcharge
 from quotagate.api.pods.placement import LabelSelector
 from quotagate.api.quotas.quota import is_pod_resource
 from quotagate.api.quotas.reserved import UNLIMITED
-from quotagate.common.errors import InputError, did_you_mean, quoted, within
+from quotagate.common.errors import InputError, did_you_mean, parse_entries, quoted, within
 from quotagate.engine.model.amounts import NOTHING, Amounts, format_amounts
 from quotagate.engine.model.policy import AUTO, Policy
 from quotagate.files.names import namespace_refusal
@@ -38,13 +38,7 @@ _QUOTA_MAX = RESOURCES._replace(show=lambda m: "no limit" if m == UNLIMITED else
 
 def _surcharges(value: object) -> tuple[Surcharge, ...]:
     entries = as_structure(value) or []
-    if not isinstance(entries, list):
-        raise InputError("it must be a list, such as [{runtime-class: kata, add: {memory: 256Mi}}]")
-    surcharges = []
-    for number, entry in enumerate(entries, 1):
-        with within(f"entry {number}"):
-            surcharges.append(_surcharge(entry))
-    return tuple(surcharges)
+    return parse_entries(entries, _surcharge, "[{runtime-class: kata, add: {memory: 256Mi}}]")
 
 
 def _surcharge(entry: object) -> Surcharge:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from quotagate.common.errors import InputError, did_you_mean, quoted, within
+from quotagate.common.errors import InputError, did_you_mean, parse_entries, quoted, within
 from quotagate.common.quantities import parse_non_negative, to_whole_amounts
 from quotagate.engine.model.amounts import MEBIBYTE, NOTHING, is_device
 from quotagate.engine.model.cards import Via
@@ -98,13 +98,7 @@ BUILT_IN = (HAMI, KOORDINATOR, KAI)
 
 def parse_conversions(entries: object) -> tuple[Conversion, ...]:
     """An admin's own rows."""
-    if not isinstance(entries, list):
-        raise InputError("it must be a list, such as [{whole-card: {example.com/gpu-gib: 80}}]")
-    rows = []
-    for number, entry in enumerate(entries, 1):
-        with within(f"entry {number}"):
-            rows.append(_conversion(entry))
-    return tuple(rows)
+    return parse_entries(entries, _conversion, "[{whole-card: {example.com/gpu-gib: 80}}]")
 
 
 def _conversion(entry: object) -> Conversion:

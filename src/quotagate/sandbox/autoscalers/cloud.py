@@ -12,6 +12,7 @@ import msgspec
 from quotagate.api.objects import Fields, NodeObject, PodObject, decode, typed
 from quotagate.common.durations import parse_duration
 from quotagate.engine.model.amounts import Amount, add_to
+from quotagate.engine.model.autoscaling import INSTANCE_TYPE
 from quotagate.engine.model.objects import FINISHED, Node, Pod
 from quotagate.kube.client import Client
 from quotagate.kube.objects import Json
@@ -24,7 +25,6 @@ log = logging.getLogger("autoscaler")
 
 # It is read in each round, so that a user can change the stock.
 CLOUD = ("sandbox-cloud", "kube-system")
-INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 
 class InstanceType(Fields):
