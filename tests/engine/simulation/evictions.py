@@ -8,6 +8,8 @@ from tests.engine.simulation.makers import RESOURCES
 
 FOR_A_POD = (Cause.RECLAIMED, Cause.DISPLACED, Cause.MOVED)
 _HOUR = 3600
+# A pod whose eviction the API server has refused is no victim for this long.
+_LEFT_ALONE = 30
 
 
 class Evictions:
@@ -54,7 +56,7 @@ class Evictions:
             # Rule 10: once it has won room and lost it, other winners may be out of its reach.
             spared = world.judge.winning_pods if world.judge.has_lost(owner) else ()
             for pod in running:
-                self._check_order(plain, pod, world.named_in_cycle, spared)
+                self._check_order(world, plain, pod, spared)
 
     def _follow_restart(self, world):
         if self._engine is not world.engine:
@@ -101,7 +103,7 @@ class Evictions:
             longest = max(policy.max_patience, policy.reclaim_deadline or 0)
             assert notice.at <= world.now + longest, "a plan waits for longer than --max-patience"
 
-    def _check_order(self, plain, victim, named, spared):
+    def _check_order(self, world, plain, victim, spared):
         """Against a pod that differed from it in nothing but priority, when it was chosen."""
         chosen_at = self._told_since(victim, plain.now)
         protected = plain.setting(victim.quota, "min_run_time")
@@ -111,13 +113,14 @@ class Evictions:
         )
         for pod in plain.admitted:
             is_taken = plain.is_leaving(pod) or self._told.get(pod.uid, (0, 0))[1] >= chosen_at
-            is_taken = is_taken or pod.uid in spared
+            was_refused = world.refused_at.get(pod.uid, 0) + _LEFT_ALONE > chosen_at
+            is_taken = is_taken or was_refused or pod.uid in spared
             is_free = not (is_taken or pod in plain.planned or pod.labels["app"] in shielded)
             if is_free and _likeness(pod) == _likeness(victim) and not has_rules:
                 self._seen["choices of victim"] += 1
                 was_there = max(pod.since + protected, victim.since) < chosen_at
                 if pod.priority < victim.priority and was_there:
-                    assert pod.uid in named, "victims out of order"
+                    assert pod.uid in world.named_in_cycle, "victims out of order"
                     self._seen["excused: a cheaper victim was another plan's in that cycle"] += 1
 
 

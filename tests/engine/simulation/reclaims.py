@@ -37,7 +37,10 @@ def check(plain, batch, seen):
             claims = piece[0].shared_claims or None
             payers = [p for p in leaving if p.shared_claims == claims and plain.bears_its_claim(p)]
             rest = [pod for pod in leaving if pod not in payers]
-            _check_right(plain, owner, payers + piece, payers + victims, rest, seen)
+            # They are alike, so it is judged in that one's place.
+            instead = dict(zip([piece[0].uid], payers, strict=False))
+            judged, gone = ([instead.get(p.uid, p) for p in pods] for pods in (piece, victims))
+            _check_right(plain, owner, judged, gone, rest, seen)
         elif plain.asks(piece) or piece[0].node:
             assert all(pod.priority < owner.priority for pod in piece), "it displaced an equal"
     if not leaving:

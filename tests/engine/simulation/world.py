@@ -134,7 +134,7 @@ class World:
         self.broken, self.in_flight = set(), []
         # By UID: since when a pod counts as released, and since when the engine knows it.
         self.released, self.told_at = {}, {}
-        self.evicted, self.reserved = {}, {}
+        self.evicted, self.refused_at, self.reserved = {}, {}, {}
         # The pods whose notice was given or withdrawn in the current cycle.
         self.named_in_cycle = set()
         self.had_reservations, self._steps, self._quiet_since = False, 0, self.now
@@ -255,6 +255,7 @@ class World:
                 self.write("pod", pod.uid, self._steered(pod, action))
         elif not self.is_calm and self.rng.random() < 0.1:
             self.evicted.pop(pod.uid, None)
+            self.refused_at[pod.uid] = self.now
             self.engine.eviction_refused(pod.uid, "429", self.now)
         elif action.cause is Cause.RUN_TIME_LIMIT:
             self.workloads.pop(pod.labels["app"], None)
