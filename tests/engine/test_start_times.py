@@ -3,6 +3,7 @@ import random
 import pytest
 
 from quotagate.common.steps import at_once
+from quotagate.engine.model.objects import Flavor
 from quotagate.engine.model.selectors import NODE_NAME, Placement, Requirement
 from quotagate.engine.model.terms import Terms
 from tests.engine.stage import START, Play
@@ -162,3 +163,17 @@ def test_an_older_hold_does_not_move_onto_the_node_of_a_sooner_start_time():
     assert play.why("younger").starts_by == START + HOUR
     play.engine.set_terms("d", Terms(max_run_time=5 * HOUR))
     assert play.settle().why("younger").starts_by == START + HOUR
+
+
+@pytest.mark.parametrize("sooner", ["old", "new"])
+def test_a_pod_that_accepts_two_flavors_is_promised_the_one_that_is_free_first(sooner):
+    play = Play()
+    play.quota("a", 4, 100)
+    for model in ("old", "new"):
+        play.engine.set_flavor(Flavor(model, "gpu", (("model", model),)))
+        play.node(model, 2, labels={"model": model})
+        limit = HOUR if model == sooner else 7 * HOUR
+        play.add(model, "a", 2, on=model, max_run_time=limit, grace=0)
+    play.add("either", "a", 2)
+    assert hours(play.settle()) == [1]
+    assert play.engine.held_nodes() == {sooner}

@@ -146,12 +146,13 @@ class Engine:
 
     def release_refused(self, uid: str, message: str, now: float) -> None:
         """The gate stays on for certain: refund the pod, and try again later."""
-        cycle, record = self._at(now), self._record(uid)
+        self._at(now)
+        record = self._record(uid)
         if record is not None and record.pod.stage is Stage.GATED:
             text, due = f"the API server refused its release: {message}", now + _BACKOFF
             wait = Wait(Reason.RELEASE_REFUSED, text, due=due, advice="that is tried again")
             self._queue.backoff.set(record, wait)
-            cycle.take_back_release(record)
+            self._cache.take_back_release(record)
 
     def eviction_refused(self, uid: str, message: str, now: float) -> None:
         """Spare the pod for a while, and plan again without it."""
@@ -236,7 +237,7 @@ class Engine:
 
     def held_nodes(self) -> set[str]:
         """Those on which room is kept for work that has yet to start."""
-        return {node for row in self._cache.reservations for node in row.places.values()}
+        return self._cache.reservations.held_nodes()
 
     def growth(self) -> Amounts:
         """What node groups add to the capacity, of each resource and flavor."""

@@ -4,12 +4,13 @@ import math
 from collections.abc import Hashable, Iterable
 
 from quotagate.engine.cache.cards import SplitCards
+from quotagate.engine.cache.charges import set_amounts
 from quotagate.engine.cache.claims import Claims, sharing
 from quotagate.engine.cache.credit_books import CreditBooks
 from quotagate.engine.cache.deployments import Deployments
 from quotagate.engine.cache.disruption import DisruptionBudgets
 from quotagate.engine.cache.domains import DomainMates
-from quotagate.engine.cache.flavors import Flavors, with_flavors
+from quotagate.engine.cache.flavors import Flavors
 from quotagate.engine.cache.fullness import PackedResources
 from quotagate.engine.cache.gangs import Gangs
 from quotagate.engine.cache.ledger import Ledger
@@ -27,7 +28,6 @@ from quotagate.engine.cache.pods import (
     Start,
     State,
     Told,
-    charge_with,
 )
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.reservations import Nomination, Reservations
@@ -37,7 +37,6 @@ from quotagate.engine.cache.times import EVICTION_TIMEOUT, NOTICE, PodTimes
 from quotagate.engine.cache.tree import Tree
 from quotagate.engine.cache.window_nodes import WindowNodes
 from quotagate.engine.cache.wins import Wins
-from quotagate.engine.model.amounts import larger
 from quotagate.engine.model.autoscaling import NodeGroup
 from quotagate.engine.model.decisions import Reason
 from quotagate.engine.model.objects import (
@@ -102,7 +101,9 @@ class Cache:
         self.timers: Timers[PodRecord] = Timers()
         # Pods admitted in the webhook that the watch has yet to show.
         self.assumed: dict[PodRecord, None] = {}
+        # Those that are released and have no node, and the same with those that are gated.
         self.unplaced: dict[PodRecord, None] = {}
+        self._without_a_node: dict[PodRecord, None] = {}
         # Running pods that have left their devices unused for longer than their policy allows.
         self.idle: dict[PodRecord, None] = {}
         # Terminating pods by when they will be gone, and running ones by when their limit ends.
@@ -252,7 +253,7 @@ class Cache:
             record.start = Start(record.start.release if record.start else None, None)
             self.reservations.let_go(record)
         sharers = self._share_claims(record) if record.pod.shared_claims or self.claims else ()
-        self._price(record)
+        set_amounts(record, self.flavors, self.nodes, self.allowed_nodes)
         self.ledger.book(record)
         self.peers.sync(record)
         if record.pod.uses or record.pod.parts or record.occupied or self.cards.gpus:
@@ -269,10 +270,16 @@ class Cache:
         for other in sharers:
             self.refresh(other)
 
+    def take_back_release(self, record: PodRecord) -> None:
+        """Refunds a pod that was admitted, if its gate is still on."""
+        if record.pod.stage is Stage.GATED:
+            record.admitted_at = record.start = record.evicted_at = None
+        self.refresh(record)
+
     def count_in_flavors(self, record: PodRecord, flavors: tuple[Flavor, ...]) -> None:
         """With none, it counts in the first that it accepts, which may be no change."""
         before, record.flavors = record.flavors, flavors
-        self._price(record)
+        set_amounts(record, self.flavors, self.nodes, self.allowed_nodes)
         if record.flavors != before:
             self.refresh(record)
 
@@ -336,8 +343,8 @@ class Cache:
         info = self.nodes.by_name.get(node)
         on_it = info.pods if info and info.node else ()
         is_any = self.nodes.repriced or had_slices
-        to_land = self.ledger.records.values() if is_any else self.cards.with_parts
-        for record in [*on_it, *(each for each in to_land if each.pod.node is None)]:
+        to_land = self._without_a_node if is_any else self.cards.with_parts
+        for record in [*on_it, *to_land]:
             is_a_pod = not (record.is_for_a_move or record.calls_in_loans)
             if is_a_pod and (pod := priced(record.pod, self.nodes)) != record.pod:
                 self.ledger.replace_pod(record, pod)
@@ -392,27 +399,6 @@ class Cache:
             self.signal(sharing(record, claim))
         return others
 
-    def _price(self, record: PodRecord) -> None:
-        """A pod on a node is charged that node's flavors, and any other the ones chosen for it."""
-        pod, flavors = record.pod, self.flavors
-        amounts = pod.charge
-        if record.promised and record.promised[0] is not amounts:
-            amounts = larger(amounts, record.promised[0])
-        if record.borne:
-            amounts = charge_with(pod._replace(charge=amounts), record.borne)
-        if flavors.by_name and (pod.requests or record.borne):
-            info = self.nodes.by_name.get(pod.node or "")
-            if info and info.node:
-                record.flavors = flavors.on(info.node, amounts)
-            elif not record.flavors and (record.borne or not _has_chosen(record)):
-                allowed = self.allowed_nodes(record)
-                wanted = filter(amounts.get, flavors.by_resource)
-                first = (flavors.accepted(r, pod.placement, allowed)[:1] for r in wanted)
-                record.flavors = tuple(c.flavor for each in first for c in each if c.flavor)
-                if record.is_admitted and not record.flavors:
-                    record.flavors = flavors.required_by(pod.placement, amounts)
-        record.amounts = with_flavors(amounts, record.flavors)
-
     def _apply_deadlines(self, record: PodRecord) -> None:
         pod, now, start = record.pod, self.now, record.start
         if record.promised and record.promised[1] <= now and record not in self.assumed:
@@ -433,6 +419,10 @@ class Cache:
             self.unplaced[record] = None
         else:
             self.unplaced.pop(record, None)
+        if record.pod.node is None and record.state is not State.FINISHED:
+            self._without_a_node[record] = None
+        else:
+            self._without_a_node.pop(record, None)
         is_terminating = record.state in ADMITTED and record.is_terminating
         gone_at = self.times.gone_at(record, self.now) if is_terminating else None
         expected = self.leaving.entries.get(record)
@@ -479,8 +469,3 @@ class Cache:
         is_reserved = is_on_its_way and (nomination or record in table.ready)
         if table.keep_node(record, slot.node if slot and is_reserved else None):
             self.changes.signals[table] = None
-
-
-def _has_chosen(record: PodRecord) -> bool:
-    """Its flavors, be they none. A claim that passes to it afterwards still needs one."""
-    return bool(any(record.start or ()) or record.nomination or record.pod.node)

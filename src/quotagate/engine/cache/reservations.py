@@ -215,4 +215,9 @@ class Reservations:
         return old is not None and old != node
 
     def kept_nodes(self) -> set[str]:
+        """Where a nominated or released pod, or one to come, has its place."""
         return set(self._kept_for)
+
+    def held_nodes(self) -> set[str]:
+        """Those, and the nodes of holds and windows."""
+        return {node for row in self._rows for node in row.places.values()}

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.deployments import rollouts_of
-from quotagate.engine.cache.pods import PodRecord, State
+from quotagate.engine.cache.pods import State
 from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.cycle import deadline, start_times, starvation
@@ -27,7 +27,6 @@ from quotagate.engine.cycle.timekeeper import Timekeeper
 from quotagate.engine.fit.quota import share_thresholds
 from quotagate.engine.fit.verdict import Assignment, Blocked, Signal, Threshold, Verdict
 from quotagate.engine.model.decisions import FOR_LACK_OF_ROOM, Action, Release
-from quotagate.engine.model.objects import Stage
 from quotagate.engine.preemption.finder import worthwhile
 from quotagate.engine.preemption.giving_way import ahead_of_lower_priorities
 from quotagate.engine.preemption.rules import tier_of
@@ -167,12 +166,7 @@ class Cycle:
         for record in list(cache.ledger.records.values()):
             record.clock = record.within_min_since = None
             if record.state is State.RELEASED and record not in cache.assumed:
-                self.take_back_release(record)
-
-    def take_back_release(self, record: PodRecord) -> None:
-        if record.pod.stage is Stage.GATED:
-            record.admitted_at = record.start = record.evicted_at = None
-            self._cache.refresh(record)
+                cache.take_back_release(record)
 
     def _evict_due(self) -> Iterator[Action | None]:
         for eviction in self.preemptor.evict_due():

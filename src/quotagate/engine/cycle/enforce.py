@@ -211,7 +211,7 @@ class Enforcer:
     def _back_off(self, key: GangTimedOut, timeout: float) -> None:
         """Twice as long after each timeout, so that a gang that cannot be placed calms down."""
         backoff = self._queue.backoff
-        due = self._cache.now + max(timeout, 1) * 2 ** min(backoff.times(key) + 1, 30)
+        due = self._cache.now + backoff.next_length(key, 2 * max(timeout, 1))
         text = ("the scheduler did not place all of ", named("gang", key.gang), " in time")
         advice = f"it tries again at {instant(due)}"
         wait = Wait(Reason.UNSCHEDULABLE, text, due=due, gang=key.gang, advice=advice)

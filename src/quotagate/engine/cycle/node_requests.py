@@ -200,9 +200,7 @@ class NodeRequests:
     def _give_back(self, waiting: _Waiting) -> None:
         self._end(waiting)
         for record in waiting.workload:
-            if record.pod.stage is Stage.GATED:
-                record.admitted_at = record.start = None
-            self._cache.refresh(record)
+            self._cache.take_back_release(record)
 
     def _end(self, waiting: _Waiting) -> None:
         del self._by_gang[waiting.request.gang]
@@ -221,7 +219,7 @@ class NodeRequests:
             stock_outs.back_off(self._queue, waiting.workload[0])
             return
         key = GangTimedOut(gang, for_growth=True)
-        due = now + min(_FIRST_BACKOFF * 2 ** min(backoff.times(key), 10), _LONGEST_BACKOFF)
+        due = now + backoff.next_length(key, _FIRST_BACKOFF, _LONGEST_BACKOFF)
         what = "were refused" if waiting.answer is Answer.REFUSED else "did not come"
         cause = f" ({waiting.cause})" if waiting.cause and waiting.answer is Answer.REFUSED else ""
         advice = f"its new nodes {what}{cause}, and are asked for again at {instant(due)}"

@@ -8,6 +8,7 @@ A workload that can be given a start time holds at once: see `start_times.py`.
 """
 
 from collections.abc import Hashable, Iterator
+from operator import itemgetter
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.shares import runtime
@@ -92,11 +93,23 @@ def _flavor_to_hold(queue: Queue, waiter: Waiter, choices: list[Blocked]) -> Blo
             return held
         # Quotas that are within their share may have filled it since.
         return next((e for e in (held, *choices) if _lacks_only_what_passed_it(e, True)), held)
-    if len(choices) == 1 or queue.holds.begins(waiter) > queue.cache.now:
+    if len(choices) == 1:
+        return blocked
+    if soonest := _with_the_soonest_start(queue, waiter, choices):
+        return soonest
+    if queue.holds.begins(waiter) > queue.cache.now:
         return blocked
     # Its own quota's pods are the only ones that a hold is sure to stop.
     tries = ((each, own_only) for own_only in (True, False) for each in choices)
     return next((each for each, own in tries if _lacks_only_what_passed_it(each, own)), blocked)
+
+
+def _with_the_soonest_start(queue: Queue, waiter: Waiter, choices: list[Blocked]) -> Blocked | None:
+    """Of those in which it can be given a start time."""
+    first_in_line = (each for each in choices if not queue.holds.in_line(_line_of(each)))
+    estimates = ((start_times.estimate(queue, waiter, each), each) for each in first_in_line)
+    timed = [(estimate[0], each) for estimate, each in estimates if estimate]
+    return min(timed, key=itemgetter(0))[1] if timed else None
 
 
 def _lacks_only_what_passed_it(blocked: Blocked, own_only: bool) -> bool:

@@ -28,7 +28,7 @@ def back_off(queue: Queue, record: PodRecord) -> None:
     backoff, now = queue.backoff, queue.cache.now
     for key in (OutOfStock(record.quota.name, flavor.name) for flavor in record.flavors):
         if not backoff.get(key, now):
-            length = min(_FIRST_BACKOFF * 2 ** min(backoff.times(key), 10), _LONGEST_BACKOFF)
+            length = backoff.next_length(key, _FIRST_BACKOFF, _LONGEST_BACKOFF)
             wait = Wait(Reason.NO_NODE, f"flavor {key.flavor} got no node", due=now + length)
             backoff.set(key, wait, remember=_LONGEST_BACKOFF)
 
@@ -124,8 +124,7 @@ class StockOuts:
         )
 
     def _held_nodes(self) -> NodeSet:
-        table = self._cache.reservations
-        return self._cache.nodes.named(node for row in table for node in row.places.values())
+        return self._cache.nodes.named(self._cache.reservations.held_nodes())
 
 
 def _is_an_exclusion(requirement: Requirement) -> bool:

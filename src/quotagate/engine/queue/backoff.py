@@ -1,5 +1,6 @@
 """The one back-off table: whatever is not to be tried again before some time, and why."""
 
+import math
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -55,6 +56,10 @@ class BackoffTable:
 
     def times(self, key: Hashable) -> int:
         return self.entries[key].times if key in self.entries else 0
+
+    def next_length(self, key: Hashable, first: float, longest: float = math.inf) -> float:
+        """Twice as long each time in a row."""
+        return min(first * 2.0 ** min(self.times(key), 30), longest)
 
     def get(self, key: Hashable, now: float) -> Wait | None:
         entry = self.entries.get(key)

@@ -27,7 +27,7 @@ def note_reclaim(backoff: BackoffTable, gang: Workload, now: float) -> None:
     if is_noted or (ran := now - began) < _SHORTEST_RUN:
         return
     before = backoff.times(key)
-    until = now + (min(ran * 2 ** (before - 1), _LONGEST_BACKOFF) if before else 0)
+    until = now + (backoff.next_length(key, ran / 2, _LONGEST_BACKOFF) if before else 0)
     text = (
         f"it has been evicted {before + 1} times in a row, so it does not borrow until "
         f"{instant(until)}"
