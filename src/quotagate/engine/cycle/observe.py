@@ -1,6 +1,7 @@
 """Step 1: file the pods that changed, and wake the waiters whose thresholds were crossed."""
 
 import math
+from itertools import chain
 
 from quotagate.engine.cache.cluster import Cache
 from quotagate.engine.cache.gangs import Gang
@@ -128,7 +129,9 @@ class Observer:
         self.stock_outs.look_again()
         self.node_requests.look_again()
         if is_layout and cache.flavors.by_name:
-            for record in [r for pods in queue.waiting.values() for r in pods if not r.flavors]:
+            # They may have been seen before any node of a flavor that they accept.
+            with_no_node = chain(cache.unplaced, *queue.waiting.values())
+            for record in [each for each in with_no_node if not each.flavors]:
                 cache.refresh(record)
         for quota in list(queue.waiters) if is_layout else quotas:
             for waiter in list(queue.waiters.get(quota, {}).values()):
