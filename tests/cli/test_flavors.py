@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from quotagate.api.flavors.flavor import flavor_manifest, read_flavor
-from quotagate.cli.render.tree import short_amount
+from quotagate.cli.render.amounts import short_amount
 from quotagate.common.errors import InputError
 from quotagate.sandbox.nodes import GPU, MODEL, RACK, node_labels
 from tests.support.commands import broken_rules, problems, run, saved

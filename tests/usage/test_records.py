@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from quotagate.cli.render.usage import spreadsheet_cell
+from quotagate.cli.render.spreadsheet import spreadsheet_cell
 from quotagate.common.errors import InputError
 from quotagate.common.steps import at_once
 from quotagate.engine.engine import Engine

@@ -31,7 +31,12 @@ def column(name: str, path: str, kind: str = "string", *, wide: bool = False) ->
 
 
 def definition(
-    resource: Resource, short_names: list[str], schema: Json, columns: list[Json]
+    resource: Resource,
+    short_names: list[str],
+    schema: Json,
+    columns: list[Json],
+    *,
+    status_subresource: bool = False,
 ) -> Json:
     metadata = own_metadata(str(resource))
     if resource.group.endswith(".k8s.io"):
@@ -47,6 +52,8 @@ def definition(
             column("Age", ".metadata.creationTimestamp", "date"),
         ],
     }
+    if status_subresource:
+        version["subresources"] = {"status": {}}
     names: Json = {"kind": resource.kind, "plural": resource.plural}
     names |= {"shortNames": short_names} if short_names else {}
     return {

@@ -6,6 +6,7 @@ import unicodedata
 # A quota's name is also the value of a label.
 MAX_NAME = 63
 NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?")
+NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 LABEL_VALUE = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?")
 LABEL_KEY = re.compile(rf"([a-z0-9]([a-z0-9.-]{{0,251}}[a-z0-9])?/)?{LABEL_VALUE.pattern}")
 
@@ -15,6 +16,3 @@ def usable_name(name: str) -> str:
     plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     parts = (re.sub(r"[^a-z0-9-]+", "-", part).strip("-") for part in plain.lower().split("."))
     return ".".join(filter(None, parts)) or "unnamed"
-
-
-NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")

@@ -14,7 +14,8 @@ MAX_VALUE = 2**63 - 1
 
 Nanos = Mapping[str, int]
 
-_NANO = 10**9
+# One core, byte or device.
+ONE = 10**9
 _NUMBER = r"([+-]?)(?=\.?[0-9])([0-9]*)(?:\.([0-9]*))?"
 _QUANTITY = re.compile(_NUMBER + r"(?:([KMGTPE]i)|[eE]([+-]?[0-9]+)|([numkMGTPE]?))")
 _NEAR_MISS = re.compile(r"\s*([+-]?[0-9]+(?:\.[0-9]+)?)\s*([A-Za-z]*)\s*")
@@ -30,7 +31,7 @@ def parse_nanos(value: object) -> int:
     power = (int(exponent) + 9 if exponent else 3 * _DECIMAL.index(decimal)) - len(fraction)
     digits = int(whole + fraction) << 10 * _BINARY.index(binary)
     nanos: int = digits * 10**power if power >= 0 else -(-digits // 10**-power)
-    if nanos > MAX_VALUE * _NANO:
+    if nanos > MAX_VALUE * ONE:
         raise InputError(f"{quoted(value)} is above the largest quantity, {MAX_VALUE}")
     return -nanos if sign == "-" else nanos
 
@@ -69,13 +70,13 @@ def _advice(text: str) -> str:
 
 def to_whole(resource: str, nanos: int) -> int:
     """Rounds away from zero, to millicores for cpu and to whole units for the rest."""
-    return _rounded(nanos, 10**6 if is_cpu(resource) else _NANO)
+    return _rounded(nanos, 10**6 if is_cpu(resource) else ONE)
 
 
 def to_amount(resource: str, nanos: int) -> Amount:
     """The same, but a number of devices keeps its thousandths."""
-    is_devices = is_device(resource) and not is_cpu(resource) and abs(nanos) < MEBIBYTE * _NANO
-    if nanos % _NANO and is_devices:
+    is_devices = is_device(resource) and not is_cpu(resource) and abs(nanos) < MEBIBYTE * ONE
+    if nanos % ONE and is_devices:
         return from_thousandths(_rounded(nanos, 10**6))
     return to_whole(resource, nanos)
 
@@ -123,7 +124,7 @@ def parse_non_negative(value: object) -> dict[str, int]:
 
 
 def format_nanos(resource: str, nanos: int) -> str:
-    if not is_cpu(resource) and nanos % _NANO:
+    if not is_cpu(resource) and nanos % ONE:
         return _decimal(nanos)
     return as_quantity(resource, to_amount(resource, nanos))
 
@@ -136,8 +137,8 @@ def canonical(value: object) -> str:
     """The quantity as Kubernetes prints it: in its own family, with the largest whole unit."""
     nanos = parse_nanos(value)
     binary, exponent = _match(value).group(4, 5)
-    if binary and nanos % _NANO == 0 and abs(nanos) >= 1024 * _NANO:
-        return as_quantity("memory", nanos // _NANO)
+    if binary and nanos % ONE == 0 and abs(nanos) >= 1024 * ONE:
+        return as_quantity("memory", nanos // ONE)
     return _decimal(nanos, as_exponent=bool(exponent))
 
 

@@ -20,17 +20,18 @@ from quotagate.engine.model.amounts import (
 )
 from quotagate.engine.model.decisions import Limit, Reason
 from quotagate.engine.model.objects import RESERVED_QUOTAS, Node, Pod, QuotaSpec, Stage
+from quotagate.engine.model.selectors import HOSTNAME
 from quotagate.engine.model.wording import some_of
 from quotagate.explain.annotating import to_the_front
 from quotagate.explain.change import Change, kubectl
 from quotagate.explain.victims import starts_with
+from quotagate.policies.charges import with_flavors
 from quotagate.state.cluster import ClusterState
 from quotagate.status.queue import waiting_counts
 from quotagate.status.tree import tree_of_quotas
 from quotagate.validation.held_back import allowed_with
 
 _MOST_ALTERNATIVES = 3
-_HOSTNAME = "kubernetes.io/hostname"
 _MISLABELLED = (Reason.UNKNOWN_QUOTA, Reason.PARENT_QUOTA, Reason.NAMESPACE_NOT_ALLOWED)
 
 
@@ -76,8 +77,7 @@ class Options:
         return members[: max((gang.min_members or 1) - gang.admitted - gang.succeeded, 1)]
 
     def _charge(self, pod: Pod) -> Amounts:
-        flavors = (self._engine.flavors[name] for name in self._engine.flavors_of(pod.uid))
-        return {**pod.charge, **{each.key: pod.charge.get(each.resource, 0) for each in flavors}}
+        return with_flavors(self._engine, pod.charge, self._engine.flavors_of(pod.uid))
 
     def _needed(self, level: str | None, rivals: int) -> Amounts:
         """What a level must have for the pod to fit, after so many rivals."""
@@ -356,7 +356,7 @@ def _edit_words(spec: QuotaSpec, field: str, new: Mapping[str, Amount]) -> str:
 
 def _copy(model: Node, number: int) -> Node:
     name = f"new node {number}"
-    return model._replace(name=name, labels={**model.labels, _HOSTNAME: name})
+    return model._replace(name=name, labels={**model.labels, HOSTNAME: name})
 
 
 def _bringing_back(nodes: Sequence[Node]) -> Change:

@@ -55,6 +55,11 @@ def read_documents(path: str, warn: Warn) -> list[Any]:
     return parse_documents(read_text(path), warn)
 
 
+def origin_of(path: str) -> str:
+    """How a message names it."""
+    return "standard input" if path == "-" else path
+
+
 def read_text(path: str) -> str:
     try:
         if path == "-":

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from quotagate.common.errors import quoted
-from quotagate.common.names import LABEL_VALUE, usable_name
+from quotagate.common.names import LABEL_VALUE, NAMESPACE_NAME, usable_name
 from quotagate.files.sources import Source
 
 _PART = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
@@ -31,7 +31,7 @@ class _Form(NamedTuple):
 
 
 _SUBDOMAIN = _Form(re.compile(rf"{_PART}(\.{_PART})*"), 253, f"a-z, 0-9, - and ., {_ENDS}")
-_DNS_LABEL = _Form(re.compile(_PART), 63, f"a-z, 0-9 and -, {_ENDS}")
+_DNS_LABEL = _Form(NAMESPACE_NAME, 63, f"a-z, 0-9 and -, {_ENDS}")
 # By API group and kind. Every other kind's name is a subdomain.
 _FORMS = {
     ("", "Namespace"): _DNS_LABEL,

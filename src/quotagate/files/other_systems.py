@@ -51,7 +51,7 @@ def refuse_if_only_foreign(sources: Sequence[Source]) -> None:
     if any(kind_of(source) in _OURS or source.group == "quotagate.io" for source in sources):
         return
     for source in unpacked(sources):
-        # Upstream's ElasticQuotas only get a warning: scripts rely on that exit status.
+        # Upstream's ElasticQuotas get a warning, and exit status 0.
         if kind_of(source) != UPSTREAM and (system := QUEUES.get(kind_of(source))):
             raise InputError(
                 f"{source.place}: this is {system}'s, and there is no quota of quotagate's; "

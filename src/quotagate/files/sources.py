@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from quotagate.api.objects import Json
 from quotagate.common.errors import InputError, quoted, within
-from quotagate.files.documents import Warn, parse_documents, read_text
+from quotagate.files.documents import Warn, origin_of, parse_documents, read_text
 from quotagate.files.formats import NOT_OBJECTS, SACCTMGR_DUMP, SLURM_FILE, naming
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -91,7 +91,7 @@ def files_under(folder: Path) -> list[Path]:
 def _read_file(
     path: str, warn: Warn, progress: Callable[[str, float], None], strict: bool
 ) -> list[Source]:
-    origin = "standard input" if path == "-" else path
+    origin = origin_of(path)
     with within(origin):
         text = read_text(path)
     if SACCTMGR_DUMP.matches(text):

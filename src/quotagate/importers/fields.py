@@ -9,6 +9,7 @@ import msgspec
 from quotagate.api import keys
 from quotagate.api.objects import Metadata, typed
 from quotagate.common.errors import InputError, closest, within
+from quotagate.engine.model.wording import some_of
 from quotagate.files.sources import Source
 
 T = TypeVar("T")
@@ -62,8 +63,7 @@ def _uncopied(metadata: Metadata) -> Iterator[str]:
 
 
 def listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
+    return some_of(names, _MOST_NAMED)
 
 
 def require_name(source: Source) -> Source:

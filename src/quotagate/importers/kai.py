@@ -6,15 +6,16 @@ from typing import Any
 import msgspec
 
 from quotagate.api import keys
+from quotagate.api.gpus.table import GPU
 from quotagate.api.objects import Fields
 from quotagate.common.durations import format_duration, parse_duration
 from quotagate.common.errors import InputError, within
-from quotagate.common.quantities import parse_nanos, to_amount
+from quotagate.common.quantities import ONE, parse_nanos, to_amount
 from quotagate.engine.model.amounts import Amount
 from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft
 from quotagate.importers.fields import listed, read
-from quotagate.importers.trees import GPU, ONE, complete, link, open_to_all, weights
+from quotagate.importers.trees import complete, link, open_to_all, weights
 
 _UNLIMITED = -ONE
 # KAI's name, ours, and how many of our units are one of KAI's: millicores, megabytes and GPUs.

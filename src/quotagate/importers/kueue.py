@@ -11,7 +11,7 @@ from quotagate.api.objects import Fields, Json, typed
 from quotagate.api.pods.placement import LabelSelector
 from quotagate.api.quotas.quota import EVERY_NAMESPACE
 from quotagate.common.errors import InputError, quoted, within
-from quotagate.common.quantities import parse_nanos, parse_non_negative, to_amount
+from quotagate.common.quantities import ONE, parse_nanos, parse_non_negative, to_amount
 from quotagate.engine.model.amounts import Amount
 from quotagate.engine.model.objects import Flavor
 from quotagate.engine.model.selectors import selects
@@ -20,7 +20,6 @@ from quotagate.importers.drafts import Draft
 from quotagate.importers.fields import listed, metadata_of, read
 from quotagate.importers.kueue_amounts import Labels, Member, size
 from quotagate.importers.kueue_names import Charged, Names
-from quotagate.importers.trees import ONE
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _STATES = {"None": None, "Hold": "Paused", "HoldAndDrain": "Draining"}

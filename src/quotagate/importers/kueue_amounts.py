@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from quotagate.common.names import MAX_NAME, usable_name
+from quotagate.common.quantities import ONE
 from quotagate.engine.model.amounts import CPU_FLAVOR_SUFFIX, Amount, total
 from quotagate.engine.model.objects import Flavor
 from quotagate.importers.drafts import Draft
 from quotagate.importers.fields import listed
-from quotagate.importers.trees import ONE, weights
+from quotagate.importers.trees import weights
 
 # A flavor's name, and a resource.
 Slot = tuple[str, str]

@@ -10,10 +10,9 @@ from quotagate.api.devices.naming import CLASS_SUFFIX
 from quotagate.api.objects import Fields, typed
 from quotagate.api.quotas.quota import NATIVE_RESOURCES, is_pod_resource
 from quotagate.common.errors import within
-from quotagate.common.quantities import parse_nanos
+from quotagate.common.quantities import ONE, parse_nanos
 from quotagate.files.sources import Source
 from quotagate.importers.fields import listed
-from quotagate.importers.trees import ONE
 
 # Pods ask for these themselves, whatever else Kueue counts under the same name.
 _ASKED_FOR = (*NATIVE_RESOURCES, "nvidia.com/gpu", "amd.com/gpu", "google.com/tpu")

@@ -11,13 +11,11 @@ from quotagate.api.trees.reading import MOST_WEIGHT, policy_amounts
 from quotagate.api.trees.tree import read_tree
 from quotagate.common.errors import InputError
 from quotagate.common.names import NAMESPACE_NAME
-from quotagate.common.quantities import Nanos, format_nanos, parse_nanos
+from quotagate.common.quantities import ONE, Nanos, format_nanos
 from quotagate.engine.model.amounts import FLAVOR_PREFIX
 from quotagate.engine.model.objects import RESERVED_QUOTAS, namespaces_of
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import ELASTIC_QUOTAS, FLAVORS, QUOTA_POLICIES, QUOTA_TREES
-
-_ONE = parse_nanos(1)
 
 
 def tree_manifest(name: str, quotas: Mapping[str, Json]) -> Json:
@@ -76,7 +74,7 @@ def _entry(quota: Quota, policy: Json | None, bound: set[str]) -> Json:
         entry["namespaces"] = namespaces
     if allowed and not spec.is_parent:
         entry["allowedNamespaces"] = allowed
-    limits = {name: most for name, most in quota.max.items() if most < ROOT_MAX * _ONE}
+    limits = {name: most for name, most in quota.max.items() if most < ROOT_MAX * ONE}
     entry |= {field: short_amounts(n) for field, n in (("min", quota.min), ("max", limits)) if n}
     if not spec.lend:
         entry["lend"] = False
@@ -106,9 +104,9 @@ def _keep_weights(quotas: Iterable[Quota], entries: Mapping[str, Json]) -> None:
 
 def _as_weights(kept: Nanos, resources: int) -> Json:
     first, *others = set(kept.values())
-    is_plain = not others and len(kept) == resources and first % _ONE == 0
-    if is_plain and 1 <= first // _ONE <= MOST_WEIGHT:
-        return {"weight": first // _ONE} if first != _ONE else {}
+    is_plain = not others and len(kept) == resources and first % ONE == 0
+    if is_plain and 1 <= first // ONE <= MOST_WEIGHT:
+        return {"weight": first // ONE} if first != ONE else {}
     return {"weights": short_amounts(kept)}
 
 

@@ -8,13 +8,13 @@ from typing import TypeVar
 
 from quotagate.api import keys
 from quotagate.common.errors import InputError, closest, quoted, within
-from quotagate.common.quantities import to_quantities
+from quotagate.common.quantities import ONE, to_quantities
 from quotagate.engine.model.amounts import Amount
 from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft, all_under
 from quotagate.importers.fields import listed
 from quotagate.importers.slurm_dump import Entry, parse_dump
-from quotagate.importers.trees import ONE, USUAL_RESOURCES, complete, weights
+from quotagate.importers.trees import USUAL_RESOURCES, complete, weights
 from quotagate.simulation.trace.cells import Cells
 from quotagate.simulation.trace.tres import parse_tres
 

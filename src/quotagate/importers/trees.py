@@ -3,17 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from quotagate.api import keys
+from quotagate.api.gpus.table import GPU
 from quotagate.api.quotas.quota import EVERY_NAMESPACE, is_pod_resource
 from quotagate.common.errors import InputError
-from quotagate.common.quantities import parse_nanos
+from quotagate.common.quantities import ONE
 from quotagate.engine.model.amounts import Amount, format_amount, is_cpu, total
 from quotagate.importers.drafts import Draft, all_under
 from quotagate.importers.fields import listed
 
-GPU = "nvidia.com/gpu"
 USUAL_RESOURCES = ("cpu", "memory", GPU)
-# In billionths.
-ONE = parse_nanos(1)
 
 # A max cannot say "no limit", so it says more than any cluster has.
 _MOST_CORES, _MOST_BYTES, _MOST_DEVICES = 10**6, 2**60, 10**15

@@ -9,11 +9,12 @@ from quotagate.api import keys
 from quotagate.api.devices.naming import CLASS_SUFFIX
 from quotagate.api.objects import Fields
 from quotagate.common.errors import within
+from quotagate.common.quantities import ONE
 from quotagate.engine.model.amounts import Amount
 from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft, read_amounts
 from quotagate.importers.fields import metadata_of, read
-from quotagate.importers.trees import ONE, complete, link, open_to_all, pod_resources, weights
+from quotagate.importers.trees import complete, link, open_to_all, pod_resources, weights
 
 _ROOT = "root"
 _QUEUE_NAME = "scheduling.volcano.sh/queue-name"

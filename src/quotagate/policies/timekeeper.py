@@ -8,6 +8,7 @@ from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import Amount, add_to
 from quotagate.engine.model.objects import Pod
 from quotagate.policies.budgets import DAY
+from quotagate.policies.charges import with_flavors
 from quotagate.policies.fairness import step_length, step_of
 from quotagate.policies.families import ancestry
 from quotagate.policies.history import History
@@ -42,9 +43,8 @@ class Timekeeper:
         """`times` is 1 when a pod starts, and -1 just before the engine hears that it has ended."""
         if not self._counts:
             return
-        engine, charge = self._engine, dict(pod.charge)
-        for flavor in (engine.flavors[name] for name in engine.flavors_of(pod.uid)):
-            charge[flavor.key] = pod.charge.get(flavor.resource, 0)
+        engine = self._engine
+        charge = with_flavors(engine, pod.charge, engine.flavors_of(pod.uid))
         for name in (each.name for each in ancestry(engine.quota_of(pod.uid), engine.quotas.get)):
             add_to(self._accrue(name, now + self._origin), charge, times)
             if name in self._budgeted:

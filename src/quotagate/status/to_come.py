@@ -8,6 +8,7 @@ from quotagate.engine.engine import Engine
 from quotagate.engine.model.amounts import Amount, Amounts, add_to
 from quotagate.engine.model.decisions import ReservedPod
 from quotagate.engine.model.objects import Pod
+from quotagate.policies.charges import with_flavors
 from quotagate.status.paths import path_of
 
 
@@ -46,9 +47,7 @@ def totals_to_come(engine: Engine, counts: Callable[[Pod], bool] = bool) -> dict
 
 
 def _charge_of(engine: Engine, held: ReservedPod) -> Amounts:
-    charge = held.pod.charge
-    flavors = filter(None, map(engine.flavors.get, held.flavors))
-    whole = {**charge, **{flavor.key: charge.get(flavor.resource, 0) for flavor in flavors}}
+    whole = with_flavors(engine, held.pod.charge, held.flavors)
     return {resource: amount for resource, amount in whole.items() if amount}
 
 

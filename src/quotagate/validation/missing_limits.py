@@ -11,6 +11,7 @@ from quotagate.api.quotas.quota import NATIVE_RESOURCES, Problem, Quota, is_pod_
 from quotagate.common.errors import closest
 from quotagate.engine.model.amounts import FLAVOR_PREFIX
 from quotagate.engine.model.objects import RESERVED_QUOTAS, namespaces_of
+from quotagate.files.documents import origin_of
 from quotagate.files.names import namespace_refusal, refused_names
 from quotagate.files.other_systems import UPSTREAM, kind_of
 from quotagate.files.sources import Source
@@ -49,7 +50,7 @@ def no_quota(sources: Sequence[Source], paths: Sequence[str], kinds: Kinds) -> l
     for source in sources:
         if kind_of(source) == UPSTREAM or (source.kind in _QUOTA_KINDS and is_read(source, kinds)):
             return []
-    where = ", ".join("standard input" if path == "-" else path for path in paths)
+    where = ", ".join(map(origin_of, paths))
     return [Finding(Problem(NO_QUOTA, "", "there is no ElasticQuota to check"), where)]
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from quotagate.api import keys
 from quotagate.api.annotations import format_json
 from quotagate.api.gpus.accelerators import accelerators
+from quotagate.api.policies.checks import MALFORMED
 from quotagate.api.quotas.quota import Problem
 from quotagate.common.units import counted
 from quotagate.engine.model.amounts import (
@@ -21,6 +22,7 @@ from quotagate.engine.model.objects import DEFAULT_QUOTA, RESERVED_QUOTAS
 from quotagate.engine.model.wording import some_of
 from quotagate.state.cluster import ClusterState
 from quotagate.state.files.findings import Finding
+from quotagate.validation.missing_limits import NO_QUOTA
 
 
 def running_findings(state: ClusterState) -> list[Finding]:
@@ -41,7 +43,7 @@ def _edit(state: ClusterState, quota: str) -> str:
 def _no_quotas(state: ClusterState) -> Iterator[Finding]:
     if not state.engine.quotas.keys() - set(RESERVED_QUOTAS):
         message = "there is no quota, so no pod has a limit"
-        yield _finding("no-quota", "", message, "quotagate init > quotas.yaml")
+        yield _finding(NO_QUOTA, "", message, "quotagate init > quotas.yaml")
 
 
 def _stored_problems(state: ClusterState) -> Iterator[Finding]:
@@ -55,7 +57,7 @@ def _stored_problems(state: ClusterState) -> Iterator[Finding]:
     for each in state.policies.malformed.values():
         identity, cause = each.identity, each.problem
         edit = f"kubectl -n {identity.namespace} edit quotapolicy {identity.name}"
-        yield _finding("policy-malformed", identity.name, f"policy {identity.name}: {cause}", edit)
+        yield _finding(MALFORMED, identity.name, f"policy {identity.name}: {cause}", edit)
 
 
 def _outside_every_quota(state: ClusterState) -> Iterator[Finding]:

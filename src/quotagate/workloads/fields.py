@@ -9,6 +9,7 @@ from quotagate.common.errors import InputError, quoted
 # The largest gang, and the most pod sets of one owner.
 MAX_PODS = 100_000
 MAX_POD_SETS = 256
+MAX_INT32 = 2**31 - 1
 
 _TYPE_NAMES = {dict: "a map", list: "a list", str: "text", bool: "true or false"}
 

@@ -39,7 +39,6 @@ _NODES = "nodes"
 
 class _Health(Fields):
     max_size: int
-    cloud_provider_target: int = 0
     status: str = ""
 
 
@@ -117,8 +116,8 @@ def group_of(node: Node, groups: Sequence[GroupStatus]) -> str | None:
         return max(by_name, key=lambda group: len(group.short_name)).name
     for label in _GROUP_NAMES.keys() & node.labels.keys():
         pattern = re.compile(_GROUP_NAMES[label].format(re.escape(node.labels[label])))
-        if by_label := [group.name for group in groups if pattern.fullmatch(group.short_name)]:
-            return by_label[0]
+        if named := [group.name for group in groups if pattern.fullmatch(group.short_name)]:
+            return named[0]
     return None
 
 

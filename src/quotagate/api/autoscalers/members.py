@@ -5,7 +5,7 @@ from quotagate.api.gpus.table import GPU
 from quotagate.engine.model.amounts import Amount, Amounts, add_to, is_device
 from quotagate.engine.model.autoscaling import UNBOUNDED, Labels, by_label
 from quotagate.engine.model.objects import Node
-from quotagate.engine.model.selectors import Requirement
+from quotagate.engine.model.selectors import HOSTNAME, Requirement
 
 
 class Members:
@@ -31,7 +31,7 @@ class Members:
             if self.sample is None or _devices(node.allocatable) > _devices(
                 self.sample.allocatable
             ):
-                self.sample, labels = node, {**node.labels, "kubernetes.io/hostname": "(new)"}
+                self.sample, labels = node, {**node.labels, HOSTNAME: "(new)"}
                 self.labels = by_label(Requirement(k, "In", (v,)) for k, v in labels.items())
 
 

@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from quotagate.api.objects import Fields
-from quotagate.common.quantities import parse_nanos
+from quotagate.common.quantities import ONE, parse_nanos
 from quotagate.engine.model.amounts import Amount
 from quotagate.engine.model.fractions import part_of, thousandths
-
-_ONE = parse_nanos(1)
 
 # By name, in billionths.
 Quantities = tuple[tuple[str, int], ...]
@@ -98,8 +96,8 @@ def read_capacities(written: Mapping[str, CapacityField]) -> tuple[Capacity, ...
 def share_of_counters(consumed: Quantities, of_the_card: Quantities) -> Amount:
     """A counter of one marks a place on the card, so those count together."""
     taken = dict(consumed)
-    amounts = [part_of(taken[n], whole) for n, whole in of_the_card if whole > _ONE and n in taken]
-    places = [name for name, whole in of_the_card if whole == _ONE]
+    amounts = [part_of(taken[n], whole) for n, whole in of_the_card if whole > ONE and n in taken]
+    places = [name for name, whole in of_the_card if whole == ONE]
     if used := sum(name in taken for name in places):
         amounts.append(part_of(used, len(places)))
     return max(amounts, default=1)

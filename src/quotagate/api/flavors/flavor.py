@@ -1,10 +1,11 @@
 """Flavors: kinds of one resource, told apart by the labels of their nodes."""
 
+from quotagate.api.fields import parse_map
 from quotagate.api.objects import Fields, Json, Metadata, typed
 from quotagate.api.quotas.quota import NATIVE_RESOURCES, is_pod_resource
 from quotagate.common.errors import InputError, did_you_mean, quoted, within
 from quotagate.common.names import LABEL_KEY, LABEL_VALUE, NAME
-from quotagate.common.quantities import parse_nanos, parse_quantity
+from quotagate.common.quantities import ONE, parse_nanos, parse_quantity
 from quotagate.engine.model.amounts import CPU_FLAVOR_SUFFIX, FLAVOR_PREFIX, as_quantity
 from quotagate.engine.model.objects import Flavor, Node
 
@@ -29,13 +30,9 @@ class _Object(Fields):
 
 
 def read_flavor(manifest: Json) -> Flavor:
-    known = _Spec.__struct_encode_fields__
     if isinstance(written := manifest.get("spec"), dict):
-        for field in written:
-            if field not in known:
-                raise InputError(
-                    f"spec: {quoted(field)} is not a field{did_you_mean(field, known)}"
-                )
+        with within("spec"):
+            parse_map(written, _Spec.__struct_encode_fields__)
     stored = typed(manifest, _Object)
     name, spec = stored.metadata.name, stored.spec
     # The name becomes the last part of a resource name.
@@ -49,7 +46,7 @@ def read_flavor(manifest: Json) -> Flavor:
     if (spec.resource == "cpu") != name.endswith(CPU_FLAVOR_SUFFIX):
         raise InputError(CPU_NAME_RULE)
     with within("spec.cost"):
-        if (cost := parse_nanos(spec.cost) / parse_nanos(1)) < 0:
+        if (cost := parse_nanos(spec.cost) / ONE) < 0:
             raise InputError(f"{cost:g} is below zero")
     with within("spec.nodeLabels"):
         labels = _node_labels(spec.node_labels)

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from quotagate.common.errors import InputError, did_you_mean, parse_entries, quoted, within
+from quotagate.api.fields import parse_map
+from quotagate.common.errors import InputError, parse_entries, quoted, within
 from quotagate.common.quantities import parse_non_negative, to_whole_amounts
 from quotagate.engine.model.amounts import MEBIBYTE, NOTHING, is_device
 from quotagate.engine.model.cards import Via
@@ -104,8 +105,7 @@ def parse_conversions(entries: object) -> tuple[Conversion, ...]:
 def _conversion(entry: object) -> Conversion:
     if not isinstance(entry, dict) or not entry.get("whole-card"):
         raise InputError("it needs `whole-card`: each resource, with the amount that is one card")
-    for field in entry.keys() - _FIELDS:
-        raise InputError(f"{quoted(field)} is not a field{did_you_mean(field, _FIELDS)}")
+    parse_map(entry, _FIELDS)
     with within("whole-card"):
         whole = to_whole_amounts(parse_non_negative(entry["whole-card"]))
     gpu, cards = entry.get("gpu", GPU), entry.get("cards", "")

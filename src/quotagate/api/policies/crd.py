@@ -151,5 +151,5 @@ POLICY_CRD = definition(
         column("Renews", ".status.budget.renews"),
         column("Window", ".status.window.from"),
     ],
+    status_subresource=True,
 )
-POLICY_CRD["spec"]["versions"][0]["subresources"] = {"status": {}}

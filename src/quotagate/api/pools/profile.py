@@ -20,6 +20,7 @@ from quotagate.api.pools.annotation import Pool
 from quotagate.api.quotas.quota import quota_manifest
 from quotagate.common.errors import InputError, quoted, within
 from quotagate.common.quantities import (
+    ONE,
     parse_nanos,
     parse_non_negative,
     parse_quantity,
@@ -32,7 +33,6 @@ from quotagate.engine.model.wording import some_of
 
 # What Koordinator gives the root of a pool as its max, in cores or base units: in effect, none.
 ROOT_MAX = (2**63 - 1) // 2000
-_WHOLE = parse_nanos(1)
 
 
 class Profile(NamedTuple):
@@ -83,7 +83,7 @@ def read_profile(manifest: Json) -> Profile:
     with or_warning(keys.POOL_CAPACITY, warnings):
         written = parse_quantity_texts(metadata.annotations.get(keys.POOL_CAPACITY) or "{}")
         grows_to = renamed(to_whole_amounts(parse_non_negative(written)), RENAMES)
-    ratio = _WHOLE if spec.resource_ratio is None else _ratio(str(spec.resource_ratio))
+    ratio = ONE if spec.resource_ratio is None else _ratio(str(spec.resource_ratio))
     if ratio is None:
         value = quoted(spec.resource_ratio)
         warnings.append(f"spec.resourceRatio counts as 1: {value} is not a number in (0, 1]")
@@ -94,7 +94,7 @@ def read_profile(manifest: Json) -> Profile:
         selector,
         metadata.labels.get(keys.TREE_ID) or _fnv1a(f"{metadata.namespace}/{metadata.name}"),
         resource_keys or ("cpu", "memory"),
-        ratio or _WHOLE,
+        ratio or ONE,
         labels,
         tuple(warnings),
         grows_to,
@@ -106,7 +106,7 @@ def _ratio(text: str) -> int | None:
         ratio = parse_nanos(text) if re.fullmatch(r".*[0-9.]", text) else 0
     except InputError:
         return None
-    return ratio if 0 < ratio <= _WHOLE else None
+    return ratio if 0 < ratio <= ONE else None
 
 
 def _fnv1a(text: str) -> str:
@@ -122,7 +122,7 @@ def root_quota(profile: Profile, nodes: Iterable[Node], declared: Amounts = NOTH
     members = [node for node in everyone if selects(profile.selector, node.labels)]
 
     def part(amounts: Amounts) -> Amounts:
-        return {name: amount * profile.ratio // _WHOLE for name, amount in amounts.items()}
+        return {name: amount * profile.ratio // ONE for name, amount in amounts.items()}
 
     pool = Pool(profile.selector, profile.grows_to)
     if declared and not (members or profile.grows_to):

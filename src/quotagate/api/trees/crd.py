@@ -84,5 +84,5 @@ TREE_CRD = definition(
         column("Stored", '.status.conditions[?(@.type=="Stored")].status'),
         column("Problem", ".status.problems[0]"),
     ],
+    status_subresource=True,
 )
-TREE_CRD["spec"]["versions"][0]["subresources"] = {"status": {}}

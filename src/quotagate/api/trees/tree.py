@@ -17,7 +17,7 @@ from quotagate.api.trees.reading import (
 )
 from quotagate.common.errors import InputError, did_you_mean, quoted
 from quotagate.common.names import NAMESPACE_NAME
-from quotagate.common.quantities import Nanos, format_nanos, parse_nanos
+from quotagate.common.quantities import ONE, Nanos, format_nanos
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, add_to
 from quotagate.engine.model.objects import MAX_DEPTH, ROOT_QUOTA
 from quotagate.engine.model.wording import some_of
@@ -25,7 +25,7 @@ from quotagate.kube.objects import Json
 from quotagate.kube.resources import ELASTIC_QUOTAS, QUOTA_POLICIES
 
 MALFORMED = "tree-malformed"
-_ONE, _NO_LIMIT = parse_nanos(1), parse_nanos(ROOT_MAX)
+_NO_LIMIT = ROOT_MAX * ONE
 
 
 class TreeQuota(NamedTuple):
@@ -49,7 +49,7 @@ class TreeQuota(NamedTuple):
             keys.IS_PARENT: str(self.is_parent).lower(),
             keys.ALLOW_LENT: str(entry.lend).lower(),
         }
-        weights = dict.fromkeys(self.max, (entry.weight or 1) * _ONE)
+        weights = dict.fromkeys(self.max, (entry.weight or 1) * ONE)
         weights |= {**((kept_weight or {}) if entry.weight is None else {}), **entry.weights}
         lists = {
             keys.NAMESPACES: None if self.is_parent else self.namespaces,

@@ -9,7 +9,7 @@ import click
 
 from quotagate.cli.inputs.usage import open_history
 from quotagate.cli.options import completions
-from quotagate.cli.options.cluster import Target, cluster_options
+from quotagate.cli.options.cluster import Target, all_namespaces_option, cluster_options
 from quotagate.cli.render.history import print_history
 from quotagate.common.errors import within
 from quotagate.explain.subject import Subject
@@ -49,12 +49,7 @@ _TEXT_LIMIT = 50
     type=click.IntRange(0),
     help=f"The latest so many; 0 is all.  [default: {_TEXT_LIMIT} in text, or else all]",
 )
-@click.option(
-    "-A",
-    "--all-namespaces",
-    is_flag=True,
-    help="All that you may see, which is also what you get without -n.",
-)
+@all_namespaces_option
 @click.option(
     "-o",
     "--output",

@@ -9,10 +9,10 @@ from quotagate.api.policies.checks import OVERLAP
 from quotagate.cli.inputs.access import list_whole
 from quotagate.cli.inputs.files import report_applied, report_findings, sources_of
 from quotagate.cli.options.cluster import Target
+from quotagate.cli.render.amounts import short_amount
 from quotagate.cli.render.outcome import outcome_data, render_outcome, shares_data
 from quotagate.cli.render.output import print_data, warn
 from quotagate.cli.render.terminal import fitted_table, heading, wrapped
-from quotagate.cli.render.tree import short_amount
 from quotagate.engine.model.wording import some_of
 from quotagate.settings.model import Values
 from quotagate.simulation.difference import Bounds, Move, beyond, moves

@@ -9,9 +9,9 @@ from quotagate.api.objects import Json
 from quotagate.cli.inputs.following import showing_status
 from quotagate.cli.inputs.usage import history_if_any
 from quotagate.cli.options import completions
-from quotagate.cli.options.cluster import Target
+from quotagate.cli.options.cluster import Target, all_namespaces_option
+from quotagate.cli.render.amounts import short_amount
 from quotagate.cli.render.terminal import fitted_table, wrapped
-from quotagate.cli.render.tree import short_amount
 from quotagate.common.durations import format_duration
 from quotagate.common.errors import InputError
 from quotagate.common.units import counted
@@ -41,12 +41,7 @@ async def _past(client: Client, target: Target) -> dict[str, UsualWaits]:
 
 @click.command("queue")
 @click.argument("quota", required=False, shell_complete=completions.quota_names)
-@click.option(
-    "-A",
-    "--all-namespaces",
-    is_flag=True,
-    help="All that you may see, which is also what you get without -n.",
-)
+@all_namespaces_option
 @partial(showing_status, more=_past)
 def command(
     status: ClusterStatus,

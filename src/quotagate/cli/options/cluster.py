@@ -22,6 +22,13 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+all_namespaces_option = click.option(
+    "-A",
+    "--all-namespaces",
+    is_flag=True,
+    help="All that you may see, which is also what you get without -n.",
+)
+
 
 class Target(NamedTuple):
     kubeconfig: str | None

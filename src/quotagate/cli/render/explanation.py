@@ -7,10 +7,11 @@ from operator import itemgetter
 import click
 
 from quotagate.api.objects import Json
+from quotagate.cli.render.amounts import short_amount
 from quotagate.cli.render.history import eviction_text
 from quotagate.cli.render.output import safe
 from quotagate.cli.render.terminal import fitted_table, heading, wrapped
-from quotagate.cli.render.tree import render_policies, short_amount
+from quotagate.cli.render.tree import render_policies
 from quotagate.common.units import counted
 from quotagate.engine.model.amounts import format_amounts
 from quotagate.engine.model.decisions import Reason

@@ -6,8 +6,8 @@ import click
 import msgspec
 
 from quotagate.cli.render.output import print_data, table, warn
+from quotagate.cli.render.spreadsheet import print_csv
 from quotagate.cli.render.terminal import heading, wrapped
-from quotagate.cli.render.usage import print_csv
 from quotagate.common.durations import format_duration
 from quotagate.common.encoding import to_json
 from quotagate.common.units import counted, in_units

@@ -8,16 +8,15 @@ import click
 
 from quotagate.api.objects import Json
 from quotagate.api.pools.profile import ROOT_MAX
+from quotagate.cli.render.amounts import short_amount
 from quotagate.cli.render.output import table
 from quotagate.cli.render.terminal import fits, heading, wrapped
-from quotagate.common.quantities import parse_quantity
-from quotagate.engine.model.amounts import Amount, as_quantity, format_amount, reads_as_bytes
+from quotagate.engine.model.amounts import Amount
 from quotagate.engine.model.wording import nodes_are_out
 from quotagate.status.quotas import QuotaStatus
 from quotagate.status.tree import QuotaTree
 
 _FIGURES = ("MIN", "MAX", "REQUEST", "USED", "RUNTIME")
-_UNITS = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20))
 _LONG_BAR, _SHORT_BAR = 20, 10
 _MOST_POLICIES = 15
 _USED, _BORROWED, _SHARE, _IDLE, _REST = "█▓▒░·"
@@ -58,18 +57,6 @@ def render_bars(tree: QuotaTree, resources: Collection[str], waiting: Mapping[st
     # The underscores keep each entry of the legend on one line.
     legend = wrapped("  ".join(each.replace(" ", "_") for each in _LEGEND)).replace("_", " ")
     return _RUN.sub(lambda run: click.style(run[0], fg=_COLOURS[run[1]]), f"{body}\n\n{legend}")
-
-
-def short_amount(resource: str, amount: Amount) -> str:
-    """For people: a figure in bytes that is not round gets a ~ and a binary unit."""
-    if amount >= parse_quantity(ROOT_MAX, resource):
-        # The max that means none.
-        return "-"
-    if reads_as_bytes(resource, amount) and len(as_quantity("memory", amount)) > 6:
-        for unit, size in _UNITS:
-            if amount >= size:
-                return f"~{amount / size:.1f}{unit}" if amount % size else f"{amount // size}{unit}"
-    return format_amount(resource, amount)
 
 
 def _entries(

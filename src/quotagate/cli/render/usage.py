@@ -1,19 +1,17 @@
 """How `quotagate usage` prints."""
 
-import csv
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import click
 
 from quotagate.cli.render.output import print_data, safe, table
+from quotagate.cli.render.spreadsheet import print_csv
 from quotagate.engine.model.wording import instant
 from quotagate.policies.budgets import is_in_bytes
 from quotagate.usage.daily import Gap
 from quotagate.usage.report import BREAKDOWNS, Choice, Row
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _ALWAYS = Row._fields[: Row._fields.index("unknown_seconds") + 1]
 _TITLES = {
     "guaranteed_hours": "GUARANTEED",
@@ -57,17 +55,6 @@ def print_usage(answer: Answer, choice: Choice, on_node: bool, used: bool, outpu
         if choice.prices:
             data |= {"cost": _cost(answer), "currency": choice.prices.currency}
         print_data(data, output)
-
-
-def print_csv(rows: Iterable[Iterable[object]]) -> None:
-    csv.writer(sys.stdout, lineterminator="\n").writerows(map(spreadsheet_cell, r) for r in rows)
-
-
-def spreadsheet_cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    if isinstance(value, float):
-        return f"{value:.6f}".rstrip("0").rstrip(".")
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
 
 
 def _cost(answer: Answer) -> float:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from quotagate.api.flavors.flavor import has_labels
 from quotagate.engine.model.objects import Flavor, Node
+from quotagate.engine.model.selectors import HOSTNAME
 from quotagate.simulation.cluster import SimulatedCluster
 from quotagate.simulation.scheduler import Scheduler
 
@@ -103,9 +104,7 @@ class Autoscaler:
 
     def _copy(self, of: Growing) -> Node:
         name = f"{of.flavor.name} {next(self._numbers)}"
-        return of.like._replace(
-            name=name, labels={**of.like.labels, "kubernetes.io/hostname": name}
-        )
+        return of.like._replace(name=name, labels={**of.like.labels, HOSTNAME: name})
 
 
 def _cost(flavor: Flavor) -> tuple[float, str]:

@@ -6,6 +6,7 @@ from functools import cache, partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from quotagate.api.gpus.table import GPU
 from quotagate.api.quotas.quota import NATIVE_RESOURCES, is_pod_resource
 from quotagate.common.errors import InputError, closest, did_you_mean, quoted
 from quotagate.common.units import whole_unit
@@ -18,7 +19,6 @@ from quotagate.simulation.trace.gangs import repeat
 from quotagate.simulation.trace.rows import Row
 from quotagate.simulation.trace.units import Units, without_unit
 
-GPU = "nvidia.com/gpu"
 REQUIRED = ("name", "quota", "submit", "duration")
 _OPTIONAL = (
     *("priority", "gang", "workers", "max-run-time"),

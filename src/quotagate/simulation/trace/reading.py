@@ -9,7 +9,7 @@ from itertools import islice
 
 from quotagate.common.errors import InputError, did_you_mean, quoted, within
 from quotagate.common.names import usable_name
-from quotagate.files.documents import Warn, read_text
+from quotagate.files.documents import Warn, origin_of, read_text
 from quotagate.files.formats import NOT_TRACES, naming
 from quotagate.simulation.trace import sacct
 from quotagate.simulation.trace.cells import Cells
@@ -29,7 +29,7 @@ _FILLED_LINE = re.compile(r"^[^#\r\n].*\w", re.MULTILINE)
 
 def read_trace(path: str, words: Vocabulary, warn: Warn) -> Trace:
     """Raises InputError."""
-    origin = "standard input" if path == "-" else path
+    origin = origin_of(path)
     with within(origin):
         return parse_trace(read_text(path), words, lambda said: warn(f"{origin}: {said}"))
 

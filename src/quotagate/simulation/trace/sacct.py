@@ -7,13 +7,14 @@ from functools import cache
 from typing import NamedTuple, TypeVar
 
 from quotagate.api.gpus import mig
+from quotagate.api.gpus.table import GPU
 from quotagate.api.quotas.quota import is_pod_resource
 from quotagate.common.errors import InputError, quoted, within
 from quotagate.engine.model.amounts import Amount, Amounts
 from quotagate.engine.model.selectors import ANYWHERE, Placement
 from quotagate.files.documents import Warn
 from quotagate.simulation.trace.cells import Cells, on_nodes
-from quotagate.simulation.trace.columns import GPU, Vocabulary, check_width
+from quotagate.simulation.trace.columns import Vocabulary, check_width
 from quotagate.simulation.trace.gangs import split
 from quotagate.simulation.trace.rows import Row
 from quotagate.simulation.trace.sacct_bars import Bars

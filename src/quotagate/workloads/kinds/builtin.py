@@ -5,22 +5,21 @@ from quotagate.engine.model.objects import Topology
 from quotagate.workloads import keys
 from quotagate.workloads.annotations import read_wishes
 from quotagate.workloads.failure_policy import read_failure_policy
-from quotagate.workloads.fields import Tree
+from quotagate.workloads.fields import MAX_INT32, Tree
 from quotagate.workloads.model import Numbering, PodSet, Shape
 from quotagate.workloads.native import leaves_whole, read_constraints
 from quotagate.workloads.topology_annotations import node_label
 
-_INT32 = 2**31 - 1
 _NO_SUBDOMAIN = "it is Indexed, but has no spec.template.spec.subdomain"
 
 
 def job(owner: Tree) -> Shape:
     spec = owner.part("spec")
     size, completions = _job_size(spec)
-    done = owner.count("status.succeeded", 0, _INT32)
+    done = owner.count("status.succeeded", 0, MAX_INT32)
     done += _count_indexes(owner.text("status.failedIndexes"))
     indexed = spec.text("completionMode") == "Indexed"
-    runs_at_once = indexed and spec.count("parallelism", 1, _INT32) == completions
+    runs_at_once = indexed and spec.count("parallelism", 1, MAX_INT32) == completions
     together = runs_at_once and bool(spec.text("template.spec.subdomain"))
     is_declared = spec.get("scheduling.schedulingPolicy.gang") is not None
     stated = spec.count("scheduling.schedulingPolicy.gang.minCount", 0)
@@ -42,8 +41,8 @@ def job(owner: Tree) -> Shape:
 
 def _job_size(spec: Tree) -> tuple[int, int]:
     """The pods that a Job has at once, and in all."""
-    parallelism = spec.count("parallelism", 1, _INT32)
-    completions = spec.count("completions", parallelism, _INT32)
+    parallelism = spec.count("parallelism", 1, MAX_INT32)
+    completions = spec.count("completions", parallelism, MAX_INT32)
     return min(parallelism, completions), completions
 
 
@@ -59,7 +58,7 @@ def _count_indexes(text: str) -> int:
 def stateful_set(owner: Tree) -> Shape:
     pods = PodSet(
         "",
-        owner.count("spec.replicas", 1, _INT32),
+        owner.count("spec.replicas", 1, MAX_INT32),
         owner.part("spec.template"),
         staged=owner.text("spec.podManagementPolicy") != "Parallel",
         numbering=Numbering(keys.POD_INDEX),

@@ -2,12 +2,11 @@
 
 from quotagate.api.objects import Json
 from quotagate.workloads import keys
-from quotagate.workloads.fields import Tree
+from quotagate.workloads.fields import MAX_INT32, Tree
 from quotagate.workloads.model import Numbering, PodSet, Reference, Shape
 
 # The node type of the pod that clears a deleted cluster's data from Redis.
 REDIS_CLEANUP = "redis-cleanup"
-_INT32 = 2**31 - 1
 # What KubeRay asks for where a RayJob has no submitterPodTemplate.
 _SUBMITTER_SIZE = {"requests": {"cpu": "500m", "memory": "200Mi"}}
 _SUBMITTER = Tree({"spec": {"containers": [{"resources": _SUBMITTER_SIZE}]}})
@@ -59,7 +58,9 @@ def _cluster(spec: Tree) -> list[PodSet]:
     for group in spec.entries("workerGroupSpecs"):
         name, hosts = group.text("groupName"), group.count("numOfHosts", 1)
         least = group.count("minReplicas", 0)
-        replicas = min(group.count("replicas", least), group.count("maxReplicas", _INT32, _INT32))
+        replicas = min(
+            group.count("replicas", least), group.count("maxReplicas", MAX_INT32, MAX_INT32)
+        )
         replicas = max(replicas, least)
         # A replica of several hosts dies with any one of them.
         if not autoscaled and (hosts > 1 or not least):
