@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from quotagate.cli.render.history import print_history
 from quotagate.common.errors import InputError
+from quotagate.engine.model.wording import instant
 from quotagate.explain.answer import Happening
 from quotagate.explain.past import Birth, Past
 from quotagate.explain.subject import Subject
@@ -24,7 +25,7 @@ from quotagate.history.records import (
 )
 from quotagate.history.search import Query, find
 from quotagate.history.store import OwnHistory
-from quotagate.history.times import parse_span
+from quotagate.history.times import parse_span, whole_instant
 from quotagate.history.waits import UsualWaits
 from quotagate.policies.budgets import DAY
 from quotagate.service.controllers.tenants.history import HistoryCopies
@@ -148,3 +149,8 @@ async def test_a_tenant_with_more_jobs_in_a_day_than_fit_gets_the_latest():
     parts, since = copies._parts("team")
     own = OwnHistory({"metadata": {}, "data": {"until": str(NOW)}, "binaryData": parts})
     assert since == "2026-03-04" and await find(own, Query(), 1) == jobs[-1:]
+
+
+def test_an_exports_times_are_written_as_all_others_are():
+    for seconds in random.Random(0).sample(range(2**37), 500):
+        assert whole_instant(seconds) == instant(seconds)

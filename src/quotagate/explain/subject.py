@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from quotagate.common.errors import InputError, did_you_mean, quoted
 from quotagate.engine.model.objects import FINISHED, Pod, Stage
 from quotagate.files.names import namespace_refusal
 from quotagate.kube.resources import DEPLOYMENTS, POD_GROUPS, Resource
-from quotagate.state.cluster import ClusterState
 from quotagate.workloads.kinds.table import Kinds
 from quotagate.workloads.names import WorkloadName, all_names
+
+# `history` only parses a subject, and the state is slow to import.
+if TYPE_CHECKING:
+    from quotagate.state.cluster import ClusterState
 
 _SPELLINGS = {
     "Pod": ("pod", "pods", "po"),
@@ -84,7 +87,7 @@ class Subject(NamedTuple):
     def workload(self) -> WorkloadName:
         return WorkloadName(self.namespace or "", self.kind, self.name)
 
-    def owns(self, pod: Pod, state: ClusterState) -> bool:
+    def owns(self, pod: Pod, state: "ClusterState") -> bool:
         """Not for a quota, whose pods only an engine can tell."""
         if pod.namespace != self.namespace:
             return False
@@ -96,7 +99,7 @@ class Subject(NamedTuple):
         """All that is left of a pod that is gone is its name."""
         return bool(re.fullmatch(re.escape(self.name) + _SUFFIXES.get(self.kind, "-.*"), pod_name))
 
-    def not_found(self, state: ClusterState) -> InputError:
+    def not_found(self, state: "ClusterState") -> InputError:
         pods = state.pods.by_uid.values()
         homes = {p.namespace for p in pods if self._replace(namespace=p.namespace).owns(p, state)}
         nearby = {

@@ -31,13 +31,16 @@ class GpuUse(NamedTuple):
 
 
 def gpu_use_of(workload: Workload, first_day: int = 0) -> GpuUse:
-    allocated = sum(
-        gpus[1] * sum(n for day, n in shape.seconds.items() if day >= first_day)
-        for shape in workload.shapes
-        if (gpus := gpus_in(shape.charge))
-    )
-    figures = [each for day, each in workload.gpu_use.items() if day >= first_day]
-    return GpuUse(allocated, sum(each[0] for each in figures), sum(each[1] for each in figures))
+    allocated = measured = used = 0.0
+    for shape in workload.shapes:
+        if gpus := gpus_in(shape.charge):
+            for day, seconds in shape.seconds.items():
+                if day >= first_day:
+                    allocated += gpus[1] * seconds
+    for day, (known, busy) in workload.gpu_use.items():
+        if day >= first_day:
+            measured, used = measured + known, used + busy
+    return GpuUse(allocated, measured, used)
 
 
 async def jobs_by_day(history: History, first: str, last: str, until: int) -> Jobs:

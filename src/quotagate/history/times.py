@@ -1,15 +1,18 @@
-"""Times as people type them when they ask about the past. Days are those of UTC."""
+"""Times as people type them, and as exports have them. Days are those of UTC."""
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from quotagate.common.durations import parse_duration
 from quotagate.common.errors import InputError, quoted
+from quotagate.engine.model.wording import instant
 from quotagate.policies.budgets import DAY
 from quotagate.policies.model import Span
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_SECONDS = [f"{second:02}Z" for second in range(60)]
 _DAYS_AGO = re.compile(r"([0-9]{1,5})d")
 
 
@@ -37,3 +40,13 @@ def parse_span(given: str, now: float) -> Span:
         ) from None
     start = min(max(start, 0), 2**37)
     return Span(start, start + (DAY if _DATE.fullmatch(text) else 0))
+
+
+def whole_instant(seconds: int) -> str:
+    """As `instant`, but quicker for an export, which has many in each minute."""
+    return _up_to_the_minute(seconds // 60) + _SECONDS[seconds % 60]
+
+
+@lru_cache(2**16)
+def _up_to_the_minute(minute: int) -> str:
+    return instant(minute * 60).removesuffix(_SECONDS[0])

@@ -1,24 +1,28 @@
 """Workloads as the rows that `simulate` reads: one for each pod."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 
 from quotagate.api.gpus.pods import cards_in_slices
 from quotagate.api.gpus.table import GPU, HAMI
 from quotagate.engine.model.amounts import Amounts, as_quantity
-from quotagate.engine.model.wording import instant
 from quotagate.history.records import State, Workload
+from quotagate.history.times import whole_instant
 
 _COLUMNS = ("name", "quota", "submit", "duration", "priority", "gang", "max-run-time", "member")
-_quantity = lru_cache(typed=True)(as_quantity)
 
 
 def trace_of(workloads: Sequence[Workload]) -> Iterator[list[object]]:
     """The header and the rows, of workloads that have started."""
     shapes = [shape for each in workloads for shape in each.shapes]
-    named = {name for shape in shapes for name in _asked(shape.charge)}
+    # Few charges differ, so each is worked out once.
+    asked = {each: _asked(dict(each)) for each in {tuple(s.charge.items()) for s in shapes}}
+    named = {name for charge in asked.values() for name in charge}
     # No node lists HAMi's resources, and the GPU column has what they come to.
     resources = sorted(named - {"pods", *HAMI.keys}) or ["cpu"]
+    amounts = {
+        key: [as_quantity(r, charge[r]) if charge.get(r) else "" for r in resources]
+        for key, charge in asked.items()
+    }
     has_flavors = any(shape.flavors for shape in shapes)
     yield [*_COLUMNS, *["flavor"] * has_flavors, *resources]
     for each in sorted(_each_once(workloads), key=lambda each: each.submitted):
@@ -27,15 +31,14 @@ def trace_of(workloads: Sequence[Workload]) -> Iterator[list[object]]:
         # The replay makes its own evictions, so the time before a real one is not work to do.
         whole = each.earlier + each.ran
         duration = max(each.ran - each.lost if 0 < each.lost < each.ran else whole, 1)
-        shared = [each.quota, instant(each.submitted), duration, each.priority, gang]
+        shared = [each.quota, whole_instant(each.submitted), duration, each.priority, gang]
         shared += [each.max_run_time or "", each.member]
-        part, number = _usual_part(each), 0
+        part, pods, number = _usual_part(each), each.pods, 0
         for shape in each.shapes:
             flavor = [shape.flavors[0] if shape.flavors else ""] * has_flavors
-            charge = _asked(shape.charge)
-            amounts = [_quantity(r, charge[r]) if charge.get(r) else "" for r in resources]
+            rest = [*shared, *flavor, *amounts[tuple(shape.charge.items())]]
             for _ in range(min(max(round(shape.peak * part), 1), shape.peak)):
-                yield [f"{name}-{number}" if each.pods > 1 else name, *shared, *flavor, *amounts]
+                yield [f"{name}-{number}" if pods > 1 else name, *rest]
                 number += 1
 
 

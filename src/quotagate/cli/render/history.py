@@ -1,12 +1,13 @@
 """How `quotagate history` prints."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cache
 
 import click
 import msgspec
 
 from quotagate.cli.render.output import print_data, table, warn
-from quotagate.cli.render.spreadsheet import print_csv
+from quotagate.cli.render.spreadsheet import print_cells, print_csv, spreadsheet_cell
 from quotagate.cli.render.terminal import heading, wrapped
 from quotagate.common.durations import format_duration
 from quotagate.common.encoding import to_json
@@ -15,8 +16,9 @@ from quotagate.engine.model.amounts import format_amount
 from quotagate.engine.model.wording import instant
 from quotagate.history.hours import gpu_use_of
 from quotagate.history.plain import as_data, eviction_data
-from quotagate.history.records import Workload
+from quotagate.history.records import Eviction, Workload
 from quotagate.history.search import Query
+from quotagate.history.times import whole_instant
 from quotagate.history.trace import trace_of
 from quotagate.kube.objects import Json
 
@@ -40,7 +42,7 @@ def print_history(workloads: Sequence[Workload], query: Query, until: int, outpu
             click.echo("No recorded workload matches.", err=True)
         click.echo(f"Recorded until {instant(until)}.", err=True)
     elif output == "csv":
-        print_csv(_csv_rows(workloads))
+        print_cells(_csv_rows(workloads))
     elif output == "trace":
         started = [each for each in workloads if each.started is not None]
         if never := len(workloads) - len(started):
@@ -99,18 +101,44 @@ def eviction_text(eviction: Json) -> str:
 def _csv_rows(workloads: Sequence[Workload]) -> Iterator[Sequence[object]]:
     """The columns of resources come last, so that the others never move."""
     resources = sorted({r for each in workloads for shape in each.shapes for r in shape.charge})
-    yield [*_CSV, *resources]
+    yield [*_CSV, *map(spreadsheet_cell, resources)]
+    cell = cache(spreadsheet_cell)
+    # Most workloads are like many others, so these cells are worked out once.
+    sizes: dict[Hashable, tuple[int, object, list[object]]] = {}
     for each in workloads:
-        size, evictions = each.size, each.evictions
+        kind = tuple([(s.peak, s.flavors, *s.charge.items()) for s in each.shapes])
+        if kind not in sizes:
+            size = each.size
+            amounts = [spreadsheet_cell(in_units(r, size.get(r, 0))) for r in resources]
+            sizes[kind] = each.pods, cell(";".join(each.flavors)), amounts
+        pods, flavors, amounts = sizes[kind]
+        allocated, measured, used = gpu_use_of(each)
         yield [
-            *(each.namespace, each.kind, each.name, each.uid, each.quota, each.member),
-            *(each.state, each.pods, ";".join(each.flavors), each.priority),
-            *(at and instant(at) for at in (each.submitted, each.started, each.ended)),
-            *(each.waited, each.earlier + each.ran),
-            *(seconds / 3600 for seconds in gpu_use_of(each)),
-            len(evictions),
-            ";".join([instant(eviction.time) for eviction in evictions]),
-            ";".join([eviction.cause for eviction in evictions]),
-            ";".join([eviction.taker or "" for eviction in evictions]),
-            *(in_units(resource, size.get(resource, 0)) for resource in resources),
+            cell(each.namespace),
+            cell(each.kind),
+            spreadsheet_cell(each.name),
+            spreadsheet_cell(each.uid),
+            cell(each.quota),
+            cell(each.member),
+            cell(each.state),
+            pods,
+            flavors,
+            each.priority,
+            each.submitted and whole_instant(each.submitted),
+            each.started and whole_instant(each.started),
+            each.ended and whole_instant(each.ended),
+            each.waited,
+            each.earlier + each.ran,
+            spreadsheet_cell(allocated / 3600),
+            spreadsheet_cell(measured / 3600),
+            spreadsheet_cell(used / 3600),
+            *(_eviction_cells(each.evictions) if each.evictions else (0, "", "", "")),
+            *amounts,
         ]
+
+
+def _eviction_cells(evictions: Sequence[Eviction]) -> Iterator[object]:
+    yield len(evictions)
+    yield ";".join(whole_instant(each.time) for each in evictions)
+    yield spreadsheet_cell(";".join(each.cause for each in evictions))
+    yield spreadsheet_cell(";".join(each.taker or "" for each in evictions))
