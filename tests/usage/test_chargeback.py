@@ -208,3 +208,15 @@ def test_guaranteed_hours_go_first_to_the_flavor_whose_min_covers_them(plain, a1
     sheet = Sheet({TEAM: usage}, flavors={A100: GPU, H100: GPU})
     found = rows(sheet, "flavor", "guaranteed_hours", by=["flavor"], leaves=True)
     assert found == list(zip(("a100", "h100"), guaranteed, strict=True))
+
+
+def test_slices_are_billed_once_as_parts_of_gpus():
+    mig, sheet = "nvidia.com/mig-3g.40gb", Sheet()
+    sheet.lines[TEAM] = {GPU: Split(HOUR, 0), mig: Split(0, 2 * HOUR)}
+    # Without holders it is of a release whose GPUs had no slices in them.
+    assert rows(sheet, "resource", leaves=True) == [(GPU,), (mig,)]
+    sheet.add_held(TEAM, Holder("dev", ""), Held({GPU: 1, mig: 2}, {}), HOUR)
+    assert rows(sheet, "resource", "hours", leaves=True) == [(GPU, 1)]
+    assert rows(sheet, "resource", "hours", leaves=True, resources=[mig]) == [(mig, 2)]
+    prices = Prices({mig: Price(3, 3)})
+    assert rows(sheet, "cost", leaves=True, prices=prices) == [(None,), (6,)]

@@ -5,9 +5,11 @@ from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from quotagate.api.gpus.pods import is_a_slice
+from quotagate.api.gpus.table import GPU
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amount, called
 from quotagate.engine.model.wording import some_of
-from quotagate.usage.daily import Held, Holder, Path, Sheet, Split, Usage, divided, hours
+from quotagate.usage.daily import Held, Holder, Holders, Path, Sheet, Split, Usage, divided, hours
 from quotagate.usage.jobs import Jobs, JobUse, by_holder, parts_of
 from quotagate.usage.prices import Prices
 
@@ -97,8 +99,7 @@ class Tally:
             holders = sheet.holders.get(path, {})
             jobs = by_holder(self._jobs.get((day, path[-1]), ()), holders) if self._jobs else {}
             for resource, split in usage.items():
-                # A flavor's hours are among those of its resource.
-                if resource in chosen if resources else not resource.startswith(FLAVOR_PREFIX):
+                if resource in chosen if resources else self._is_own_row(resource, usage, holders):
                     keys = [key for key in usage if self._flavors.get(key) == resource]
                     totals = {name: usage[name].total for name in (resource, *keys)}
                     pieces = list(_pieces(resource, totals, holders))
@@ -146,6 +147,15 @@ class Tally:
                 hours(resource, found.busy) if found.measured else None,
             )
             yield 0 if self._choice.leaves else len(path) - 1, row
+
+    def _is_own_row(self, resource: str, usage: Usage, holders: Holders) -> bool:
+        """A flavor's hours are among those of its resource, and a slice's among its GPU's."""
+        if not is_a_slice(resource):
+            return not resource.startswith(FLAVOR_PREFIX)
+        # Records with no holders are of a release that did not count slices toward GPUs.
+        is_counted = GPU in usage and holders
+        prices = self._choice.prices
+        return not is_counted or bool(prices and resource in prices.by_name)
 
     def _add(
         self, paths: list[Path], resource: str, pieces: list[_Piece], parts: list[Amount]

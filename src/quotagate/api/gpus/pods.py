@@ -69,7 +69,7 @@ class Conversions:
         return WithParts(requests, charge, tuple(parts))
 
     def _is_plain(self, charge: Amounts) -> bool:
-        if any(name in self._resources or _is_a_slice(name) for name in charge):
+        if any(name in self._resources or is_a_slice(name) for name in charge):
             return False
         if len(self._plain) < _MOST_REMEMBERED:
             self._plain.update(charge)
@@ -105,14 +105,14 @@ def _is_for_kai(pod: PodObject) -> bool:
     return is_asked and pod.spec.scheduler_name not in _DEFAULT_SCHEDULERS
 
 
-def _is_a_slice(resource: str) -> bool:
+def is_a_slice(resource: str) -> bool:
     return resource == TIME_SLICED or resource.startswith(MIG_PREFIX)
 
 
 def _slices(charge: Amounts) -> Iterator[Part]:
     """Their node may know better how large they are."""
     for name, amount in charge.items():
-        if amount and _is_a_slice(name):
+        if amount and is_a_slice(name):
             yield Part(GPU, int(amount), Via.SLICE, mig.share_of(name) or 1, name=name)
 
 
