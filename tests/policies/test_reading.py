@@ -6,7 +6,11 @@ from quotagate.api.policies.checks import conflicts, overlaps
 from quotagate.api.policies.policy import read_policy
 from quotagate.api.policies.status import budget_status, read_percents, read_spent
 from quotagate.common.errors import InputError
-from quotagate.policies.model import Balance, Budget, Span, Window
+from quotagate.common.steps import at_once
+from quotagate.engine.model.objects import Flavor
+from quotagate.engine.model.policy import Policy
+from quotagate.policies.model import NO_USAGE, Balance, Budget, Span, Window
+from quotagate.policies.rulings import Facts, rule
 from tests.policies.making import HOUR, at, policy, quota, rulings
 
 NOW = at("2027-01-01T00:00")
@@ -150,3 +154,14 @@ def test_a_parents_window_covers_its_childs_while_it_is_open(hours, is_covered):
     quotas = {"lab": quota("lab", 8, is_parent=True), "a": quota("a", 8, parent="lab")}
     found = conflicts(weekend("a", 62), quotas.get, lambda _: weekend("lab", hours).windows, 0)
     assert [each.rule for each in found] == ([] if is_covered else ["policy-window-too-large"])
+
+
+def test_a_flavors_window_gets_no_more_than_the_max_of_its_resource():
+    h100, spec = Flavor("h100", "gpu", ()), quota("a", 4, 16)
+    times = "from: 2027-01-01T00:00Z, to: 2027-02-01T00:00Z"
+    given = policy("a", f"{{windows: [{{{times}, min: {{{h100.key}: 32}}}}]}}")
+    (found,) = conflicts(given, {"a": spec}.get, lambda _: (), 0, [h100])
+    assert found.message.endswith("is above the quota's max, so it gets only 16")
+    facts = Facts({"a": spec}, lambda _: {"gpu": 64, h100.key: 64}, Policy(), {h100.key: "gpu"})
+    rulings = at_once(rule(at("2027-01-15T00:00"), facts, [given], NO_USAGE))
+    assert rulings["a"].terms.min == {h100.key: 16}

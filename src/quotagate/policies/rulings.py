@@ -67,7 +67,7 @@ def rule(now: float, facts: Facts, policies: Iterable[QuotaPolicy], usage: Usage
         delay = _reclaim_delay(name, facts, in_force) if policy.windows else 0
         by_deadline = (facts.settings.reclaim_deadline or 0) + BEFORE_WINDOW
         lead_time = longest_protection + max(delay + SHUTDOWN_SECONDS, by_deadline)
-        rulings[name] = _own_ruling(now, facts.quotas[name], policy, usage, lead_time)
+        rulings[name] = _own_ruling(now, facts, policy, usage, lead_time)
         if rulings[name].terms.min:
             wanted[name] = rulings[name].terms.min
         yield
@@ -109,8 +109,9 @@ def applies(policy: QuotaPolicy, spec: QuotaSpec | None) -> bool:
 
 
 def _own_ruling(
-    now: float, spec: QuotaSpec, policy: QuotaPolicy, usage: Usage, lead_time: float
+    now: float, facts: Facts, policy: QuotaPolicy, usage: Usage, lead_time: float
 ) -> Ruling:
+    spec = facts.quotas[policy.name]
     in_windows = (name for each in policy.windows for name in each.min)
     terms = Terms(
         window_flavors=frozenset(name for name in in_windows if name.startswith(FLAVOR_PREFIX)),
@@ -125,7 +126,7 @@ def _own_ruling(
     )
     balance = policy.budget and balance_at(policy.budget, usage.spent.get(spec.name), now)
     openings = _openings(now, policy, lead_time)
-    terms = _with_windows(_with_stops(terms, policy, balance), now, spec, openings)
+    terms = _with_windows(_with_stops(terms, policy, balance), now, spec, openings, facts.flavored)
     moments = [moment for each in openings for moment in (each.prepared, *each.span)]
     moments += [balance.period.end] if balance else []
     until = min((moment for moment in moments if moment > now), default=math.inf)
@@ -163,12 +164,18 @@ def _openings(now: float, policy: QuotaPolicy, lead_time: float) -> tuple[Openin
     return tuple(sorted(found, key=lambda opening: opening.span))
 
 
-def _with_windows(terms: Terms, now: float, spec: QuotaSpec, openings: Iterable[Opening]) -> Terms:
+def _with_windows(
+    terms: Terms,
+    now: float,
+    spec: QuotaSpec,
+    openings: Iterable[Opening],
+    flavored: Mapping[str, str],
+) -> Terms:
     """A window that lowers a min needs no preparing, and keeps no room empty."""
     wanted: dict[str, Amount] = {}
     kept: dict[str, Amount] = {}
     for window, span, prepared in openings:
-        amounts = {name: min(n, spec.max.get(name, n)) for name, n in window.min.items()}
+        amounts = up_to_max(window.min, spec, flavored)
         raised = {name: n for name, n in amounts.items() if n >= spec.min.get(name, 0)}
         if raised and now < span.start and terms.coming is None:
             terms = terms._replace(coming=ComingWindow(span.start, raised, instant(span.start)))
@@ -181,6 +188,14 @@ def _with_windows(terms: Terms, now: float, spec: QuotaSpec, openings: Iterable[
         return terms
     limit = {**terms.lending_limit, **kept}
     return terms._replace(min=wanted, lending_limit=limit, calls_in_loans=bool(kept))
+
+
+def up_to_max(mins: Amounts, spec: QuotaSpec, flavored: Mapping[str, str]) -> Amounts:
+    """What a quota can use of them. The max of a flavor's resource holds for the flavor too."""
+    return {
+        name: min(n, spec.max.get(name, n), spec.max.get(flavored.get(name, name), n))
+        for name, n in mins.items()
+    }
 
 
 def _reclaim_delay(name: str, facts: Facts, policies: Mapping[str, QuotaPolicy]) -> float:

@@ -1,13 +1,14 @@
 """What can be wrong with a QuotaPolicy that is well formed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from quotagate.api.quotas.quota import Problem
 from quotagate.common.errors import did_you_mean
 from quotagate.engine.model.amounts import FLAVOR_PREFIX, Amounts, format_amount
-from quotagate.engine.model.objects import RESERVED_QUOTAS, QuotaSpec
+from quotagate.engine.model.objects import RESERVED_QUOTAS, Flavor, QuotaSpec
 from quotagate.engine.model.wording import instant
 from quotagate.policies.model import QuotaPolicy, Window
+from quotagate.policies.rulings import up_to_max
 from quotagate.policies.windows import covers, first_overlap
 
 MALFORMED = "policy-malformed"
@@ -33,7 +34,11 @@ def overlaps(policy: QuotaPolicy, now: float) -> list[Problem]:
 
 
 def conflicts(
-    policy: QuotaPolicy, find: FindQuota, windows_of: FindWindows, now: float
+    policy: QuotaPolicy,
+    find: FindQuota,
+    windows_of: FindWindows,
+    now: float,
+    flavors: Iterable[Flavor] = (),
 ) -> list[Problem]:
     """With the quotas and the parent's policy, which may be applied later."""
     spec = find(policy.name)
@@ -47,7 +52,7 @@ def conflicts(
     else:
         parent = find(spec.parent) if spec.parent else None
         above = windows_of(parent) if parent else ()
-        oversized = _oversized_windows(policy, spec, parent, above, now)
+        oversized = _oversized_windows(policy, spec, parent, above, now, flavors)
         return [*_unknown_resources(policy, spec), *oversized]
     return [problem("policy-no-quota", policy.name, cause)]
 
@@ -72,13 +77,16 @@ def _oversized_windows(
     parent: QuotaSpec | None,
     above: Sequence[Window],
     now: float,
+    flavors: Iterable[Flavor],
 ) -> Iterator[Problem]:
+    flavored = {each.key: each.resource for each in flavors} if policy.windows else {}
     for number, window in enumerate(policy.windows):
         of_parent = dict(parent.min if parent else {})
         for each in above:
             of_parent |= each.min if covers(each, window, now) else {}
+        usable = up_to_max(window.min, spec, flavored)
         for name, amount in window.min.items():
-            bounds = {"the quota's max": spec.max.get(name, amount)}
+            bounds = {"the quota's max": usable[name]}
             if parent:
                 bounds[f"the min of its parent {parent.name}"] = of_parent.get(name, 0)
             title, most = min(bounds.items(), key=lambda bound: bound[1])
