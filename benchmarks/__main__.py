@@ -15,6 +15,7 @@ from benchmarks import (
     every_gpu,
     hardware,
     history,
+    inputs,
     jobs,
     moves,
     policies,
@@ -56,6 +57,7 @@ PARTS = (
     "full-size",
     "contended",
     "commands",
+    "inputs",
     "slurm",
     "history",
     "start-up",
@@ -77,13 +79,13 @@ PARTS = (
     default=100,
     type=click.IntRange(1),
     show_default=True,
-    help="The size of busy-cluster and commands.",
+    help="The size of busy-cluster, commands and inputs.",
 )
 @click.option(
     "--profile",
     "profiles",
     type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
-    help="Run quotagate under cProfile in busy-cluster and commands, which slows it. "
+    help="Run quotagate under cProfile in busy-cluster, commands and inputs, which slows it. "
     "The last round's profiles go into this folder.",
 )
 def main(
@@ -116,6 +118,7 @@ def main(
         "policies": policies.measure,
         "full-size": lambda: full_size.measure(Scale()),
         "commands": lambda: commands.measure(rounds, percent, profiles),
+        "inputs": lambda: inputs.measure(rounds, percent, profiles),
         "slurm": lambda: slurm.measure(rounds),
         "history": lambda: history.measure(rounds),
         "start-up": lambda: start_up.measure(runs=3 * rounds),

@@ -1,13 +1,12 @@
 """The size of a month's history, and how soon `quotagate history` answers over it."""
 
 import asyncio
-import os
 import random
 import subprocess
 import sys
 import time
 
-from benchmarks.report import MIB, Spread, Table, progress
+from benchmarks.report import MIB, Spread, Table, children_s_cpu, progress
 from quotagate.api.own_objects import DEFAULT_NAMESPACE
 from quotagate.history.records import PART_LINES, Eviction, Shape, Workload, as_lines, pack
 from quotagate.history.store import HistoryArchive
@@ -41,12 +40,12 @@ def measure(rounds: int, jobs_a_day: int = 10_000, days: int = 30) -> list[Table
             command = [sys.executable, "-m", "quotagate", "history", *words]
             seconds, spent = [], []
             for _ in range(rounds):
-                began, before = time.monotonic(), _children_s_cpu()
+                began, before = time.monotonic(), children_s_cpu()
                 done = subprocess.run(
                     [*command, "--kubeconfig", plane.kubeconfig], capture_output=True, check=True
                 )
                 seconds.append(time.monotonic() - began)
-                spent.append(_children_s_cpu() - before)
+                spent.append(children_s_cpu() - before)
             lines = len(done.stdout.splitlines())
             rows.append(
                 (
@@ -57,11 +56,6 @@ def measure(rounds: int, jobs_a_day: int = 10_000, days: int = 30) -> list[Table
             )
     title = f"History of {jobs_a_day * days:,} jobs, stored in {size / MIB:.1f} MiB"
     return [Table(title, ("", "Lines", "Time", "Its CPU time"), rows)]
-
-
-def _children_s_cpu() -> float:
-    times = os.times()
-    return times.children_user + times.children_system
 
 
 async def _fill(plane: ControlPlane, jobs_a_day: int, days: int) -> int:

@@ -1,5 +1,6 @@
 """Figures over several rounds, and the Markdown tables that show them."""
 
+import os
 import statistics
 import sys
 from collections.abc import Iterable, Sequence
@@ -46,3 +47,9 @@ def progress(message: str) -> None:
 def ratio_row(title: str, cost: float, against: float) -> tuple[str, ...]:
     shown = (f"{s:.1f} s" if s >= 1 else f"{s * 1000:.3g} ms" for s in (cost, against))
     return (title, *shown, f"{cost / against:.1f}")
+
+
+def children_s_cpu() -> float:
+    """The seconds that the child processes which have ended took."""
+    times = os.times()
+    return times.children_user + times.children_system

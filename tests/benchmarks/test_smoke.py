@@ -4,7 +4,17 @@ import pstats
 
 from click.testing import CliRunner
 
-from benchmarks import commands, engine, every_gpu, hardware, history, jobs, policies, pressure
+from benchmarks import (
+    commands,
+    engine,
+    every_gpu,
+    hardware,
+    history,
+    inputs,
+    jobs,
+    policies,
+    pressure,
+)
 from benchmarks.__main__ import main
 from benchmarks.cluster import busy_cluster, full_cluster, room_to_spare
 from benchmarks.cluster.contenders import QUOTAGATE
@@ -12,6 +22,7 @@ from benchmarks.cluster.workload import SMOKE
 from benchmarks.full_size import run as full_size
 from benchmarks.full_size.objects import Scale
 from benchmarks.report import Spread
+from tests.support.commands import run
 
 
 def test_a_ratio_is_taken_round_by_round():
@@ -85,3 +96,9 @@ def test_the_commands_part_runs_each_on_a_cluster_and_on_one_ten_times_its_size(
     assert table.title.startswith("Commands on 1,000 pods, 100 quotas and 250 nodes")
     assert len(table.rows) == 7
     assert {file.name for file in tmp_path.iterdir()} >= {"plan-100.prof", "tree-api-1000.prof"}
+
+
+def test_each_command_of_the_inputs_part_accepts_its_input(tmp_path):
+    for title, words in inputs.file_commands(tmp_path, departments=1):
+        result = run(*words)
+        assert (result.exit_code, bool(result.stdout)) == (0, True), (title, result.output)

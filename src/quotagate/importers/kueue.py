@@ -1,7 +1,7 @@
 """Kueue's ClusterQueues and Cohorts, with their ResourceFlavors and LocalQueues."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -14,7 +14,7 @@ from quotagate.common.errors import InputError, quoted, within
 from quotagate.common.quantities import ONE, parse_nanos, parse_non_negative, to_amount
 from quotagate.engine.model.amounts import Amount
 from quotagate.engine.model.objects import Flavor
-from quotagate.engine.model.selectors import selects
+from quotagate.engine.model.selectors import Selector, selects
 from quotagate.files.sources import Source
 from quotagate.importers.drafts import Draft
 from quotagate.importers.fields import listed, metadata_of, read
@@ -92,6 +92,23 @@ class _ResourceFlavor(Fields):
     spec: _FlavorSpec = msgspec.field(default_factory=_FlavorSpec)
 
 
+class _Namespaces:
+    """By label too, since each of thousands of queues may have a selector."""
+
+    def __init__(self, sources: Iterable[Source]) -> None:
+        self.labels = {n.name: metadata_of(n).labels | {_NAMESPACE_NAME: n.name} for n in sources}
+        self._having: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for name, labels in self.labels.items():
+            for pair in labels.items():
+                self._having[pair].add(name)
+
+    def selected_by(self, selector: Selector) -> list[str]:
+        listing = (each for each in selector if each.operator == "In")
+        named = ({n for v in each.values for n in self._having[each.key, v]} for each in listing)
+        candidates: Collection[str] = min(named, key=len, default=self.labels)
+        return sorted(name for name in candidates if selects(selector, self.labels[name]))
+
+
 def convert_kueue(
     sources: Sequence[Source],
     configurations: Sequence[Source],
@@ -105,7 +122,7 @@ def convert_kueue(
     cohorts: dict[str, Member] = {}
     labels: dict[str, Labels] = {}
     served: dict[str, set[str]] = defaultdict(set)
-    known = {n.name: metadata_of(n).labels | {_NAMESPACE_NAME: n.name} for n in namespaces}
+    known = _Namespaces(namespaces)
     evicts = False
     for source in sources:
         said: list[str] = []
@@ -230,7 +247,7 @@ def _losses(spec: _Spec, names: Names) -> Iterator[str]:
 
 
 def _admit_namespaces(
-    draft: Draft, selector: LabelSelector | None, known: Mapping[str, Mapping[str, str]]
+    draft: Draft, selector: LabelSelector | None, known: _Namespaces
 ) -> Iterator[str]:
     match selector and selector.selector():
         case None:
@@ -243,8 +260,8 @@ def _admit_namespaces(
             draft.allowed_namespaces = [EVERY_NAMESPACE]
         case [(key, "In", names)] if key == _NAMESPACE_NAME:
             draft.allowed_namespaces = sorted(names)
-        case tuple() as wanted if known:
-            draft.allowed_namespaces = sorted(n for n in known if selects(wanted, known[n]))
+        case tuple() as wanted if known.labels:
+            draft.allowed_namespaces = known.selected_by(wanted)
             yield "namespaceSelector became a list of the namespaces that match it today"
         case _:
             yield (
