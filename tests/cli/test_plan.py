@@ -150,3 +150,10 @@ def test_a_command_on_files_does_not_load_the_http_client(command):
     )
     assert "quotagate.engine.model.objects" in done.stderr
     assert "aiohttp" not in done.stderr
+
+
+def test_pods_that_tell_no_time_are_planned_at_the_given_one():
+    running = pod("borrower", "b", 4, node="n")
+    given = [node("n", 4), quota("a", 4), quota("b"), running, pod("owner", "a", 4)]
+    (waiting,) = plan(given, "--min-run-time", "10m", "--at", "2027-01-08T18:00:00Z")["wait"]
+    assert "evicted at 2027-01-08T18:10:00Z" in waiting["message"]

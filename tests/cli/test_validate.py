@@ -6,6 +6,7 @@ from quotagate.api import keys
 from quotagate.api.quotas import rules
 from quotagate.api.quotas.index import QuotaIndex
 from quotagate.engine.model.objects import DEFAULT_QUOTA, MAX_DEPTH, ROOT_QUOTA, SYSTEM_QUOTA
+from quotagate.importers.quota_tree import tree_manifest
 from tests.support.commands import broken_rules, problems, run, saved
 from tests.support.manifests.written import Q, node, pod, profile, quota, read_quota
 from tests.support.shared_data import shared_path
@@ -283,3 +284,22 @@ def test_any_quota_may_name_a_flavor_or_leave_it_out():
     assert broken_rules([parent, child, capped]) == []
     parent["spec"]["min"][h100] = 3
     assert broken_rules([parent, child, capped]) == ["siblings-min-above-parent"]
+
+
+@pytest.mark.parametrize(
+    ("quotas", "cause"),
+    [
+        ({"a": {"min": {"cpu": 1}}, "b": None}, "quota b: it has no value"),
+        ({"a": {"min": {"cpu": 1}, "max": {"cpu": None}}}, "quota a: max: 'cpu' has no amount"),
+    ],
+)
+def test_a_quota_or_a_limit_that_is_null_in_json_is_refused(quotas, cause):
+    (problem,) = problems(tree_manifest("company", quotas))
+    assert cause in problem["message"]
+
+
+def test_a_quota_that_names_no_namespace_is_checked_in_the_one_that_is_given(against):
+    edit = quota("solo", 1)
+    del edit["metadata"]["namespace"]
+    assert "name-taken" in broken_rules(edit, *against())
+    assert broken_rules(edit, *against(), "-n", "solo") == []

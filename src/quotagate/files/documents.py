@@ -7,6 +7,7 @@ on aliases, keeps the last of two equal keys, and turns quantities and labels in
 import json
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,8 @@ _TEXT_MAPS = frozenset(("labels", "annotations", "matchLabels", "nodeSelector", 
 _QUANTITY_MAPS = frozenset(
     ("min", "max", "requests", "limits", "overhead", "allocatable", "capacity", "hard", "used")
 )
+# A quota or a limit with no value is refused later. Dropped here, it would vanish unseen.
+_KEEPING_NULLS = _QUANTITY_MAPS | {"quotas"}
 _TEXT_FIELDS = frozenset(("name", "namespace", "nodeName", "uid", "resourceVersion", "values"))
 _TEXT_FIELDS_IN = (("tolerations", "value"), ("taints", "value"), ("conditions", "status"))
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -115,8 +118,9 @@ def _yaml_problem(error: yaml.MarkedYAMLError, text: str) -> str:
 
 
 def _json_documents(text: str) -> Iterator[Any]:
+    objects = _JsonObjects()
     decoder = json.JSONDecoder(
-        object_pairs_hook=_json_object,
+        object_pairs_hook=objects.build,
         parse_float=str,
         parse_int=lambda digits: int(digits) if len(digits) < 32 else digits,
         parse_constant=str,
@@ -127,21 +131,34 @@ def _json_documents(text: str) -> Iterator[Any]:
             document, position = decoder.raw_decode(text, space.end())
         except RecursionError:
             raise InputError(_TOO_DEEP) from None
+        objects.drop_nulls()
         _check_nesting(document)
         yield document
 
 
-def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    result = dict(pairs)
-    if len(result) < len(pairs):
-        seen: set[str] = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise InputError(f"the key {quoted(key)} appears twice in one object")
-            seen.add(key)
-    if None in result.values():
-        return {key: value for key, value in pairs if value is not None}
-    return result
+class _JsonObjects:
+    """Treats null as YAML's reader does. That takes an object's key, which comes after it."""
+
+    def __init__(self) -> None:
+        self._with_nulls: dict[int, dict[str, Any]] = {}
+
+    def build(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        result = dict(pairs)
+        if len(result) < len(pairs):
+            ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"the key {quoted(key)} appears twice in one object")
+        if self._with_nulls:
+            for key in _KEEPING_NULLS.intersection(result):
+                self._with_nulls.pop(id(result[key]), None)
+        if None in result.values():
+            self._with_nulls[id(result)] = result
+        return result
+
+    def drop_nulls(self) -> None:
+        while self._with_nulls:
+            _, each = self._with_nulls.popitem()
+            for key in [key for key, value in each.items() if value is None]:
+                del each[key]
 
 
 def _check_nesting(document: object) -> None:
@@ -236,8 +253,7 @@ class _Builder:
                 if not isinstance(source, dict):
                     raise _at(event, "<< merges maps only")
                 merged = source | merged
-        if holder == "quotas":
-            # In a QuotaTree, a quota with no value would vanish.
+        if holder in _KEEPING_NULLS:
             return merged | own
         return {key: value for key, value in (merged | own).items() if value is not None}
 

@@ -5,9 +5,8 @@ import sys
 
 import click
 
-from quotagate.api.own_objects import HOME, WEBHOOK_CONFIGURATION
 from quotagate.cli.errors import Failure, reporting
-from quotagate.cli.options.cluster import impersonation_options
+from quotagate.cli.options.cluster import impersonation_options, stated_home
 from quotagate.cli.options.settings import with_settings
 from quotagate.cli.render.output import warn
 from quotagate.common.errors import InputError
@@ -16,7 +15,7 @@ from quotagate.history.store import HistoryArchive
 from quotagate.kube.client import Client, connect
 from quotagate.kube.errors import KubeError
 from quotagate.kube.impersonation import Impersonation
-from quotagate.kube.resources import CONFIG_MAPS, MUTATING_WEBHOOKS, SERVICE_ACCOUNTS
+from quotagate.kube.resources import CONFIG_MAPS, SERVICE_ACCOUNTS
 from quotagate.service import settings as own
 from quotagate.service.controllers.tenants.copies import erase_copies
 from quotagate.service.install import leftovers
@@ -63,7 +62,8 @@ async def _uninstall(
 ) -> None:
     kubeconfig, context = settings[own.KUBECONFIG] or None, settings[own.CONTEXT] or None
     async with connect(kubeconfig, context, acting_as) as client:
-        namespace = await _home(client, settings)
+        stated = None if own.NAMESPACE in settings else await stated_home(client)
+        namespace = stated or settings[own.NAMESPACE]
         account = await client.get(SERVICE_ACCOUNTS, owner, namespace) if owner else None
         if not confirmed:
             _confirm(client.server)
@@ -84,14 +84,6 @@ async def _uninstall(
     click.echo(f"Ungated {counted(removed.gates, 'waiting pod')}")
     if marked:
         click.echo(f"Quotas are kept. To switch on again: {switch_on_command(namespace)}", err=True)
-
-
-async def _home(client: Client, settings: Values) -> str:
-    """The namespace that was given, or else the one that the installed service says it uses."""
-    stored = await client.find(MUTATING_WEBHOOKS, WEBHOOK_CONFIGURATION)
-    if own.NAMESPACE in settings or stored is None:
-        return settings[own.NAMESPACE]
-    return str(stored["metadata"].get("annotations", {}).get(HOME, settings[own.NAMESPACE]))
 
 
 async def _owner_kinds(client: Client, namespace: str) -> Kinds:

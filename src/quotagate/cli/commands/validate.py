@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from quotagate.cli.inputs.files import read_files
+from quotagate.cli.inputs.files import read_files, sources_of
 from quotagate.cli.options.cluster import Target, cluster_options
 from quotagate.cli.options.settings import with_settings
 from quotagate.cli.render.output import output_option, print_data, safe, warn
@@ -63,7 +63,10 @@ def command(
     """
     if live and (files or against or delete):
         raise click.UsageError("--live takes no file: for a change, use `quotagate plan --live`")
-    verdict = _check_cluster(target, settings) if live else _check(files, against, delete, settings)
+    if live:
+        verdict = _check_cluster(target, settings)
+    else:
+        verdict = _check(files, against, delete, settings, target.namespace)
     _print(verdict, output)
     if verdict.findings:
         raise SystemExit(1)
@@ -84,7 +87,11 @@ def _check_cluster(target: Target, settings: Values) -> Verdict:
 
 
 def _check(
-    files: Sequence[str], against: Sequence[str], delete: Sequence[str], settings: Values
+    files: Sequence[str],
+    against: Sequence[str],
+    delete: Sequence[str],
+    settings: Values,
+    namespace: str | None,
 ) -> Verdict:
     if not files and not delete:
         raise click.UsageError("give a FILE to check, --live, or --delete NAME with --against FILE")
@@ -93,7 +100,7 @@ def _check(
     if [*files, *against].count("-") > 1:
         raise click.UsageError("standard input (-) can be read only once")
     validation = Validation(settings, read_files(against, lambda _: None), warn)
-    sources = read_files(files)
+    sources = sources_of(files, namespace)
     refuse_if_only_foreign(sources)
     return validation.check(sources, files, delete)
 

@@ -7,6 +7,7 @@ import click
 
 from quotagate.cli.errors import Failure
 from quotagate.cli.render.output import safe, warn
+from quotagate.engine.model.wording import instant
 from quotagate.files.documents import Warn
 from quotagate.files.sources import Source, read_sources
 from quotagate.settings.build import build_reserved_quotas
@@ -67,13 +68,30 @@ def state_of_files(
     state.date = time.time() if date is None else date
     report_findings(outsized(sources))
     warn_of_skipped(sources, state.reader.kinds, warn)
-    applied = load_files(state, with_their_pods(sources, state.reader, warn), warn)
+    sources = _dated(with_their_pods(sources, state.reader, warn), state.date)
+    applied = load_files(state, sources, warn)
     report_applied(applied)
     for manifest in build_reserved_quotas(settings):
         if state.quotas.get(manifest["metadata"]["name"]) is None:
             state.quotas.set(state.reader.quota(manifest))
     state.finish()
     return state, applied
+
+
+def _dated(sources: list[Source], date: float) -> list[Source]:
+    """The pods tell what time it is. If none does, they are all created at this date."""
+    if any(map(_tells_the_time, sources)):
+        return sources
+    now = instant(date)
+    return [s.with_metadata(creationTimestamp=now) if s.kind == "Pod" else s for s in sources]
+
+
+def _tells_the_time(source: Source) -> bool:
+    if source.kind != "Pod":
+        return False
+    status = source.manifest.get("status")
+    has_begun = isinstance(status, dict) and status.keys() & {"startTime", "conditions"}
+    return bool(has_begun or source.metadata.get("creationTimestamp"))
 
 
 def report_applied(applied: Applied) -> None:

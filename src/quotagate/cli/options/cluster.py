@@ -54,9 +54,14 @@ class Target(NamedTuple):
         if self.quotagate_namespace:
             return self.quotagate_namespace
         with suppress(ApiError):
-            stored = await client.get(MUTATING_WEBHOOKS, WEBHOOK_CONFIGURATION)
-            return str(stored["metadata"].get("annotations", {}).get(HOME, DEFAULT_NAMESPACE))
+            return await stated_home(client) or DEFAULT_NAMESPACE
         return DEFAULT_NAMESPACE
+
+
+async def stated_home(client: "Client") -> str | None:
+    """The namespace that the installed service says it uses."""
+    stored = await client.find(MUTATING_WEBHOOKS, WEBHOOK_CONFIGURATION)
+    return stored["metadata"].get("annotations", {}).get(HOME) if stored else None
 
 
 def cluster_options(command: Callback) -> Callback:
