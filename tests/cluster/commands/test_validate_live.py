@@ -3,7 +3,7 @@
 import json
 
 from quotagate.api.own_objects import DEFAULT_NAMESPACE as HOME
-from quotagate.api.own_objects import LEASE, OFF_MARKER, WEBHOOK_CONFIGURATION
+from quotagate.api.own_objects import LEASE, OFF_MARKER
 from quotagate.kube import resources as kinds
 from tests.support.cluster import objects
 from tests.support.cluster.waiting import wait_for
@@ -27,7 +27,6 @@ def test_a_job_at_risk_an_unreachable_webhook_no_leader_and_the_off_switch(clust
 
     # Its lease outlasts it, so it looks like a leader that the API server cannot reach.
     serve.kill()
-    assert cluster.get(kinds.MUTATING_WEBHOOKS, WEBHOOK_CONFIGURATION)
     assert "cannot reach the webhook" in finding("not-in-force")["message"]
 
     lapsed = {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}

@@ -93,14 +93,18 @@ def command(
         # One more shows whether any were left out.
         return await find(history, query, limit and limit + 1), history.index.until
 
-    # Records have no cycles, and there may be hundreds of thousands.
-    gc.disable()
-    try:
+    def show() -> int:
         found, until = target.run(ask)
         print_history(found[: limit or None][::-1], query, until, output)
+        return len(found)
+
+    # Records have no cycles, and there may be hundreds of thousands. They are freed in `show`.
+    gc.disable()
+    try:
+        count = show()
     finally:
         gc.enable()
-    if 0 < limit < len(found):
+    if 0 < limit < count:
         click.echo(f"These are the latest {limit:,}. --limit 0 lists all.", err=True)
 
 
