@@ -9,7 +9,7 @@ import click
 
 from quotagate.cli.inputs.usage import open_history
 from quotagate.cli.options import completions
-from quotagate.cli.options.cluster import Target, cluster_options
+from quotagate.cli.options.cluster import Target, all_namespaces_option, cluster_options
 from quotagate.cli.render.history import print_history
 from quotagate.common.errors import within
 from quotagate.explain.subject import Subject
@@ -49,12 +49,7 @@ _TEXT_LIMIT = 50
     type=click.IntRange(0),
     help=f"The latest so many; 0 is all.  [default: {_TEXT_LIMIT} in text, or else all]",
 )
-@click.option(
-    "-A",
-    "--all-namespaces",
-    is_flag=True,
-    help="All that you may see, which is also what you get without -n.",
-)
+@all_namespaces_option
 @click.option(
     "-o",
     "--output",
@@ -98,14 +93,18 @@ def command(
         # One more shows whether any were left out.
         return await find(history, query, limit and limit + 1), history.index.until
 
-    # Records have no cycles, and there may be hundreds of thousands.
-    gc.disable()
-    try:
+    def show() -> int:
         found, until = target.run(ask)
         print_history(found[: limit or None][::-1], query, until, output)
+        return len(found)
+
+    # Records have no cycles, and there may be hundreds of thousands. They are freed in `show`.
+    gc.disable()
+    try:
+        count = show()
     finally:
         gc.enable()
-    if 0 < limit < len(found):
+    if 0 < limit < count:
         click.echo(f"These are the latest {limit:,}. --limit 0 lists all.", err=True)
 
 
