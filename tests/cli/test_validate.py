@@ -3,9 +3,16 @@ import json
 import pytest
 
 from quotagate.api import keys
+from quotagate.api.flavors.flavor import flavor_manifest
 from quotagate.api.quotas import rules
 from quotagate.api.quotas.index import QuotaIndex
-from quotagate.engine.model.objects import DEFAULT_QUOTA, MAX_DEPTH, ROOT_QUOTA, SYSTEM_QUOTA
+from quotagate.engine.model.objects import (
+    DEFAULT_QUOTA,
+    MAX_DEPTH,
+    ROOT_QUOTA,
+    SYSTEM_QUOTA,
+    Flavor,
+)
 from quotagate.importers.quota_tree import tree_manifest
 from tests.support.commands import broken_rules, problems, run, saved
 from tests.support.manifests.written import Q, node, pod, profile, quota, read_quota
@@ -296,6 +303,15 @@ def test_any_quota_may_name_a_flavor_or_leave_it_out():
 def test_a_quota_or_a_limit_that_is_null_in_json_is_refused(quotas, cause):
     (problem,) = problems(tree_manifest("company", quotas))
     assert cause in problem["message"]
+
+
+def test_a_flavors_window_above_the_max_of_its_resource_is_a_problem():
+    flavor = flavor_manifest(Flavor("h100", "nvidia.com/gpu", (("model", "h100"),)))
+    window = {"schedule": "0 0 * * *", "duration": "1h", "min": {"h100": 32}}
+    entry = {"max": {"nvidia.com/gpu": 16}, "policy": {"windows": [window]}}
+    assert broken_rules([flavor, tree_manifest("company", {"a": entry})]) == [
+        "policy-window-too-large"
+    ]
 
 
 def test_a_quota_that_names_no_namespace_is_checked_in_the_one_that_is_given(against):

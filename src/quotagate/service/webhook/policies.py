@@ -31,5 +31,6 @@ async def review_policy(state: LiveState, call: Call) -> tuple[str, Verdict]:
     if found := await asyncio.to_thread(overlaps, policy, clock.now()):
         return request.uid, refuse(str(found[0]))
     # Its quota may be in the same `kubectl apply`, and come later.
-    warnings = conflicts(policy, state.engine.quotas.get, state.policies.windows_of, clock.now())
+    find, flavors = state.engine.quotas.get, state.engine.flavors.values()
+    warnings = conflicts(policy, find, state.policies.windows_of, clock.now(), flavors)
     return request.uid, Verdict("passed", warnings=tuple(map(str, warnings)))

@@ -104,7 +104,13 @@ def _warnings(state: LiveState, tree: Tree, changed: dict[str, TreeQuota]) -> li
     for quota in islice(changed.values(), 1):
         found += missing_limits_of(quota_of(quota.name), state.quotas.get(quota.name), state)
     for policy in filter(None, (quota.policy_manifest("") for quota in changed.values())):
-        found += conflicts(state.policies.read(policy), spec_of, windows_of, state.now())
+        found += conflicts(
+            state.policies.read(policy),
+            spec_of,
+            windows_of,
+            state.now(),
+            state.engine.flavors.values(),
+        )
     return found
 
 

@@ -78,5 +78,11 @@ def policy_findings(
                 Finding(each, origin) for each in checks.overlaps(policy, state.policy_time())
             )
         if origin or (spec and (spec.name in quotas or spec.parent in quotas)):
-            found = checks.conflicts(policy, find, state.policies.windows_of, state.policy_time())
+            found = checks.conflicts(
+                policy,
+                find,
+                state.policies.windows_of,
+                state.policy_time(),
+                state.engine.flavors.values(),
+            )
             yield from (Finding(each, origin) for each in found)

@@ -123,7 +123,8 @@ class _Reporting:
             problems = [problem(MALFORMED, stored.identity.name, found.problem)] if found else []
         else:
             find, windows_of = state.engine.quotas.get, state.policies.windows_of
-            problems = conflicts(policy, find, windows_of, clock.now()) + memory.overlaps
+            flavors = state.engine.flavors.values()
+            problems = conflicts(policy, find, windows_of, clock.now(), flavors) + memory.overlaps
         if ruling.policy is None or ruling.policy != policy:
             if not problems:
                 return  # The next step will have it.
