@@ -27,7 +27,10 @@ class _Rollout(NamedTuple):
 
 
 class _Deployment:
-    def __init__(self) -> None:
+    __slots__ = ("by_replica_set", "key", "replicas", "rollout")
+
+    def __init__(self, key: _Key) -> None:
+        self.key = key
         self.replicas: dict[PodRecord, str | None] = {}
         self.by_replica_set: dict[str | None, int] = {}
         self.rollout: _Rollout | None = None
@@ -42,15 +45,15 @@ class Deployments:
     def __init__(self, signal: Callable[[Hashable], None]) -> None:
         self._signal = signal
         self._by_key: dict[_Key, _Deployment] = {}
-        self._filed: dict[PodRecord, _Key] = {}
+        self._filed: dict[PodRecord, _Deployment] = {}
         # The one pod of each quota that uses the right.
         self.surges: dict[Quota, PodRecord] = {}
 
     def replicas_of(self, record: PodRecord) -> Iterable[PodRecord]:
-        return self._by_key[self._filed[record]].replicas if record in self._filed else ()
+        return self._filed[record].replicas if record in self._filed else ()
 
     def is_rolling_out(self, record: PodRecord) -> bool:
-        return record in self._filed and len(self._by_key[self._filed[record]].by_replica_set) > 1
+        return record in self._filed and len(self._filed[record].by_replica_set) > 1
 
     def knows(self, record: PodRecord) -> bool:
         return record in self._filed
@@ -60,12 +63,13 @@ class Deployments:
         pod, was_rolling = record.pod, self.is_rolling_out(record)
         is_there = pod.deployment and record.state <= State.BOUND
         if record in self._filed:
-            deployment = self._by_key[self._filed[record]]
+            deployment = self._filed[record]
             if not is_there or deployment.replicas[record] != pod.owner:
                 self._remove(record)
         if is_there and record not in self._filed:
-            self._filed[record] = key = pod.namespace, pod.deployment or ""
-            deployment = self._by_key.get(key) or self._by_key.setdefault(key, _Deployment())
+            key = pod.namespace, pod.deployment or ""
+            deployment = self._by_key.get(key) or self._by_key.setdefault(key, _Deployment(key))
+            self._filed[record] = deployment
             deployment.replicas[record] = pod.owner
             count_in(deployment.by_replica_set, pod.owner, 1)
         if record.replaces and record.state > State.GATED and record in self._filed:
@@ -92,7 +96,7 @@ class Deployments:
         return old
 
     def why_no_surge(self, record: PodRecord, now: float) -> str | None:
-        rollout = self._by_key[self._filed[record]].rollout
+        rollout = self._filed[record].rollout
         if rollout and rollout.replica_set == record.pod.owner and rollout.ready_by <= now:
             return f"a new pod was not ready within {SURGE_SECONDS // 60} minutes"
         if rollout and not self._is_granted(record) and now < rollout.began + ROLLOUT_EVERY:
@@ -102,7 +106,7 @@ class Deployments:
         return None
 
     def next_change(self, record: PodRecord, now: float) -> float | None:
-        rollout = self._by_key[self._filed[record]].rollout if record in self._filed else None
+        rollout = self._filed[record].rollout if record in self._filed else None
         if rollout is None:
             return None
         if self.surges.get(record.quota) is record:
@@ -121,18 +125,18 @@ class Deployments:
         )
 
     def _is_granted(self, record: PodRecord) -> bool:
-        rollout = self._by_key[self._filed[record]].rollout
+        rollout = self._filed[record].rollout
         return rollout is not None and rollout.replica_set == record.pod.owner
 
     def _grant(self, record: PodRecord, now: float) -> None:
         if self.surges.setdefault(record.quota, record) is not record:
             record.replaces = None
         elif not self._is_granted(record):
-            self._by_key[self._filed[record]].rollout = _Rollout(record.pod.owner, now)
+            self._filed[record].rollout = _Rollout(record.pod.owner, now)
 
     def _follow(self, surge: PodRecord, now: float) -> None:
         """The right ends with its plan, once an old pod makes way, or when its time is up."""
-        deployment = self._by_key[self._filed[surge]]
+        deployment = self._filed[surge]
         assert deployment.rollout is not None
         ready_by = deployment.rollout.ready_by
         if surge.admitted_at is not None:
@@ -154,12 +158,11 @@ class Deployments:
         self._signal(rollouts_of(surge.quota))
 
     def _remove(self, record: PodRecord) -> None:
-        key = self._filed[record]
-        deployment = self._by_key[key]
+        deployment = self._filed[record]
         surge = self.surges.get(record.quota)
         if surge and (surge is record or (surge.is_ready and surge in deployment.replicas)):
             self._end(surge)
         del self._filed[record]
         count_in(deployment.by_replica_set, deployment.replicas.pop(record), -1)
         if not deployment.replicas:
-            del self._by_key[key]
+            del self._by_key[deployment.key]

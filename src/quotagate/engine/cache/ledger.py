@@ -120,16 +120,16 @@ class Ledger:
         """Make the books say what the record says."""
         charge, slot = self._charge_of(record), _slot_of(record)
         is_new = charge != record.charge
-        has_moved = is_new or slot != record.slot
-        if has_moved and record.state > State.GATED and not record.is_terminating:
+        has_moved = slot != record.slot
+        if (is_new or has_moved) and record.state > State.GATED and not record.is_terminating:
             self.took_room[record.quota] = None
         if is_new:
             tenancy = self._tenancies[record.pod.namespace, record.pod.quota]
             if charge != tenancy.last_charge:
                 tenancy.last_charge = charge
             self._recharge(record, tenancy.last_charge)
-        if slot != record.slot:
-            self._reslot(record, slot)
+        if has_moved:
+            self._reslot(record, slot and self._nodes.one_copy(slot))
 
     def members_of(self, record: PodRecord) -> tuple[Member, ...]:
         pod = record.pod

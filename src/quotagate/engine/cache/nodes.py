@@ -123,6 +123,12 @@ class Nodes:
             del info.pods[record]
             self._drop_if_empty(info)
 
+    def one_copy(self, slot: Slot) -> Slot:
+        """Like pods that come to a node one after the other can keep the same slot."""
+        info = self.by_name.get(slot.node)
+        last = next(reversed(info.pods)).slot if info and info.pods else None
+        return last if last and last == slot else slot
+
     def add_credit(self, info: NodeInfo, amounts: Amounts, sign: int) -> None:
         add_to(info.credit, amounts, sign)
         if self.by_name.get(info.name) is info:
