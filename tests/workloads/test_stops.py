@@ -180,3 +180,30 @@ def test_a_deployment_s_run_time_limit_holds_for_its_pods_and_follows_edits(node
         found.append(next(iter(state.engine.pods())).max_run_time)
     assert found == limits
     assert keys.MAX_RUN_TIME in problem
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "limited"),
+    [
+        ("Deployment", "x", {"old", "new"}),
+        ("ReplicaSet", "x-abc", {"old"}),
+        ("ReplicaSet", "x", {"bare"}),
+        ("DaemonSet", "x", {"daemon"}),
+    ],
+)
+def test_a_new_run_time_limit_reaches_the_running_pods_of_that_owner_alone(kind, name, limited):
+    pods = [
+        pod_of(stored("apps/v1", "ReplicaSet", "x-abc"), "old"),
+        pod_of(stored("apps/v1", "ReplicaSet", "x-def"), "new", {keys.TEMPLATE_HASH: "def"}),
+        pod_of(stored("apps/v1", "ReplicaSet", "x"), "bare"),
+        pod_of(stored("apps/v1", "DaemonSet", "x"), "daemon"),
+    ]
+    for each in pods:
+        each["spec"]["nodeName"] = "n"
+    state = state_with([*TEAM, *pods])
+    [store] = (each for each in state.plain_owners.stores if each.resource.kind == kind)
+    edited = stored("apps/v1", kind, name, {keys.MAX_RUN_TIME: "1m"})
+    store.put(f"a/{name}", typed(edited, store.stored_as))
+    assert {each.name for each in state.engine.pods() if each.max_run_time} == limited
+    store.drop(f"a/{name}")
+    assert not any(each.max_run_time for each in state.engine.pods())

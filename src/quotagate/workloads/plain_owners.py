@@ -1,9 +1,11 @@
 """What Deployments, ReplicaSets and DaemonSets mean for their pods."""
 
-from functools import lru_cache
+from collections.abc import Callable
 from typing import NamedTuple
 
+from quotagate.common.interning import shared_text
 from quotagate.engine.model.objects import Pod
+from quotagate.kube.resources import REPLICA_SETS
 from quotagate.workloads.membership import can_wait
 from quotagate.workloads.targets import Target, targets_of
 
@@ -19,31 +21,30 @@ class Orders(NamedTuple):
 NO_ORDERS = Orders()
 
 
-@lru_cache(4096)
-def _one_copy(*targets: Target) -> tuple[Target, ...]:
-    return targets
-
-
 class PlainOwners:
     """Few of them have orders, and of their running pods only the UIDs are kept."""
 
-    def __init__(self) -> None:
+    def __init__(self, find_pod: Callable[[str], Pod | None]) -> None:
+        self._find_pod = find_pod
         self._orders: dict[Target, Orders] = {}
         # The waiting pods as they were read, by UID, and by their owners.
         self._waiting: dict[str, Pod] = {}
         self._under: dict[Target, dict[str, Pod]] = {}
-        # Likewise, those that have been let through.
-        self._running: dict[str, tuple[Target, ...]] = {}
-        self._running_under: dict[Target, set[str]] = {}
+        # Those that have been let through, by the `namespace/name` of their highest owner.
+        self._running: dict[str, str] = {}
+        # A small dict takes a third of what a set does.
+        self._running_under: dict[str, dict[str, None]] = {}
 
-    def set_orders(self, target: Target, orders: Orders) -> tuple[list[Pod], list[str]]:
-        """Returns the waiting pods for which that is news, and the UIDs of such running ones."""
+    def set_orders(self, target: Target, orders: Orders) -> list[Pod]:
+        """Returns the pods for which that is news, without what the old orders gave them."""
         before = self._orders.pop(target, NO_ORDERS)
         if orders != NO_ORDERS:
             self._orders[target] = orders
-        waiting = self._under.get(target, {}).values() if orders != before else ()
-        has_new_limit = orders.max_run_time != before.max_run_time
-        return list(waiting), list(self._running_under.get(target, ()) if has_new_limit else ())
+        pods = list(self._under.get(target, {}).values()) if orders != before else []
+        if orders.max_run_time != before.max_run_time:
+            # A pod with a limit of its own is a member, and is joined again from how it was read.
+            pods += (pod._replace(max_run_time=None) for pod in self._running_pods_of(target))
+        return pods
 
     def orders_for(self, pod: Pod) -> tuple[Target, Orders] | None:
         if not self._orders:
@@ -58,18 +59,30 @@ class PlainOwners:
         if pod.owner and can_wait(pod):
             for target in targets_of(pod, ()):
                 self._waiting[pod.uid] = self._under.setdefault(target, {})[pod.uid] = pod
-        elif pod.owner and (targets := targets_of(pod, ())):
-            self._running[pod.uid] = _one_copy(*targets)
-            for target in targets:
-                self._running_under.setdefault(target, set()).add(pod.uid)
+        elif name := pod.owner and (pod.deployment or _highest_name(pod)):
+            self._running[pod.uid] = key = shared_text(f"{pod.namespace}/{name}")
+            self._running_under.setdefault(key, {})[pod.uid] = None
 
     def remove_pod(self, uid: str) -> None:
-        for target in self._running.pop(uid, ()):
-            self._running_under[target].remove(uid)
-            if not self._running_under[target]:
-                del self._running_under[target]
+        if key := self._running.pop(uid, None):
+            del self._running_under[key][uid]
+            if not self._running_under[key]:
+                del self._running_under[key]
         if pod := self._waiting.pop(uid, None):
             for target in targets_of(pod, ()):
                 del self._under[target][uid]
                 if not self._under[target]:
                     del self._under[target]
+
+    def _running_pods_of(self, target: Target) -> list[Pod]:
+        names = [target.name]
+        if target.resource == REPLICA_SETS:
+            # Its pods may be under the Deployment that it is named after.
+            names.append(target.name.rpartition("-")[0])
+        under = (self._running_under.get(f"{target.namespace}/{name}", ()) for name in names)
+        pods = (self._find_pod(uid) for uids in under for uid in uids)
+        return [pod for pod in pods if pod and target in targets_of(pod, ())]
+
+
+def _highest_name(pod: Pod) -> str | None:
+    return next((target.name for target in targets_of(pod, ())), None)

@@ -63,7 +63,7 @@ class Workloads:
     ) -> None:
         self._reader, self._find_pod, self._sight = reader, find_pod, sight
         self._index = Index()
-        self._plain = PlainOwners()
+        self._plain = PlainOwners(find_pod)
         self._relations = OwnerRelations(reader.kinds, self._mark)
         self._lookup = Lookup(
             reader.kinds, self._index, self._relations, find_pod, find_group, self._is_watched
@@ -99,10 +99,7 @@ class Workloads:
 
     def set_orders(self, target: Target, orders: Orders) -> list[Pod]:
         """For a Deployment, ReplicaSet or DaemonSet."""
-        pods, running = self._plain.set_orders(target, orders)
-        # A pod with a limit of its own is a member, so any limit of these is the old order's.
-        found = filter(None, map(self._find_pod, running))
-        pods += (pod._replace(max_run_time=None) for pod in found)
+        pods = self._plain.set_orders(target, orders)
         alone = [self._ordered(pod, ()) for pod in pods if pod.uid not in self._members]
         return alone + self._rejoin([self._members[p.uid] for p in pods if p.uid in self._members])
 

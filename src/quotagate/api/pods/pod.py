@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache
 from types import MappingProxyType
 
 from quotagate.api import keys
@@ -28,6 +30,9 @@ SYSTEM_PRIORITIES = {
 
 _FINISHED = {"Succeeded": Stage.SUCCEEDED, "Failed": Stage.FAILED}
 _NO_REQUESTS = Requests(NOTHING, NOTHING)
+
+# Stored times have whole seconds, so the pods of a workload can share them.
+_seconds = lru_cache(256)(datetime.timestamp)
 
 
 def read_pod(
@@ -94,7 +99,7 @@ def read_pod(
         node=shared_text(spec.node_name) if spec.node_name else None,
         quota=labels.get(keys.QUOTA_NAME) or None,
         priority=standing.priority,
-        created=created.timestamp() if created else 0,
+        created=_seconds(created) if created else 0,
         since=since,
         grace_ends=deleted.timestamp() if deleted else None,
         preemptible=labels.get(keys.PREEMPTIBLE) != "false",
@@ -148,7 +153,7 @@ def _stage(pod: PodObject, gated: bool, stamped: bool) -> tuple[Stage, float | N
         stage, since = Stage.UNSCHEDULABLE, scheduled.last_transition_time
     else:
         return Stage.RELEASED, None
-    return stage, since.timestamp() if since else None
+    return stage, _seconds(since) if since else None
 
 
 def _owner(
