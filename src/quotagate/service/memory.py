@@ -10,7 +10,9 @@ import gc
 import sys
 from collections.abc import Callable
 
-_YOUNG_THRESHOLD = 10_000
+_MANY_YOUNG = 10_000
+# A backstop. With a lower one, each survivor would be visited twice before it is frozen.
+_YOUNG_THRESHOLD = 10 * _MANY_YOUNG
 _NEVER = 2**30
 _PERIOD_SECONDS = 0.25
 _PERIODS_A_WEIGHING = 20
@@ -54,7 +56,7 @@ def collect_everything() -> None:
 
 def _freeze_survivors() -> None:
     """Only once many have gathered: a cycle that is frozen while in use outlives its use."""
-    _, young_collections, _ = gc.get_count()
-    if young_collections:
+    young, young_collections, _ = gc.get_count()
+    if young > _MANY_YOUNG or young_collections:
         gc.collect()
         gc.freeze()
