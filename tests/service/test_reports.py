@@ -1,4 +1,5 @@
 import asyncio
+import tracemalloc
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -9,6 +10,7 @@ from quotagate.service import tasks
 from quotagate.service.informers.live_state import LiveState
 from quotagate.service.metrics.quotas import quota_gauges
 from quotagate.service.metrics.registry import Metrics
+from quotagate.service.metrics.text import Family, label_text
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
 from tests.support.cluster.objects import quota
@@ -55,3 +57,18 @@ async def test_a_scrape_lets_the_loop_run_and_survives_quotas_that_go_meanwhile(
         state.quota_informer.handle(Deleted(quotas.pop()))
     assert 0 < len(spec_series(await scrape)) < 31
     assert len(spec_series(await quota_gauges(state))) == 10
+
+
+def test_a_long_metric_is_sent_whole_and_is_not_kept_as_text():
+    family, lines = Family("size", "Help."), ["# HELP size Help.", "# TYPE size gauge"]
+    tracemalloc.start()
+    for number in range(5001):
+        family.add_each(label_text(quota=f"équipe-{number}"), {"cpu": number, "memory": 1})
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    for number in range(5001):
+        lines.append(f'size{{quota="équipe-{number}",resource="cpu"}} {number}')
+        lines.append(f'size{{quota="équipe-{number}",resource="memory"}} 1')
+    text = b"".join(family.pieces())
+    assert text.decode().splitlines() == lines
+    assert kept < len(text) / 3

@@ -24,4 +24,4 @@ async def eviction_counts(counter: Counter, quotas: Iterable[str]) -> list[bytes
     for quota, causes in counts.items():
         text.add_each(label_text(quota=quota), {c: causes.get(c, 0) for c in Cause}, "cause")
         await pacer.breathe()
-    return text.pieces
+    return list(text.pieces())

@@ -1,7 +1,7 @@
 """The gauges that are read off the state at each scrape, so a deleted quota leaves no series."""
 
 from collections import Counter
-from collections.abc import Mapping, Sized
+from collections.abc import Iterable, Mapping, Sized
 from contextlib import suppress
 
 from quotagate.api import keys
@@ -13,7 +13,7 @@ from quotagate.engine.model.amounts import Amount, Amounts, is_cpu
 from quotagate.engine.model.decisions import Figures
 from quotagate.engine.model.objects import RESERVED_QUOTAS, ROOT_QUOTA
 from quotagate.service import clock
-from quotagate.service.metrics.text import Family, label_text, pieces_of
+from quotagate.service.metrics.text import Family, label_text
 from quotagate.service.tasks import Pacer, paced
 from quotagate.state.cluster import ClusterState
 from quotagate.status.loans import loans_of, tree_of
@@ -40,12 +40,13 @@ _HELP = {
 }
 
 
-async def quota_gauges(state: ClusterState, stranded: Sized = ()) -> list[bytes]:
+async def quota_gauges(state: ClusterState, stranded: Sized = ()) -> Iterable[bytes]:
     """Pieces of Prometheus' text format. Empty if the books are rebuilt meanwhile."""
     scrape = _Scrape(state)
     await scrape.run()
     scrape.families[_STRANDED].add(len(stranded))
-    return pieces_of(scrape.families.values()) if state.engine is scrape.engine else []
+    families = scrape.families.values() if state.engine is scrape.engine else ()
+    return (piece for family in families for piece in family.pieces())
 
 
 def weight_of(figures: Figures) -> Amounts:

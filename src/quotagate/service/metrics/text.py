@@ -4,8 +4,10 @@ A quota has some forty. prometheus_client would take seconds over 10,000 quotas,
 the text is written here, in pieces between which the caller can pause.
 """
 
-from collections.abc import Iterable, Mapping
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 
+_TEXTS_A_PIECE = 200
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
@@ -14,16 +16,25 @@ def label_text(**labels: str) -> str:
 
 
 class Family:
-    """One metric. Its name says whether it is a counter."""
+    """One metric. Its name says whether it is a counter.
+
+    Its series must be sent together, so all are kept until the last quota has been read. For 10,000
+    quotas that is 60 MB of text, so it is kept compressed.
+    """
 
     def __init__(self, name: str, meaning: str) -> None:
         kind = "counter" if name.endswith("_total") else "gauge"
-        self.pieces = [f"# HELP {name} {meaning}\n# TYPE {name} {kind}\n".encode()]
         self._name = name
+        self._compressed: list[bytes] = []
+        self._recent = [f"# HELP {name} {meaning}\n# TYPE {name} {kind}\n"]
+
+    def pieces(self) -> Iterator[bytes]:
+        yield from map(zlib.decompress, self._compressed)
+        yield "".join(self._recent).encode()
 
     def add(self, value: float | str, **labels: str) -> "Family":
         named = f"{{{label_text(**labels)}}}" if labels else ""
-        self.pieces.append(f"{self._name}{named} {value}\n".encode())
+        self._write(f"{self._name}{named} {value}\n")
         return self
 
     def add_each(self, labels: str, values: Mapping[str, float], by: str = "resource") -> None:
@@ -31,8 +42,14 @@ class Family:
         if values:
             start = f'{self._name}{{{labels},{by}="'
             lines = [f'{start}{key.translate(_ESCAPES)}"}} {n}\n' for key, n in values.items()]
-            self.pieces.append("".join(lines).encode())
+            self._write("".join(lines))
+
+    def _write(self, text: str) -> None:
+        if len(self._recent) == _TEXTS_A_PIECE:
+            self._compressed.append(zlib.compress("".join(self._recent).encode(), level=1))
+            self._recent.clear()
+        self._recent.append(text)
 
 
 def pieces_of(families: Iterable[Family]) -> list[bytes]:
-    return [piece for family in families for piece in family.pieces]
+    return [piece for family in families for piece in family.pieces()]
