@@ -75,7 +75,7 @@ class Replica:
                 await asyncio.sleep(0)
                 longest = max(longest, time.process_time() - before)
 
-        collector = asyncio.create_task(memory.tame_collector(lambda: None))
+        collector = asyncio.create_task(memory.tame_collector(lambda: None, lambda: 0))
         # Its first collection is part of the start of `serve`, not of a step.
         await asyncio.sleep(0)
         waiting, began = asyncio.create_task(other_work()), time.process_time()

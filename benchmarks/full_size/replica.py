@@ -73,7 +73,7 @@ class _Replica:
         )
 
     async def run(self) -> dict[str, Cost]:
-        self._start(memory.tame_collector(self._state.count_objects))
+        self._start(memory.tame_collector(self._state.count_objects, self._state.count_rebuilds))
         jobs = {
             "Load everything": self._load,
             "Take over as leader: list again, work out every share, write every status": self._lead,

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import chain
 
 from aiohttp import web
 
@@ -75,7 +76,7 @@ class Service:
         async with serve_http(self.routes, self._listener), asyncio.TaskGroup() as group:
             # These run on every replica, in shadow mode too.
             follow = partial(self.state.run, self._recount_interval)
-            collect = partial(tame_collector, self.state.count_objects)
+            collect = partial(tame_collector, self.state.count_objects, self.state.count_rebuilds)
             running = group.create_task(run_together(follow, collect, self.mode.run))
             await stop.wait()
             log.info("stopping")
@@ -96,12 +97,12 @@ class Service:
             return "shadow"
         return "leader" if self._leads() else "follower"
 
-    async def _gauges(self) -> list[bytes]:
-        pieces = await eviction_counts(self.metrics.evictions, self.state.quota_names())
-        if self._leads():
-            pieces += await quota_gauges(self.state, self.state.pods.stranded)
-            pieces += await self.mode.gauges()
-        return pieces
+    async def _gauges(self) -> Iterable[bytes]:
+        evictions = await eviction_counts(self.metrics.evictions, self.state.quota_names())
+        if not self._leads():
+            return evictions
+        quotas = await quota_gauges(self.state, self.state.pods.stranded)
+        return chain(evictions, quotas, await self.mode.gauges())
 
     def _forget_if_deleted(self, quota: str) -> None:
         if self.state.quotas.get(quota) is None:

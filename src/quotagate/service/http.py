@@ -1,8 +1,9 @@
 """The plain HTTP listener: probes and metrics, and whatever routes are added to `application`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, suppress
+from itertools import chain
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -13,12 +14,10 @@ from quotagate.service.addresses import Address, listening
 from quotagate.service.metrics.registry import Metrics
 from quotagate.service.tasks import Pacer
 
-_PIECES_A_WRITE = 200
-
 # Says what is missing, or None if nothing is.
 Check = Callable[[], str | None]
 # Gives further metrics, as pieces of Prometheus' text format.
-Gauges = Callable[[], Awaitable[list[bytes]]]
+Gauges = Callable[[], Awaitable[Iterable[bytes]]]
 
 
 def application(
@@ -49,13 +48,13 @@ def _scrape(metrics: Metrics, gauges: Gauges) -> Handler:
     async def answer(request: web.Request) -> web.StreamResponse:
         async with one_at_a_time:
             by_quota = await asyncio.to_thread(generate_latest, metrics.by_quota)
-            pieces = [generate_latest(metrics.registry), by_quota, *await gauges()]
+            pieces = chain([generate_latest(metrics.registry), by_quota], await gauges())
         response = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
         await response.prepare(request)
         pacer = Pacer()
         with suppress(ConnectionError):
-            for start in range(0, len(pieces), _PIECES_A_WRITE):
-                await response.write(b"".join(pieces[start : start + _PIECES_A_WRITE]))
+            for piece in pieces:
+                await response.write(piece)
                 await pacer.breathe()
         return response
 

@@ -1,8 +1,8 @@
 """Keeps the garbage collector from stalling the webhook.
 
 A full collection visits every pod that the engine holds, although reference counting frees those
-anyway. So survivors are frozen out of the collector's sight, and looked at again only when the heap
-has grown far beyond what the cluster's objects explain, as it has once the books were rebuilt.
+anyway. So survivors are frozen out of the collector's sight, and looked at again only when the
+books have been rebuilt, or when the heap has grown far beyond what the cluster's objects explain.
 """
 
 import asyncio
@@ -18,22 +18,26 @@ _PERIOD_SECONDS = 0.25
 _PERIODS_A_WEIGHING = 20
 # The interpreter and its modules take as many blocks as so many objects do.
 _OWN_WEIGHT = 20_000
-_MOST_SWELLING = 1.6
+# A leader that plans reclaims for a long queue is up to 2.6 times as heavy, with no garbage.
+_MOST_SWELLING = 3
 
 
-async def tame_collector(count_objects: Callable[[], int | None]) -> None:
+async def tame_collector(
+    count_objects: Callable[[], int | None], count_rebuilds: Callable[[], int]
+) -> None:
     """`count_objects` gives None while the cluster is being listed."""
     gc.set_threshold(_YOUNG_THRESHOLD, _NEVER, _NEVER)
     collect_everything()
-    scales = Scales()
+    scales, rebuilds = Scales(), count_rebuilds()
     while True:
         for _ in range(_PERIODS_A_WEIGHING):
             await asyncio.sleep(_PERIOD_SECONDS)
             _freeze_survivors()
-        objects = count_objects()
-        if objects is not None and scales.is_swollen(sys.getallocatedblocks(), objects):
+        if (objects := count_objects()) is None:
+            continue
+        if count_rebuilds() != rebuilds or scales.is_swollen(sys.getallocatedblocks(), objects):
             collect_everything()
-            scales = Scales()
+            scales, rebuilds = Scales(), count_rebuilds()
 
 
 class Scales:

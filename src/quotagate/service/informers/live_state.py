@@ -91,6 +91,7 @@ class LiveState(ClusterState):
         self.informers = {each.resource: each for each in everything}
         self._essential = [each.watcher for each in essential]
         self._resetting_clock = False
+        self._rebuilds = 0
 
     @property
     def current(self) -> bool:
@@ -105,6 +106,9 @@ class LiveState(ClusterState):
 
     def count_objects(self) -> int | None:
         return sum(informer.count for informer in self.informers.values()) if self.current else None
+
+    def count_rebuilds(self) -> int:
+        return self._rebuilds
 
     def marked_owners(self) -> list[Owner]:
         """Those that have the mark of our suspension."""
@@ -218,6 +222,7 @@ class LiveState(ClusterState):
         await wait_until(lambda: not self.engine.assumed_pods, patience)
 
     def _rebuild(self, policy: Policy) -> None:
+        self._rebuilds += 1
         self.health.set_broken(False)
         with self.guarded():
             self.restart(policy)
