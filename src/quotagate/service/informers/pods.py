@@ -17,6 +17,8 @@ from quotagate.workloads.registry import Workloads
 _SAMPLE_PATIENCE_SECONDS = 60
 # How long a pod outside every quota waits for an owner that might name one.
 _OWNER_PATIENCE_SECONDS = 60
+# A list's pods join the queue this many at a time: all at once would stall the webhook.
+_PODS_A_BATCH = 512
 
 
 class Surroundings(Protocol):
@@ -72,6 +74,8 @@ class WatchedPods(PodStore):
             pod = self.dependents.follow(pod, stored, found, has_devices=has_devices)
         self._note(self.add(pod, stored), stored)
         self._around.note_pod()
+        if self.events % _PODS_A_BATCH == 0:
+            self._holder.engine.take_in()
         return self.problem_of(pod, stored)
 
     def drop(self, key: str) -> None:
