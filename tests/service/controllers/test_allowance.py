@@ -21,6 +21,10 @@ def test_a_burst_of_2000_pods_leaves_room_for_a_last_write_to_each_of_110_quotas
         assert 0 < writes_during(seconds, 8000 // seconds) + 110 < 200
 
 
+def test_a_faster_burst_earns_no_more_writes():
+    assert writes_during(8, 2000) == writes_during(8, 200) <= 13
+
+
 def test_status_keeps_moving_in_a_cluster_that_is_never_calm():
     assert writes_during(130, 200) - writes_during(70, 200) >= 590
 

@@ -35,6 +35,8 @@ class _Guard(NamedTuple):
     spec: Callable[[], Json]
     # Their number and names never change.
     select: Callable[[], list[Selection]]
+    # What all of them have in common. The API server tries this first, and once.
+    labels: list[Json] | None = None
 
 
 class Guards:
@@ -94,7 +96,8 @@ class Guards:
         rules = [rule(PODS, ["CREATE"], "/binding"), rule(_BINDINGS, ["CREATE"])]
         yield _Guard("quotagate-bindings", rules, guard_rules.BINDINGS.copy, self._anywhere)
         rules = [rule(PODS, ["CREATE", "UPDATE"])]
-        yield _Guard("quotagate-closed", rules, guard_rules.CLOSED_QUOTAS.copy, self._shut_out)
+        closed, reserved = guard_rules.CLOSED_QUOTAS.copy, [selections.label("In", [*_CLOSABLE])]
+        yield _Guard("quotagate-closed", rules, closed, self._shut_out, reserved)
         yield from self._deletion_guards()
         # Written last, so that the others are in force once this one answers.
         rules = [rule(ELASTIC_QUOTAS, ["CREATE"]) | {"resourceNames": [GUARDS_PROBE_NAME]}]
@@ -138,7 +141,12 @@ class Guards:
 
 
 def _policy(guard: _Guard) -> Json:
-    constraints = {"resourceRules": guard.rules}
+    constraints: Json = {"resourceRules": guard.rules}
+    if guard.labels:
+        constraints["objectSelector"] = {"matchExpressions": guard.labels}
+    if all(each["apiVersions"] == ["v1"] for each in guard.rules):
+        # These kinds have one version. Otherwise every write in the cluster is searched for others.
+        constraints["matchPolicy"] = "Exact"
     spec = {"failurePolicy": "Fail", "matchConstraints": constraints} | guard.spec()
     return {"metadata": own_metadata(guard.name), "spec": spec}
 
