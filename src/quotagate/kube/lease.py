@@ -52,6 +52,8 @@ class Elector:
         self.identity = identity
         self.holder = ""  # Who led when we last looked.
         self._client = replace(client, attempts=1, timeout=duration / 4)
+        # How long a successor waits, after our last moment of acting, for our writes to land.
+        self.landing_seconds = duration * (1 - _ACTING_SHARE)
         self._name = name
         self._namespace = namespace
         self._on_change = on_change

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 
 from quotagate.api.own_objects import LEASE
@@ -42,6 +43,7 @@ class Leadership:
         self._new_term = new_term
         self._term: Term | None = None
         self._closing = False
+        self._landed_at = 0.0
         self._changed = Signal()
         state.health.listeners.append(self._interrupt)
         switch.listeners.append(self._interrupt)
@@ -75,6 +77,9 @@ class Leadership:
         )
         if self._term:
             settled &= await self._term.wind_down()
+        if self._term and self._term.is_releasing:
+            self._interrupt()
+        await self._let_releases_land()
         await self.elector.resign(settled=settled)
 
     def _notice(self, succession: Succession | None) -> None:
@@ -85,8 +90,14 @@ class Leadership:
         self._interrupt()
 
     def _interrupt(self) -> None:
+        if self._term and self._term.is_releasing:
+            self._landed_at = time.monotonic() + self.elector.landing_seconds
         self._term = None
         self._changed.notify()
+
+    async def _let_releases_land(self) -> None:
+        """A list that overtook a release of the last term would show that pod's room as free."""
+        await asyncio.sleep(max(self._landed_at - time.monotonic(), 0))
 
     async def _supervise(self) -> None:
         while True:
@@ -112,6 +123,7 @@ class Leadership:
     async def _lead(self) -> None:
         if self._state.health.broken or self._closing:
             return
+        await self._let_releases_land()
         await self._state.catch_up()
         self._term = self._new_term(self.client)
         with self._state.guarded():

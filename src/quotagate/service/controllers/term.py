@@ -63,6 +63,10 @@ class Term:
         )
         self._group_statuses = StatusWriter(client, state, pod_group_update)
 
+    @property
+    def is_releasing(self) -> bool:
+        return not self._releases.idle
+
     async def run(self) -> None:
         side_jobs: tuple[Callable[[], Awaitable[None]], ...] = (
             self.evictions.notices.run,
@@ -87,7 +91,7 @@ class Term:
     async def wind_down(self) -> bool:
         """Decide no more, and finish what was decided. False if some of it is left."""
         self._decider.stop()
-        parts = (self._decider, self._releases.queue, self.evictions, self.events)
+        parts = (self._decider, self._releases, self.evictions, self.events)
         settled = await wait_until(lambda: all(part.idle for part in parts), _LAST_WRITES_SECONDS)
         writes = [attempt(self.state.health, self._metrics, write) for write in self.last_writes]
         with suppress(TimeoutError):

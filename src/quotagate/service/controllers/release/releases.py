@@ -61,6 +61,12 @@ class Releases:
         self._state = state
         self._metrics = metrics
         self._last_failure = ""
+        # The pods whose release has had no final answer, and may yet get through.
+        self._in_doubt: set[str] = set()
+
+    @property
+    def idle(self) -> bool:
+        return self.queue.idle and not self._in_doubt
 
     def submit(self, release: Release) -> None:
         self.queue.put(release.quota, release)
@@ -70,6 +76,7 @@ class Releases:
 
     async def _release(self, release: Release) -> None:
         pod = release.pod
+        self._in_doubt.discard(pod.uid)
         if self._state.engine.pod(pod.uid) is None:
             return
         said = self._state.pods.conditions.get(pod.uid)
@@ -77,7 +84,7 @@ class Releases:
         try:
             await self._ungate(release)
         except NotLeading:
-            return
+            self._in_doubt.add(pod.uid)
         except KubeError as error:
             self._failed(release, error)
         else:
@@ -147,6 +154,7 @@ class Releases:
             self._last_failure = str(error)
             log.warning("cannot release a pod: %s", error, extra={"pod": release.pod.key})
         if status >= 500 or status in _WORTH_RETRYING:
+            self._in_doubt.add(release.pod.uid)
             asyncio.get_running_loop().call_later(_RETRY_SECONDS, self.submit, release)
         else:
             self._metrics.refused_writes.labels("release").inc()
