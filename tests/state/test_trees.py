@@ -87,6 +87,22 @@ def test_two_trees_share_no_name_and_no_namespace():
     assert state.engine.quotas.keys() == {"a", "c"}
 
 
+def test_a_tree_comes_into_force_once_the_policy_in_its_way_has_gone():
+    _, _, policy = stored_for(OLD)
+    state = state_with(policy | {"metadata": policy["metadata"] | {"labels": {}}}, OLD)
+    assert not state.trees.in_force
+    state.policies.delete(*state.policies.stored)
+    assert state.trees.in_force == {"company"}
+
+
+def test_a_policy_that_is_only_tried_out_stays_although_another_tree_has_a_problem():
+    state = state_with(OLD, tree("second", a=team(1)))
+    (policy,) = state.policies.policies()
+    tried = policy._replace(max_run_time=60)
+    state.policies.follow_trees({tried.key: tried}, state.trees.in_force)
+    assert state.policies.policies() == [tried]
+
+
 def test_the_wait_of_a_paused_quota_points_to_its_tree():
     state = state_with(tree(a=team(1, policy={"state": "Paused"})))
     state.finish()

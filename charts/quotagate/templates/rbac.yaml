@@ -213,9 +213,7 @@ rules:
       - quotagate-namespaces
       - quotagate-pods
       - quotagate-pods.namespace-has-a-quota
-      - quotagate-pods.namespace-has-a-quota-and-label-is-empty
       - quotagate-pods.pod-names-a-quota
-      - quotagate-pods.pod-names-no-quota
       - quotagate-pods.pod-without-a-quota
       - quotagate-probe
     verbs: [create, patch, delete]

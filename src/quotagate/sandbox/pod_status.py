@@ -1,7 +1,8 @@
 """The status that a real kubelet would report for a pod."""
 
-from datetime import UTC, datetime
+import time
 
+from quotagate.engine.model.wording import instant
 from quotagate.kube.objects import Json
 
 # The exit code after SIGKILL.
@@ -102,4 +103,4 @@ def _condition(kind: str, status: str, now: str) -> Json:
 
 
 def _now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return instant(time.time())

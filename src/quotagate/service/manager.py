@@ -223,7 +223,7 @@ class Manager:
 
     async def gauges(self) -> list[bytes]:
         policies = await paced(policy_gauges(self._state.rulings, self._policy_troubles))
-        return self._usage.counters + self._history.gauges + policies
+        return self._usage.metrics + self._history.metrics + policies
 
     def not_serving(self) -> str | None:
         if self._stopping:

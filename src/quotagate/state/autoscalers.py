@@ -20,6 +20,7 @@ from quotagate.files.documents import parse_documents
 from quotagate.kube import resources as kinds
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import Resource
+from quotagate.state.nodes import NodeStore
 from quotagate.state.store import EngineHolder, Store
 
 T = TypeVar("T")
@@ -56,8 +57,8 @@ class _GrowthStore(Store[Json], Generic[T]):
 
 
 class Autoscalers:
-    def __init__(self, holder: EngineHolder) -> None:
-        self._holder = holder
+    def __init__(self, holder: EngineHolder, nodes: NodeStore) -> None:
+        self._holder, self._nodes = holder, nodes
         self.pools = _GrowthStore(kinds.NODE_POOLS, holder, read_node_pool, self._regroup)
         self.statuses = _GrowthStore(
             kinds.AUTOSCALER_STATUS, holder, self._read_status, self._regroup
@@ -67,13 +68,13 @@ class Autoscalers:
             for each in kinds.CAPACITY_QUOTAS
         ]
         self.stores: list[Store[Any]] = [self.pools, self.statuses, *self._quotas]
-        self._nodes: dict[str, Node] = {}
         # By kind and name.
         self._members: dict[tuple[str, str], Members] = {}
         self._grouped_by: object = None
         self._groups: dict[str, GroupStatus] = {}
         self._capacity_quotas: dict[str, CapacityQuota] = {}
         self._takes_requests = False
+        nodes.listeners.append(self._node_changed)
 
     @property
     def are_seen(self) -> bool:
@@ -83,18 +84,16 @@ class Autoscalers:
         self._takes_requests = is_served
         self.tell_engine()
 
-    def change_node(self, name: str, node: Node | None) -> None:
+    def tell_engine(self) -> None:
+        groups = [*self._of_karpenter(), *self._of_cluster_autoscaler()]
+        self._holder.engine.set_node_groups(groups, takes_requests=self._takes_requests)
+
+    def _node_changed(self, old: Node | None, node: Node | None) -> None:
         """In the same step as the engine is told of it, or the capacity would jump."""
-        old = self._nodes.pop(name, None)
-        self._nodes.update({name: node} if node else {})
         if self.are_seen and old != node:
             self._count(old, -1)
             self._count(node, 1)
             self.tell_engine()
-
-    def tell_engine(self) -> None:
-        groups = [*self._of_karpenter(), *self._of_cluster_autoscaler()]
-        self._holder.engine.set_node_groups(groups, takes_requests=self._takes_requests)
 
     def _read_status(self, stored: Json) -> tuple[GroupStatus, ...] | None:
         namespace = stored["metadata"].get("namespace", "")
@@ -115,7 +114,7 @@ class Autoscalers:
         selectors = {name: quota.selector for name, quota in self._capacity_quotas.items()}
         if (basis := (self.are_seen, set(self._groups), selectors)) != self._grouped_by:
             self._grouped_by, before, self._members = basis, self._members, {}
-            for node in self._nodes.values():
+            for node in self._nodes.by_name.values():
                 self._count(node, 1)
             for key, old in before.items():
                 if self.are_seen and key not in self._members:

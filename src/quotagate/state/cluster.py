@@ -65,8 +65,8 @@ class ClusterState:
         self.workloads = workloads = Workloads(reader, self._find_pod, self._sight, self._group)
         self.related = [RelatedStore(each, holder, self._related_changed) for each in RELATED]
         self.priority_classes = PriorityClassStore(holder)
-        self.autoscalers = Autoscalers(holder)
-        self.nodes = NodeStore(holder, self.autoscalers, is_watched=self.is_watched)
+        self.nodes = NodeStore(holder, is_watched=self.is_watched)
+        self.autoscalers = Autoscalers(holder, self.nodes)
         self.flavors = FlavorStore(holder)
         self.profiles = ProfileStore(holder)
         self.quotas = QuotaStore(holder, rules, linger_seconds)
@@ -106,6 +106,7 @@ class ClusterState:
     def restart(self, policy: Policy) -> None:
         """With a new engine, which is told all that the stores keep and has decided nothing."""
         self._holder.engine = Engine(policy)
+        self.autoscalers.tell_engine()
         for store in self.stores:
             store.refill()
 

@@ -4,19 +4,21 @@ import math
 import pickle
 
 from quotagate.api.objects import NodeObject
+from quotagate.common.listeners import Listeners
 from quotagate.engine.model.objects import Node
 from quotagate.kube.resources import NODES
-from quotagate.state.autoscalers import Autoscalers
 from quotagate.state.store import EngineHolder, Store
 
 
 class NodeStore(Store[NodeObject]):
-    def __init__(self, holder: EngineHolder, autoscalers: Autoscalers, *, is_watched: bool) -> None:
+    def __init__(self, holder: EngineHolder, *, is_watched: bool) -> None:
         super().__init__(NODES, NodeObject, holder)
         self.by_name: dict[str, Node] = {}
         # Pickled, and only once `keep_objects` has been called.
         self.objects: dict[str, bytes] | None = None
-        self._autoscalers, self._is_watched = autoscalers, is_watched
+        # Each is told a node as it was and as it is, with None for no node.
+        self.listeners: Listeners[[Node | None, Node | None]] = Listeners()
+        self._is_watched = is_watched
         self._catalog = holder.reader.related.catalog
 
     def keep_objects(self) -> None:
@@ -46,14 +48,14 @@ class NodeStore(Store[NodeObject]):
         return node._replace(unavailable_since=self._holder.now()) if is_unknown else node
 
     def set(self, node: Node) -> None:
-        self.by_name[node.name] = node
+        old, self.by_name[node.name] = self.by_name.get(node.name), node
         self._holder.engine.set_node(node, self._holder.now())
-        self._autoscalers.change_node(node.name, node)
+        self.listeners.tell(old, node)
 
     def drop(self, key: str) -> None:
-        self.by_name.pop(key, None)
+        old = self.by_name.pop(key, None)
         self._holder.engine.remove_node(key)
-        self._autoscalers.change_node(key, None)
+        self.listeners.tell(old, None)
         if self.objects:
             self.objects.pop(key, None)
         if self._catalog.anchor == key:
@@ -63,4 +65,3 @@ class NodeStore(Store[NodeObject]):
     def refill(self) -> None:
         for node in self.by_name.values():
             self._holder.engine.set_node(node, self._holder.now())
-        self._autoscalers.tell_engine()

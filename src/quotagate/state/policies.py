@@ -35,6 +35,8 @@ class PolicyStore(Store[Json]):
         self.stored: dict[str, StoredPolicy] = {}
         # Each is told whether more than a status changed.
         self.listeners: Listeners[[bool]] = Listeners()
+        # These are told first, and only of a stored object.
+        self.object_listeners: Listeners[[]] = Listeners()
         # By key: the tree that each is made from, and the one that may adopt it.
         self.made_from: dict[str, str] = {}
         self.adopters: dict[str, str] = {}
@@ -85,12 +87,14 @@ class PolicyStore(Store[Json]):
         old, identity = self.stored.get(key), identity_of(stored)
         self.stored[key] = StoredPolicy(identity, generation, policy, status, read_spent(status))
         is_edit = old is None or (old.identity.uid, old.generation) != (identity.uid, generation)
+        self.object_listeners.tell()
         self.listeners.tell(is_edit)
         return problem
 
     def drop(self, key: str) -> None:
         self.stored.pop(key, None)
         self._forget_marks(key)
+        self.object_listeners.tell()
         self.listeners.tell(True)
 
     def _forget_marks(self, key: str) -> None:

@@ -4,20 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from quotagate.api import keys
-from quotagate.api.quotas.quota import Problem, Quota
+from quotagate.api.quotas.quota import Problem
 from quotagate.api.trees.last_good import LastGood, unpack
-from quotagate.api.trees.made import weight_of
 from quotagate.api.trees.tree import Tree, TreeQuota, problem, read_tree
 from quotagate.common.listeners import Listeners
-from quotagate.common.quantities import Nanos
 from quotagate.engine.model.objects import namespaces_of
 from quotagate.kube.objects import Identity, Json, Malformed
 from quotagate.kube.resources import QUOTA_TREES
-from quotagate.policies.model import QuotaPolicy
 from quotagate.state.flavors import FlavorStore
 from quotagate.state.policies import PolicyStore
 from quotagate.state.quotas import QuotaStore
 from quotagate.state.store import EngineHolder, Identified, Store, identity_of
+from quotagate.state.tree_manifests import TreeManifests
 
 
 @dataclass
@@ -45,19 +43,16 @@ class TreeStore(Store[Json]):
     ) -> None:
         super().__init__(QUOTA_TREES, Json, holder)
         self.by_name: dict[str, StoredTree] = {}
+        self._manifests = manifests = TreeManifests(holder, quotas, policies, home)
         # By quota: what is in force, and the objects that should be stored for that.
         self.made: dict[str, TreeQuota] = {}
-        self.quota_manifests: dict[str, Json] = {}
-        self.policy_manifests: dict[str, Json] = {}
+        self.quota_manifests, self.policy_manifests = manifests.of_quotas, manifests.of_policies
         # Each is told when any of the above may have changed.
         self.listeners: Listeners[[]] = Listeners()
-        self._quotas, self._policies, self._flavors, self._home = quotas, policies, flavors, home
-        self._read_policies: dict[str, QuotaPolicy] = {}
-        self._built_from: dict[str, tuple[TreeQuota, str, Nanos | None]] = {}
+        self._quotas, self._policies, self._flavors = quotas, policies, flavors
         flavors.listeners.append(self._flavors_changed)
         quotas.object_listeners.append(self._quota_changed)
-        policies.listeners.append(self._policy_changed)
-        self._is_settling = False
+        policies.object_listeners.append(self._policy_changed)
 
     @property
     def in_force(self) -> set[str]:
@@ -90,7 +85,7 @@ class TreeStore(Store[Json]):
 
     def read_again(self) -> None:
         """Some resource is now counted under another name."""
-        self._built_from.clear()
+        self._manifests.outdate_all()
         self._settle()
 
     def flavor_resources(self) -> dict[str, str]:
@@ -118,7 +113,7 @@ class TreeStore(Store[Json]):
         name, tree = quota.name, quota.tree
         if (made := self.made.get(name)) and made.tree != tree:
             return f"QuotaTree {made.tree} has a quota of that name"
-        stored, namespace = self._quotas.stored(name), self._namespace_of(name)
+        stored, namespace = self._quotas.stored(name), self._manifests.namespace_of(name)
         is_adopted = bool(stored and stored.quota.annotations.get(keys.ADOPT) == tree)
         if stored and stored.quota.spec.tree:
             return "an ElasticQuota of a node pool has that name, and a tree cannot adopt those"
@@ -140,7 +135,7 @@ class TreeStore(Store[Json]):
                 self.report(name, tree.identity, self._summary(tree))
                 self.made = self._all_quotas()
             self.made = self._all_quotas()
-            self._enforce([*self.made, *self._built_from.keys() - self.made.keys()])
+            self._enforce([*self.made, *self.quota_manifests.keys() - self.made.keys()])
             if not any(tree.problems for tree in self.by_name.values()):
                 break
 
@@ -162,45 +157,8 @@ class TreeStore(Store[Json]):
         return unpack(tree.status.get("lastGood")) == tree.version
 
     def _enforce(self, names: list[str]) -> None:
-        changed = {name: self._build(name) for name in names if self._is_outdated(name)}
-        policies = {each.key: each for each in self._read_policies.values()}
-        self._is_settling = True
-        try:
-            # Policies first, so that a new quota is known to have one.
-            self._policies.follow_trees(policies, self.in_force)
-            self._quotas.follow_trees(changed, self.in_force)
-        finally:
-            self._is_settling = False
+        self._manifests.enforce(names, self.made, self.in_force)
         self.listeners.tell()
-
-    def _basis(self, name: str) -> tuple[TreeQuota, str, Nanos | None] | None:
-        """What its manifest is made from."""
-        if (quota := self.made.get(name)) is None:
-            return None
-        stored = self._quotas.stored(name)
-        is_adopted = stored and stored.quota.annotations.get(keys.ADOPT) == quota.tree
-        weight = weight_of(stored.quota) if stored and is_adopted else None
-        return quota, self._namespace_of(name), weight
-
-    def _is_outdated(self, name: str) -> bool:
-        return self._basis(name) != self._built_from.get(name)
-
-    def _build(self, name: str) -> Quota | None:
-        for known in (self._built_from, self.quota_manifests, self.policy_manifests):
-            known.pop(name, None)
-        self._read_policies.pop(name, None)
-        if (basis := self._basis(name)) is None:
-            return None
-        quota, namespace, weight = self._built_from[name] = basis
-        self.quota_manifests[name] = manifest = quota.manifest(namespace, weight)
-        if policy := quota.policy_manifest(namespace):
-            self.policy_manifests[name] = policy
-            self._read_policies[name] = self._policies.read(policy)._replace(tree=quota.tree)
-        return self._holder.reader.quota(manifest)
-
-    def _namespace_of(self, name: str) -> str:
-        stored = self._quotas.stored(name)
-        return stored.identity.namespace if stored else self._home
 
     def _flavors_changed(self) -> None:
         flavors = self.flavor_resources()
@@ -224,7 +182,7 @@ class TreeStore(Store[Json]):
             # A conflict is looked up in the index, which has yet to hear of this one.
             self._quotas.follow_trees({name: None} if made is None else {}, self.in_force)
             self._settle()
-        elif self._is_outdated(name):
+        elif self._manifests.is_outdated(name, made):
             self._enforce([name])
 
     def _could_conflict(self, name: str) -> bool:
@@ -235,8 +193,9 @@ class TreeStore(Store[Json]):
         before, now = counted and counted.spec, stored and stored.quota.spec
         return namespaces_of(before) != namespaces_of(now)
 
-    def _policy_changed(self, is_edit: bool) -> None:
-        if not self._is_settling and any(tree.problems for tree in self.by_name.values()):
+    def _policy_changed(self) -> None:
+        """It may have been in a tree's way."""
+        if any(tree.problems for tree in self.by_name.values()):
             self._settle()
 
     def _summary(self, tree: StoredTree) -> str | None:

@@ -10,7 +10,7 @@ from quotagate.api.crd_schema import definition
 from quotagate.api.keys import SUSPENDED, UNTRACKED
 from quotagate.kube import resources as kinds
 from quotagate.kube.client import Patch
-from quotagate.service.install.resumption import rewrite
+from quotagate.kube.conflicts import rewrite
 from quotagate.workloads.keys import JOB_TRACKING
 from quotagate.workloads.kinds.table import BUILT_IN
 from quotagate.workloads.suspension import is_suspended, suspending, untracking

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from quotagate.kube import resources as kinds
-from quotagate.service.install.resumption import rewrite
+from quotagate.kube.conflicts import rewrite
 from quotagate.workloads import keys
 from quotagate.workloads.suspension import suspending
 from tests.support.cluster.operators import (

@@ -13,13 +13,13 @@ from quotagate.api.pools.profile import Overlap, Profile, overlaps, root_quota
 from quotagate.api.quotas.patch import quota_patch
 from quotagate.api.quotas.quota import Quota
 from quotagate.engine.model.objects import Node
+from quotagate.kube.conflicts import unless_conflict
 from quotagate.kube.errors import ApiError, KubeError, NotLeading
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import ELASTIC_QUOTAS, QUOTA_PROFILES
 from quotagate.service.controllers.term import Term
 from quotagate.service.controllers.warnings.concerns import Concern, raise_concerns
 from quotagate.service.informers.live_state import LiveState
-from quotagate.service.install.creation import unless_conflict
 from quotagate.service.tasks import Pacer, run_together
 from quotagate.state.pools import StoredProfile
 

@@ -120,12 +120,10 @@ class _TreeWriter:
         policies, trees, keys = self._state.policies, self._trees, set()
         for name, wanted in trees.policy_manifests.items():
             keys.add(key := f"{wanted['metadata']['namespace']}/{name}")
-            stored = policies.stored.get(key)
+            stored, tree = policies.stored.get(key), trees.owner_of(name)
             policy = stored and stored.policy
-            is_same = policy and policy._replace(tree=trees.owner_of(name)) == policies.in_force(
-                key
-            )
-            if not (is_same and policies.made_from.get(key) == trees.owner_of(name)):
+            is_same = policy and policy._replace(tree=tree) == policies.in_force(key)
+            if not (is_same and policies.made_from.get(key) == tree):
                 yield name, partial(self._write_policy, wanted)
         in_force = trees.in_force
         for key, tree in policies.made_from.items():

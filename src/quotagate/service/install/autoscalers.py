@@ -7,9 +7,10 @@ from quotagate.api.autoscalers.provisioning import PREFIX
 from quotagate.api.autoscalers.scale_down import unmarking
 from quotagate.api.own_objects import OURS
 from quotagate.kube.client import Client
+from quotagate.kube.conflicts import rewrite
 from quotagate.kube.errors import tolerating
 from quotagate.kube.resources import NODES, POD_TEMPLATES, PROVISIONING_REQUESTS
-from quotagate.service.install.resumption import annotated, rewrite
+from quotagate.service.install.resumption import annotated
 
 
 async def marked_nodes(client: Client) -> list[str]:

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from quotagate.api.own_objects import AUTHORITY_SECRET, WEBHOOK_CONFIGURATION, own_metadata
 from quotagate.common.listeners import Listeners
 from quotagate.kube.client import Client
+from quotagate.kube.conflicts import create_if_absent, unless_conflict
 from quotagate.kube.errors import ConfigError, KubeError
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import MUTATING_WEBHOOKS, SECRETS
 from quotagate.service import clock
 from quotagate.service.install.authority import Authority, KeyPair, renewed, signer
-from quotagate.service.install.creation import create_if_absent, unless_conflict
 
 log = logging.getLogger(__name__)
 

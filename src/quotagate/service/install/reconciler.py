@@ -8,13 +8,13 @@ from typing import NamedTuple
 from quotagate.api.crds import DEFINITIONS
 from quotagate.api.own_objects import is_ours
 from quotagate.kube.client import Client
+from quotagate.kube.conflicts import create_if_absent
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import (
     CRDS,
     Resource,
 )
 from quotagate.kube.watcher import Applied, Event, RelistDone, RelistStarted, Watcher
-from quotagate.service.install.creation import create_if_absent
 from quotagate.service.install.switch import is_switched_off, remove_admission
 from quotagate.service.tasks import Signal, persist, run_together
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from quotagate.kube.client import Client
+from quotagate.kube.conflicts import create_if_absent
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import ELASTIC_QUOTAS
 from quotagate.service.informers.live_state import LiveState
-from quotagate.service.install.creation import create_if_absent
 from quotagate.service.tasks import persist
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import starmap
@@ -14,8 +14,8 @@ from quotagate.api import keys
 from quotagate.api.objects import Metadata
 from quotagate.common.errors import InputError
 from quotagate.kube.client import Client, Patch
+from quotagate.kube.conflicts import rewrite
 from quotagate.kube.errors import ApiError, tolerating
-from quotagate.kube.objects import Json
 from quotagate.kube.resources import DEPLOYMENTS, PODS, Resource
 from quotagate.workloads.fields import Tree
 from quotagate.workloads.model import Kind, Resume
@@ -33,32 +33,11 @@ from quotagate.workloads.targets import PLAIN_OWNERS
 
 log = logging.getLogger(__name__)
 
-_MOST_CONFLICTS = 10
 _POLL_SECONDS = 1
 
 
 class _Listed(msgspec.Struct, gc=False):
     metadata: Metadata
-
-
-async def rewrite(
-    client: Client,
-    resource: Resource,
-    name: str,
-    namespace: str,
-    patch_for: Callable[[Json], Json | None],
-) -> Json | None:
-    """Patches the object as it stands now. None if it is gone, or needs no patch."""
-    for tries_left in reversed(range(_MOST_CONFLICTS)):
-        stored = await client.find(resource, name, namespace)
-        if stored is None or (patch := patch_for(stored)) is None:
-            break
-        try:
-            return await client.patch(resource, name, namespace, patch)
-        except ApiError as error:
-            if error.status not in (404, 409) or not tries_left:
-                raise
-    return None
 
 
 async def resume_all(client: Client, kinds: Iterable[Kind]) -> tuple[list[str], ApiError | None]:

@@ -5,13 +5,12 @@ import asyncio
 import msgspec
 
 from quotagate.api.policies.checks import MALFORMED, conflicts, overlaps, problem
-from quotagate.api.policies.policy import read_policy
 from quotagate.common.errors import InputError
 from quotagate.kube.objects import Json
 from quotagate.service import clock
 from quotagate.service.informers.live_state import LiveState
+from quotagate.service.webhook.hand_edits import policy_verdict
 from quotagate.service.webhook.review import PASSED, Call, Review, Verdict, refuse
-from quotagate.service.webhook.trees import policy_verdict
 
 _decode = msgspec.json.Decoder(Review[Json]).decode
 
@@ -25,7 +24,7 @@ async def review_policy(state: LiveState, call: Call) -> tuple[str, Verdict]:
     if verdict := policy_verdict(state, request):
         return request.uid, verdict
     try:
-        policy = read_policy(manifest, state.reader.quota_renames)
+        policy = state.policies.read(manifest)
     except InputError as error:
         return request.uid, refuse(str(problem(MALFORMED, request.name, str(error))))
     if found := await asyncio.to_thread(overlaps, policy, clock.now()):

@@ -20,9 +20,9 @@ from quotagate.service.informers.live_state import LiveState
 from quotagate.service.informers.pending_writes import PATIENCE_SECONDS, replaced
 from quotagate.service.tasks import wait_until
 from quotagate.service.webhook.forward import Forwarder
+from quotagate.service.webhook.hand_edits import quota_verdict
 from quotagate.service.webhook.missing_limits import missing_limits_of
 from quotagate.service.webhook.review import PASSED, Call, Request, Review, Verdict, pointer, refuse
-from quotagate.service.webhook.trees import quota_verdict
 
 _decode = msgspec.json.Decoder(Review[Json]).decode
 

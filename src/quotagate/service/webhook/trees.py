@@ -1,4 +1,4 @@
-"""Refuses a QuotaTree that has any problem, and hand edits of what a tree has made."""
+"""Refuses a QuotaTree that has any problem."""
 
 import asyncio
 from contextlib import suppress
@@ -11,7 +11,6 @@ from quotagate.api import keys
 from quotagate.api.annotations import parse_object
 from quotagate.api.policies.checks import conflicts
 from quotagate.api.quotas.quota import Problem, Quota
-from quotagate.api.trees.made import edit_refusal, patch_toward
 from quotagate.api.trees.tree import Tree, TreeQuota, read_tree
 from quotagate.common.errors import InputError
 from quotagate.engine.model.objects import QuotaSpec
@@ -21,7 +20,7 @@ from quotagate.service.informers.live_state import LiveState
 from quotagate.service.tasks import wait_until
 from quotagate.service.webhook.forward import Forwarder
 from quotagate.service.webhook.missing_limits import missing_limits_of
-from quotagate.service.webhook.review import PASSED, Call, Request, Review, Verdict, refuse
+from quotagate.service.webhook.review import PASSED, Call, Review, Verdict, refuse
 from quotagate.state.tree_review import review_tree
 
 _decode = msgspec.json.Decoder(Review[Json]).decode
@@ -106,34 +105,3 @@ def _warnings(state: LiveState, tree: Tree, changed: dict[str, TreeQuota]) -> li
     for policy in filter(None, (quota.policy_manifest("") for quota in changed.values())):
         found += conflicts(state.policies.read(policy), spec_of, windows_of, state.now())
     return found
-
-
-def quota_verdict(state: LiveState, request: Request[Json], name: str) -> Verdict | None:
-    """None if no tree has a say. Its own writes pass in any order, as it was checked whole."""
-    trees = state.trees
-    if (tree := trees.owner_of(name)) not in trees.in_force:
-        return None
-    if request.object is None:
-        return PASSED
-    wanted, quota = trees.quota_manifests.get(name), state.reader.quota(request.object)
-    if wanted is None or wanted["metadata"]["namespace"] != request.namespace:
-        return None
-    patch = patch_toward(quota, wanted)
-    old = request.old_object and state.reader.quota(request.old_object)
-    if not patch or (old and patch == patch_toward(old, wanted) and old.spec == quota.spec):
-        return PASSED
-    return refuse(edit_refusal("ElasticQuota", name, tree or ""))
-
-
-def policy_verdict(state: LiveState, request: Request[Json]) -> Verdict | None:
-    """For a policy whose spec changes."""
-    wanted = state.trees.policy_manifests.get(request.name)
-    if wanted is None or wanted["metadata"]["namespace"] != request.namespace:
-        return None
-    try:
-        if state.policies.read(request.object or {}) == state.policies.read(wanted):
-            return PASSED
-    except InputError:
-        pass
-    tree = wanted["metadata"]["labels"][keys.MADE_FROM]
-    return refuse(edit_refusal("QuotaPolicy", request.name, tree))

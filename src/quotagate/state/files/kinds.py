@@ -56,16 +56,10 @@ def is_quota(source: Source) -> bool:
 
 
 def _is_plain(source: Source) -> bool:
-    is_status = (source.group, source.kind, source.name) == (
-        "",
-        "ConfigMap",
-        AUTOSCALER_STATUS_NAME,
-    )
+    kind = source.group, source.kind
+    is_status = kind == ("", "ConfigMap") and source.name == AUTOSCALER_STATUS_NAME
     # A plan makes no pods for a DaemonSet. One from a cluster comes with its own.
-    is_daemon_set = (source.group, source.kind) == (
-        "apps",
-        "DaemonSet",
-    ) and "uid" in source.metadata
+    is_daemon_set = kind == ("apps", "DaemonSet") and "uid" in source.metadata
     return is_status or is_daemon_set or source.group in _KINDS.get(source.kind, ())
 
 

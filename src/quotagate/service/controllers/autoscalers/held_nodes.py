@@ -7,11 +7,11 @@ from functools import partial
 from quotagate.api.autoscalers.cluster_autoscaler import SCALE_DOWN_DISABLED
 from quotagate.api.autoscalers.karpenter import DO_NOT_DISRUPT, NODE_POOL
 from quotagate.api.autoscalers.scale_down import marking, unmarking
+from quotagate.kube.conflicts import rewrite
 from quotagate.kube.errors import KubeError, NotLeading
 from quotagate.kube.resources import NODES
 from quotagate.service.controllers.term import Term
 from quotagate.service.install.autoscalers import marked_nodes
-from quotagate.service.install.resumption import rewrite
 from quotagate.service.tasks import wait_until
 
 log = logging.getLogger(__name__)

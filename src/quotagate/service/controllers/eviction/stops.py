@@ -9,13 +9,13 @@ from quotagate.api import keys
 from quotagate.api.objects import PodObject, typed
 from quotagate.engine.model.decisions import PodEviction
 from quotagate.kube.client import Client
+from quotagate.kube.conflicts import rewrite
 from quotagate.kube.errors import ApiError, KubeError
 from quotagate.kube.objects import Identity, Json
 from quotagate.kube.resources import PODS
 from quotagate.service.controllers.events import Events
 from quotagate.service.controllers.eviction.suspension_trials import WILL_NOT_CHANGE
 from quotagate.service.informers.live_state import LiveState
-from quotagate.service.install.resumption import rewrite
 from quotagate.service.tasks import wait_until
 from quotagate.state.store import identity_of
 from quotagate.workloads.kinds.table import resource

@@ -13,6 +13,7 @@ from quotagate.api.disruption_budgets import read_budget
 from quotagate.engine.model.decisions import PodEviction
 from quotagate.engine.model.objects import Pod
 from quotagate.kube.client import Client
+from quotagate.kube.conflicts import rewrite
 from quotagate.kube.errors import ApiError, KubeError, NotLeading
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import DISRUPTION_BUDGETS
@@ -23,7 +24,6 @@ from quotagate.service.controllers.eviction.suspension_trials import (
     refused,
 )
 from quotagate.service.informers.live_state import LiveState
-from quotagate.service.install.resumption import rewrite
 from quotagate.service.tasks import wait_until
 from quotagate.workloads.departure import (
     Member,

@@ -19,6 +19,7 @@ from quotagate.service import clock
 from quotagate.service import settings as own
 from quotagate.service.controllers.history.observer import Observer
 from quotagate.service.controllers.idle.watch import IdleWatch
+from quotagate.service.controllers.recorders import BaseRecorder
 from quotagate.service.controllers.term import Term
 from quotagate.service.controllers.usage.finished import finished_after
 from quotagate.service.metrics.usage import storage_gauges
@@ -36,31 +37,13 @@ _LEAST_REST_SECONDS, _REST_AFTER_SAVING = 1, 50
 _LINES_A_STEP = 500
 
 
-class HistoryRecorder:
+class HistoryRecorder(BaseRecorder):
     def __init__(self, settings: Values, idle: IdleWatch) -> None:
-        # The last save, for /metrics.
-        self.gauges: list[bytes] = []
-        self.settings, self.gpu_readings = settings, idle.readings
-        self._problem = ""
+        super().__init__("history", settings)
+        self.gpu_readings = idle.readings
 
     async def record(self, term: Term) -> None:
-        """Starts again from what is stored whenever somebody else has changed that."""
-        while True:
-            try:
-                await _Recording(term, self).run()
-            except (KubeError, InputError) as error:
-                self.failed(error)
-            finally:
-                self.gauges = []
-            await asyncio.sleep(min(self.settings[own.USAGE_INTERVAL], 10))
-
-    def saved(self, gauges: list[bytes]) -> None:
-        self.gauges, self._problem = gauges, ""
-
-    def failed(self, error: Exception) -> None:
-        if str(error) != self._problem:
-            log.warning("cannot record history, still trying: %s", error)
-        self._problem = str(error)
+        await self._keep_up(lambda: _Recording(term, self).run())
 
 
 class _Recording:

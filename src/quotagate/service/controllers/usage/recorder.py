@@ -16,6 +16,7 @@ from quotagate.policies.budgets import DAY
 from quotagate.policies.rulings import Rulings
 from quotagate.service import clock
 from quotagate.service import settings as own
+from quotagate.service.controllers.recorders import BaseRecorder
 from quotagate.service.controllers.term import Term
 from quotagate.service.controllers.usage.finished import Finished, finished_after
 from quotagate.service.controllers.usage.readings import Readings
@@ -34,35 +35,17 @@ _TICK_SECONDS = 1
 _LONGEST_SILENCE = 30
 
 
-class Recorder:
+class Recorder(BaseRecorder):
     def __init__(self, settings: Values) -> None:
-        # The last save, for /metrics.
-        self.counters: list[bytes] = []
-        self._settings = settings
-        self._problem = ""
+        super().__init__("usage", settings)
 
     async def record(self, term: Term) -> None:
-        """Starts again from what is stored whenever somebody else has changed that."""
-        while True:
-            try:
-                await _Recording(term, self._settings, self).run()
-            except (KubeError, InputError) as error:
-                self.failed(error)
-            finally:
-                self.counters = []
-            await asyncio.sleep(min(self._settings[own.USAGE_INTERVAL], 10))
-
-    def saved(self, counters: list[bytes]) -> None:
-        self.counters, self._problem = counters, ""
-
-    def failed(self, error: Exception) -> None:
-        if str(error) != self._problem:
-            log.warning("cannot record usage, still trying: %s", error)
-        self._problem = str(error)
+        await self._keep_up(lambda: _Recording(term, self).run())
 
 
 class _Recording:
-    def __init__(self, term: Term, settings: Values, recorder: Recorder) -> None:
+    def __init__(self, term: Term, recorder: Recorder) -> None:
+        settings = recorder.settings
         self._term = term
         self._state = term.state
         self._interval = settings[own.USAGE_INTERVAL]

@@ -1,11 +1,13 @@
-"""Writes that another replica may make at the same moment."""
+"""Writes that may meet somebody else's, at the same moment."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 from quotagate.kube.client import Client
 from quotagate.kube.errors import ApiError, tolerating
 from quotagate.kube.objects import Json
 from quotagate.kube.resources import NAMESPACES, Resource
+
+_MOST_CONFLICTS = 10
 
 
 async def unless_conflict(write: Awaitable[object]) -> bool:
@@ -26,3 +28,23 @@ async def create_if_absent(client: Client, resource: Resource, body: Json) -> bo
     namespace = {"metadata": {"name": body["metadata"]["namespace"]}}
     await unless_conflict(client.create(NAMESPACES, namespace))
     return await unless_conflict(client.create(resource, body))
+
+
+async def rewrite(
+    client: Client,
+    resource: Resource,
+    name: str,
+    namespace: str,
+    patch_for: Callable[[Json], Json | None],
+) -> Json | None:
+    """Patches the object as it stands now. None if it is gone, or needs no patch."""
+    for tries_left in reversed(range(_MOST_CONFLICTS)):
+        stored = await client.find(resource, name, namespace)
+        if stored is None or (patch := patch_for(stored)) is None:
+            break
+        try:
+            return await client.patch(resource, name, namespace, patch)
+        except ApiError as error:
+            if error.status not in (404, 409) or not tries_left:
+                raise
+    return None
