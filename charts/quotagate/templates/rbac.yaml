@@ -216,6 +216,9 @@ rules:
       - quotagate-pods.pod-names-a-quota
       - quotagate-pods.pod-without-a-quota
       - quotagate-probe
+      # The first build of 0.1.0 made these, and an upgrade deletes them.
+      - quotagate-pods.namespace-has-a-quota-and-label-is-empty
+      - quotagate-pods.pod-names-no-quota
     verbs: [create, patch, delete]
   {{- if ne (get .Values.settings "reserved-namespace" | default .Release.Namespace) .Release.Namespace }}
   - apiGroups: [""]
