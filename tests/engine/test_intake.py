@@ -1,3 +1,5 @@
+import pytest
+
 from quotagate.engine.model.decisions import Cause
 from quotagate.engine.model.objects import Pod, Stage
 from tests.engine.stage import Play
@@ -66,6 +68,17 @@ def test_a_pod_that_grew_above_max_after_the_webhook_goes():
     reserve(play, "x")
     lands(play, "grown", "x", size=3)
     assert play.settle().evicted == ["grown"]
+
+
+@pytest.mark.parametrize(("most", "after", "goes"), [(1, 5, True), (2, 5, False), (1, 61, False)])
+def test_the_last_leaders_release_that_lands_above_max_goes_and_an_admins_stays(most, after, goes):
+    play = Play(1)
+    play.quota("a", 1, most)
+    play.add("first", "a")
+    play.add("late", "a")
+    assert play.wait(after).gated() == ["late"]
+    play.change("late", stage=Stage.RELEASED)
+    assert play.settle().evicted == ["late"] * goes
 
 
 def test_pods_found_above_max_at_start_stay():

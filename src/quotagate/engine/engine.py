@@ -113,7 +113,7 @@ class Engine:
 
     def set_pod(self, pod: Pod, now: float) -> None:
         pod = priced(pod, self._told().nodes)
-        self._at(now).intake.see(pod, in_charge=self._cycle.is_in_charge)
+        self._at(now).intake.see(pod)
 
     def remove_pod(self, uid: str, now: float) -> None:
         self._told()

@@ -59,7 +59,7 @@ class Seen(NamedTuple):
             pod["metadata"].get("labels", {}).get(Q + "name"),
             int(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"]),
             is_gated(pod),
-            pod["status"]["phase"] in ("Succeeded", "Failed"),
+            pod["status"]["phase"] in ("Succeeded", "Failed") or _can_never_start(pod),
             condition_of(pod, "DisruptionTarget") is not None,
             stamp and stamp.split(";")[1],
             pod["spec"].get("nodeName"),
@@ -256,3 +256,8 @@ class Checker:
         while quota:
             yield quota
             quota = self.quotas[quota].parent
+
+
+def _can_never_start(pod):
+    """The API server binds no pod that is being deleted."""
+    return "deletionTimestamp" in pod["metadata"] and not pod["spec"].get("nodeName")

@@ -53,14 +53,14 @@ class Cycle:
         self._timekeeper = Timekeeper(
             queue, self.observer, self.preemptor, self.enforcer, self.intake, self.evictor
         )
-        self.is_in_charge = False
         self._version_decided = -1
         # The flavors that each waiting workload has turned to in this cycle.
         self._turned_to: set[Hashable] = set()
 
     def run(self) -> Iterator[Action | None]:
         cache, queue, observer = self._cache, self._queue, self.observer
-        self.is_in_charge = True
+        if self.intake.in_charge_since is None:
+            self.intake.in_charge_since = cache.now
         self._turned_to.clear()
         # 1. Observe: deadlines that have passed, and all that has changed.
         yield from self._timekeeper.follow_clock()
@@ -158,7 +158,7 @@ class Cycle:
 
     def stand_down(self) -> None:
         cache, queue = self._cache, self._queue
-        self.is_in_charge = False
+        self.intake.in_charge_since = None
         for waiter in [each for waiters in queue.waiters.values() for each in waiters.values()]:
             queue.dissolve(waiter)
         self.preemptor.mover.forget_steps()

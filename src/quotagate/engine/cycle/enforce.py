@@ -64,7 +64,7 @@ class Enforcer:
                 how = (
                     "it was admitted at creation, but grew afterwards or outlived its reservation"
                     if record.pod.fast
-                    else "it was created while quotagate could not gate it, and now has a node"
+                    else "it got in while quotagate could not hold it back"
                 )
                 grounds = (
                     f"because it takes quota {over.quota} above its max of "

@@ -19,6 +19,8 @@ from quotagate.engine.model.objects import FINISHED, Pod, Stage
 from quotagate.engine.queue.pending import Queue
 
 _NOT_ADMITTED = (Stage.GATED, Stage.UNMANAGED)
+# The API server gives up on a write after this long.
+_REQUEST_TIMEOUT = 60
 
 
 class Intake:
@@ -26,13 +28,15 @@ class Intake:
         self._cache = cache
         self._evictor = evictor
         self._queue = queue
-        # Pods that came in ungated, and larger than what was reserved for them.
+        # Pods that got in with no room booked for them, or with too little.
         self.suspects: dict[PodRecord, None] = {}
+        # Since when this engine has been the one that decides, if it is.
+        self.in_charge_since: float | None = None
         self.ungated = UngatedPods(cache, queue.backoff, evictor)
 
-    def see(self, pod: Pod, *, in_charge: bool) -> None:
-        """Take in a pod as the watch shows it. `in_charge`: we were deciding before it came."""
-        cache = self._cache
+    def see(self, pod: Pod) -> None:
+        """Take in a pod as the watch shows it."""
+        cache, in_charge = self._cache, self.in_charge_since is not None
         record = cache.ledger.records.get(pod.uid)
         reserved = self._settle_tickets(pod) if record is None and pod.tickets else None
         if pod.stage in FINISHED and pod.gang is None:
@@ -46,6 +50,8 @@ class Intake:
         elif pod == record.pod:
             return
         else:
+            if self._is_a_late_release(record, pod):
+                self.suspects[record] = None
             self._update(record, pod)
         if record.admitted_at is None and pod.stage not in _NOT_ADMITTED:
             record.admitted_at = min(pod.since or cache.now, cache.now)
@@ -126,6 +132,13 @@ class Intake:
         if reserved is not None and pod.stage is Stage.RELEASED:
             record.start, record.flavors = reserved.start, reserved.flavors
         return record
+
+    def _is_a_late_release(self, record: PodRecord, pod: Pod) -> bool:
+        """The last leader's, stored after we had listed the pods. Any later, it is an admin's."""
+        since = self.in_charge_since
+        is_new_in_charge = since is not None and self._cache.now < since + _REQUEST_TIMEOUT
+        was_gated = record.admitted_at is None and record.pod.stage is Stage.GATED
+        return is_new_in_charge and was_gated and pod.stage is Stage.RELEASED
 
     def _update(self, record: PodRecord, pod: Pod) -> None:
         cache, old = self._cache, record.pod
