@@ -137,10 +137,11 @@ class Waits:
         found = brute.owed_set(later, unit, is_free)
         if found is None:
             return
-        if _lacks_what_is_not_owed(plain, unit, is_free):
+        owed_later = list(_owed_later(plain, unit, is_free))
+        if None in owed_later:
             self._seen["excused: it lacks what it is owed only for the moment"] += 1
             return
-        gone_by = _gone_by(plain, unit, found, leaving)
+        gone_by = max(_gone_by(plain, unit, each, leaving) for each in (found, *owed_later))
         if wait.starts_by and wait.starts_by <= gone_by:
             self._seen["excused: its start time may come before the victims have gone"] += 1
             return
@@ -172,15 +173,16 @@ def _replaces_a_leaving_pod(plain, pod):
     return any(p.uid in moved and p.owner == pod.owner for p in plain.pods if p.grace_ends)
 
 
-def _lacks_what_is_not_owed(plain, unit, may_go):
-    """Once the leaving pods have gone: as it is, with no room held, or with plans carried out."""
+def _owed_later(plain, unit, may_go):
+    """Once the leaving pods have gone: as it is, with no room held, and with plans carried out.
+
+    Each time that it would still lack room: the victims that it is owed, or None.
+    """
     held = [pod for pod, _ in plain.decided.held]
     leaving = [pod for pod, _ in plain.on_nodes if plain.is_leaving(pod)]
     for books in map(plain.without, (leaving, leaving + held, leaving + plain.planned)):
-        has_room = any(books.has_room(unit, flavor) for flavor in books.flavors_for(unit))
-        if not (has_room or brute.owed_set(books, unit, may_go)):
-            return True
-    return False
+        if not any(books.has_room(unit, flavor) for flavor in books.flavors_for(unit)):
+            yield brute.owed_set(books, unit, may_go)
 
 
 def _rights(plain, unit):

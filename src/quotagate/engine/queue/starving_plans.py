@@ -1,6 +1,7 @@
 """A right to evict depends on the quota's usage, so later pods could keep taking it away."""
 
 import math
+from collections.abc import Iterator
 
 from quotagate.engine.cache.accounts import summed_upward
 from quotagate.engine.cache.pods import charge_of
@@ -8,7 +9,7 @@ from quotagate.engine.cache.reservations import Nomination
 from quotagate.engine.cache.shares import floor, runtime
 from quotagate.engine.cache.wins import Tier
 from quotagate.engine.fit.quota import tied_units
-from quotagate.engine.fit.verdict import Assignment, Blocked, Signal, Verdict
+from quotagate.engine.fit.verdict import Assignment, BelowShare, Blocked, Signal, Threshold, Verdict
 from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.wording import named_pod
 from quotagate.engine.queue.waiters import Waiter
@@ -24,8 +25,17 @@ def unless_it_spoils_a_plan(waiter: Waiter, fits: Assignment) -> Verdict:
             holder = plan.workload[0].pod
             text = ("what is left of its quota's share is held for ", named_pod(holder))
             wait = Wait(Reason.ROOM_HELD, text, holder=holder)
-            return Blocked(*fits[:3], Reason.QUEUED, (Signal(plan),), wait=wait)
+            return Blocked(*fits[:3], Reason.QUEUED, (Signal(plan), *_more_share(fits)), wait=wait)
     return fits
+
+
+def _more_share(fits: Assignment) -> Iterator[Threshold]:
+    """There may be enough for both once its quota uses less, or its share grows."""
+    request = fits.request
+    yield Signal(request.quota)
+    for level in request.asked:
+        if level.parent and level.is_shared:
+            yield BelowShare(level, runtime(level) - level.staying + 1)
 
 
 def _is_starving_ahead(plan: Nomination, fits: Assignment) -> bool:
