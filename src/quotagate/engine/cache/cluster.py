@@ -27,7 +27,6 @@ from quotagate.engine.cache.pods import (
     PodRecord,
     Start,
     State,
-    Told,
 )
 from quotagate.engine.cache.quotas import Quota
 from quotagate.engine.cache.reservations import Nomination, Reservations
@@ -381,9 +380,7 @@ class Cache:
 
     def _mark_victims(self, nomination: Nomination, mark: Nomination | None) -> None:
         for victim in nomination.victims:
-            victim.victim_of = mark
-            until = math.inf if mark else self.now
-            victim.told = Told(victim.told_since(self.now), until, nomination.due)
+            victim.mark_as_victim(mark, nomination.due, self.now)
             self.noticed.add(victim.pod.uid)
             if mark and not (mark.budgets or mark.moves):
                 self.budgets.spend(victim)

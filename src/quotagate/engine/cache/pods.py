@@ -190,6 +190,11 @@ class PodRecord:
             return State.OVERDUE
         return State.UNSCHEDULABLE if pod.stage is Stage.UNSCHEDULABLE else State.RELEASED
 
+    def mark_as_victim(self, plan: "Nomination | None", due: float, now: float) -> None:
+        """With no plan, its notice ends."""
+        self.victim_of = plan
+        self.told = Told(self.told_since(now), math.inf if plan else now, due)
+
     def told_since(self, now: float) -> float:
         """Since when it has had notice without a break, if it is a victim now."""
         return self.told.since if self.told and now <= self.told.until + _REPLANNING else now

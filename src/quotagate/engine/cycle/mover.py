@@ -100,7 +100,7 @@ class Mover:
         moved_at = cache.moves.note_move(move.owner, cache.ledger.next_number(), cache.now)
         eviction = Evict(leavers, Cause.MOVED, grounds, for_pod, is_gang, moved_at=moved_at)
         for record in move.places:
-            record.victim_of = None
+            record.mark_as_victim(None, nomination.due, cache.now)
         nomination.victims = tuple(r for r in nomination.victims if r not in move.places)
         cache.reservations.to_rebook[nomination] = None
         self._evictor.evict(eviction, insist=is_gang, is_reclaim=True)
@@ -172,8 +172,18 @@ class Mover:
             bool(has_room)
             and could_come_back(cache, record)
             and cache.moves.is_movable(record) is not False
+            and not self._is_the_last_replica(record)
             and not cache.moves.has_had_its_turn(record, asked_at, cache.now)
         )
+
+    def _is_the_last_replica(self, record: PodRecord) -> bool:
+        """The others may have been reclaimed, or have failed, since the move was planned."""
+        cache, pod = self._cache, record.pod
+        if not pod.deployment or cache.moves.is_movable(record):
+            return False
+        others = (each for each in cache.deployments.replicas_of(record) if each is not record)
+        has_another = any(each.is_admitted and not each.is_terminating for each in others)
+        return not (has_another or pod.owner_key in cache.moves.steps)
 
     def _why(self, move: Move, nomination: Nomination) -> tuple[Text, Pod | None]:
         slots = (nomination.destinations[record].slot for record in move.places)
