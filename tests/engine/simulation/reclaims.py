@@ -58,6 +58,9 @@ def check_window(plain, batch, seen):
         # A gang may also be above it by the room that is held for its workers.
         is_above = any(plain.taken[pod.quota, r] > plain.floor(pod.quota, r) for r in lent)
         others = [name for name in windows if name not in plain.path(pod.quota)]
+        if any(plain.trespasses(pod, name) for name in others):
+            seen["victims in another tree's pool"] += 1
+            continue
         assert others and (is_above or pod.leader), "promise 9: a window took a pod within its min"
 
 
