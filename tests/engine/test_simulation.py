@@ -21,7 +21,7 @@ AS_SHIPPED += [7182, 8360, 8427, 10801, 13489, 14026, 14105, 15961, 16323, 16718
 AS_SHIPPED += [17637, 26894, 27579, 31892, 31949, 32529, 32564, 35209, 36799, 37192, 56638, 56771]
 AS_SHIPPED += [71946, 77713, 78195, 78810, 79113, 84019, 106818, 112159, 124594, 124923]
 AS_SHIPPED += [127169, 131198, 134814, 138103, 138152, 146164, 160146, 164160, 168318, 170557]
-AS_SHIPPED += [200568, 203182, 203544]
+AS_SHIPPED += [200568, 203182, 203544, 305144]
 ALWAYS_CHECKED = {
     "admissions", "reclaims", "exact reclaims", "owners", "waits", "waits beside a hold",
     "guarantees", "other quotas' victims", "gang starts", "staged starts", "racks", "start times",

@@ -19,6 +19,8 @@ class StartTimes:
         self._older, self._partners = {}, {}
         # By UID: how many pods the time was for.
         self._sizes = {}
+        # By UID: those that have had a plan since.
+        self._had_a_plan = set()
 
     def saw_rest(self, world):
         if not (world.has_policies and world.is_calm and world.now < world.watched_from):
@@ -47,8 +49,20 @@ class StartTimes:
             elif len(world.plain().unit_of(pod) or ()) > self._sizes[uid]:
                 self.seen["excused: a start time was for a gang that has since lost members"] += 1
                 del self._promised[uid]
+            elif self._has_lost_its_plan_with_its_share(world, rows, pod):
+                self.seen["excused: a start time was given up for a plan, and its share fell"] += 1
+                del self._promised[uid]
             else:
                 assert world.now < starts_by, f"{pod.name} missed its start"
+
+    def _has_lost_its_plan_with_its_share(self, world, rows, pod):
+        own = [row.state for row in rows if any(each.pod.uid == pod.uid for each in row.pods)]
+        if ReservationState.PLANNED in own:
+            self._had_a_plan.add(pod.uid)
+        elif pod.uid in self._had_a_plan and pod.uid not in self._winners:
+            plain = world.plain()
+            return pod not in plain.held and not plain.within_share(plain.unit_of(pod) or [pod])
+        return False
 
     def _has_lost_a_partner(self, world, pod):
         """Not to a run-time limit, which the engine can foresee."""
