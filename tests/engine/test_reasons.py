@@ -5,7 +5,14 @@ from types import SimpleNamespace
 import pytest
 
 from quotagate.engine.model.decisions import Cause, Reason, ReservationState
-from quotagate.engine.model.objects import DisruptionBudget, GangSpec, Pod, SharedClaim, Stage
+from quotagate.engine.model.objects import (
+    DisruptionBudget,
+    Flavor,
+    GangSpec,
+    Pod,
+    SharedClaim,
+    Stage,
+)
 from quotagate.engine.model.terms import Terms
 from quotagate.engine.model.wording import PodList, named_placeholder, render
 from quotagate.engine.preemption.obstacles import Obstacles, describe
@@ -286,3 +293,22 @@ def test_borrowers_that_another_plan_has_named_are_not_said_to_be_within_their_m
     play = calling_in_loans()
     play.add("mine", "owner", 4)
     assert "within their own min" not in play.settle().why("mine").message
+
+
+@pytest.mark.parametrize(
+    ("cores", "gpus", "opening"),
+    [
+        (9000, 1, "Waiting for 1 gpu of flavor h100: that is beyond quota a's share of 0, and too"),
+        (1000, 2, "Waiting for 1 cpu: that is beyond quota a's share of 0, and too little is left"),
+    ],
+)
+def test_a_borrower_is_told_of_the_resource_that_it_cannot_borrow(cores, gpus, opening):
+    play, size = Play(), {"cpu": 1000, "gpu": 1}
+    play.engine.set_flavor(Flavor("h100", "gpu", (("model", "h100"),)))
+    play.node("n", {"cpu": cores, "gpu": gpus}, labels={"model": "h100"})
+    play.quota("a", {"cpu": 0, "gpu": 0}, {"cpu": 9000, "gpu": 9})
+    play.quota("b", {"cpu": cores, "gpu": gpus}, {"cpu": 90_000, "gpu": 9})
+    play.add("runs", "b", size, on="n")
+    play.add("too-large", "b", {"cpu": 10_000, "gpu": 4})
+    play.add("borrower", "a", size)
+    assert play.settle().why("borrower").message.startswith(opening)

@@ -7,7 +7,7 @@ from quotagate.engine.fit.nodes import place
 from quotagate.engine.fit.request import requests_of
 from quotagate.engine.fit.verdict import Assignment, Blocked
 from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.model.amounts import FLAVOR_PREFIX, format_amount
+from quotagate.engine.model.amounts import format_amount
 from quotagate.engine.model.decisions import QUEUED, Limit, Reason, ReservationState, Wait
 from quotagate.engine.model.wording import (
     PodList,
@@ -88,12 +88,12 @@ def _what(blocked: Blocked, limits: tuple[Limit, ...], gang: str | None) -> Text
     """As in `16 nvidia.com/gpu of flavor h100 for 4 pods of gang ns/train`."""
     request = blocked.request
     what = "nodes" if gang else "a node"
+    flavors = [flavor for each in (blocked, *blocked.others) for flavor in each.request.flavors]
     if limits:
-        resource, asked = limits[0].resource, limits[0].asked
-        flavor = request.cache.flavors.by_name.get(resource.removeprefix(FLAVOR_PREFIX))
-        what = f"{format_amount(resource, asked)} {flavor.resource if flavor else resource}"
-    tried = [flavor.name for each in (blocked, *blocked.others) for flavor in each.request.flavors]
-    if tried:
+        resource = request.cache.tree.flavored.get(limits[0].resource, limits[0].resource)
+        what = f"{format_amount(resource, limits[0].asked)} {resource}"
+        flavors = [flavor for flavor in flavors if flavor.resource == resource]
+    if tried := [flavor.name for flavor in flavors]:
         what += f" of flavor {' or '.join(list(dict.fromkeys(tried))[:_MOST_FLAVORS])}"
     if gang is None:
         return what

@@ -163,11 +163,16 @@ def _why_no_surge(waiter: Waiter, blocked: Blocked) -> str | None:
 
 def _over_share(blocked: Blocked) -> Wait:
     over = blocked.entitlement.beyond_share
-    shares = tuple(_share_limit(blocked.request, account, gap) for account, gap in over.items())
+    shares = [_share_limit(blocked.request, account, gap) for account, gap in over.items()]
+    lacking = blocked.limits[0].resource if blocked.limits else ""
+    lacking = blocked.request.cache.tree.flavored.get(lacking, lacking)
+    # The message names the first, so that is best the resource that cannot be borrowed.
+    shares.sort(key=lambda share: share.resource != lacking)
     share = format_amount(shares[0].resource, shares[0].limit)
     rest = "nothing is lent here"
     if blocked.limits:
-        rest = f"{_too_little(blocked.limits)} to borrow"
+        little = "too little" if lacking == shares[0].resource else f"too little {lacking}"
+        rest = f"{little} is left of {_limit(blocked.limits[0])} to borrow"
     if rooms := blocked.request.cache.window_nodes.against(blocked.request.first):
         rest = f"a window of quota {rooms[0].quota.name} keeps nodes free"
     cause = f"that is beyond quota {shares[0].quota}'s share of {share}, and {rest}"
