@@ -266,10 +266,12 @@ class Plain(Shares):
         return bool(is_covered) or self.within_flavor_min(unit, flavor)
 
     def flavors_for(self, unit):
-        """A gang that has started stays in its flavor."""
+        """A role that has started stays in its flavor, and a new one joins its gang's."""
         if not (self.flavors and self.gpus(unit[0])):
             return [None]
-        started = {self.flavor_of(pod) for pod in self.gang_of(unit[0], held=True)}
+        gang = self.gang_of(unit[0], held=True)
+        of_its_role = [pod for pod in gang if pod.role == unit[0].role]
+        started = set(map(self.flavor_of, of_its_role or gang))
         return sorted(started - {None}) or [flavor.name for flavor in self.flavors]
 
     def trespasses(self, pod, on_pool_of):

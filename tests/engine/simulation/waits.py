@@ -141,6 +141,9 @@ class Waits:
         if None in owed_later:
             self._seen["excused: it lacks what it is owed only for the moment"] += 1
             return
+        if not owed_later and _fits_before_late_starts(later, unit):
+            self._seen["excused: its room comes with no eviction, before held room is used"] += 1
+            return
         gone_by = max(_gone_by(plain, unit, each, leaving) for each in (found, *owed_later))
         if wait.starts_by and wait.starts_by <= gone_by:
             self._seen["excused: its start time may come before the victims have gone"] += 1
@@ -183,6 +186,14 @@ def _owed_later(plain, unit, may_go):
     for books in map(plain.without, (leaving, leaving + held, leaving + plain.planned)):
         if not any(books.has_room(unit, flavor) for flavor in books.flavors_for(unit)):
             yield brute.owed_set(books, unit, may_go)
+
+
+def _fits_before_late_starts(books, unit):
+    """A pod whose node is overfull starts only once those that count against the unit have gone."""
+    held = books.decided.held
+    late = [pod for pod, node in held if node and books.nodes_lack([pod], [node], [pod])]
+    books = books.without(late)
+    return bool(late) and any(books.has_room(unit, each) for each in books.flavors_for(unit))
 
 
 def _rights(plain, unit):
