@@ -298,7 +298,7 @@ def test_borrowers_that_another_plan_has_named_are_not_said_to_be_within_their_m
 @pytest.mark.parametrize(
     ("cores", "gpus", "opening"),
     [
-        (9000, 1, "Waiting for 1 gpu of flavor h100: that is beyond quota a's share of 0, and too"),
+        (9000, 1, "Waiting for 1 gpu: that is beyond quota a's share of 0, and too little is left"),
         (1000, 2, "Waiting for 1 cpu: that is beyond quota a's share of 0, and too little is left"),
     ],
 )

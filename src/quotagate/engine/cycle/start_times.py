@@ -92,10 +92,25 @@ def revise(queue: Queue, hold: Hold, blocked: Blocked) -> None:
     else:
         cache.nodes.gained |= cache.nodes.named(hold.room.nodes)
         promise(hold, blocked.request, found)
+        _doubt_younger_holds(queue, hold)
     look_again_once_bound(queue, hold.waiter)
     cache.signal(hold)
     if hold.binds is Binds.BORROWERS:
         queue.holds.bind_borrowers(hold)
+
+
+def _doubt_younger_holds(queue: Queue, hold: Hold) -> None:
+    """Those that were promised room on the nodes that it holds now."""
+    for other in reversed(queue.holds.against_borrowers):
+        if other is hold:
+            return
+        if other.starts_by is not None and other.room.nodes.keys() & hold.room.nodes.keys():
+            _doubt(queue, other)
+
+
+def _doubt(queue: Queue, hold: Hold) -> None:
+    hold.is_outdated = True
+    queue.wakeups.wake(hold.waiter)
 
 
 def keep_earliest_start(queue: Queue, hold: Hold) -> None:
@@ -122,8 +137,7 @@ def doubt_worse_rights(queue: Queue, hold: Hold) -> None:
     """It would take the room before them, so their start times no longer stand."""
     for other in queue.holds.against_borrowers:
         if other.line == hold.line and other.tier > hold.tier and other.starts_by is not None:
-            other.is_outdated = True
-            queue.wakeups.wake(other.waiter)
+            _doubt(queue, other)
 
 
 def look_again_once_bound(queue: Queue, waiter: Waiter) -> None:

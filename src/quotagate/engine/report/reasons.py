@@ -92,7 +92,9 @@ def _what(blocked: Blocked, limits: tuple[Limit, ...], gang: str | None) -> Text
     if limits:
         resource = request.cache.tree.flavored.get(limits[0].resource, limits[0].resource)
         what = f"{format_amount(resource, limits[0].asked)} {resource}"
-        flavors = [flavor for flavor in flavors if flavor.resource == resource]
+        # Beside a plain limit, a flavor's name would make that figure read as the flavor's.
+        is_flavored = resource != limits[0].resource
+        flavors = [flavor for flavor in flavors if is_flavored and flavor.resource == resource]
     if tried := [flavor.name for flavor in flavors]:
         what += f" of flavor {' or '.join(list(dict.fromkeys(tried))[:_MOST_FLAVORS])}"
     if gang is None:
