@@ -90,6 +90,16 @@ def test_no_change_promises_more_than_the_capacity():
     ]
 
 
+@pytest.mark.parametrize("kind", [None, "Job", "ReplicaSet"])
+def test_only_a_bare_pod_is_offered_for_deletion(kind):
+    owners = [{"apiVersion": "v1", "kind": kind, "name": "o", "uid": "o", "controller": True}]
+    neighbour = pod("old", node="n", metadata={"ownerReferences": owners if kind else []})
+    answer = explain([node("n", 4), quota("a", 1, 1), neighbour, pod("p")], "a/p")
+    [change] = [each for each in answer["changes"] if each["summary"].startswith("let a/old")]
+    assert change["commands"] == ([] if kind else ["kubectl -n a delete pod old"])
+    assert ("delete" in change["summary"]) == (kind is None)
+
+
 def test_a_change_that_the_rules_refuse_is_not_offered():
     pinned = pod("p", metadata={"labels": {keys.PREEMPTIBLE: "false"}})
     given = [node("n", 9), quota("a", 0, 9), pinned]

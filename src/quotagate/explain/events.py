@@ -14,6 +14,7 @@ from quotagate.kube.resources import EVENTS
 
 EVICTIONS = frozenset(Cause)
 PLANNED = "EvictionPlanned"
+NOTICES = frozenset((PLANNED, "EvictionWithdrawn"))
 # Events with these reasons repeat what a pod's condition said.
 WAITS = frozenset(Reason)
 RECLAIMS = frozenset(

@@ -181,8 +181,8 @@ class Inquiry:
             if each.reason not in events.WAITS
             # Of an earlier pod with the same name, only its eviction is still of interest.
             and (each.reason in events.EVICTIONS or each.time >= own.get(each.pod, ""))
-            # The eviction says it all again.
-            and not (each.reason == events.PLANNED and each.time <= evicted.get(each.pod, ""))
+            # The eviction says how the notices before it ended.
+            and not (each.reason in events.NOTICES and each.time <= evicted.get(each.pod, ""))
             and (each.pod in own or (each.pod not in others and subject.may_have_owned(each.pod)))
         ][-_MOST_EVENTS:]
 

@@ -166,10 +166,13 @@ class Options:
         return {resource: amount + others.get(resource, 0) for resource, amount in own.items()}
 
     def fewer_neighbours(self, count: int) -> Change:
-        """Only what runs in the pod's own namespace is its user's to delete."""
+        """Only bare pods of its own namespace are for its user to delete.
+
+        An owner would make its pod again, or fail for the loss of it.
+        """
         pods = self.neighbours[:count]
         words, commands = f"let {some_of([pod.key for pod in pods])} finish", []
-        if all(pod.namespace == self._pod.namespace for pod in pods):
+        if all(pod.namespace == self._pod.namespace and not pod.owner for pod in pods):
             words += f", or delete {'it' if count == 1 else 'them'}"
             commands = [kubectl(pod.namespace, "delete", "pod", pod.name) for pod in pods]
         return Change((words,), other_commands=tuple(commands), deleted={pod.uid for pod in pods})

@@ -122,6 +122,21 @@ def test_a_planned_reclaim_has_the_leaders_time(cluster):
     )
 
 
+def test_an_eviction_takes_the_place_of_the_notices_before_it(cluster):
+    def shown_after(*reasons):
+        for reason in reasons:
+            pod = {"kind": "Pod", "namespace": "default", "name": "gone"}
+            event = {"involvedObject": pod, "reason": reason, "source": {"component": "quotagate"}}
+            metadata = {"name": reason.lower(), "namespace": "default"}
+            cluster.create(kinds.EVENTS, {"metadata": metadata, **event})
+        return sorted(each["reason"] for each in explain(cluster, "gone")["events"])
+
+    cluster.serve()
+    notices = ["EvictionPlanned", "EvictionWithdrawn"]
+    assert shown_after(*notices) == notices
+    assert shown_after("Reclaimed") == ["Reclaimed"]
+
+
 def test_a_job_with_no_pods_says_why_it_has_none(cluster):
     cluster.serve("--refuse-at-creation")
     cluster.job("refused", "missing")
