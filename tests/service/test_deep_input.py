@@ -12,7 +12,7 @@ from quotagate.settings.model import resolve
 from quotagate.status.tenant import TenantReport, read_report
 from quotagate.usage import records
 from quotagate.usage.daily import Sheet
-from quotagate.workloads.owners import owner_from
+from tests.support.owners import owner_from
 
 DEEP = '{"unknown":' + "[" * 100_000
 METADATA = {"namespace": "vision", "name": "copy"}

@@ -14,7 +14,6 @@ from quotagate.workloads import keys
 from quotagate.workloads.expansion import expand
 from quotagate.workloads.groups import read_group, read_layers
 from quotagate.workloads.kinds.custom import parse_rows
-from quotagate.workloads.owners import owner_from
 from tests.support.manifests import owners
 from tests.support.manifests.owners import (
     job,
@@ -24,6 +23,7 @@ from tests.support.manifests.owners import (
     replicated_job,
     template,
 )
+from tests.support.owners import owner_from
 from tests.workloads.expanding import ELASTIC, ROW, pods_of, spark
 
 GANG = "quotagate.io/gang"

@@ -5,7 +5,6 @@ from collections.abc import Sized
 
 from quotagate.engine.model.objects import GangSpec, Topology
 from quotagate.workloads import keys
-from quotagate.workloads.owners import owner_from
 from quotagate.workloads.suspension import resuming
 from tests.support.manifests.owners import (
     job,
@@ -15,6 +14,7 @@ from tests.support.manifests.owners import (
     replicated_job,
     spark_labels,
 )
+from tests.support.owners import owner_from
 from tests.workloads.watching import MARK, READER, Watch, pod, stored
 
 

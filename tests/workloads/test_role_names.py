@@ -11,7 +11,7 @@ from quotagate.settings.build import build_reader
 from quotagate.settings.model import resolve
 from quotagate.workloads import keys
 from quotagate.workloads.groups import read_group
-from quotagate.workloads.owners import owner_from
+from tests.support.owners import owner_from
 from tests.support.states import empty_state
 
 CLASHES = [(["a", "a"], "are named 'a'"), (["a", ""], "has no name")]

@@ -7,11 +7,11 @@ from quotagate.workloads.failure_policy import read_failure_policy
 from quotagate.workloads.fields import Tree
 from quotagate.workloads.kinds.table import Kinds
 from quotagate.workloads.model import FailurePolicy, Resume
-from quotagate.workloads.owners import owner_from
 from quotagate.workloads.resumption import Countdown, Remains
 from tests.support.cluster.objects import metadata
 from tests.support.manifests import owners
 from tests.support.manifests.owners import failure_policy, job, owned, owner, ray_job, training_job
+from tests.support.owners import owner_from
 from tests.workloads.expanding import ELASTIC, pods_of, spark
 from tests.workloads.watching import READER, Watch, pod, stored
 

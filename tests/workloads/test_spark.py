@@ -2,8 +2,8 @@
 
 import pytest
 
-from quotagate.workloads.owners import owner_from
 from tests.support.manifests.owners import owner
+from tests.support.owners import owner_from
 from tests.workloads.expanding import pods_of
 from tests.workloads.watching import READER
 

@@ -6,12 +6,12 @@ from quotagate.api.objects import PodObject, typed
 from quotagate.settings.build import build_reader
 from quotagate.settings.model import Values
 from quotagate.workloads.owner_relations import owner_key
-from quotagate.workloads.owners import owner_from
 from quotagate.workloads.registry import Sight, Workloads
 from tests.support.cluster import objects
 from tests.support.manifests.owners import (
     owned,
 )
+from tests.support.owners import owner_from
 
 READER = build_reader(Values())
 MARK = "quotagate.io/suspended"

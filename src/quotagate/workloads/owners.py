@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from quotagate.api import keys as ours
-from quotagate.api.objects import Json, Metadata, typed
+from quotagate.api.objects import Json, Metadata
 from quotagate.api.pods.gangs import parse_count
 from quotagate.common.errors import InputError, within
 from quotagate.common.interning import shared, shared_text
@@ -178,13 +178,3 @@ def _part(pods: PodSet, owner: Owner, reader: WorkloadReader) -> Part:
         (*pods.topologies, *for_role(_wishes_of(pods).topologies, domain, pods.numbering)),
         domain,
     )
-
-
-def owner_from(manifest: Json, reader: WorkloadReader) -> Owner | None:
-    """None for a kind that is not in the table. Raises InputError for bad metadata only."""
-    kind = reader.kinds.find(manifest["apiVersion"], manifest["kind"])
-    if kind is None:
-        return None
-    metadata = typed(manifest.get("metadata", {}), Metadata)
-    metadata.namespace = metadata.namespace or "default"
-    return read_owner(kind, metadata, manifest, reader)

@@ -19,7 +19,8 @@ from quotagate.kube.resources import CONFIG_MAPS, SERVICE_ACCOUNTS
 from quotagate.service import settings as own
 from quotagate.service.controllers.tenants.copies import erase_copies
 from quotagate.service.install import leftovers
-from quotagate.service.install.switch import remove_everything, switch_off, switch_on_command
+from quotagate.service.install.removal import remove_everything
+from quotagate.service.install.switch import switch_off, switch_on_command
 from quotagate.settings import published
 from quotagate.settings.decisions import WORKLOAD_KINDS
 from quotagate.settings.model import Values

@@ -11,7 +11,8 @@ from quotagate.kube.lease import Elector, Succession
 from quotagate.service.controllers.side_jobs import on_the_side
 from quotagate.service.controllers.term import Term
 from quotagate.service.informers.live_state import LiveState
-from quotagate.service.install.switch import Switch, remove_everything
+from quotagate.service.install.removal import remove_everything
+from quotagate.service.install.switch import Switch
 from quotagate.service.metrics.registry import Metrics
 from quotagate.service.tasks import Job, Signal, cancel, persist, run_together, wait_until
 

@@ -15,7 +15,8 @@ from quotagate.kube.resources import (
     Resource,
 )
 from quotagate.kube.watcher import Applied, Event, RelistDone, RelistStarted, Watcher
-from quotagate.service.install.switch import is_switched_off, remove_admission
+from quotagate.service.install.removal import remove_admission
+from quotagate.service.install.switch import is_switched_off
 from quotagate.service.tasks import Signal, persist, run_together
 
 # Bounds the rate of writes while quotas are applied in bulk, or another controller fights us.
