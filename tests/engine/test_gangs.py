@@ -101,6 +101,24 @@ def test_a_gang_that_is_not_placed_in_time_gives_its_room_back_and_pauses():
     assert len(play.wait(1200).running()) == 4
 
 
+def test_the_pause_of_linked_gangs_doubles_although_one_of_them_was_placed():
+    play, linked = one_quota(2), GangSpec(1, group=("ns/g", "ns/h"))
+    play.schedules = False
+
+    def submit():
+        for gang in "gh":
+            play.add(gang, "a", gang=gang, gang_spec=linked, created=play.now)
+        play.settle()
+
+    submit()
+    for pause in (1200, 2400, 4800):
+        play.change("g", stage=Stage.RUNNING, node="n0", since=play.now)
+        assert play.settle().wait(600).running() == []
+        submit()
+        assert {play.why(name).due for name in "gh"} == {play.now + pause}
+        play.wait(pause)
+
+
 @pytest.mark.parametrize(("fields", "leaves"), [({}, True), ({"fragile": True}, False)])
 def test_a_gang_whose_replacement_finds_no_room_leaves_after_its_timeout(fields, leaves):
     play = one_quota(4)

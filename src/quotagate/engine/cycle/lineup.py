@@ -175,8 +175,7 @@ class Lineups:
             lacking = gang.lacking((Phase.PLACED,))
             lineup.was_whole = not any(n for role, n in lacking.items() if not role.staged)
             if lineup.was_whole:
-                queue.backoff.clear(GangTimedOut(gang.key, for_growth=False))
-                queue.backoff.clear(GangTimedOut(gang.key, for_growth=True))
+                self._forget_timeouts(gang)
         # A gang that waits for new nodes holds none until its first member has one.
         holds_nothing = lineup.awaits_growth and not gang.count(Phase.PLACED)
         is_new = is_live and not lineup.was_whole and awaits_founder(gang)
@@ -191,6 +190,14 @@ class Lineups:
         # Placeholders that still wait for their room have no reservation, and end at the same time.
         times = [self.deadline(gang), ends if gang.count(Phase.EXPECTED) else None]
         queue.gang_timers.set(gang.key, min(filter(None, times), default=None))
+
+    def _forget_timeouts(self, gang: Gang) -> None:
+        """Linked gangs time out together, so it takes all of them to be placed."""
+        queue, keys = self._queue, [each.key for each in self._cache.gangs.group(gang.key)]
+        if all(key in queue.lineups and queue.lineups[key].was_whole for key in keys):
+            for key in keys:
+                queue.backoff.clear(GangTimedOut(key, for_growth=False))
+                queue.backoff.clear(GangTimedOut(key, for_growth=True))
 
     def _could_time_out(self, gang: Gang) -> bool:
         """With no member that may be evicted, a timer would only come round again."""
