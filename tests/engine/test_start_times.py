@@ -132,6 +132,25 @@ def test_a_start_time_is_not_traded_for_a_slow_pods_later_room():
     assert play.wait(60).why("next").starts_by == START + 600
 
 
+def test_a_slow_plan_in_one_flavor_does_not_hide_a_quick_one_in_the_next():
+    play = StrictPlay(reclaim_deadline=None)
+    play.quota("a", 12)
+    play.quota("b")
+    for cost, model in enumerate(("old", "new")):
+        play.engine.set_flavor(Flavor(model, "gpu", (("model", model),), cost))
+    for node, model in (("n0", "old"), ("n1", "old"), ("n2", "new")):
+        play.node(node, 4, labels={"model": model})
+    play.budget("shield", app="borrower")
+    play.add("own", "a", 4, on="n0", max_run_time=600, grace=0)
+    play.add("slow", "b", 4, on="n1", grace=HOUR, preemptible=False)
+    play.add("borrower", "b", 4, on="n2", grace=0, labels={"app": "borrower"})
+    play.add("next", "a", 4, max_run_time=600)
+    play.wait(60).terminate("slow")
+    assert play.wait(60).why("next").starts_by == START + 600
+    play.remove_budget("shield")
+    assert play.wait(60).pods["next"].node == "n2"
+
+
 def test_a_members_later_pod_does_not_use_up_the_max_that_its_start_time_needs():
     play = Play(4)
     play.quota("a", 4)

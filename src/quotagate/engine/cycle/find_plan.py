@@ -126,14 +126,22 @@ class PlanSearch:
     def _first_plan(
         self, waiter: Waiter, verdicts: list[Verdict], obstacles: Obstacles
     ) -> Pausable[Proposal | None]:
+        is_needless = False
         for verdict in verdicts:
             if found := (yield from self._plan_for(verdict, obstacles)):
-                if _is_worth_holding(found[0], found[1], waiter, self._queue):
-                    return self._propose(*found)
-                # The room is coming anyway, so nothing that the search met is why it waits.
-                obstacles.clear()
-                obstacles.is_needless = True
-                return None
+                plan, due = found
+                is_needless = True
+                if _is_after_its_start_time(due, waiter):
+                    # Another flavor may have quicker victims.
+                    continue
+                if _is_worth_holding(plan, due, waiter, self._queue):
+                    return self._propose(plan, due)
+                break
+        if is_needless:
+            # The room is coming anyway, so nothing that the search met is why it waits.
+            obstacles.clear()
+            obstacles.is_needless = True
+            return None
         for verdict in filter(could_move_for, verdicts):
             if proposal := (yield from self._moves_for(waiter, verdict, obstacles)):
                 return proposal
@@ -202,16 +210,17 @@ def _search_key(waiter: Waiter, verdicts: list[Verdict]) -> Hashable:
     return first.signature._replace(placement=ANYWHERE), first.state, nodes, bool(first.replaces)
 
 
+def _is_after_its_start_time(due: Due, waiter: Waiter) -> bool:
+    starts_by = waiter.hold.starts_by if waiter.hold else None
+    return starts_by is not None and due.gone_at > starts_by
+
+
 def _is_worth_holding(plan: Plan, due: Due, waiter: Waiter, queue: Queue) -> bool:
     """Room that is being vacated anyway is held if the workload has the best right to it."""
     request = plan.request
     own, wide = queue.holds.binding(waiter)
     # A start time in its quota may rest on the pods that it would displace.
     is_behind_a_promise = any(hold.starts_by for hold in own)
-    # It does not trade its own start time for a later one.
-    starts_by = waiter.hold.starts_by if waiter.hold else None
-    if starts_by is not None and due.gone_at > starts_by:
-        return False
     if plan.victims:
         return plan.is_reclaim or not is_behind_a_promise
     if request.first.win is not None:
