@@ -1,7 +1,9 @@
+from itertools import permutations
+
 import pytest
 
 from quotagate.engine.model.decisions import Cause, Reason
-from quotagate.engine.model.objects import DisruptionBudget, GangSpec, Stage
+from quotagate.engine.model.objects import DisruptionBudget, GangSpec, Role, Stage, Topology
 from quotagate.engine.queue.pending import Queue
 from tests.engine.stage import Play
 
@@ -290,3 +292,19 @@ def test_passing_a_hold_on_examines_few_of_the_gangs_behind_it(monkeypatch):
         play.delete(f"g{index}-0", f"g{index}-1")
         assert play.settle().running() == [f"g{index + 1}-0", f"g{index + 1}-1"]
     assert len(examined) < 100 + 20 * 10
+
+
+@pytest.mark.parametrize("order", list(permutations(range(4))))
+def test_slices_and_a_large_pod_find_the_one_way_to_share_two_racks(order):
+    play = Play(pack=())
+    play.quota("a", 16)
+    for index in order:
+        play.node(f"n{index}", 4, labels={"rack": "xy"[index // 2]})
+    play.add("there0", None, 3, on="n0")
+    play.add("there2", None, 1, on="n2")
+    gang = {"gang": "g", "gang_spec": GangSpec(5, roles=(Role("worker", 4), Role("chief", 1)))}
+    slices = (Topology("rack", group="worker", slice_size=2, exclusive=True),)
+    for ordinal in range(4):
+        play.add(f"g{ordinal}", "a", role="worker", ordinal=ordinal, topologies=slices, **gang)
+    play.add("chief", "a", 4, role="chief", **gang)
+    assert play.settle().pods["chief"].stage is not Stage.GATED

@@ -122,6 +122,12 @@ def keeps_to_its_domains(request: Request, places: Mapping[PodRecord, str]) -> b
     return True
 
 
+def leaves_a_domain(request: Request, some_places: Mapping[PodRecord, str]) -> bool:
+    """Whether these pods of a group are in two domains already, wherever the rest may go."""
+    groups = request.required_groups.walk() if request.has_topology else ()
+    return any(len(values_of(request, group, some_places) - {None}) > 1 for group in groups)
+
+
 def values_of(request: Request, group: Group, places: Mapping[PodRecord, str]) -> set[str | None]:
     """Of the group's label, on the nodes of its pods."""
     assert group.topology is not None

@@ -13,6 +13,7 @@ from quotagate.engine.fit.domains import (
     Seating,
     emptiest_first,
     keeps_to_its_domains,
+    leaves_a_domain,
     most_placed,
     too_large,
     with_room,
@@ -21,7 +22,7 @@ from quotagate.engine.fit.filters import has_conflict, is_ruled_out
 from quotagate.engine.fit.pod_sets import EVERYWHERE, PodSet
 from quotagate.engine.fit.request import Request
 from quotagate.engine.fit.whatif import WhatIf
-from quotagate.engine.model.amounts import Amount, Amounts, total, weight
+from quotagate.engine.model.amounts import Amount, Amounts, add_to, total, weight
 
 # Up to this many ways of placing a gang are all tried.
 _FEW = 128
@@ -96,19 +97,36 @@ def all_fit(request: Request, view: WhatIf, places: Places, *, at_once: bool) ->
 def every_way(request: Request, within: NodeSet, room_in: WhatIf | None = None) -> list[Places]:
     """All the ways in which a gang could sit on its nodes; none if they are too many to try.
 
-    With `room_in`, a node that has no room there for one pod is no way for it.
+    With `room_in`, only ways that have room there count. Each pod set is added to the ways that
+    are left for those before it, so a full cluster has few to try.
     """
-    nodes, ways = request.cache.nodes, []
+    nodes = request.cache.nodes
+    ways: list[Places] = [{}]
     for pod_set in request.on_nodes:
         large = pod_set.nodes & within & nodes.large_enough(pod_set.need)
         infos = room_in.worth_a_look(large, pod_set.need) if room_in else nodes.each(large)
         names = [info.name for info in islice(infos, _FEW + 1)]
-        ways.append(list(islice(combinations_with_replacement(names, len(pod_set.pods)), _FEW + 1)))
-        if math.prod(map(len, ways)) > _FEW:
+        choices = list(islice(combinations_with_replacement(names, len(pod_set.pods)), _FEW + 1))
+        if len(ways) * len(choices) > _FEW:
             return []
-    pods = [record for pod_set in request.on_nodes for record in pod_set.pods]
-    each = (dict(zip(pods, chain(*choice), strict=True)) for choice in product(*ways))
-    return [places for places in each if keeps_to_its_domains(request, places)]
+        own = [dict(zip(pod_set.pods, choice, strict=True)) for choice in choices]
+        ways = [before | added for before, added in product(ways, own)]
+        if room_in:
+            ways = [
+                way
+                for way in ways
+                if not leaves_a_domain(request, way) and _has_room(request, room_in, way)
+            ]
+    return [way for way in ways if keeps_to_its_domains(request, way)]
+
+
+def _has_room(request: Request, view: WhatIf, places: Places) -> bool:
+    needs: dict[str, dict[str, Amount]] = {}
+    for pod_set in request.on_nodes:
+        for name in filter(None, map(places.get, pod_set.pods)):
+            add_to(needs.setdefault(name, {}), pod_set.need)
+    by_name = request.cache.nodes.by_name
+    return all(fits(need, view.free_on(by_name[name])) for name, need in needs.items())
 
 
 def could_ever_place(request: Request) -> bool:
