@@ -52,7 +52,8 @@ def test_an_exception_from_the_engine_rebuilds_it_from_the_cluster(cluster, stat
     wait_for(lambda: first.nodes)
     first.set_pod = fail
     uid = cluster.pod("trigger")["metadata"]["uid"]
-    wait_for(lambda: state.engine is not first and state.current)
+    # On its own loop: from another thread, a rebuild can be seen half done.
+    assert cluster.api.run(wait_until(lambda: state.engine is not first and state.current, 30))
     assert state.engine.pod(uid).name == "trigger"
     assert [node.name for node in state.engine.nodes] == ["old"]
     assert "used is below zero" in caplog.text

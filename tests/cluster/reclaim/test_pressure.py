@@ -7,7 +7,8 @@ import pytest
 
 from quotagate.kube import resources as kinds
 from quotagate.kube.client import Patch
-from tests.support.cluster.objects import ALLOWED, G
+from tests.support.cluster.objects import ADMITTED, ALLOWED, G
+from tests.support.cluster.readers import condition_of, state_of
 from tests.support.cluster.sharing import served_with
 from tests.support.cluster.unplaceable import UNPLACEABLE, wait_refused
 from tests.support.cluster.waiting import wait_for
@@ -191,8 +192,10 @@ def test_evictions_by_share_min_and_priority_do_not_go_round(cluster):
         cluster.wait_state("Succeeded", "bystander")
         cluster.delete_pod("bystander")
         cluster.wait_gone("bystander")
-        reasons = {cluster.wait_reason(name)["reason"] for name in cluster.gated()}
-        return cluster.evictions() == before and reasons.isdisjoint({"Reclaiming", "Queued"})
+        # One list, since a pod that is gated now may be released a moment later.
+        gated = [pod for pod in cluster.list(kinds.PODS) if state_of(pod) == "Gated"]
+        reasons = {(condition_of(pod, ADMITTED) or {}).get("reason") for pod in gated}
+        return cluster.evictions() == before and reasons.isdisjoint({"Reclaiming", "Queued", None})
 
     wait_for(is_at_rest)
     assert 0 < len(cluster.evictions()) <= 8
