@@ -5,7 +5,7 @@ import pytest
 from quotagate.common.errors import InputError
 from quotagate.common.steps import at_once
 from quotagate.engine.engine import Engine
-from quotagate.engine.model.objects import Flavor, Node, Pod, QuotaSpec, Stage
+from quotagate.engine.model.objects import Flavor, Node, Pod, QuotaSpec, SharedClaim, Stage
 from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.terms import Terms
 from quotagate.service.controllers.usage import readings
@@ -89,6 +89,44 @@ def test_where_too_many_pods_change_the_total_is_exact_and_the_holders_catch_up(
     holders = team.sheet(10).holders[TEAM]
     assert {key.member: held.used[GPU] for key, held in holders.items()} == {"ann": 72, "bob": 42}
     assert sum(team.sheet(10).lines[TEAM][GPU]) == 6 + 9 * 12
+
+
+def hours_by_member(team, seconds):
+    return rows(team.sheet(seconds), "member", "hours", "on_node_hours", by=["member"], leaves=True)
+
+
+def ann_s_pod(gpus, **fields):
+    size = {GPU: gpus} if gpus else {}
+    return Pod("p", "dev", "p", size, size, quota="team", labels={"user": "ann"}, **fields)
+
+
+def test_a_pod_that_is_admitted_and_not_yet_stored_has_its_member():
+    team = Team()
+    team.engine.set_node(Node("node", {GPU: 8}))
+    list(team.engine.decide(START))
+    assert team.engine.reserve(ann_s_pod(2, stage=Stage.GATED), START)
+    team.read(0, "team")
+    assert hours_by_member(team, HOUR) == [("ann", 2, 0)]
+
+
+def test_a_shared_claim_is_billed_to_the_member_whose_pod_bears_it():
+    team = Team()
+    team.pod("b", "prod", "bob", 1)
+    claims = (SharedClaim("dev/claim", {GPU: 3}, {GPU: 3}),)
+    team.engine.set_pod(ann_s_pod(0, stage=Stage.RUNNING, node="node", shared_claims=claims), START)
+    team.read(0, "team")
+    assert hours_by_member(team, HOUR) == [("ann", 3, 3), ("bob", 1, 1)]
+
+
+def test_a_pod_that_starts_during_a_reading_has_its_member():
+    team = Team()
+    cores = {"cpu": 1}
+    team.engine.set_pod(Pod("c", "dev", "c", cores, cores, Stage.RUNNING, "node", "team"), START)
+    reading = team.readings.take(team.engine, {"team"}, START)
+    next(reading)
+    team.pod("a", "dev", "ann", 2)
+    at_once(reading)
+    assert team.sheet(HOUR).holders[TEAM][Holder("dev", "ann")].used == {GPU: 2 * HOUR}
 
 
 def flavored():

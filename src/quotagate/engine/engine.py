@@ -9,7 +9,7 @@ from quotagate.engine.cache.gangs import Phase
 from quotagate.engine.cache.parts import priced
 from quotagate.engine.cache.pods import PodRecord
 from quotagate.engine.cycle.cycle import Cycle
-from quotagate.engine.model.amounts import Amount, Amounts
+from quotagate.engine.model.amounts import NOTHING, Amount, Amounts
 from quotagate.engine.model.autoscaling import Answer, NodeGroup, NodeRequest
 from quotagate.engine.model.decisions import (
     Action,
@@ -320,6 +320,11 @@ class Engine:
         cache = self._cache
         records = cache.ledger.records.values() if quota is None else cache.ledger.of_quota(quota)
         return (r.pod for r in records if not (r.placeholder or r in cache.assumed))
+
+    def charges(self, quota: str) -> list[tuple[Pod, Amounts]]:
+        """Each pod's part of `own_used`, with its flavors and claims, even before it is stored."""
+        records = (r for r in self._cache.ledger.of_quota(quota) if not r.placeholder)
+        return [(r.pod, r.amounts if r.is_admitted else NOTHING) for r in records]
 
     def has_pods(self, quota: str) -> bool:
         return any(not record.placeholder for record in self._cache.ledger.of_quota(quota))

@@ -21,6 +21,8 @@ from quotagate.usage.meter import Holding, Meter, Run
 PODS_A_SECOND = 3000
 _PODS_A_STEP = 200
 
+_Charges = list[tuple[Pod, Amounts]]
+
 
 class Readings:
     """A quota's total is always exact. Who holds it may lag, where very many pods change."""
@@ -52,14 +54,13 @@ class Readings:
         for name in list(self._stale):
             if self._allowance <= 0:
                 break
-            pods = list(engine.pods(name)) if engine.has_pods(name) else []
-            self._allowance -= len(pods)
-            yield from self._find_holders(engine, name, pods)
+            charges = engine.charges(name)
+            self._allowance -= len(charges)
+            yield from self._find_holders(engine, name, charges)
             looked_at.add(name)
         to_come = rooms_to_come(engine) if changed or looked_at else {}
         for name in changed | looked_at:
-            self._hold(engine, name, now, to_come.get(name, ()))
-            yield
+            yield from self._hold(engine, name, now, to_come.get(name, ()))
 
     def recall(
         self, engine: Engine, name: str, now: int, finished: Sequence[Finished] = ()
@@ -67,9 +68,8 @@ class Readings:
         """After a gap: a pod has held its node ever since it got it, or until it finished."""
         if not (finished or engine.has_pods(name)):
             return
-        pods = list(engine.pods(name)) if engine.has_pods(name) else []
-        path, runs = path_of(engine, name), dict[str, Run]()
-        for alike, holder, charge in self._admitted(engine, name, pods):
+        path, charges, runs = path_of(engine, name), engine.charges(name), dict[str, Run]()
+        for alike, holder, charge in self._admitted(engine, name, charges):
             began = {pod.uid: int(pod.since) for pod in alike if pod.node and pod.since}
             runs |= {uid: Run(min(at, now), None, holder, charge) for uid, at in began.items()}
             yield
@@ -79,15 +79,14 @@ class Readings:
                 charge = self._charge_on_its_node(engine, pod)
                 runs[pod.uid] = Run(since, min(end, now), holder_of(pod, label), charge)
             yield
-        yield from self._find_holders(engine, name, pods)
+        yield from self._find_holders(engine, name, charges)
         yield from self._meter.recall(path, self._min(engine, name), runs.values(), now)
-        self._hold(engine, name, now)
+        yield from self._hold(engine, name, now)
 
     def resume(self, engine: Engine, now: int) -> Steps[None]:
         """After `recall`. Room for pods to come has no known start, so it counts from now."""
         for name, rooms in rooms_to_come(engine).items():
-            self._hold(engine, name, now, rooms)
-            yield
+            yield from self._hold(engine, name, now, rooms)
 
     def _charge_on_its_node(self, engine: Engine, pod: Pod) -> Amounts:
         """Where flavors overlap, the node counts for the first by name."""
@@ -104,9 +103,9 @@ class Readings:
         along = (self._terms.get(each, NO_TERMS) for each in reversed(path_of(engine, name)))
         return next((terms.members_by for terms in along if terms.members_by), "")
 
-    def _find_holders(self, engine: Engine, name: str, pods: list[Pod]) -> Steps[None]:
+    def _find_holders(self, engine: Engine, name: str, charges: _Charges) -> Steps[None]:
         holders: dict[Holder, Held] = defaultdict(lambda: Held({}, {}))
-        for alike, holder, charge in self._admitted(engine, name, pods):
+        for alike, holder, charge in self._admitted(engine, name, charges):
             add_to(holders[holder].used, charge, len(alike))
             if off_node := sum(not pod.node for pod in alike):
                 add_to(holders[holder].off_node, charge, off_node)
@@ -118,27 +117,39 @@ class Readings:
             self._stale[name] = None
 
     def _admitted(
-        self, engine: Engine, name: str, pods: list[Pod]
+        self, engine: Engine, name: str, charges: _Charges
     ) -> Iterator[tuple[list[Pod], Holder, Amounts]]:
         """In short runs of pods that are charged alike, with the charge of each."""
-        if not pods or not engine.has_pods(name):
+        if not charges:
             return
         label = self._member_label(engine, name)
-        flavors = _flavors_in(engine, engine.own_used(name))
 
-        def likeness(pod: Pod) -> tuple[Holder, Amounts, tuple[str, ...]]:
-            return holder_of(pod, label), pod.charge, engine.flavors_of(pod.uid) if flavors else ()
+        def likeness(each: tuple[Pod, Amounts]) -> tuple[Holder, Amounts]:
+            return holder_of(each[0], label), each[1]
 
-        for start in range(0, len(pods), _PODS_A_STEP):
-            step = (
-                pod for pod in pods[start : start + _PODS_A_STEP] if engine.is_admitted(pod.uid)
-            )
-            for (holder, charge, names), alike in groupby(step, likeness):
-                keys = (FLAVOR_PREFIX + each for each in names)
-                kinds = {key: charge.get(flavors[key], 0) for key in keys if key in flavors}
-                yield list(alike), holder, {**charge, **kinds}
+        for start in range(0, len(charges), _PODS_A_STEP):
+            step = (each for each in charges[start : start + _PODS_A_STEP] if each[1])
+            for (holder, charge), alike in groupby(step, likeness):
+                yield [pod for pod, _ in alike], holder, charge
 
-    def _hold(self, engine: Engine, name: str, now: int, to_come: Sequence[Room] = ()) -> None:
+    def _without_a_holder(self, engine: Engine, name: str) -> set[str]:
+        """Resources that the quota has begun to use since its pods were looked at."""
+        used = engine.own_used(name) if engine.has_pods(name) else NOTHING
+        known = [held.used for held in self._holders.get(name, {}).values()]
+        return {r for r in used if used[r] and not any(each.get(r) for each in known)}
+
+    def _hold(
+        self, engine: Engine, name: str, now: int, to_come: Sequence[Room] = ()
+    ) -> Steps[None]:
+        # Proportions may lag, but hours that nobody holds could never be billed to anyone.
+        looked_for: set[str] = set()
+        while new := self._without_a_holder(engine, name) - looked_for:
+            looked_for |= new
+            yield from self._find_holders(engine, name, engine.charges(name))
+        self._tell_meter(engine, name, now, to_come)
+        yield
+
+    def _tell_meter(self, engine: Engine, name: str, now: int, to_come: Sequence[Room]) -> None:
         if not (has_pods := engine.has_pods(name)):
             self._holders.pop(name, None)
         if not (has_pods or to_come):
