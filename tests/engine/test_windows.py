@@ -1,6 +1,9 @@
 """A window reserves whole nodes, and limits commit a job to what comes."""
 
+from quotagate.engine.cache.tree import Tree
 from quotagate.engine.model.decisions import Reason, Wait
+from quotagate.engine.model.objects import QuotaSpec
+from quotagate.engine.model.policy import Policy
 from quotagate.engine.model.selectors import Taint
 from quotagate.engine.model.terms import Allowance, ComingWindow, Terms
 from tests.engine.strict import HOUR, MINUTE, SteeredPlay
@@ -83,3 +86,14 @@ def test_no_pod_is_moved_to_a_windows_node():
     play.node("n1", {GPU: 8}, taints=(Taint("other", "", "NoSchedule"),))
     play.settle().add("large", "b", {GPU: 8})
     assert play.wait(HOUR).evictions == []
+
+
+def test_only_the_windows_within_a_limit_are_looked_at_and_the_soonest_first():
+    tree = Tree(Policy())
+    for name, opens_at in (("a", 300), ("b", 200), ("c", 100), ("d", 50), ("a", 150), ("e", 200)):
+        tree.change(name, QuotaSpec(name))
+        tree.set_terms(name, Terms(coming=ComingWindow(opens_at, {"gpu": 1}, "")))
+    tree.set_terms("d", Terms())
+    assert [quota.name for quota, _ in tree.windows_opening(before=200)] == ["c", "a"]
+    tree.change("c", None)
+    assert [quota.name for quota, _ in tree.windows_opening(before=400)] == ["a", "b", "e"]

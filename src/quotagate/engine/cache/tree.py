@@ -1,6 +1,8 @@
 """The quota trees: their shape, their capacity, and the accounts that hang on them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+
+from sortedcontainers import SortedList
 
 from quotagate.engine.cache.accounts import Account, ByAccount, Tally
 from quotagate.engine.cache.quotas import Quota
@@ -20,7 +22,7 @@ from quotagate.engine.model.objects import (
     QuotaSpec,
 )
 from quotagate.engine.model.policy import Policy
-from quotagate.engine.model.terms import NO_TERMS, Terms
+from quotagate.engine.model.terms import NO_TERMS, ComingWindow, Terms
 
 _NO_MAX = 1 << 62
 
@@ -49,7 +51,8 @@ class Tree:
         self._outages: Mapping[str, Amounts] = {}
         self._capacities: dict[str, Amounts] = {"": policy.capacity}
         self._keepers: dict[Account, Quota] = {}
-        self._coming: dict[str, None] = {}
+        # When each coming window opens, and the name of its quota.
+        self._coming: SortedList[tuple[float, str]] = SortedList()
         self._kept_for: object = None
         self._kept_under: ByAccount = {}
 
@@ -88,8 +91,10 @@ class Tree:
 
     def set_terms(self, name: str, terms: Terms) -> None:
         self.certain_changes += 1
-        self._coming.pop(name, None)
-        self._coming.update({name: None} if terms.coming else {})
+        if before := self.terms.get(name, NO_TERMS).coming:
+            self._coming.remove((before.opens_at, name))
+        if terms.coming:
+            self._coming.add((terms.coming.opens_at, name))
         if terms == NO_TERMS:
             self.terms.pop(name, None)
         else:
@@ -141,9 +146,11 @@ class Tree:
         moved += [each for top in tops for each in self._attach(top)]
         return list(dict.fromkeys(moved + tops))
 
-    @property
-    def with_coming_windows(self) -> list[Quota]:
-        return [self.quotas[name] for name in self._coming if name in self.quotas]
+    def windows_opening(self, before: float) -> Iterator[tuple[Quota, ComingWindow]]:
+        """The soonest first."""
+        for _, name in self._coming.irange(maximum=(before, "")):
+            if (quota := self.quotas.get(name)) and quota.terms.coming:
+                yield quota, quota.terms.coming
 
     @property
     def keeps_any(self) -> bool:

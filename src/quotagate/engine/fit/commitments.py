@@ -14,6 +14,9 @@ from quotagate.engine.model.decisions import Reason, Wait
 from quotagate.engine.model.fractions import scaled
 from quotagate.engine.model.terms import ComingWindow
 
+# What `_held_at` gave, by its time and root.
+_Held = dict[tuple[float, Account], dict[Account, Amount]]
+
 
 def too_long(request: Request, view: WhatIf) -> tuple[Wait, tuple[Threshold, ...]] | None:
     """Why it does not start although it may have room, and what to sleep on."""
@@ -24,13 +27,14 @@ def too_long(request: Request, view: WhatIf) -> tuple[Wait, tuple[Threshold, ...
         for quota in request.quota.path:
             if wait := _beyond_budget(request, view, quota, limit):
                 return wait, (Signal(quota),)
-    root = request.quota.path[-1]
-    for quota in cache.tree.with_coming_windows:
-        coming = quota.terms.coming
-        is_a_sibling = quota.parent is root and quota not in request.quota.path
-        reaches = coming and is_a_sibling and cache.now < coming.opens_at < cache.now + limit
-        if coming and reaches and _lacks_room_then(request, quota, coming):
-            return _reaches_into(quota, coming), (Signal(root),)
+    path = request.quota.path
+    # Many teams' windows open at the same time.
+    held: _Held = {}
+    for quota, coming in cache.tree.windows_opening(before=cache.now + limit):
+        is_a_sibling = quota.parent is path[-1] and quota not in path
+        is_ahead = is_a_sibling and cache.now < coming.opens_at
+        if is_ahead and _lacks_room_then(request, quota, coming, held):
+            return _reaches_into(quota, coming), (Signal(path[-1]),)
     return None
 
 
@@ -66,7 +70,7 @@ def _limited(cache: Cache, request: Request) -> Iterator[tuple[float, PodRecord]
             yield cache.now + limit, record
 
 
-def _lacks_room_then(request: Request, quota: Quota, coming: ComingWindow) -> bool:
+def _lacks_room_then(request: Request, quota: Quota, coming: ComingWindow, known: _Held) -> bool:
     """Work with no limit may only borrow until then, so it does not count."""
     for resource, amount in coming.min.items():
         theirs = quota.accounts.get(resource)
@@ -75,7 +79,9 @@ def _lacks_room_then(request: Request, quota: Quota, coming: ComingWindow) -> bo
         own = next(level for level in request.asked if level.parent is root)
         left, asked = max(root.limit - amount, 0), request.asked[root]
         its_min = min(own.min, scaled(left, own.min, root.children_min - theirs.min or 1))
-        held = _held_at(request, coming.opens_at, root)
+        if (key := (coming.opens_at, root)) not in known:
+            known[key] = _held_at(request, *key)
+        held = known[key]
         in_all = sum(held.values()) - held.get(theirs, 0)
         if held.get(own, 0) + asked > its_min and in_all + asked > left:
             return True

@@ -96,10 +96,9 @@ def could_come_back(cache: Cache, record: PodRecord) -> bool:
         return False
     if not can_be_evicted(cache, record) or cache.deployments.is_rolling_out(record):
         return False
-    if ends_in := cache.times.run_time_of(record):
-        windows = (quota.terms.coming for quota in cache.tree.with_coming_windows)
-        if any(each and each.opens_at < cache.now + ends_in + STEP_SECONDS for each in windows):
-            return False
+    ends_in = cache.times.run_time_of(record)
+    if ends_in and any(cache.tree.windows_opening(before=cache.now + ends_in + STEP_SECONDS)):
+        return False
     levels = (level for account in record.quota.accounts.values() for level in account.levels)
     return (
         all(level.staying <= level.max for level in levels)
