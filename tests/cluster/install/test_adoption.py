@@ -28,7 +28,8 @@ def test_pods_that_were_pending_already_take_no_reclaimed_room_and_pass_no_max(c
     cluster.wait_gated("late", 2)
     assert sorted(cluster.evictions()) == ["first", *late]
 
-    cluster.node(gpu=16)
+    # With room for a replica too, which may get there first.
+    cluster.node(gpu=24)
     cluster.wait_gone("elsewhere")
     assert "above its max of 8" in cluster.events("elsewhere", "OverMax")[0]["message"]
     cluster.wait_running("late", 1)
